@@ -1,0 +1,50 @@
+"""Distributed training for machine reading comprehension.
+
+`run`, `load` and `evaluate` are the public API. Every submodule is internal and may change.
+A mistake in a config or a file raises ValueError, with the message that `mrc` would print.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mrc_dist.inference.model import Model
+
+__all__ = ["evaluate", "load", "run"]
+
+
+def run(
+    config: str | os.PathLike[str],
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    inline: bool = False,
+) -> dict[str, Any]:
+    """Do what `mrc run` does, and return what results.json holds. `overrides` has dotted keys."""
+    from mrc_dist.experiment.config import load_experiments
+    from mrc_dist.experiment.driver import run_experiments
+    from mrc_dist.experiment.watcher import Watcher
+
+    plain = json.loads(json.dumps(dict(overrides or {}), default=os.fspath))
+    return run_experiments(load_experiments([os.fspath(config)], plain), inline, Watcher())[0]
+
+
+def load(model: str | os.PathLike[str], *, device: str | None = None) -> Model:
+    """A trained run or ensemble, for `predict`. By default it uses a GPU if there is one."""
+    from mrc_dist.inference.model import Model
+
+    return Model(os.fspath(model), device)
+
+
+def evaluate(
+    predictions: str | os.PathLike[str],
+    *references: str | os.PathLike[str],
+    encoding: str = "utf-8",
+) -> dict[str, Any]:
+    """What `mrc evaluate --json` prints."""
+    from mrc_dist.inference.scoring import score_files
+
+    return score_files(os.fspath(predictions), [os.fspath(r) for r in references], encoding)

@@ -1,0 +1,3 @@
+from mrc_dist.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `mrc` command: parse, call, print."""

@@ -1,0 +1,168 @@
+"""The commands. Each imports what it needs only when it runs, so that `--help` is instant."""
+
+import errno
+import signal
+import sys
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from mrc_dist.cli.text import plain
+from mrc_dist.errors import Halted, UserError, disk_full_message, is_disk_full
+
+app = typer.Typer(
+    help="Train, ensemble and score reading-comprehension models. Start with: mrc run demo",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_CONFIGS = "CONFIG... [KEY=VALUE]..."
+Configs = Annotated[
+    list[str], typer.Argument(metavar=_CONFIGS, help="YAML files or recipes, then overrides.")
+]
+Inline = Annotated[bool, typer.Option("--inline", help="Work in this process, without Ray.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Skip = Annotated[
+    bool, typer.Option("--skip-bad-records", help="Count unreadable records instead of stopping.")
+]
+
+
+def _experiments(arguments: list[str]) -> Any:
+    from mrc_dist.experiment.config import load_experiments, split_arguments
+
+    return load_experiments(*split_arguments(arguments))
+
+
+@app.command()
+def run(
+    configs: Configs,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the plan.")] = False,
+    inline: Inline = False,
+) -> None:
+    """Prepare, train, average and score. Run it again to continue."""
+    experiments = _experiments(configs)
+    from mrc_dist.cli import progress, tables
+
+    if dry_run:
+        from mrc_dist.experiment.forecast import forecast
+
+        for planned in forecast(experiments, inline):
+            tables.show_forecast(planned)
+        return
+    from mrc_dist.experiment.driver import run_experiments
+
+    with progress.watching() as watcher:
+        every = run_experiments(experiments, inline, watcher)
+    for experiment, results in zip(experiments, every, strict=True):
+        tables.show_results(experiment.config.output, results)
+    if not all(cell["complete"] for results in every for cell in results["cells"]):
+        _fail("Some runs failed. The same command tries them again.", 1)
+
+
+@app.command()
+def prepare(configs: Configs, inline: Inline = False) -> None:
+    """Only write the shards, and say what was kept, repaired and dropped."""
+    experiments = _experiments(configs)
+    from mrc_dist.cli import progress
+    from mrc_dist.experiment.driver import prepare_experiments
+
+    with progress.watching(summaries_are_results=True) as watcher:
+        prepare_experiments(experiments, inline, watcher)
+
+
+@app.command()
+def predict(
+    model: Annotated[str, typer.Argument(help="The folder of a run, a cell or an experiment.")],
+    files: Annotated[list[str], typer.Argument(help="Questions, with or without answers.")],
+    output: Annotated[str, typer.Option("--output", "-o", help="Where to write JSON lines.")],
+    submission: Annotated[
+        bool, typer.Option("--submission", help="Write the benchmark's official format.")
+    ] = False,
+    encoding: Annotated[str | None, typer.Option(help="By default, as in training.")] = None,
+    skip_bad_records: Skip = False,
+    device: Annotated[str | None, typer.Option(help="By default, a GPU if there is one.")] = None,
+) -> None:
+    """Answer questions with a trained run or ensemble."""
+    from mrc_dist.inference.model import predict_files
+
+    done = predict_files(
+        model,
+        files,
+        output,
+        submission=submission,
+        encoding=encoding,
+        skip_bad_records=skip_bad_records,
+        device=device,
+    )
+    lines = [f"Wrote {done.records - done.skipped:,} answers to {output}."]
+    lines += [f"  {count:,} {reason}" for reason, count in sorted(done.counts.items())]
+    print(plain("\n".join(lines + [f"  {place}" for place in done.first_skipped])), file=sys.stderr)
+
+
+@app.command()
+def evaluate(
+    predictions: Annotated[str, typer.Argument(help="Our JSON lines, or a submission.")],
+    references: Annotated[list[str], typer.Argument(help="The questions, with their answers.")],
+    as_json: Json = False,
+    encoding: Annotated[str, typer.Option(help="That of the references.")] = "utf-8",
+    skip_bad_records: Skip = False,
+) -> None:
+    """Score predictions with the official metrics."""
+    from mrc_dist.cli import tables
+    from mrc_dist.inference.scoring import score_files
+
+    scores = score_files(predictions, references, encoding, skip_bad_records)
+    (tables.show_json if as_json else tables.show_scores)(scores)
+
+
+@app.command()
+def status(
+    folder: Annotated[str, typer.Argument(help="An experiment's output, or their parent.")],
+    as_json: Json = False,
+) -> None:
+    """Show each run's state and progress, from any machine."""
+    from mrc_dist.cli import tables
+    from mrc_dist.experiment.status import status as read_status
+
+    (tables.show_json if as_json else tables.show_status)({"experiments": read_status(folder)})
+
+
+@app.command()
+def doctor(
+    configs: Annotated[list[str] | None, typer.Argument(metavar=f"[{_CONFIGS}]")] = None,
+) -> None:
+    """Check the cluster, and whether a config's runs will work on it."""
+    experiments = _experiments(configs) if configs else []
+    from mrc_dist.cli import tables
+    from mrc_dist.experiment.doctor import examine
+
+    if not tables.show_findings(examine(experiments)):
+        raise typer.Exit(1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(f"mrc: {plain(message)}", file=sys.stderr)
+    sys.exit(status)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(arguments, prog_name="mrc")
+    except UserError as error:
+        _fail(str(error), 2)
+    except Halted as error:
+        _fail(str(error), 1)
+    except OSError as error:
+        if is_disk_full(error):
+            _fail(disk_full_message(error), 1)
+        mistake = isinstance(error, PermissionError | FileNotFoundError) or error.errno in (
+            errno.EEXIST,
+            errno.EISDIR,
+            errno.ENOTDIR,
+            errno.EROFS,
+        )
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error), 1 + mistake)

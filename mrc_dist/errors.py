@@ -1,0 +1,28 @@
+"""The failures that have a message for the user, as opposed to a traceback."""
+
+import errno
+
+
+class UserError(ValueError):
+    """A mistake that the user can mend. The message names the place and the remedy."""
+
+
+class BadRecord(UserError):
+    """One record cannot be read. The message is the cause; the reader adds the place."""
+
+
+class RunError(RuntimeError):
+    """A run failed in a way that another try would repeat."""
+
+
+class Halted(RuntimeError):
+    """Work stopped early, in a state from which the same command continues."""
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def disk_full_message(error: BaseException) -> str:
+    place = getattr(error, "filename", None) or "the output"
+    return f"The disk is full: {place} could not be written. Make room, then run this again."

@@ -1,0 +1,50 @@
+"""Sends what libraries print or log to a file in the output, not to the user's terminal."""
+
+import io
+import logging
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+
+from mrc_dist import storage
+
+
+class _Forgiving(io.FileIO):
+    def write(self, content: object, /) -> int:
+        """A full disk is reported once, where it matters, not by each line of chatter."""
+        with suppress(OSError):
+            super().write(content)  # type: ignore[arg-type]
+        return len(content)  # type: ignore[arg-type]
+
+
+@contextmanager
+def diverted(output: str, streams: bool) -> Iterator[None]:
+    """Without `streams` only logging and warnings move, so that a debugger can still talk."""
+    mirror = storage.Mirror(f"{output}/logs")
+    path = mirror.path / f"{time.strftime('%Y%m%d-%H%M%S')}.log"
+    with ExitStack() as stack:
+        stack.callback(_sync, mirror)
+        file = io.TextIOWrapper(_Forgiving(path, "a"), "utf-8", "replace", write_through=True)
+        handler = logging.StreamHandler(file)
+        handler.setFormatter(logging.Formatter("%(asctime)s %(name)s %(levelname)s %(message)s"))
+        logging.root.addHandler(handler)
+        stack.callback(logging.root.removeHandler, handler)
+        logging.captureWarnings(True)
+        stack.callback(logging.captureWarnings, False)
+        if streams:  # the file stays open: Ray's log handlers keep it for good
+            sys.stdout.flush()
+            for descriptor in (1, 2):
+                saved = os.dup(descriptor)
+                stack.callback(os.close, saved)
+                stack.callback(os.dup2, saved, descriptor)
+                os.dup2(file.fileno(), descriptor)
+            stack.enter_context(redirect_stdout(file))
+            stack.enter_context(redirect_stderr(file))
+        yield
+
+
+def _sync(mirror: storage.Mirror) -> None:
+    with suppress(OSError):  # never in place of the error that ended the work
+        mirror.sync()

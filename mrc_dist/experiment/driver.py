@@ -1,0 +1,163 @@
+"""Runs experiments side by side: prepare, train, average, report. Each stage skips what is done."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from threading import Event
+from typing import Any
+
+from mrc_dist import launch, storage
+from mrc_dist.errors import Halted
+from mrc_dist.experiment import chatter, lease
+from mrc_dist.experiment.config import Experiment
+from mrc_dist.experiment.ensemble import Ensemble
+from mrc_dist.experiment.interruption import stopping_gently
+from mrc_dist.experiment.preparation import Preparation
+from mrc_dist.experiment.registry import REGISTRY, Registry, run_path
+from mrc_dist.experiment.results import cell_entry, read_results
+from mrc_dist.experiment.visibility import check_every_node_sees, refuse_temporary_folders
+from mrc_dist.experiment.watcher import Watcher
+from mrc_dist.inference.members import ENSEMBLE, RESULTS
+from mrc_dist.launch import Launcher
+from mrc_dist.launch.placement import Demand, demand_for
+from mrc_dist.shards.format import MANIFEST
+from mrc_dist.tasks import Task
+from mrc_dist.training.run import CHECKPOINTS, RESULT, Claim, Ended, Progress, Run
+
+
+class _Output:
+    """An experiment whose output folder this driver holds."""
+
+    def __init__(self, experiment: Experiment, claim: Claim, prefix: str) -> None:
+        self.claim = claim
+        self.registry = Registry(experiment)
+        self.url = self.registry.output
+        self.cells = [self.registry.place(cell) for cell in experiment.cells]
+        self.preparations = [Preparation(c.cell.config, c.files) for c in self.cells]
+        self.runs = [
+            Run(
+                name=prefix + (path if len(self.cells) > 1 else storage.name(path)),
+                folder=f"{self.url}/{path}",
+                config=placed.cell.config,
+                seed=seed,
+                data=preparation.target,
+                claim=claim,
+            )
+            for placed, preparation in zip(self.cells, self.preparations, strict=True)
+            for seed in experiment.config.seeds
+            for path in [run_path(placed.path, seed)]
+        ]
+
+    def unfinished(self) -> list[Run]:
+        """A run that failed is tried again."""
+        runs = []
+        for run, result in zip(self.runs, read_results([r.folder for r in self.runs]), strict=True):
+            if result is None or result["status"] != "done":
+                runs.append(run)
+            elif storage.names(f"{run.folder}/{CHECKPOINTS}"):  # killed while tidying up
+                storage.remove(f"{run.folder}/{CHECKPOINTS}")
+        return runs
+
+
+@contextmanager
+def _opened(
+    experiments: Sequence[Experiment], inline: bool, watcher: Watcher
+) -> Iterator[tuple[list[_Output], Launcher]]:
+    for experiment in experiments:  # before anything is written
+        refuse_temporary_folders(experiment.config)
+        Registry(experiment).inputs.require(cell.config for cell in experiment.cells)
+    with ExitStack() as stack:
+        urls = [storage.resolve(experiment.config.output) for experiment in experiments]
+        claims = [stack.enter_context(lease.hold(url, watcher.say)) for url in urls]
+        stack.enter_context(chatter.diverted(urls[0], streams=not inline))
+        watcher.doing("reading the input files")
+        outputs = [
+            _Output(experiment, claim, f"{experiment.name}/" if len(experiments) > 1 else "")
+            for experiment, claim in zip(experiments, claims, strict=True)
+        ]
+        for output in outputs:
+            for preparation in output.preparations:
+                preparation.look_at_files()
+            output.registry.save()
+        yield outputs, stack.enter_context(closing(launch.launcher(inline)))
+
+
+def _prepare(outputs: list[_Output], launcher: Launcher, watcher: Watcher) -> None:
+    for output in outputs:
+        for preparation in output.preparations:
+            preparation.run(launcher.map, watcher)
+
+
+def prepare_experiments(experiments: Sequence[Experiment], inline: bool, watcher: Watcher) -> None:
+    with _opened(experiments, inline, watcher) as (outputs, launcher):
+        _prepare(outputs, launcher, watcher)
+
+
+def run_experiments(
+    experiments: Sequence[Experiment], inline: bool, watcher: Watcher
+) -> list[dict[str, Any]]:
+    """Each experiment's results. A run that failed for good is marked there, not raised."""
+    with _opened(experiments, inline, watcher) as (outputs, launcher):
+        runs = list(launch.taking_turns([output.unfinished() for output in outputs]))
+        total = sum(len(output.runs) for output in outputs)
+        if runs:
+            watcher.doing("looking at the machines")
+            nodes = launcher.nodes()
+            demands = [demand_for(run.config.resources, nodes, total, inline) for run in runs]
+            check_every_node_sees(launcher, (f"{output.url}/{REGISTRY}" for output in outputs))
+        _prepare(outputs, launcher, watcher)
+        if runs:
+            check_every_node_sees(launcher, (f"{run.data.assets}/{MANIFEST}" for run in runs))
+            watcher.training([run.name for run in runs], total - len(runs))
+            _train(list(zip(runs, demands, strict=True)), launcher, watcher)
+        watcher.doing("averaging the runs' probabilities")
+        return [_report(output, launcher) for output in outputs]
+
+
+def _train(runs: list[tuple[Run, Demand]], launcher: Launcher, watcher: Watcher) -> None:
+    by_name = {run.name: run for run, _ in runs}
+    for run in by_name.values():
+        if storage.exists(f"{run.folder}/{RESULT}"):  # the record of an earlier failure
+            storage.remove(f"{run.folder}/{RESULT}")
+    for cell in {run.folder.rpartition("/")[0] for run in by_name.values()}:
+        storage.remove(f"{cell}/{ENSEMBLE}")
+    stop, halts = Event(), []
+
+    def tell(event: Progress | Ended) -> None:
+        if isinstance(event, Ended) and event.outcome == "halted":
+            halts.append(event.message)
+            stop.set()
+        elif isinstance(event, Ended) and event.outcome == "failed":
+            run = by_name[event.run]
+            run.claim.check()
+            failure = {"status": "failed", "seed": run.seed, "error": event.message}
+            storage.write_document(f"{run.folder}/{RESULT}", failure)
+        watcher.run_changed(event)
+
+    with stopping_gently(stop, watcher.say):
+        launcher.train(runs, stop, tell)
+    if halts:
+        raise Halted(halts[0])
+    if stop.is_set():
+        raise KeyboardInterrupt
+
+
+def _report(output: _Output, launcher: Launcher) -> dict[str, Any]:
+    entries, to_make = [], []
+    for placed, preparation in zip(output.cells, output.preparations, strict=True):
+        entries.append(entry := cell_entry(output.url, placed))
+        members = [storage.name(run["path"]) for run in entry["runs"] if run["status"] == "done"]
+        folder = f"{output.url}/{placed.path}"
+        ensemble = Ensemble(folder, placed.cell.config, preparation.target, members, output.claim)
+        if scores := ensemble.stored():
+            entry["ensemble"] = scores
+        elif members:
+            to_make.append((entry, ensemble))
+    if to_make:
+        made = launcher.map(Ensemble.make, [ensemble for _, ensemble in to_make])
+        for (entry, _), scores in zip(to_make, made, strict=True):
+            entry["ensemble"] = scores
+    task = output.registry.experiment.config.task
+    results = {"task": task, "metrics": list(Task(task).scorer().metrics), "cells": entries}
+    output.claim.check()
+    storage.write_document(f"{output.url}/{RESULTS}", results)
+    return {"format": 1, **results}

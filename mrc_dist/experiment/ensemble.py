@@ -1,0 +1,63 @@
+"""A cell's ensemble: its runs' stored probabilities averaged, then decoded and scored."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mrc_dist import storage
+from mrc_dist.inference.members import ENSEMBLE
+from mrc_dist.settings import Config
+from mrc_dist.shards.dataset import Dataset
+from mrc_dist.tasks import Task
+from mrc_dist.tasks.scores import Tally
+from mrc_dist.training.run import PROBABILITIES, Claim, Prepared
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    folder: str
+    config: Config
+    data: Prepared
+    members: list[str]  # run folders within `folder`
+    claim: Claim
+
+    def stored(self) -> dict[str, Any] | None:
+        """The scores, if the folder already holds this very ensemble."""
+        stored = storage.read_document(f"{self.folder}/{ENSEMBLE}")
+        return stored["scores"] if stored and stored["members"] == self.members else None
+
+    def make(self) -> dict[str, Any]:
+        self.claim.check()
+        storage.remove(f"{self.folder}/{ENSEMBLE}")
+        with storage.local_copy(self.data.assets) as assets:
+            found = {s: self._answer(s, assets) for s in self.data.splits if s != "train"}
+        scores = {split: scores for split, scores in found.items() if scores}
+        self.claim.check()
+        storage.write_document(
+            f"{self.folder}/{ENSEMBLE}", {"members": self.members, "scores": scores}
+        )
+        return scores
+
+    def _answer(self, split: str, assets: Path) -> dict[str, Any] | None:
+        """One question at a time: members' probabilities are stored in the shards' order."""
+        task = Task(self.config.task)
+        decoder, tally = task.decoder(self.config, assets), Tally(task.scorer())
+        questions = Dataset(self.data.splits[split])
+        tally.add_unreadable(questions.manifest["skipped"])
+        members = [Dataset(f"{self.folder}/{m}/{PROBABILITIES}/{split}") for m in self.members]
+        with ExitStack() as files:
+            lines = files.enter_context(storage.writing(f"{self.folder}/predictions.{split}.jsonl"))
+            submission = None
+            if split == "test":
+                url = f"{self.folder}/submission.test.{decoder.submission_suffix}"
+                submission = files.enter_context(storage.writing(url))
+            for example, *stored in zip(questions, *members, strict=True):
+                if any(member.pop("id") != example["id"] for member in stored):
+                    raise ValueError(f"{self.folder} holds probabilities of other questions")
+                prediction = decoder.decode(example, decoder.average(stored))
+                tally.add(prediction, example.get("reference"))
+                lines.write(storage.to_json(prediction))
+                if submission:
+                    submission.write(decoder.submission(example, prediction))
+        return tally.scores()

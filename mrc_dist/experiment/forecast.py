@@ -1,0 +1,142 @@
+"""What `mrc run --dry-run` prints: the runs, where they will go, and the disk that they need."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from mrc_dist import launch, storage
+from mrc_dist.experiment.config import Experiment
+from mrc_dist.experiment.preparation import Preparation
+from mrc_dist.experiment.registry import Registry, folder_name, run_path
+from mrc_dist.experiment.results import read_results
+from mrc_dist.experiment.visibility import refuse_temporary_folders
+from mrc_dist.launch.placement import Demand, Node, demand_for, place, team_size
+from mrc_dist.shards.format import Example, encode
+from mrc_dist.tasks import Task
+
+_SAMPLE = 100
+_TAR_MEMBER = 768  # a header, and on average half a block of padding
+
+
+@dataclass
+class PlannedRun:
+    path: str
+    done: bool
+    demand: Demand
+    bytes_kept: float = 0
+    bytes_while_training: float = 0
+    addresses: list[str] = field(default_factory=list)  # empty if it must wait its turn
+
+
+@dataclass
+class Forecast:
+    output: str
+    runs: list[PlannedRun]
+    missing: list[str]
+    prepared_bytes: float
+    free_bytes: int | None
+
+    @property
+    def peak_bytes(self) -> float:
+        waiting = [run for run in self.runs if not run.done]
+        at_once = max(sum(bool(run.addresses) for run in waiting), 1)
+        largest = sorted((run.bytes_while_training for run in waiting), reverse=True)
+        return self.prepared_bytes + sum(r.bytes_kept for r in waiting) + sum(largest[:at_once])
+
+
+def forecast(experiments: Sequence[Experiment], inline: bool) -> list[Forecast]:
+    """Writes nothing, and starts no Ray."""
+    with closing(launch.launcher(inline or not launch.has_cluster())) as launcher:
+        return forecast_on(launcher.nodes(), experiments, inline)
+
+
+def forecast_on(
+    nodes: list[Node], experiments: Sequence[Experiment], inline: bool
+) -> list[Forecast]:
+    total = sum(len(experiment.cells) * len(experiment.config.seeds) for experiment in experiments)
+    forecasts = [
+        _forecast(e, demand_for(e.config.resources, nodes, total, inline)) for e in experiments
+    ]
+    waiting = list(launch.taking_turns([[r for r in f.runs if not r.done] for f in forecasts]))
+    for position, run in enumerate(waiting[:1] if inline else waiting):
+        workers = team_size(nodes, run.demand, len(waiting) - position)
+        run.addresses, nodes = place(nodes, run.demand, workers)
+    return forecasts
+
+
+def _forecast(experiment: Experiment, demand: Demand) -> Forecast:
+    refuse_temporary_folders(experiment.config)
+    registry, sizes = Registry(experiment), _Sizes()
+    missing = registry.inputs.missing(cell.config for cell in experiment.cells)
+    runs = []
+    for cell in experiment.cells:
+        path, kept, passing = folder_name(cell.settings), 0.0, 0.0
+        if not missing:
+            placed = registry.place(cell)
+            path, (kept, passing) = (
+                placed.path,
+                sizes.of_run(Preparation(cell.config, placed.files)),
+            )
+        paths = [run_path(path, seed) for seed in cell.config.seeds]
+        results = read_results([f"{registry.output}/{path}" for path in paths])
+        for path, result in zip(paths, results, strict=True):
+            done = result is not None and result["status"] == "done"
+            runs.append(PlannedRun(path, done, demand, kept, passing))
+    return Forecast(registry.output, runs, missing, sizes.prepared_bytes, _free(registry.output))
+
+
+class _Sampled(NamedTuple):
+    examples: list[Example]
+    scale: float
+    bytes: float
+
+
+class _Sizes:
+    """Estimates from each split's first records."""
+
+    def __init__(self) -> None:
+        self.prepared_bytes = 0.0
+        self._splits: dict[str, _Sampled] = {}
+
+    def of_run(self, preparation: Preparation) -> tuple[float, float]:
+        """The bytes that a run keeps, and those that its checkpoints take meanwhile."""
+        import torch
+
+        config = preparation.config
+        splits = {split: self._split(preparation, split) for split in preparation.target.splits}
+        train = splits.pop("train")
+        with storage.scratch() as folder:
+            preparation.preparer.sketch_assets(train.examples, train.scale, Path(folder))
+            reader = Task(config.task).reader(config, Path(folder))
+            with torch.device("meta"):
+                weights = 4 * sum(p.numel() for p in reader.build(pretrained=False).parameters())
+        copies = 3 + (config.train.keep == "best")  # weights, Adam's two moments, the best weights
+        # A question's probabilities take no more room than the question.
+        kept = weights + sum(split.bytes for split in splits.values())
+        return kept, weights * copies * (config.train.keep_checkpoints + 1)
+
+    def _split(self, preparation: Preparation, split: str) -> _Sampled:
+        folder = preparation.target.splits[split]
+        if folder not in self._splits:
+            urls, encoding = preparation.urls(split), preparation.config.data.encoding
+            read = preparation.preparer.records
+            first = list(islice(read(urls[0], encoding), _SAMPLE))
+            scale = sum(1 for url in urls for _ in read(url, encoding)) / max(len(first), 1)
+            examples = list(preparation.conversion(split).of(first))
+            members = (member for example in examples for member in encode(example).values())
+            size = scale * sum(len(member) + _TAR_MEMBER for member in members)
+            self._splits[folder] = _Sampled(examples, scale, size)
+            self.prepared_bytes += 0 if storage.exists(f"{folder}/manifest.json") else size
+        return self._splits[folder]
+
+
+def _free(output: str) -> int | None:
+    if not storage.is_local(output):
+        return None
+    return shutil.disk_usage(
+        next(p for p in (Path(output), *Path(output).parents) if p.exists())
+    ).free

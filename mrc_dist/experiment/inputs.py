@@ -1,0 +1,70 @@
+"""Finds a cell's input files on the driver, and identifies them by their content."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from mrc_dist import storage
+from mrc_dist.errors import UserError
+from mrc_dist.experiment.recipes import RECIPES
+from mrc_dist.settings import Config
+
+
+class File(NamedTuple):
+    url: str
+    sha256: str
+
+
+Files = dict[str, list[File]]  # by config key
+
+
+def patterns_of(config: Config) -> dict[str, list[str]]:
+    return {
+        f"data.{key}": [storage.resolve(p.replace("%recipes%", str(RECIPES))) for p in patterns]
+        for key, patterns in config.data.files().items()
+    }
+
+
+class Inputs:
+    """`remembered` is what each pattern once matched.
+
+    It stands in for files that are gone, so that a run continues from its prepared data after
+    a large file of vectors has been deleted.
+    """
+
+    def __init__(self, remembered: dict[str, Any]) -> None:
+        self.remembered = {p: [File(*file) for file in files] for p, files in remembered.items()}
+        self._read: set[str] = set()
+
+    def missing(self, configs: Iterable[Config]) -> list[str]:
+        """A sentence for each pattern that matches nothing, and each needed key that is empty."""
+        faults: dict[str, str] = {}
+        keys: dict[str, str] = {}
+        for config in configs:
+            for key, patterns in patterns_of(config).items():
+                keys |= {pattern: key for pattern in patterns if pattern not in self.remembered}
+                if not patterns and key in ("data.train", "data.dev"):
+                    faults[key] = f"{key} is empty. Name its files: {key}=PATH."
+        for pattern, key in keys.items():
+            try:
+                storage.matching([pattern])
+            except UserError as error:
+                faults[pattern] = f"{key}: {error}"
+        return list(faults.values())
+
+    def require(self, configs: Iterable[Config]) -> None:
+        if faults := self.missing(configs):
+            more = f" --dry-run lists {len(faults) - 1} more such faults." if faults[1:] else ""
+            raise UserError(faults[0] + more)
+
+    def files(self, config: Config) -> Files:
+        return {
+            key: list(dict.fromkeys(file for pattern in patterns for file in self._match(pattern)))
+            for key, patterns in patterns_of(config).items()
+        }
+
+    def _match(self, pattern: str) -> list[File]:
+        if pattern not in self._read:
+            self._read.add(pattern)
+            if urls := storage.glob(pattern):
+                self.remembered[pattern] = [File(url, storage.digest(url)) for url in urls]
+        return self.remembered[pattern]

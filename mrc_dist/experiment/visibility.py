@@ -1,0 +1,40 @@
+"""Proves that every node sees the output and the prepared data as the driver does."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from mrc_dist import storage
+from mrc_dist.errors import UserError
+from mrc_dist.launch import Launcher
+from mrc_dist.settings import Config
+
+
+def refuse_temporary_folders(config: Config) -> None:
+    """A submitted job starts in a folder that Ray deletes when the job ends."""
+    for key, url in (("output", config.output), ("data.cache", config.data.cache)):
+        if url and "/runtime_resources/" in storage.resolve(url):
+            raise UserError(
+                f"{key}={url} is inside the job's temporary folder, which Ray deletes. "
+                "Give an absolute path that all nodes share, or s3://..."
+            )
+
+
+def _unseen(digests: dict[str, str]) -> list[str]:
+    return [
+        url
+        for url, digest in digests.items()
+        if not storage.exists(url) or storage.digest(url) != digest
+    ]
+
+
+def check_every_node_sees(launcher: Launcher, urls: Iterable[str]) -> None:
+    """`urls` are small files that the driver has written and that will not change."""
+    digests = {url: storage.digest(url) for url in set(urls)}
+    for node, answer in launcher.on_every_node(partial(_unseen, digests)).items():
+        if isinstance(answer, Exception):
+            raise UserError(f"Node {node} cannot read {min(digests)}: {answer}")
+        if answer:
+            raise UserError(
+                f"Node {node} does not see what the driver wrote to {answer[0]}. Put output and "
+                "data.cache on storage that every node shares, such as s3://..."
+            )

@@ -1,0 +1,1 @@
+"""Predicting with trained models and scoring predictions, without Ray or DeepSpeed."""

@@ -1,0 +1,24 @@
+"""Finds the model folders that a run's, a cell's or an experiment's folder stands for."""
+
+from mrc_dist import storage
+from mrc_dist.errors import UserError
+from mrc_dist.training.run import MODEL
+
+ENSEMBLE = "ensemble.json"
+RESULTS = "results.json"
+
+
+def member_folders(url: str) -> list[str]:
+    for folder in (url, f"{url}/{MODEL}"):
+        if storage.exists(f"{folder}/model.json"):
+            return [folder]
+    if ensemble := storage.read_document(f"{url}/{ENSEMBLE}"):
+        return [f"{url}/{storage.name(member)}/{MODEL}" for member in ensemble["members"]]
+    if results := storage.read_document(f"{url}/{RESULTS}"):
+        cells = [f"{url}/{storage.name(cell['path'])}" for cell in results["cells"]]
+        if len(cells) == 1:
+            return member_folders(cells[0])
+        raise UserError(f"{url} holds {len(cells)} cells. Name one, such as {cells[0]}.")
+    raise UserError(
+        f"{url} holds no trained model. Name the folder of a finished run, cell or experiment."
+    )

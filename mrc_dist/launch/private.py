@@ -1,0 +1,63 @@
+"""Starts a Ray of our own that listens on loopback, contacts nothing, and ends with us."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from mrc_dist import storage
+
+# Ray reads a token once a process, so every private Ray of this process shares it.
+_TOKEN = secrets.token_hex(32)
+
+
+@contextmanager
+def _environment(**values: str) -> Iterator[None]:
+    before = {key: os.environ.get(key) for key in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for key, value in before.items():
+            if value is None:
+                os.environ.pop(key, None)
+            else:
+                os.environ[key] = value
+
+
+@contextmanager
+def private_ray() -> Iterator[None]:
+    with (
+        storage.scratch() as folder,
+        _environment(
+            RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # loopback only; read when Ray is imported
+            RAY_USAGE_STATS_ENABLED="0",
+            RAY_AUTH_MODE="token",
+            RAY_AUTH_TOKEN=os.environ.get("RAY_AUTH_TOKEN", _TOKEN),
+            RAY_enable_worker_prestart="0",  # ours need another HOME, so those would go unused
+            RAY_prestart_worker_first_driver="0",
+            GLOO_SOCKET_IFNAME="lo",
+            NCCL_SOCKET_IFNAME="lo",
+        ),
+    ):
+        import ray
+
+        # Even with usage statistics off, a head node asks three metadata addresses which cloud
+        # it is on, unless its home holds this file. Workers get the user's home back.
+        Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
+        home = {"HOME": str(Path.home())}
+        user_site = os.environ.get("PYTHONUSERBASE", str(Path.home() / ".local"))
+        try:
+            with _environment(HOME=folder, PYTHONUSERBASE=user_site):
+                ray.init(
+                    address="local",
+                    include_dashboard=False,
+                    object_store_memory=512 << 20,
+                    runtime_env={"env_vars": home},
+                    _node_ip_address="127.0.0.1",
+                    _temp_dir=folder,
+                )
+            yield
+        finally:
+            ray.shutdown()

@@ -1,0 +1,1 @@
+"""Layers that several readers share. A true mask value always marks a real word."""

@@ -1,0 +1,33 @@
+import torch
+from torch import Tensor, nn
+
+
+def hide(scores: Tensor, mask: Tensor) -> Tensor:
+    """Scores whose softmax gives padding no weight, and is finite even if all is padding."""
+    return scores.masked_fill(~mask, torch.finfo(scores.dtype).min)
+
+
+def attention_flow(
+    passage: Tensor, passage_mask: Tensor, question: Tensor, question_mask: Tensor
+) -> Tensor:
+    """BiDAF's [h; ũ; h⊙ũ; h⊙h̃]: (sequences, passage_len, width) to four times that width."""
+    # (sequences, passage_len, question_len)
+    affinity = hide(passage @ question.transpose(1, 2), question_mask[:, None])
+    asked = affinity.softmax(-1) @ question
+    salience = hide(affinity.amax(-1), passage_mask).softmax(-1)
+    gist = salience[:, None] @ passage
+    return torch.cat([passage, asked, passage * asked, passage * gist], dim=-1)
+
+
+class SelfAttention(nn.Module):
+    """softmax((W₁g)(W₂g)ᵀ/√d) g within each sequence."""
+
+    def __init__(self, width: int, key_width: int) -> None:
+        super().__init__()
+        self.query = nn.Linear(width, key_width, bias=False)
+        self.key = nn.Linear(width, key_width, bias=False)
+
+    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
+        query = self.query(states) * self.query.out_features**-0.5
+        affinity = query @ self.key(states).transpose(1, 2)
+        return hide(affinity, mask[:, None]).softmax(-1) @ states

@@ -1,0 +1,164 @@
+"""The config keys that every task shares. docs/configuration.md describes them."""
+
+import codecs
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic.fields import FieldInfo
+
+
+def _listed(value: Any) -> Any:
+    if value is None:
+        return []
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _whole(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    try:
+        return float(value) if isinstance(value, str) else value  # so that 1e4 is a count
+    except ValueError:
+        return value
+
+
+Listed = BeforeValidator(_listed)
+Natural = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Location = Annotated[str, Field(min_length=1)]
+Files = Annotated[list[Location], Listed]
+
+SPLITS = ("train", "dev", "test")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        defer_build=True,
+    )
+
+
+class DataSettings(Settings):
+    train: Files = []
+    dev: Files = []
+    test: Files = []
+    encoding: str = "utf-8"
+    skip_bad_records: bool = False
+    cache: Location | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            "".encode(encoding)
+        except LookupError:
+            raise ValueError("is not a text encoding; try utf-8 or gb18030") from None
+        return codecs.lookup(encoding).name
+
+    def files(self) -> dict[str, list[str]]:
+        """The keys that name input files. Their content, not their path, identifies a run."""
+        return {split: getattr(self, split) for split in SPLITS}
+
+
+class ModelSettings(Settings):
+    type: str
+    dropout: Share = 0.0
+
+
+class TrainSettings(Settings):
+    epochs: Count = 7
+    max_steps: Natural | None = None
+    batch_size: Count = 32
+    lr: Positive = 1e-3
+    schedule: Literal["constant", "linear"] = "constant"
+    warmup: Share = 0.0
+    weight_decay: Annotated[float, Field(ge=0)] = 0.0
+    clip: Positive | None = None
+    keep: Literal["best", "last"] = "best"
+    eval_every: Literal["epoch", "end"] | Count = "epoch"
+    eval_batch_size: Count = 32
+    patience: Count | None = None
+    log_every: Count = 10
+    checkpoint_every: Count = 500
+    checkpoint_minutes: Positive = 10.0
+    keep_checkpoints: Count = 2
+
+
+class Resources(Settings):
+    workers: Count | tuple[Count, Count] = 1
+    cpus_per_worker: Literal["auto"] | Count = "auto"
+    gpus_per_worker: Literal["auto"] | Annotated[float, Field(ge=0, le=1)] = "auto"
+    zero_stage: Annotated[int, Field(ge=0, le=3)] = 1
+    accumulation: Count = 1
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    retries: Natural = 3
+    timeout: Count = 1800
+    cache_gb: Annotated[float, Field(ge=0)] = 10.0
+
+    @property
+    def worker_range(self) -> tuple[int, int]:
+        return self.workers if isinstance(self.workers, tuple) else (self.workers, self.workers)
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        fewest, most = self.worker_range
+        if fewest > most:
+            raise ValueError(f"workers is a range from fewest to most; use [{most}, {fewest}]")
+        if most > 1 and self.gpus_per_worker not in ("auto", 0, 1):
+            raise ValueError(
+                "two workers of one run cannot share a GPU; set gpus_per_worker=1 or workers=1"
+            )
+        return self
+
+
+class Config(Settings):
+    """One cell of an experiment. Each task narrows `data`, `model` and `train`."""
+
+    task: str
+    output: Location = "runs/experiment"
+    seeds: Annotated[list[Annotated[Natural, Field(lt=2**32)]], Listed, Field(min_length=1)] = [1]
+    data: DataSettings = DataSettings()
+    model: ModelSettings
+    train: TrainSettings = TrainSettings()
+    resources: Resources = Resources()
+
+    @field_validator("seeds")
+    @classmethod
+    def _distinct(cls, seeds: list[int]) -> list[int]:
+        if len(set(seeds)) < len(seeds):
+            raise ValueError("holds a seed twice")
+        return sorted(seeds)
+
+    def flat(self) -> dict[str, Any]:
+        """Every setting as a JSON value under its dotted key."""
+        flat = {}
+        for key, value in self.model_dump(mode="json").items():
+            if isinstance(value, dict):
+                flat.update({f"{key}.{name}": inner for name, inner in value.items()})
+            else:
+                flat[key] = value
+        return flat
+
+    @classmethod
+    def from_flat(cls, flat: dict[str, Any]) -> Self:
+        nested: dict[str, Any] = {}
+        for key, value in flat.items():
+            section, _, name = key.partition(".")
+            if name:
+                nested.setdefault(section, {})[name] = value
+            else:
+                nested[key] = value
+        return cls.model_validate(nested)
+
+    @classmethod
+    def dotted_fields(cls) -> dict[str, FieldInfo]:
+        fields: dict[str, FieldInfo] = {}
+        for key, field in cls.model_fields.items():
+            inner = getattr(field.annotation, "model_fields", None)
+            fields |= {f"{key}.{name}": f for name, f in inner.items()} if inner else {key: field}
+        return fields

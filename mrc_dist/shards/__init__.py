@@ -1,0 +1,1 @@
+"""Examples in webdataset tars: writing them, planning batches, and streaming them back."""

@@ -1,0 +1,117 @@
+"""Streams chosen examples out of a dataset, block by block and a bounded way ahead."""
+
+import hashlib
+import zlib
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+
+from mrc_dist import storage
+from mrc_dist.errors import UserError
+from mrc_dist.shards import plan
+from mrc_dist.shards.cache import BlockCache
+from mrc_dist.shards.format import INDEX, MANIFEST, Example, decode, from_npy
+
+_READERS = 8
+
+
+class Dataset:
+    def __init__(self, folder: str, cache: BlockCache | None = None) -> None:
+        self.folder = folder
+        self._cache = None if storage.is_local(folder) else cache
+        manifest = storage.read_document(f"{folder}/{MANIFEST}")
+        if manifest is None:
+            raise self._damaged(MANIFEST)
+        self.manifest = manifest
+        index = self._read(INDEX)
+        if hashlib.sha256(index).hexdigest() != manifest["index_sha256"]:
+            raise self._damaged(INDEX)
+        self._index = from_npy(index)
+        self.lengths = self._index["length"]
+        self.bounds = plan.block_bounds([shard["examples"] for shard in manifest["shards"]])
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def __iter__(self) -> Iterator[Example]:
+        for block in range(len(self.bounds) - 1):
+            yield from decode(self._block(block))
+
+    def stream(self, batches: Iterable[np.ndarray]) -> Iterator[list[Example]]:
+        """The examples of each batch of positions.
+
+        A block is fetched once the first batch that needs it comes within a window's reach, and
+        dropped after the last such batch, so no more than three windows are held.
+        """
+        batches = iter(batches)
+        ahead: deque[tuple[np.ndarray, list[int]]] = deque()
+        blocks: dict[int, Future[bytes]] = {}
+        uses: Counter[int] = Counter()
+        reach = 0
+        readers = ThreadPoolExecutor(_READERS)
+        try:
+            while True:
+                while reach < plan.WINDOW * plan.BLOCK and len(blocks) < 2 * plan.WINDOW:
+                    batch = next(batches, None)
+                    if batch is None:
+                        break
+                    needed = (np.searchsorted(self.bounds, batch, "right") - 1).tolist()
+                    for block in needed:
+                        if block not in blocks:
+                            blocks[block] = readers.submit(self._block, block)
+                    uses.update(needed)
+                    ahead.append((batch, needed))
+                    reach += max(len(batch), 1)
+                if not ahead:
+                    return
+                batch, needed = ahead.popleft()
+                reach -= max(len(batch), 1)
+                yield [
+                    self._example(position, block, blocks[block].result())
+                    for position, block in zip(batch, needed, strict=True)
+                ]
+                uses.subtract(needed)
+                for block in {block for block in needed if not uses[block]}:
+                    del blocks[block], uses[block]
+        finally:
+            readers.shutdown(wait=False, cancel_futures=True)
+
+    def _example(self, position: int, block: int, content: bytes) -> Example:
+        row = self._index[position]
+        start = int(row["offset"]) - int(self._index[self.bounds[block]]["offset"])
+        return next(decode(content[start : start + int(row["size"])]))
+
+    def _block(self, block: int) -> bytes:
+        rows = self._index[self.bounds[block] : self.bounds[block + 1]].tolist()
+        shard = self.manifest["shards"][rows[0][0]]
+        start, end = rows[0][1], rows[-1][1] + rows[-1][2]
+
+        def sound(content: bytes) -> bool:
+            view = memoryview(content)
+            return all(
+                zlib.crc32(view[offset - start : offset - start + size]) == crc
+                for _, offset, size, _, crc in rows
+            )
+
+        def fetch() -> bytes:
+            content = self._read(shard["name"], start, end)
+            if not sound(content):
+                raise self._damaged(shard["name"])
+            return content
+
+        if self._cache is None:
+            return fetch()
+        return self._cache.get(storage.fingerprint([shard["sha256"], start, end]), fetch, sound)
+
+    def _read(self, name: str, start: int | None = None, end: int | None = None) -> bytes:
+        try:
+            return storage.read(f"{self.folder}/{storage.name(name)}", start, end)
+        except FileNotFoundError:
+            raise self._damaged(name) from None
+
+    def _damaged(self, name: str) -> UserError:
+        return UserError(
+            f"{self.folder}/{name} is missing or damaged. Delete that folder and run again."
+        )

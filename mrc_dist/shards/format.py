@@ -1,0 +1,58 @@
+"""A dataset on disk: webdataset tars, an index of their examples, and a manifest written last.
+
+An example is a dict of JSON values and numpy arrays. In a tar it is `KEY.json` and one
+`KEY.NAME.npy` an array, under a generated key. Nothing is pickled.
+"""
+
+import io
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mrc_dist.storage import to_json
+
+Example = dict[str, Any]
+
+MANIFEST = "manifest.json"
+INDEX = "index.npy"
+INDEX_ROW = np.dtype(
+    [("shard", "<u4"), ("offset", "<u8"), ("size", "<u4"), ("length", "<u4"), ("crc", "<u4")]
+)
+
+
+def to_npy(array: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def from_npy(content: bytes) -> np.ndarray:
+    return np.load(io.BytesIO(content), allow_pickle=False)
+
+
+def encode(example: Example) -> dict[str, bytes]:
+    arrays = {key: value for key, value in example.items() if isinstance(value, np.ndarray)}
+    members = {f"{key}.npy": to_npy(array) for key, array in arrays.items()}
+    members["json"] = to_json({key: value for key, value in example.items() if key not in arrays})
+    return members
+
+
+def decode(tar: bytes) -> Iterator[Example]:
+    """The examples in a tar, or in a slice of one that begins and ends with an example."""
+    from webdataset.tariterators import tar_file_iterator
+
+    key, example = None, {}
+    for member in tar_file_iterator(io.BytesIO(tar)):
+        member_key, _, name = member["fname"].partition(".")
+        if key not in (None, member_key):
+            yield example
+            example = {}
+        key = member_key
+        if name == "json":
+            example.update(json.loads(member["data"]))
+        else:
+            example[name.removesuffix(".npy")] = from_npy(member["data"])
+    if key is not None:
+        yield example

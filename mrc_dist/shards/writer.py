@@ -1,0 +1,68 @@
+import hashlib
+import io
+import zlib
+from typing import Any
+
+import numpy as np
+
+from mrc_dist import storage
+from mrc_dist.shards.format import INDEX, INDEX_ROW, MANIFEST, Example, encode, to_npy
+
+SHARD_BYTES = 32 << 20
+
+
+class ShardWriter:
+    """Writes a dataset, which counts as absent until `finish`. Equal examples give equal bytes."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.count = 0
+        self._shards: list[dict[str, Any]] = []
+        self._index: list[np.ndarray] = []
+        self._open_shard()
+
+    def add(self, example: Example) -> None:
+        """`example["length"]`, if present, is its cost, by which batches are balanced."""
+        offset = self._tar.tarstream.offset
+        self._tar.write({"__key__": f"{self.count:09d}", **encode(example)})
+        self._rows.append((offset, self._tar.tarstream.offset - offset, example.get("length", 0)))
+        self.count += 1
+        if self._tar.tarstream.offset >= SHARD_BYTES:
+            self.close_shard()
+
+    def close_shard(self) -> None:
+        if not self._rows:
+            return
+        self._tar.close()
+        content = self._buffer.getvalue()
+        number = len(self._shards)
+        rows = [
+            (number, offset, size, length, zlib.crc32(content[offset : offset + size]))
+            for offset, size, length in self._rows
+        ]
+        self._index.append(np.array(rows, INDEX_ROW))
+        name = f"shard-{number:06d}.tar"
+        storage.write(f"{self.folder}/{name}", content)
+        checksum = hashlib.sha256(content).hexdigest()
+        self._shards.append(
+            {"name": name, "examples": len(rows), "bytes": len(content), "sha256": checksum}
+        )
+        self._open_shard()
+
+    def finish(self, **notes: Any) -> None:
+        self.close_shard()
+        index = to_npy(np.concatenate([np.empty(0, INDEX_ROW), *self._index]))
+        storage.write(f"{self.folder}/{INDEX}", index)
+        manifest = {
+            "examples": self.count,
+            "shards": self._shards,
+            "index_sha256": hashlib.sha256(index).hexdigest(),
+        }
+        storage.write_document(f"{self.folder}/{MANIFEST}", manifest | notes)
+
+    def _open_shard(self) -> None:
+        from webdataset import TarWriter
+
+        self._buffer = io.BytesIO()
+        self._tar = TarWriter(self._buffer, encoder=False, mtime=0)
+        self._rows: list[tuple[int, int, int]] = []

@@ -1,0 +1,267 @@
+"""Files by URL: local paths, s3://... and whatever else fsspec opens.
+
+Every write is atomic, and every call to a remote store times out and is retried.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+import fsspec
+
+from mrc_dist.errors import UserError, is_disk_full
+
+T = TypeVar("T")
+
+PARTIAL = ".partial"
+RETRY_PAUSES = (0.5, 1, 2, 4, 8, 16)
+_FINAL = (FileNotFoundError, FileExistsError, PermissionError, ValueError, TypeError)
+
+
+def is_local(url: str) -> bool:
+    return "://" not in url
+
+
+def resolve(url: str | os.PathLike[str]) -> str:
+    """The form of `url` that means the same in any process and working directory."""
+    url = os.fspath(url).removeprefix("file://")
+    return os.path.abspath(os.path.expanduser(url)) if is_local(url) else url.rstrip("/")
+
+
+def name(url: str) -> str:
+    return url.rpartition("/")[2]
+
+
+def _filesystem(url: str) -> fsspec.AbstractFileSystem:
+    if is_local(url):
+        return fsspec.filesystem("file")
+    protocol = url.partition("://")[0]
+    # Other machines write here too, so a remembered listing would be stale.
+    options: dict[str, Any] = {"use_listings_cache": False}
+    if protocol in ("s3", "s3a"):
+        options["config_kwargs"] = {
+            "connect_timeout": 10,
+            "read_timeout": 30,
+            "retries": {"mode": "standard", "max_attempts": 2},
+        }
+    try:
+        return fsspec.filesystem(protocol, **options)
+    except (ImportError, ValueError) as error:
+        raise UserError(f"{url}: {error}") from error
+
+
+def _call(url: str, action: Callable[[fsspec.AbstractFileSystem], T]) -> T:
+    filesystem = _filesystem(url)
+    if is_local(url):
+        return action(filesystem)
+    pauses = iter(RETRY_PAUSES)
+    while True:
+        try:
+            return action(filesystem)
+        except PermissionError as error:
+            raise PermissionError(f"{url}: {error}") from error
+        except Exception as error:  # each store's client has exception classes of its own
+            if isinstance(error, _FINAL) or is_disk_full(error):
+                raise
+            pause = next(pauses, None)
+            if pause is None or "Credentials" in type(error).__name__:
+                raise OSError(f"{url}: {error}") from error
+            time.sleep(pause)
+
+
+def exists(url: str) -> bool:
+    # `fs.exists` would turn a failing store into "no such file".
+    try:
+        _call(url, lambda fs: fs.info(url))
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
+
+
+def size(url: str) -> int:
+    return int(_call(url, lambda fs: fs.size(url)))
+
+
+def names(folder: str) -> list[str]:
+    """What `folder` holds, sorted; nothing if there is no such folder."""
+    try:
+        paths = _call(folder, lambda fs: fs.ls(folder, detail=False))
+    except FileNotFoundError:
+        return []
+    return sorted(name(path.rstrip("/")) for path in paths if not path.endswith(PARTIAL))
+
+
+def glob(pattern: str) -> list[str]:
+    """The files that match, sorted. A file whose very name is `pattern` wins."""
+    if _call(pattern, lambda fs: fs.isfile(pattern)):
+        return [pattern]
+    found = _call(pattern, lambda fs: fs.glob(pattern, detail=True))
+    paths = sorted(path for path, info in found.items() if info["type"] != "directory")
+    if is_local(pattern):
+        return paths
+    return [_filesystem(pattern).unstrip_protocol(path) for path in paths]
+
+
+def matching(patterns: Iterable[str]) -> list[str]:
+    """The files that the user's paths and globs name, each once."""
+    files = []
+    for pattern in map(resolve, patterns):
+        if not (found := glob(pattern)):
+            hint = f" It is a folder; try {pattern}/*." if os.path.isdir(pattern) else ""
+            raise UserError(f"No file matches {pattern}.{hint}")
+        files += found
+    return list(dict.fromkeys(files))
+
+
+def open_binary(url: str, compression: str | None = None) -> IO[bytes]:
+    return _call(url, lambda fs: fs.open(url, "rb", compression=compression))
+
+
+def read(url: str, start: int | None = None, end: int | None = None) -> bytes:
+    return _call(url, lambda fs: fs.cat_file(url, start, end))
+
+
+def digest(url: str) -> str:
+    def compute(filesystem: fsspec.AbstractFileSystem) -> str:
+        sha = hashlib.sha256()
+        with filesystem.open(url, "rb") as file:
+            while block := file.read(1 << 20):
+                sha.update(block)
+        return sha.hexdigest()
+
+    return _call(url, compute)
+
+
+@contextmanager
+def writing(url: str, *, exclusive: bool = False) -> Iterator[IO[bytes]]:
+    """A file that appears at `url` whole when the block ends, and not at all if it raises.
+
+    With `exclusive`, of several writers one succeeds and the others get FileExistsError.
+    """
+    folder = os.path.dirname(url) if is_local(url) else tempfile.gettempdir()
+    os.makedirs(folder, exist_ok=True)
+    partial = f"{folder}/.{uuid.uuid4().hex}{PARTIAL}"
+    try:
+        with open(partial, "xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if is_local(url):
+            (os.link if exclusive else os.replace)(partial, url)
+        else:
+            mode = "create" if exclusive else "overwrite"
+            _call(url, lambda fs: fs.put_file(partial, url, mode=mode))
+    except OSError as error:
+        if error.errno and error.filename in (None, partial):
+            error.filename, error.filename2 = url, None
+        raise
+    finally:
+        Path(partial).unlink(missing_ok=True)
+
+
+def write(url: str, content: bytes, *, exclusive: bool = False) -> None:
+    with writing(url, exclusive=exclusive) as file:
+        file.write(content)
+
+
+def remove(url: str) -> None:
+    """Delete a file or a whole folder, if it is there."""
+    path = Path(url)
+    with suppress(FileNotFoundError):
+        if not is_local(url):
+            _call(url, lambda fs: fs.rm(url, recursive=True))
+        elif path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+def remove_partial_files(folder: str) -> None:
+    """Delete what killed writers left directly in `folder`."""
+    if is_local(folder):
+        for path in Path(folder).glob(f".*{PARTIAL}"):
+            path.unlink(missing_ok=True)
+
+
+def upload(local: Path, url: str) -> None:
+    """Copy a local file, or the files of a local folder, to `url`."""
+    if local.is_dir():
+        for path in sorted(local.iterdir()):
+            upload(path, f"{url}/{path.name}")
+    else:
+        with local.open("rb") as source, writing(url) as target:
+            shutil.copyfileobj(source, target)
+
+
+@contextmanager
+def local_copy(url: str) -> Iterator[Path]:
+    """A file or folder as a local path, for reading."""
+    if is_local(url):
+        yield Path(url)
+        return
+    with scratch() as folder:
+        copy = Path(folder, name(url))
+
+        def download(filesystem: fsspec.AbstractFileSystem) -> None:
+            remove(str(copy))  # or a second try would land inside the first
+            filesystem.get(url, str(copy), recursive=True)
+
+        _call(url, download)
+        yield copy
+
+
+def scratch() -> AbstractContextManager[str]:
+    return tempfile.TemporaryDirectory(prefix="mrc-", ignore_cleanup_errors=True)
+
+
+def to_json(value: Any, indent: int | None = None) -> bytes:
+    # Scraped text holds half emoji; "backslashreplace" writes those as JSON escapes.
+    text = json.dumps(value, ensure_ascii=False, indent=indent)
+    return text.encode(errors="backslashreplace") + b"\n"
+
+
+def fingerprint(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def write_document(
+    url: str, content: dict[str, Any], *, version: int = 1, exclusive: bool = False
+) -> None:
+    """Store a JSON object together with the version of its format."""
+    write(url, to_json({"format": version, **content}, indent=1), exclusive=exclusive)
+
+
+def read_document(url: str, *, version: int = 1) -> dict[str, Any] | None:
+    """What `write_document` stored, or None. `version` is the newest that the caller knows."""
+    try:
+        content = json.loads(read(url))
+        newer = content["format"] > version
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{url} is damaged, or was not written by mrc-dist.") from error
+    if newer:
+        raise UserError(f"{url} has format {content['format']}. Upgrade mrc-dist to open it.")
+    return dict(content)
+
+
+class Mirror:
+    """A folder for files that grow, such as logs. A remote one is written here, then synced."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._scratch = None if is_local(url) else tempfile.TemporaryDirectory(prefix="mrc-")
+        self.path = Path(self._scratch.name if self._scratch else url)
+        self.path.mkdir(parents=True, exist_ok=True)
+
+    def sync(self) -> None:
+        if self._scratch:
+            upload(self.path, self._url)

@@ -1,0 +1,92 @@
+"""Turns a stream of records into examples, in order, on however many processes there are."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+from mrc_dist.errors import BadRecord, UserError
+from mrc_dist.shards.format import Example
+from mrc_dist.tasks.protocol import Map, Preparer
+from mrc_dist.text.files import Record
+
+_CHUNK_RECORDS = 256
+_CHUNK_CHARACTERS = 400_000
+_SKIPPED_SHOWN = 5
+
+
+@dataclass
+class Conversion:
+    """One pass over a split, and what it found."""
+
+    preparer: Preparer
+    training: bool
+    skip_bad_records: bool
+    records: int = 0
+    skipped: int = 0
+    first_skipped: list[str] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def of_files(self, urls: Iterable[str], encoding: str, map: Map = map) -> Iterator[Example]:
+        return self.of((r for url in urls for r in self.preparer.records(url, encoding)), map)
+
+    def of(self, records: Iterable[Record], map: Map = map) -> Iterator[Example]:
+        seen: set[str] = set()
+        for results, counts in map(
+            partial(_convert, self.preparer, self.training), _chunks(records)
+        ):
+            self.counts.update(counts)
+            for where, examples in results:
+                self.records += 1
+                if isinstance(examples, str):
+                    self._bad(where, examples)
+                elif examples and self._is_new(where, str(examples[0]["id"]), seen):
+                    yield from examples
+
+    def _is_new(self, where: str, identifier: str, seen: set[str]) -> bool:
+        if identifier not in seen:
+            seen.add(identifier)
+        elif self.training:
+            self.counts["kept: an id that an earlier record has too"] += 1
+        else:
+            self._bad(where, f"an earlier record has the same id ({identifier})")
+            return False
+        return True
+
+    def _bad(self, where: str, cause: str) -> None:
+        if not self.skip_bad_records:
+            raise UserError(
+                f"{where}: {cause}. Mend it, or skip such records with "
+                "data.skip_bad_records=true (or --skip-bad-records)."
+            )
+        self.skipped += 1
+        self.counts["skipped: " + re.sub(r"\[\d+\]| \(.*\)$", "", cause)] += 1
+        if len(self.first_skipped) < _SKIPPED_SHOWN:
+            self.first_skipped.append(f"{where}: {cause}")
+
+
+def _chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
+    chunk, characters = [], 0
+    for record in records:
+        chunk.append(record)
+        characters += 0 if record.parsed else len(record.body)
+        if len(chunk) == _CHUNK_RECORDS or characters >= _CHUNK_CHARACTERS:
+            yield chunk
+            chunk, characters = [], 0
+    if chunk:
+        yield chunk
+
+
+def _convert(
+    preparer: Preparer, training: bool, chunk: list[Record]
+) -> tuple[list[tuple[str, list[Example] | str]], Counter[str]]:
+    """For each record its place, and its examples or why it is bad."""
+    counts: Counter[str] = Counter()
+    results: list[tuple[str, list[Example] | str]] = []
+    for record in chunk:
+        try:
+            results.append((record.where, preparer.examples(record, training, counts)))
+        except BadRecord as error:
+            results.append((record.where, str(error)))
+    return results, counts

@@ -1,0 +1,1 @@
+"""Questions with several documents and free-text answers, as in DuReader."""

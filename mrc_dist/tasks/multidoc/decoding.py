@@ -1,0 +1,87 @@
+from collections.abc import Sequence
+from itertools import groupby, pairwise
+from pathlib import Path
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d
+
+from mrc_dist.shards.format import Example
+from mrc_dist.storage import to_json
+from mrc_dist.tasks.multidoc.passages import TITLE
+from mrc_dist.tasks.multidoc.settings import TaskConfig
+from mrc_dist.tasks.multidoc.yesno import Classifier
+from mrc_dist.tasks.protocol import Decoder, Prediction, Probabilities
+from mrc_dist.tasks.words import segmenter_for
+from mrc_dist.text.cleaning import clean
+
+
+def best_span(start: np.ndarray, end: np.ndarray, longest: int) -> tuple[float, int, int]:
+    """The greatest start[i] × end[j] with i ≤ j < i + longest, in linear time; then i and j."""
+    width = min(longest, len(start))
+    best_start = maximum_filter1d(start, width, mode="constant", origin=(width - 1) // 2)
+    joint = best_start.astype(np.float64) * end
+    last = int(joint.argmax())
+    earliest = max(last - width + 1, 0)
+    return float(joint[last]), earliest + int(start[earliest : last + 1].argmax()), last
+
+
+class TaskDecoder(Decoder):
+    submission_suffix = "json"
+
+    def __init__(self, config: TaskConfig, assets: Path) -> None:
+        self.longest = config.model.answer_words
+        self.segmenter = segmenter_for(config.data, assets)
+        self.opinion = Classifier(assets)
+
+    def average(self, members: Sequence[Probabilities]) -> Probabilities:
+        ends = [{"start": member["start"], "end": member["end"]} for member in members]
+        return super().average(ends) | {"positions": members[0]["positions"]}
+
+    def decode(self, example: Example, probabilities: Probabilities) -> Prediction:
+        probability, positions = self._best(probabilities)
+        answer, spans = "", []
+        for (document, paragraph), group in groupby(positions, key=lambda row: row[:2]):
+            words = list(group)
+            start, end = words[0][2], words[-1][3]
+            piece = example["texts"][f"{document} {paragraph}"][start:end]
+            answer = _join(answer, clean(piece).text if self.segmenter.cleaning else piece)
+            number = None if paragraph == TITLE else paragraph
+            spans.append({"paragraph": number, "start": start, "end": end})
+        prediction = {
+            "id": example["id"],
+            "answer": answer,
+            "probability": probability,
+            "document": positions[0][0] if positions else None,
+            "spans": spans,
+        }
+        if example["type"] == "YES_NO":
+            prediction["yesno"] = self.opinion(self.segmenter(answer).words)
+        return prediction
+
+    def _best(self, probabilities: Probabilities) -> tuple[float, list[list[int]]]:
+        """The best span within one document, as the positions of its words."""
+        positions, start, end = (probabilities[key] for key in ("positions", "start", "end"))
+        edges = [*np.flatnonzero(np.diff(positions[:, 0], prepend=-1)), len(positions)]
+        best, words = 0.0, positions[:0]
+        for left, right in pairwise(edges):
+            probability, first, last = best_span(start[left:right], end[left:right], self.longest)
+            if probability > best:
+                best, words = probability, positions[left + first : left + last + 1]
+        return best, words.tolist()
+
+    def submission(self, example: Example, prediction: Prediction) -> bytes:
+        return to_json(
+            {
+                "question_id": prediction["id"],
+                "question_type": example["type"] or "DESCRIPTION",
+                "answers": [prediction["answer"]],
+                "yesno_answers": [prediction["yesno"]] if "yesno" in prediction else [],
+                "entity_answers": [[]],
+            }
+        )
+
+
+def _join(left: str, right: str) -> str:
+    """Across a paragraph break, only Latin text needs a space."""
+    latin = left and right and (left[-1] + right[0]).isascii()
+    return left + " " + right if latin else left + right

@@ -1,0 +1,124 @@
+"""DuReader's ROUGE-L and BLEU-4, by character, plain and with the contest's bonuses."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import or_
+from typing import Any
+
+import numpy as np
+from pydantic import AliasChoices, Field
+from rapidfuzz.distance import LCSseq
+
+from mrc_dist.tasks.fields import Form, Id, located
+from mrc_dist.tasks.multidoc import formats
+from mrc_dist.tasks.protocol import Prediction, Reference, Scorer
+from mrc_dist.text.files import Record, json_records
+
+GAMMA = 1.2
+ORDERS = (1, 2, 3, 4)
+
+
+def rouge_l(prediction: str, references: Sequence[str], agree: Sequence[bool], bonus: int) -> float:
+    """Precision and recall are each the best over the references, separately.
+
+    A reference that `agree`s on yes or no counts its match twice; `bonus` is for entities.
+    """
+    precision = recall = 0.0
+    for reference, agrees in zip(references, agree, strict=True):
+        common = LCSseq.similarity(prediction, reference)
+        extra = common if agrees else bonus
+        if common + extra:
+            precision = max(precision, (common + extra) / (len(prediction) + extra))
+            recall = max(recall, (common + extra) / (len(reference) + extra))
+    if not precision:
+        return 0.0
+    return (1 + GAMMA**2) * precision * recall / (recall + GAMMA**2 * precision)
+
+
+def _grams(text: str, order: int) -> Counter[str]:
+    return Counter([text[start : start + order] for start in range(len(text) - order + 1)])
+
+
+def clipped_matches(prediction: str, references: Sequence[str]) -> list[int]:
+    """For each order, the prediction's n-grams, each up to its most in any one reference."""
+    if not references:
+        return [0] * len(ORDERS)
+    return [
+        (_grams(prediction, n) & reduce(or_, (_grams(text, n) for text in references))).total()
+        for n in ORDERS
+    ]
+
+
+def bleu_4(matches: np.ndarray, candidates: np.ndarray, length: float, closest: float) -> float:
+    if not matches.all():
+        return 0.0
+    brevity = math.exp(min(1 - closest / length, 0))
+    return brevity * float(np.prod(matches / candidates)) ** (1 / len(ORDERS))
+
+
+def _characters(text: str) -> str:
+    return "".join(text.split())
+
+
+class _Line(Form):
+    """A line of ours, or of a submission."""
+
+    id: Id = Field(validation_alias=AliasChoices("id", "question_id"))
+    answer: formats.Texts = Field(validation_alias=AliasChoices("answer", "answers"), max_length=1)
+    yesno: formats.Opinions = Field([], validation_alias=AliasChoices("yesno", "yesno_answers"))
+
+
+class TaskScorer(Scorer):
+    metrics = ("rouge_l", "bleu_4")
+
+    def records(self, url: str, encoding: str) -> Iterator[Record]:
+        return formats.records(url, encoding)
+
+    def reference(self, record: Record) -> tuple[str, Reference | None]:
+        question, _ = formats.read_question(record, Counter())
+        return str(question.question_id), question.reference()
+
+    def predictions(self, url: str, encoding: str) -> Iterator[tuple[Record, Prediction]]:
+        for record in json_records(url, encoding):
+            with located(record):
+                line = _Line.read(record.value())
+            opinion = line.yesno[0] if line.yesno else None
+            yield record, {"id": line.id, "answer": "".join(line.answer), "yesno": opinion}
+
+    def groups(self, reference: Reference) -> dict[str, str]:
+        return {kind: reference[kind] for kind in ("type", "source") if reference[kind]}
+
+    def measure(self, prediction: Prediction | None, reference: Reference) -> np.ndarray:
+        answer = _characters(prediction["answer"]) if prediction else ""
+        answers = [_characters(text) for text in reference["answers"]]
+        agree, entities = [False] * len(answers), []
+        if reference["type"] == "YES_NO" and prediction and prediction.get("yesno"):
+            labels = dict(enumerate(reference["yesno"]))
+            agree = [labels.get(n) == prediction["yesno"] for n in range(len(answers))]
+        elif reference["type"] == "ENTITY":
+            entities = [_characters(entity) for entity in reference["entities"]]
+        found = sum(len(entity) for entity in entities if entity in answer)
+        agreeing = [text for text, agrees in zip(answers, agree, strict=True) if agrees]
+        return np.array(
+            [
+                rouge_l(answer, answers, [False] * len(answers), 0),
+                rouge_l(answer, answers, agree, found),
+                len(answer),
+                min(map(len, answers), key=lambda length: (abs(length - len(answer)), length)),
+                *clipped_matches(answer, answers),
+                *(max(len(answer) - order + 1, 0) for order in ORDERS),
+                *clipped_matches(answer, agreeing or entities),
+            ]
+        )
+
+    def summarise(self, totals: np.ndarray, questions: int) -> dict[str, Any]:
+        rouge, contest_rouge, length, closest = totals[:4].tolist()
+        matches, candidates, bonus = totals[4:].reshape(3, -1)
+        return {
+            "rouge_l": 100 * rouge / questions,
+            "bleu_4": 100 * bleu_4(matches, candidates, length, closest),
+            "contest_rouge_l": 100 * contest_rouge / questions,
+            "contest_bleu_4": 100 * bleu_4(matches + bonus, candidates + bonus, length, closest),
+        }

@@ -1,0 +1,102 @@
+"""The ways of choosing the one passage that is read of each document."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mrc_dist.tasks.multidoc.formats import Document
+from mrc_dist.text.segmenting import Segmenter
+
+TITLE = -1  # stands where a paragraph's number would
+RANKED_PARAGRAPHS = 3
+
+
+class Passage(NamedTuple):
+    """`positions` is (words, 4): document, paragraph, and start and end within the paragraph."""
+
+    words: list[str]
+    positions: np.ndarray
+
+    def cut(self, start: int, stop: int) -> "Passage":
+        return Passage(self.words[start:stop], self.positions[start:stop])
+
+
+def joined(parts: Sequence[Passage]) -> Passage:
+    positions = np.concatenate([np.empty((0, 4), np.int32), *(part.positions for part in parts)])
+    return Passage([word for part in parts for word in part.words], positions)
+
+
+class Page:
+    """A document whose paragraphs are segmented only if a choice needs them."""
+
+    def __init__(self, number: int, document: Document, segmenter: Segmenter) -> None:
+        self.number = number
+        self.document = document
+        self._segmenter = segmenter
+
+    def text(self, paragraph: int) -> str:
+        return self.document.title if paragraph == TITLE else self.document.paragraphs[paragraph]
+
+    def paragraph(self, number: int) -> Passage:
+        words, offsets = self._segmenter(self.text(number))
+        positions = np.empty((len(words), 4), np.int32)
+        positions[:, :2] = self.number, number
+        positions[:, 2:] = offsets
+        return Passage(words, positions)
+
+    def paragraphs(self) -> Iterable[Passage]:
+        every = map(self.paragraph, range(len(self.document.paragraphs)))
+        return (paragraph for paragraph in every if paragraph.words)
+
+
+def overlap(words: Sequence[str], target: Counter[str]) -> int:
+    return (Counter(filter(target.__contains__, words)) & target).total()
+
+
+def best_recall(page: Page, targets: Sequence[Sequence[str]]) -> Passage:
+    """The paragraph that holds the greatest share of any one target; ties go to the shorter."""
+    wanted = [Counter(target) for target in targets if target]
+
+    def merit(paragraph: Passage) -> tuple[float, int]:
+        recalls = (overlap(paragraph.words, target) / target.total() for target in wanted)
+        return max(recalls, default=0), -len(paragraph.words)
+
+    return max(page.paragraphs(), key=merit, default=joined([]))
+
+
+def _best(page: Page, question: Sequence[str], limit: int) -> Passage:
+    return best_recall(page, [question])
+
+
+def _fused(page: Page, question: Sequence[str], limit: int) -> Passage:
+    parts = []
+    for paragraph in page.paragraphs():
+        parts.append(paragraph)
+        limit -= len(paragraph.words)
+        if limit <= 0:
+            break
+    return joined(parts)
+
+
+def _ranked(page: Page, question: Sequence[str], limit: int) -> Passage:
+    paragraphs, wanted = list(page.paragraphs()), Counter(question)
+    f1 = [2 * overlap(p.words, wanted) / (len(p.words) + len(question)) for p in paragraphs]
+    ranking = sorted(range(len(paragraphs)), key=lambda i: (-f1[i], len(paragraphs[i].words)))
+    top = sorted(ranking[:RANKED_PARAGRAPHS])
+    return joined([page.paragraph(TITLE), *(paragraphs[i] for i in top)])
+
+
+_WAYS: dict[str, Callable[[Page, Sequence[str], int], Passage]] = {
+    "best": _best,
+    "fused": _fused,
+    "ranked": _ranked,
+}
+
+
+def choose(way: str, page: Page, question: Sequence[str], source: str, limit: int) -> Passage:
+    """A passage chosen without a look at the answer."""
+    if way == "by_source":
+        way = "best" if source == "zhidao" else "fused"
+    return _WAYS[way](page, question, limit).cut(0, limit)

@@ -1,0 +1,155 @@
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from mrc_dist.shards.format import Example
+from mrc_dist.tasks.multidoc import formats, yesno
+from mrc_dist.tasks.multidoc.features import word_features
+from mrc_dist.tasks.multidoc.labels import Label, best_label
+from mrc_dist.tasks.multidoc.passages import Page, Passage, best_recall, choose, joined
+from mrc_dist.tasks.multidoc.settings import TaskConfig
+from mrc_dist.tasks.protocol import Map, Preparer
+from mrc_dist.tasks.words import (
+    SEGMENTER_KEYS,
+    VECTOR_KEYS,
+    make_word_assets,
+    segmenter_for,
+    sketch_word_assets,
+)
+from mrc_dist.text.files import Record
+
+
+class TaskPreparer(Preparer):
+    def __init__(self, config: TaskConfig, assets: Path | None) -> None:
+        self.data = config.data
+        self.model = config.model
+        self.segmenter = segmenter_for(config.data, assets)
+
+    def records(self, url: str, encoding: str) -> Iterator[Record]:
+        return formats.records(url, encoding)
+
+    def origin(self, url: str) -> str:
+        return formats.source_of(url)
+
+    def example_keys(self, training: bool) -> list[str]:
+        limits = ["data.max_documents", "data.passage_words", "data.question_words"]
+        way = "data.train_passages" if training else "data.dev_passages"
+        return [*SEGMENTER_KEYS, *limits, way, "model.features"]
+
+    def asset_keys(self) -> list[str]:
+        return VECTOR_KEYS
+
+    def examples(self, record: Record, training: bool, counts: Counter[str]) -> list[Example]:
+        question, marked = formats.read_question(record, counts if training else Counter())
+        if len(question.documents) > self.data.max_documents:
+            counts["cut: more documents than data.max_documents"] += 1
+        documents = question.documents[: self.data.max_documents]
+        pages = [Page(number, page, self.segmenter) for number, page in enumerate(documents)]
+        asked = self.segmenter(question.question).words[: self.data.question_words]
+        if training:
+            return self._training_examples(question, asked, pages, marked, counts)
+
+        passages = self._choose(self.data.dev_passages, pages, asked, question.source)
+        positions = joined(passages).positions
+        if not len(positions):
+            counts["answered with nothing: no text to read"] += 1
+        texts = {
+            f"{document} {paragraph}": pages[document].text(paragraph)
+            for document, paragraph in np.unique(positions[:, :2], axis=0).tolist()
+        }
+        return [
+            self._example(question, asked, passages)
+            | {"question_text": question.question, "type": question.question_type}
+            | {"positions": positions, "texts": texts, "reference": question.reference()}
+        ]
+
+    def _training_examples(
+        self,
+        question: formats.Question,
+        asked: list[str],
+        pages: list[Page],
+        marked: tuple[int, int] | None,
+        counts: Counter[str],
+    ) -> list[Example]:
+        answers = [self.segmenter(answer).words for answer in question.answers]
+        if not any(answers):
+            counts["dropped: no answer"] += 1
+            return []
+        if self.data.train_passages == "gold":
+            passages = [best_recall(page, answers) for page in pages]
+        else:
+            passages = self._choose(self.data.train_passages, pages, asked, question.source)
+        label = _marked_label(passages[0], marked) if marked else _label(pages, passages, answers)
+        if label is None:
+            counts["dropped: the chosen passages do not hold the answer"] += 1
+            return []
+
+        limit = self.data.passage_words
+        if label.end - label.start >= limit:
+            counts["cut: answer longer than data.passage_words"] += 1
+            label = label._replace(end=label.start + limit - 1)
+        # A gold paragraph may be longer than a passage; it is then cut around its answer.
+        first = 0 if label.end < limit else (label.start + label.end + 2 - limit) // 2
+        passages = [
+            passage.cut(first, first + limit) if number == label.passage else passage.cut(0, limit)
+            for number, passage in enumerate(passages)
+        ]
+        shift = sum(len(passage.words) for passage in passages[: label.passage]) - first
+        counts["mean: word F1 of the span label, in %"] += round(100 * label.f1)
+        opinions = [
+            (" ".join(words), opinion)
+            for words, opinion in zip(answers, question.yesno_answers, strict=False)
+            if words and opinion in yesno.LABELS
+        ]
+        span = [label.start + shift, label.end + shift]
+        return [self._example(question, asked, passages) | {"span": span, "opinions": opinions}]
+
+    def _choose(self, way: str, pages: list[Page], asked: list[str], source: str) -> list[Passage]:
+        return [choose(way, page, asked, source, self.data.passage_words) for page in pages]
+
+    def _example(
+        self, question: formats.Question, asked: list[str], passages: list[Passage]
+    ) -> Example:
+        read = [passage.words for passage in passages if passage.words]
+        example: Example = {
+            "id": question.question_id,
+            "length": sum(map(len, read)),
+            "question": " ".join(asked),
+            "passages": [" ".join(words) for words in read],
+        }
+        if self.model.features:
+            example["features"] = word_features(self.model.features, read, asked)
+        return example
+
+    def make_assets(self, train: Iterable[Example], folder: Path, map: Map) -> dict[str, str]:
+        sentences = partial(_sentences, train)
+        notes = make_word_assets(sentences, self.data, self.model.embedding, folder, map)
+        opinions = [opinion for example in train for opinion in example["opinions"]]
+        yesno.fit_classifier(opinions, folder)
+        return notes | {"yes/no classifier": f"{len(opinions):,} labelled answers"}
+
+    def sketch_assets(self, sample: list[Example], scale: float, folder: Path) -> None:
+        sketch_word_assets(_sentences(sample), scale, folder)
+
+
+def _sentences(examples: Iterable[Example]) -> Iterator[str]:
+    for example in examples:
+        yield from (example["question"], *example["passages"])
+
+
+def _label(pages: list[Page], passages: list[Passage], answers: list[list[str]]) -> Label | None:
+    selected = [page.document.is_selected for page in pages]
+    searched = [
+        passage.words if chosen or not any(selected) else []
+        for passage, chosen in zip(passages, selected, strict=True)
+    ]
+    return best_label(searched, answers)
+
+
+def _marked_label(passage: Passage, marked: tuple[int, int]) -> Label | None:
+    starts, ends = passage.positions[:, 2:].T
+    inside = np.flatnonzero((ends > marked[0]) & (starts < marked[1]))
+    return Label(0, int(inside[0]), int(inside[-1]), 1.0) if len(inside) else None

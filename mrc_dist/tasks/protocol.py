@@ -1,0 +1,115 @@
+"""What a task provides: all that training, prediction and scoring know of it.
+
+*Examples* are what shards hold. Each has an `id` and a `length`. A training record gives any
+number of them. Any other record gives exactly one, which also holds the `question_text` and,
+if labelled, a `reference` with at least the right `answers`.
+
+*Assets* are the files that a task derives from its training examples, such as a vocabulary.
+They travel with every model, except those under `INITIAL`, which only start the weights.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from mrc_dist.shards.format import Example
+from mrc_dist.text.files import Record
+
+if TYPE_CHECKING:
+    import torch
+
+INITIAL = "initial"
+
+Batch = dict[str, Any]
+Probabilities = dict[str, np.ndarray]
+Prediction = dict[str, Any]
+Reference = dict[str, Any]
+# Like the built-in `map`, but perhaps across a cluster.
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+
+
+class Preparer(Protocol):
+    """Files to examples and assets. It is sent to the workers, which cannot see the files."""
+
+    def records(self, url: str, encoding: str) -> Iterator[Record]: ...
+
+    def origin(self, url: str) -> str:
+        """Whatever a file's name, rather than its content, means for its examples."""
+        return ""
+
+    def example_keys(self, training: bool) -> list[str]:
+        """The config keys that examples depend on. With the files, they key the cache."""
+
+    def examples(self, record: Record, training: bool, counts: Counter[str]) -> list[Example]:
+        """Raises BadRecord. Counts what it drops or repairs, by reason."""
+
+    def asset_keys(self) -> list[str]:
+        """The config keys that assets depend on. With the examples, they key the cache."""
+
+    def make_assets(self, train: Iterable[Example], folder: Path, map: Map) -> dict[str, str]:
+        """Fill `folder`, and return figures to show to the user."""
+
+    def sketch_assets(self, sample: list[Example], scale: float, folder: Path) -> None:
+        """Quickly, just enough to build a model as large as `scale` times the sample needs."""
+
+
+class Reader(Protocol):
+    """Examples to losses and to answer probabilities."""
+
+    loss_names: Sequence[str] = ("loss",)
+
+    def build(self, pretrained: bool) -> torch.nn.Module:
+        """A model to start training from or, without `pretrained`, to load weights into."""
+
+    def collate(self, examples: list[Example], seed: int) -> Batch:
+        """A random choice may depend on `seed` and the example, never on its batch-mates."""
+
+    def losses(self, model: torch.nn.Module, batch: Batch, epoch: int) -> dict[str, torch.Tensor]:
+        """Each of `loss_names`, summed over the examples. "loss" is minimised; all are logged."""
+
+    def predictor(
+        self, model: torch.nn.Module, device: torch.device
+    ) -> Callable[[list[Example]], list[Probabilities]]:
+        """A function for one pass over questions, during which the weights stay fixed."""
+
+
+class Decoder(Protocol):
+    """Answer probabilities to answers."""
+
+    submission_suffix: str
+
+    def average(self, members: Sequence[Probabilities]) -> Probabilities:
+        return {key: np.mean([member[key] for member in members], axis=0) for key in members[0]}
+
+    def decode(self, example: Example, probabilities: Probabilities) -> Prediction:
+        """At least `id`, `answer` and `probability`."""
+
+    def submission(self, example: Example, prediction: Prediction) -> bytes:
+        """The example's lines in the benchmark's official format."""
+
+
+class Scorer(Protocol):
+    """Official metrics, as totals that can be added up over questions in any grouping."""
+
+    metrics: Sequence[str]  # the headline ones; the first picks the best weights
+
+    def records(self, url: str, encoding: str) -> Iterator[Record]: ...
+
+    def reference(self, record: Record) -> tuple[str, Reference | None]:
+        """A question's id, and its reference unless it is unlabelled."""
+
+    def predictions(self, url: str, encoding: str) -> Iterator[tuple[Record, Prediction]]:
+        """Read a file of predictions, ours or in the official format."""
+
+    def measure(self, prediction: Prediction | None, reference: Reference) -> np.ndarray: ...
+
+    def summarise(self, totals: np.ndarray, questions: int) -> dict[str, Any]: ...
+
+    def groups(self, reference: Reference) -> dict[str, str]:
+        """The kinds that a question is reported under, such as {"type": "ENTITY"}."""
+        return {}

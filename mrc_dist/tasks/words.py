@@ -1,0 +1,98 @@
+"""The assets of the models that read words: segmenter, vocabulary and vectors."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+
+from mrc_dist import storage
+from mrc_dist.tasks.protocol import INITIAL, Map
+from mrc_dist.tasks.word_settings import WordSettings
+from mrc_dist.text.files import lines
+from mrc_dist.text.segmenting import Segmenter
+from mrc_dist.text.vectors import read_vectors, train_vectors
+from mrc_dist.text.vocabulary import Vocabulary
+
+SEGMENTER_KEYS = ["data.segmenter", "data.clean", "data.dictionary"]
+VECTOR_KEYS = [
+    "data.min_count",
+    "data.vectors",
+    "data.vector_corpus",
+    "data.vector_epochs",
+    "data.vector_threads",
+    "model.embedding",
+]
+
+_DICTIONARY = "dictionary.txt"
+_VECTORS = f"{INITIAL}/vectors.npy"
+
+
+def segmenter_for(data: WordSettings, assets: Path | None) -> Segmenter:
+    """Before there are assets the user's dictionary is read from their file, later from those."""
+    if assets is not None:
+        dictionary = (assets / _DICTIONARY).read_text("utf-8")
+    elif data.dictionary:
+        url = storage.resolve(data.dictionary)
+        dictionary = "".join(line for _, line in lines(url, data.encoding))
+    else:
+        dictionary = ""
+    return Segmenter(data.segmenter, data.clean, dictionary)
+
+
+def make_word_assets(
+    sentences: Callable[[], Iterable[str]],
+    data: WordSettings,
+    width: int,
+    folder: Path,
+    map: Map,
+) -> dict[str, str]:
+    """`sentences` gives the training text, as space-separated words, each time it is called."""
+    segmenter = segmenter_for(data, None)
+    (folder / _DICTIONARY).write_text(segmenter.dictionary, "utf-8")
+    counts: Counter[str] = Counter()
+    for sentence in sentences():
+        counts.update(sentence.split())
+    vocabulary = Vocabulary.from_counts(counts, data.min_count)
+    vocabulary.save(folder)
+    notes = {"vocabulary": _share(vocabulary.ids, counts)}
+    if data.vectors == "random":
+        return notes
+    if data.vectors == "word2vec":
+        further = chain.from_iterable(map(partial(_segment, segmenter), _corpus_chunks(data)))
+        text = chain(sentences(), further)
+        table = train_vectors(text, vocabulary, width, data.vector_epochs, data.vector_threads)
+    else:
+        table = read_vectors(storage.resolve(data.vectors), vocabulary, width, data.encoding)
+    (folder / INITIAL).mkdir(exist_ok=True)
+    np.save(folder / _VECTORS, table)
+    covered = [word for word, row in vocabulary.ids.items() if not np.isnan(table[row, 0])]
+    return notes | {"with a vector": _share(covered, counts)}
+
+
+def sketch_word_assets(sentences: Iterable[str], scale: float, folder: Path) -> None:
+    """A vocabulary of about the size that `scale` times as much text gives, by Heaps' law."""
+    words = {word for sentence in sentences for word in sentence.split()}
+    Vocabulary([str(number) for number in range(int(len(words) * scale**0.5))]).save(folder)
+
+
+def initial_vectors(assets: Path) -> np.ndarray | None:
+    return np.load(assets / _VECTORS) if (assets / _VECTORS).exists() else None
+
+
+def _share(words: Iterable[str], counts: Counter[str]) -> str:
+    found = [counts[word] for word in words]
+    return f"{len(found):,} words, {sum(found) / max(counts.total(), 1):.1%} of the training text"
+
+
+def _corpus_chunks(data: WordSettings) -> Iterator[list[str]]:
+    for url in storage.matching(data.vector_corpus):
+        texts = (line for _, line in lines(url, data.encoding))
+        while chunk := list(islice(texts, 1000)):
+            yield chunk
+
+
+def _segment(segmenter: Segmenter, texts: list[str]) -> list[str]:
+    return [" ".join(segmenter(text).words) for text in texts]

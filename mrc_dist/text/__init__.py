@@ -1,0 +1,1 @@
+"""Reading, cleaning and segmenting text; vocabularies and word vectors."""

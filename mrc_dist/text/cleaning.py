@@ -1,0 +1,70 @@
+"""Removes HTML, URLs, garbled characters and repeated punctuation, and remembers from where."""
+
+import html
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+# Real tag names with real attributes only: "<u,v>" and "a<b and c>d" are the user's text.
+_TAGS = (
+    "a|article|b|big|blockquote|body|br|center|code|dd|div|dl|dt|em|embed|font|form|h[1-6]|head|"
+    "hr|html|i|iframe|img|input|label|li|link|meta|ol|p|pre|script|section|small|span|strong|"
+    "style|sub|sup|table|tbody|td|th|thead|title|tr|u|ul"
+)
+_MARKUP = re.compile(
+    rf"</?(?i:{_TAGS})(?:\s+[\w:-]+\s*=[^<>]{{0,2000}}|\s*/?)>"
+    r"|<!--[^<>]{0,2000}-->"
+    r"|&(?:[A-Za-z][A-Za-z0-9]{1,9}|#[0-9]{1,7}|#[xX][0-9A-Fa-f]{1,6});"
+)
+_NOISE = re.compile(
+    r"(?:https?://|ftp://|www\.)[A-Za-z0-9\-._~:/?#@&+=%]*[A-Za-z0-9/=]"
+    "|锟斤拷"
+    "|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u200b\u200e\u200f\ud800-\uf8ff\ufeff\ufffd]+"
+)
+# "……" and "——" are single Chinese marks, and "..." and "--" are meant too.
+_REPEATS = re.compile(r"([。，、；！？～!?,;~])\1+|([.…—_=*·-])\2{3,}")
+
+
+class Cleaned(NamedTuple):
+    """`text[i]` came from the original's `[starts[i]:ends[i]]`."""
+
+    text: str
+    starts: np.ndarray
+    ends: np.ndarray
+
+
+def unchanged(text: str) -> Cleaned:
+    bounds = np.arange(len(text) + 1, dtype=np.int32)
+    return Cleaned(text, bounds[:-1], bounds[1:])
+
+
+def clean(text: str) -> Cleaned:
+    cleaned = _replace(unchanged(text), _MARKUP, _without_markup)
+    cleaned = _replace(cleaned, _NOISE, lambda noise: "")
+    return _replace(cleaned, _REPEATS, lambda run: run[0])
+
+
+def _without_markup(markup: str) -> str:
+    if markup[0] == "<":
+        return ""
+    character = html.unescape(markup)
+    return character if len(character) <= 1 else markup
+
+
+def _replace(source: Cleaned, pattern: re.Pattern[str], shorten: Callable[[str], str]) -> Cleaned:
+    """Apply `shorten`, which returns its argument, one character or none, to every match."""
+    if not pattern.search(source.text):
+        return source
+    kept = np.ones(len(source.text), bool)
+    ends = source.ends.copy()
+
+    def substitute(match: re.Match[str]) -> str:
+        replacement = shorten(match[0])
+        kept[match.start() + len(replacement) : match.end()] = False
+        if len(replacement) == 1:
+            ends[match.start()] = ends[match.end() - 1]
+        return replacement
+
+    return Cleaned(pattern.sub(substitute, source.text), source.starts[kept], ends[kept])

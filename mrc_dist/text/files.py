@@ -1,0 +1,111 @@
+"""The user's files as lines and as JSON records, each with its place for error messages."""
+
+import codecs
+import io
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any, NamedTuple
+
+from mrc_dist import storage
+from mrc_dist.errors import BadRecord, UserError
+
+_UNDECODED = re.compile("[\udc80-\udcff]")
+_NOT_SPACE = re.compile(r"\S")
+
+
+class Record(NamedTuple):
+    """One question's share of a file."""
+
+    file: str
+    place: str
+    body: Any
+    # Workers parse JSON lines, so that the one process that reads the file is never the limit.
+    parsed: bool = True
+
+    def value(self) -> Any:
+        if self.parsed:
+            return self.body
+        try:
+            return json.loads(self.body)
+        except json.JSONDecodeError as error:
+            raise BadRecord(_json_fault(error)) from None
+        except (RecursionError, ValueError):
+            raise BadRecord("the JSON is nested too deeply, or holds an endless number") from None
+
+    @property
+    def where(self) -> str:
+        return f"{self.file}, {self.place}"
+
+
+def lines(url: str, encoding: str) -> Iterator[tuple[int, str]]:
+    """The lines of a plain or gzipped file that are not blank, numbered from 1."""
+    try:
+        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    except LookupError:
+        raise UserError(f"{encoding} is not a text encoding. Try utf-8 or gb18030.") from None
+    number = 0
+    try:
+        with storage.open_binary(url, "gzip" if url.lower().endswith(".gz") else None) as file:
+            # Escaping bad bytes, rather than raising, lets the message name the very line.
+            for number, line in enumerate(io.TextIOWrapper(file, codec, "surrogateescape"), 1):
+                if _UNDECODED.search(line):
+                    raise UnicodeError
+                if not line.isspace():
+                    yield number, line
+    except UnicodeError:
+        raise UserError(
+            f"{url}, line {max(number, 1)}: this is not {encoding} text. "
+            "Set data.encoding (or --encoding) to the file's own, such as gb18030 or utf-16."
+        ) from None
+    except (EOFError, zlib.error) as error:
+        raise UserError(f"{url}, line {number + 1}: cut off or damaged ({error}).") from None
+    except OSError as error:
+        raise UserError(f"{url}: {error.strerror or error}") from None
+
+
+def json_records(url: str, encoding: str) -> Iterator[Record]:
+    """JSON lines, streamed; or the values of an indented JSON file or array, read whole."""
+    numbered = lines(url, encoding)
+    first = next(numbered, None)
+    if first is None:
+        raise UserError(f"{url}, line 1: the file is empty.")
+    opening = first[1].strip()
+    if opening[0] == "[" or (opening[0] == "{" and opening[-1] in "{["):
+        yield from _json_document(url, list(chain([first], numbered)))
+    else:
+        for number, line in chain([first], numbered):
+            yield Record(url, f"line {number}", line, parsed=False)
+
+
+def _json_document(url: str, numbered: list[tuple[int, str]]) -> Iterator[Record]:
+    text = "".join(line for _, line in numbered)
+    decoder = json.JSONDecoder()
+    end = start = row = 0
+    while found := _NOT_SPACE.search(text, end):
+        row += text.count("\n", start, found.start())
+        start = found.start()
+        place = f"line {numbered[row][0]}"
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            number = numbered[min(error.lineno, len(numbered)) - 1][0]
+            raise UserError(f"{url}, line {number}: {_json_fault(error)}.") from None
+        except (RecursionError, ValueError):
+            raise UserError(f"{url}, {place}: the JSON is nested too deeply.") from None
+        if value == []:
+            raise UserError(f"{url}, {place}: the list is empty.")
+        if isinstance(value, list):
+            for position, item in enumerate(value, 1):
+                yield Record(url, f"{place}, item {position}", item)
+        else:
+            yield Record(url, place, value)
+
+
+def _json_fault(error: json.JSONDecodeError) -> str:
+    at_end = error.pos >= len(error.doc.rstrip())
+    if at_end or error.msg.startswith("Unterminated"):
+        return "the JSON is cut off"
+    return f"this is not JSON ({error.msg.removesuffix(' at')} at column {error.colno})"

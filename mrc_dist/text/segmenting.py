@@ -1,0 +1,66 @@
+"""Text to lower-case words, with their offsets in the original text."""
+
+import functools
+import io
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mrc_dist.text.cleaning import clean, unchanged
+
+_ENTRY = re.compile(r"^ *(\S.*?)(?: ([0-9]+))?(?: ([a-z]+))? *$", re.MULTILINE)
+
+
+class Words(NamedTuple):
+    """Words hold no whitespace. `offsets` is (words, 2): start and exclusive end."""
+
+    words: list[str]
+    offsets: np.ndarray
+
+
+@dataclass(frozen=True)
+class Segmenter:
+    """`dictionary` is the text of a jieba user dictionary, so it goes wherever this does."""
+
+    library: str = "jieba"
+    cleaning: bool = True
+    dictionary: str = ""
+
+    def __call__(self, text: str) -> Words:
+        return _segment(self, text)
+
+
+@functools.lru_cache(maxsize=64)  # neighbouring questions often share a passage
+def _segment(segmenter: Segmenter, text: str) -> Words:
+    cleaned = clean(text) if segmenter.cleaning else unchanged(text)
+    pieces = list(_cutter(segmenter.library, segmenter.dictionary)(cleaned.text))
+    lengths = np.fromiter(map(len, pieces), np.int32, len(pieces))
+    real = ~np.fromiter(map(str.isspace, pieces), bool, len(pieces))
+    ends = lengths.cumsum()[real]
+    offsets = np.stack([cleaned.starts[ends - lengths[real]], cleaned.ends[ends - 1]], axis=1)
+    return Words([piece.lower() for piece in pieces if not piece.isspace()], offsets)
+
+
+@functools.lru_cache(maxsize=4)
+def _cutter(library: str, dictionary: str) -> Callable[[str], Iterable[str]]:
+    if library == "rjieba":
+        import rjieba
+
+        fast = rjieba.Jieba()
+        for word, frequency, tag in _ENTRY.findall(dictionary):
+            fast.add_word(word, int(frequency) if frequency else None, tag or None)
+        # Rust refuses half an emoji; its stand-in "?" keeps the offsets.
+        return lambda text: fast.cut(text.encode(errors="replace").decode())
+
+    import jieba
+
+    # `initialize` prints, and shares a cache file between all users of the machine. Building
+    # the table afresh is as quick as loading that file.
+    tokenizer = jieba.Tokenizer()
+    tokenizer.FREQ, tokenizer.total = tokenizer.gen_pfdict(tokenizer.get_dict_file())
+    tokenizer.initialized = True
+    tokenizer.load_userdict(io.StringIO(dictionary))
+    return tokenizer.cut

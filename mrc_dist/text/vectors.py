@@ -1,0 +1,105 @@
+"""Word vectors as a (vocabulary, width) table. A word without a vector has a row of NaN."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from mrc_dist import storage
+from mrc_dist.errors import UserError
+from mrc_dist.text.files import lines
+from mrc_dist.text.vocabulary import Vocabulary
+
+
+def train_vectors(
+    sentences: Iterable[str], vocabulary: Vocabulary, width: int, epochs: int, threads: int
+) -> np.ndarray:
+    """Word2Vec on sentences of space-separated words. It repeats exactly on one thread only."""
+    from gensim.models.word2vec import RULE_DEFAULT, RULE_KEEP, LineSentence, Word2Vec
+
+    table = np.full((len(vocabulary), width), np.nan, np.float32)
+    if not vocabulary.ids:
+        return table
+    with storage.scratch() as folder:
+        corpus = Path(folder, "corpus.txt")
+        with corpus.open("w", encoding="utf-8", errors="replace") as file:
+            file.writelines(sentence + "\n" for sentence in sentences)
+        model = Word2Vec(
+            LineSentence(corpus),
+            vector_size=width,
+            sg=1,
+            epochs=epochs,
+            workers=threads,
+            trim_rule=lambda word, *_: RULE_KEEP if word in vocabulary.ids else RULE_DEFAULT,
+        )
+    for word, row in vocabulary.ids.items():
+        if word in model.wv:
+            table[row] = model.wv[word]
+    return table
+
+
+def read_vectors(url: str, vocabulary: Vocabulary, width: int, encoding: str) -> np.ndarray:
+    """A GloVe or word2vec file. A word takes its lower-case entry, else the first in any case."""
+    table = np.full((len(vocabulary), width), np.nan, np.float32)
+    binary = url.lower().removesuffix(".gz").endswith(".bin")
+    entries = _binary(url, width) if binary else _text(url, vocabulary, width, encoding)
+    for word, vector in entries:
+        row = vocabulary.ids.get(word.lower())
+        if row is not None and (word in vocabulary.ids or np.isnan(table[row, 0])):
+            table[row] = vector
+    if np.isnan(table).all():
+        raise UserError(f"{url} holds no word of the training data. Check data.vectors.")
+    return table
+
+
+def _check_width(url: str, found: int, width: int) -> None:
+    if found != width:
+        raise UserError(f"{url} holds vectors of {found} numbers. Set model.embedding={found}.")
+
+
+def _binary(url: str, width: int) -> Iterator[tuple[str, np.ndarray]]:
+    from gensim.models import KeyedVectors
+
+    with storage.local_copy(url) as path:
+        try:
+            vectors = KeyedVectors.load_word2vec_format(path, binary=True, unicode_errors="replace")
+        except (ValueError, EOFError) as error:
+            raise UserError(f"{url} is not in word2vec's binary format: {error}") from None
+    _check_width(url, vectors.vector_size, width)
+    return zip(vectors.index_to_key, vectors.vectors, strict=True)
+
+
+def _text(
+    url: str, vocabulary: Vocabulary, width: int, encoding: str
+) -> Iterator[tuple[str, np.ndarray]]:
+    numbered = lines(url, encoding)
+    first = next(numbered, None)
+    if first is None:
+        raise UserError(f"{url}, line 1: the file is empty.")
+    fields = first[1].split()
+    if len(fields) == 2 and all(map(str.isdecimal, fields)):  # word2vec's header: words, width
+        _check_width(url, int(fields[1]), width)
+    else:
+        numbers = _trailing_numbers(fields[1:])
+        if not numbers:
+            raise UserError(f"{url}, line {first[0]}: expected a word and {width} numbers.")
+        _check_width(url, numbers, width)
+        numbered = chain([first], numbered)
+    for number, line in numbered:
+        word, *values = line.rstrip().replace("\t", " ").rsplit(" ", width)  # words hold spaces
+        wanted = word.lower() in vocabulary.ids
+        if len(values) < width or (wanted and _trailing_numbers(values) < width):
+            raise UserError(f"{url}, line {number}: expected a word and {width} numbers.")
+        if wanted:
+            yield word, np.array(values, np.float32)
+
+
+def _trailing_numbers(fields: list[str]) -> int:
+    for count, field in enumerate(reversed(fields)):
+        try:
+            if not abs(float(field)) < 1e30:
+                return count
+        except ValueError:
+            return count
+    return len(fields)

@@ -1,0 +1,38 @@
+import json
+from collections import Counter
+from collections.abc import Sequence
+from itertools import repeat
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from mrc_dist.storage import to_json
+
+UNKNOWN = 0
+_FILE = "vocabulary.json"
+
+
+class Vocabulary:
+    """Numbers words from 1, the most frequent first."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        self.ids = {word: number for number, word in enumerate(words, 1)}
+
+    def __len__(self) -> int:
+        return len(self.ids) + 1
+
+    def encode(self, words: Sequence[str]) -> np.ndarray:
+        return np.fromiter(map(self.ids.get, words, repeat(UNKNOWN)), np.int64, len(words))
+
+    @classmethod
+    def from_counts(cls, counts: Counter[str], min_count: int) -> Self:
+        frequent = [word for word, count in counts.items() if count >= min_count]
+        return cls(sorted(frequent, key=lambda word: (-counts[word], word)))
+
+    def save(self, folder: Path) -> None:
+        (folder / _FILE).write_bytes(to_json(list(self.ids)))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(json.loads((folder / _FILE).read_bytes()))

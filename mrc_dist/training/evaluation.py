@@ -1,0 +1,108 @@
+"""Scores a split, each question exactly once, on a whole fp32 copy of the model.
+
+Ranks take turns at the batches of a round, and the leader puts the round back in order. So
+memory stays flat, and stored probabilities line up with the shards whatever the worker count.
+"""
+
+from collections.abc import Callable
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from mrc_dist.nn.weights import Weights, set_weights
+from mrc_dist.settings import Config
+from mrc_dist.shards import plan
+from mrc_dist.shards.dataset import Dataset
+from mrc_dist.shards.format import Example
+from mrc_dist.shards.writer import ShardWriter
+from mrc_dist.tasks import Task
+from mrc_dist.tasks.protocol import Probabilities, Reader, Reference
+from mrc_dist.tasks.scores import Tally
+from mrc_dist.training.ranks import Ranks
+
+SAMPLES = 5
+
+
+class Evaluation(NamedTuple):
+    scores: dict[str, Any] | None
+    samples: str
+
+
+class _Answered(NamedTuple):
+    position: int
+    stored: Example | None
+    reference: Reference | None
+    measured: np.ndarray | None
+    sample: str
+
+
+class Evaluator:
+    def __init__(self, config: Config, reader: Reader, assets: Path, ranks: Ranks) -> None:
+        task = Task(config.task)
+        self.scorer = task.scorer()
+        self._decoder = task.decoder(config, assets)
+        self._reader = reader
+        self._model = reader.build(pretrained=False).eval()
+        self._batch_size = config.train.eval_batch_size
+        self._ranks = ranks
+
+    @torch.no_grad()
+    def __call__(
+        self, weights: Weights, dataset: Dataset, tick: Callable[[], None], store: str | None = None
+    ) -> Evaluation:
+        """Scores on every rank. With `store`, the probabilities are written there as shards."""
+        ranks = self._ranks
+        set_weights(self._model, weights)
+        predict = self._reader.predictor(self._model.to(ranks.device), ranks.device)
+        rounds = self._my_batches_by_round(dataset.lengths)
+        stream = dataset.stream(chain.from_iterable(rounds))
+        tally = Tally(self.scorer)
+        tally.add_unreadable(dataset.manifest["skipped"])
+        writer = ShardWriter(store) if store and ranks.leader else None
+        samples = ""
+        for batches in rounds:
+            mine = []
+            for positions, examples in zip(batches, stream, strict=False):
+                for found in zip(positions, examples, predict(examples), strict=True):
+                    mine.append(self._answer(*found, storing=store is not None))
+                tick()
+            for answered in sorted(ranks.gather(mine), key=lambda answered: answered.position):
+                if answered.reference is not None and answered.measured is not None:
+                    tally.add_measured(answered.measured, answered.reference)
+                if writer and answered.stored:
+                    writer.add(answered.stored)
+                samples += answered.sample
+        if writer:
+            writer.finish()
+        self._model.cpu()
+        return Evaluation(ranks.leaders(tally.scores()), samples)
+
+    def _my_batches_by_round(self, lengths: np.ndarray) -> list[list[np.ndarray]]:
+        rounds = []
+        for start in range(0, len(lengths), plan.EVALUATION_ROUND):
+            batches = plan.evaluation_batches(
+                lengths[start : start + plan.EVALUATION_ROUND], self._batch_size
+            )
+            rounds.append([start + b for b in batches[self._ranks.rank :: self._ranks.size]])
+        return rounds
+
+    def _answer(
+        self, position: int, example: Example, probabilities: Probabilities, storing: bool
+    ) -> _Answered:
+        stored = {"id": example["id"], **probabilities} if storing else None
+        reference = example.get("reference")
+        if reference is None:
+            return _Answered(position, stored, None, None, "")
+        prediction = self._decoder.decode(example, probabilities)
+        sample = ""
+        if position < SAMPLES:
+            sample = (
+                f"question:  {example['question_text']}\n"
+                f"answer:    {prediction['answer']}\n"
+                f"reference: {' | '.join(reference['answers'])}\n\n"
+            )
+        measured = self.scorer.measure(prediction, reference)
+        return _Answered(position, stored, reference, measured, sample)

@@ -1,0 +1,95 @@
+"""What the driver and a run's workers tell each other. Importing this loads no torch."""
+
+import socket
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from mrc_dist import storage
+from mrc_dist.errors import Halted, RunError, UserError, disk_full_message, is_disk_full
+from mrc_dist.settings import Config
+
+# In a run's folder.
+RESULT = "result.json"
+PROGRESS = "progress.json"
+CHECKPOINTS = "checkpoints"
+PROBABILITIES = "probabilities"
+MODEL = "model"
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A driver's right to write an output: the lease file with the highest number is its own."""
+
+    folder: str
+    file: str
+    token: str
+
+    def check(self) -> None:
+        """Called before writing, so that nothing of a replaced driver's gets written."""
+        lease = storage.read_document(f"{self.folder}/{self.file}")
+        if storage.names(self.folder)[-1:] > [self.file]:
+            raise Halted(f"Another driver has taken over {self.folder.rpartition('/')[0]}.")
+        if lease is None or lease["token"] != self.token:
+            raise unseen(self.folder.rpartition("/")[0])
+
+
+def unseen(url: str) -> UserError:
+    return UserError(
+        f"Node {socket.gethostname()} does not see what the driver wrote to {url}. Put output "
+        "and data.cache on storage that every node shares, such as s3://..."
+    )
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Where a run's assets and each of its splits' shards are."""
+
+    assets: str
+    splits: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    folder: str
+    config: Config
+    seed: int
+    data: Prepared
+    claim: Claim
+
+
+@dataclass(frozen=True)
+class Progress:
+    run: str
+    activity: str
+    step: int = 0
+    steps: int = 0
+    loss: float | None = None
+    speed: float | None = None  # examples a second
+    seconds_left: float | None = None
+    saved_step: int = 0
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Ended:
+    """How a try ended. After "crashed" another may succeed; after "halted" no run can."""
+
+    run: str
+    outcome: Literal["done", "stopped", "failed", "crashed", "halted"]
+    message: str = ""
+
+    @classmethod
+    def by(cls, run: Run, error: Exception) -> "Ended":
+        if is_disk_full(error):
+            return cls(run.name, "halted", disk_full_message(error))
+        if isinstance(error, Halted):
+            return cls(run.name, "halted", str(error))
+        if isinstance(error, RunError | UserError):
+            return cls(run.name, "failed", str(error))
+        return cls(run.name, "crashed", f"{type(error).__name__}: {error}")
+
+
+# Tells the driver how a run is doing, and returns whether the driver asks it to stop.
+Report = Callable[[Progress], bool]

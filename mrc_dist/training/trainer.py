@@ -1,0 +1,125 @@
+"""The training loop. Every rank runs it, and takes the same turns at the same steps."""
+
+import math
+import time
+from collections import deque
+from contextlib import closing
+from dataclasses import asdict, dataclass, field, replace
+
+import torch
+
+from mrc_dist.errors import RunError
+from mrc_dist.nn.weights import Weights
+from mrc_dist.shards.dataset import Dataset
+from mrc_dist.tasks.protocol import Reader
+from mrc_dist.training.checkpoints import Checkpoint, State
+from mrc_dist.training.engine import Engine
+from mrc_dist.training.evaluation import Evaluation, Evaluator
+from mrc_dist.training.feed import feed
+from mrc_dist.training.journal import Journal
+from mrc_dist.training.ranks import Ranks
+from mrc_dist.training.run import Run
+from mrc_dist.training.schedule import Schedule
+
+
+@dataclass
+class Trainer:
+    run: Run
+    ranks: Ranks
+    reader: Reader
+    datasets: dict[str, Dataset]
+    engine: Engine
+    evaluator: Evaluator
+    journal: Journal
+    state: State
+    best: Weights
+    recent: deque[tuple[int, float]] = field(default_factory=lambda: deque(maxlen=20))
+
+    def __post_init__(self) -> None:
+        self.schedule = Schedule(self.run.config.train, len(self.datasets["train"]))
+
+    def fit(self) -> bool:
+        """Train to the end and return True, or stop at a checkpoint because the driver asks."""
+        state, schedule = self.state, self.schedule
+        shares = feed(self.run, self.datasets["train"], self.reader, self.ranks, state.step)
+        with closing(shares):
+            while state.step < schedule.steps and not self._out_of_patience():
+                started = time.perf_counter()
+                share = next(shares)
+                state.step += 1
+                summed, norm = self.engine.step(share, schedule.lr(state.step))
+                # The leader's clock and the driver's wish reach all ranks with the losses.
+                wishes = summed.new_tensor(
+                    [self.journal.checkpoint_due, self.journal.stop_requested]
+                )
+                *totals, save, stop = self.ranks.sum(torch.cat([summed, wishes]))
+                losses = [total / share.examples for total in totals]
+                self._record(losses, norm, share.examples, time.perf_counter() - started)
+                if schedule.evaluates(state.step):
+                    self._evaluate()
+                if save or stop or schedule.saves(state.step):
+                    self._save()
+                if stop:
+                    return False
+        return True
+
+    def _out_of_patience(self) -> bool:
+        patience = self.run.config.train.patience
+        return patience is not None and self.state.evaluations_since_best >= patience
+
+    def _record(self, means: list[float], norm: float, examples: int, seconds: float) -> None:
+        state = self.state
+        losses = dict(zip(self.reader.loss_names, means, strict=True))
+        loss = losses["loss"]
+        if not math.isfinite(loss) or not (math.isfinite(norm) or self.engine.may_overflow):
+            raise RunError(
+                f"At step {state.step} the loss is {loss:.4g} and the gradient's norm {norm:.4g}. "
+                "Try a lower train.lr, train.clip=1 or resources.precision=fp32."
+            )
+        state.examples += examples
+        state.seconds += seconds
+        self.recent.append((examples, seconds))
+        spent = sum(seconds for _, seconds in self.recent)
+        speed = sum(examples for examples, _ in self.recent) / spent
+        left = (self.schedule.steps - state.step) * spent / len(self.recent)
+        self.journal.tell(
+            activity="training", step=state.step, loss=loss, speed=speed, seconds_left=left
+        )
+        if self.schedule.logs(state.step):
+            measured = {"lr": self.schedule.lr(state.step), "examples_per_second": speed}
+            if math.isfinite(norm):
+                measured["gradient_norm"] = norm
+            self.journal.log(
+                state.step,
+                line=losses | {"examples": state.examples, "seconds": state.seconds} | measured,
+                scalars={f"train/{name}": value for name, value in (losses | measured).items()},
+            )
+
+    def _evaluate(self) -> None:
+        state, weights = self.state, self.engine.weights()
+        self.journal.tell(activity="scoring dev")
+        evaluation = self.evaluator(weights, self.datasets["dev"], self.journal.tell)
+        score = self.log_dev(evaluation)
+        state.evaluations_since_best += 1
+        if state.best_score is None or score > state.best_score:
+            state.best_score, state.best_step, state.evaluations_since_best = score, state.step, 0
+            if self.run.config.train.keep == "best":
+                self.best = weights
+
+    def log_dev(self, evaluation: Evaluation) -> float:
+        """Returns the metric by which weights are chosen."""
+        assert evaluation.scores is not None, "preparation refuses a dev split without labels"
+        metrics = self.evaluator.scorer.metrics
+        self.journal.log(
+            self.state.step,
+            scalars={f"dev/{metric}": evaluation.scores[metric] for metric in metrics},
+            texts={"dev/answers": evaluation.samples},
+        )
+        return float(evaluation.scores[metrics[0]])
+
+    def _save(self) -> None:
+        state = replace(self.state, history=list(self.state.history))
+        counters, engine = asdict(self.engine.counters), self.engine
+        self.journal.save(
+            Checkpoint(state, counters, engine.weights(), engine.moments(), self.best)
+        )

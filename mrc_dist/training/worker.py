@@ -1,0 +1,129 @@
+"""One rank's work on one run: set up or continue, train, then store the model and its answers."""
+
+import gc
+import logging
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import torch
+import yaml
+
+from mrc_dist import storage
+from mrc_dist.errors import RunError
+from mrc_dist.nn.weights import set_weights
+from mrc_dist.shards.cache import BlockCache, default_folder
+from mrc_dist.shards.dataset import Dataset
+from mrc_dist.tasks import Task
+from mrc_dist.tasks.model_folder import save_model
+from mrc_dist.training import checkpoints
+from mrc_dist.training.checkpoints import Checkpoint, State
+from mrc_dist.training.engine import Counters, Engine
+from mrc_dist.training.evaluation import Evaluator
+from mrc_dist.training.journal import Journal
+from mrc_dist.training.ranks import Ranks
+from mrc_dist.training.run import (
+    CHECKPOINTS,
+    MODEL,
+    PROBABILITIES,
+    PROGRESS,
+    RESULT,
+    Ended,
+    Report,
+    Run,
+)
+from mrc_dist.training.trainer import Trainer
+
+
+def train(run: Run, ranks: Ranks, report: Report) -> Ended:
+    try:
+        with ExitStack() as stack:
+            run.claim.check()
+            journal = stack.enter_context(closing(Journal(run, report, ranks.leader)))
+            journal.tell(activity="loading")
+            assets = stack.enter_context(storage.local_copy(run.data.assets))
+            trainer = _set_up(run, ranks, journal, assets)
+            stack.callback(trainer.engine.close)
+            if not trainer.fit():
+                journal.flush()
+                return Ended(run.name, "stopped")
+            _finish(trainer, assets)
+            return Ended(run.name, "done")
+    except torch.OutOfMemoryError:
+        message = "The GPU's memory ran out. Raise resources.accumulation or resources.workers."
+        return Ended.by(run, RunError(message))
+    except Exception as error:
+        logging.getLogger(__name__).exception("%s, rank %d", run.name, ranks.rank)
+        return Ended.by(run, error)
+
+
+def _set_up(run: Run, ranks: Ranks, journal: Journal, assets: Path) -> Trainer:
+    gc.collect()  # the engine of this worker's last run is held only by reference cycles
+    config = run.config
+    cache = BlockCache(default_folder(), int(config.resources.cache_gb * 1e9))
+    datasets = {split: Dataset(url, cache) for split, url in run.data.splits.items()}
+    reader = Task(config.task).reader(config, assets)
+    checkpoint = _checkpoint(run, ranks, journal)
+    torch.manual_seed(run.seed)
+    model = reader.build(pretrained=checkpoint is None)
+    state = checkpoint.state if checkpoint else State()
+    if checkpoint:
+        set_weights(model, checkpoint.weights)
+    engine = Engine(model, reader, config, ranks)
+    journal.open(state)
+    if checkpoint:
+        engine.restore(checkpoint.moments, Counters(**checkpoint.counters))
+        journal.say(f"continuing after step {state.step}")
+    else:
+        settings = config.flat() | {"seeds": run.seed}
+        journal.log(0, texts={"settings": yaml.safe_dump(settings, allow_unicode=True)})
+    evaluator = Evaluator(config, reader, assets, ranks)
+    best = checkpoint.best if checkpoint else {}
+    trainer = Trainer(run, ranks, reader, datasets, engine, evaluator, journal, state, best)
+    journal.tell(step=state.step, steps=trainer.schedule.steps)
+    return trainer
+
+
+def _checkpoint(run: Run, ranks: Ranks, journal: Journal) -> Checkpoint | None:
+    url, checkpoint = None, None
+    if ranks.leader:
+        url, checkpoint = checkpoints.newest_sound(f"{run.folder}/{CHECKPOINTS}", journal.say)
+    url = ranks.leaders(url)
+    if url and not (checkpoint := checkpoint or checkpoints.load(url)):
+        raise OSError(f"{url} reached rank {ranks.rank} damaged")
+    return checkpoint
+
+
+def _finish(trainer: Trainer, assets: Path) -> None:
+    """The result is written last: a run without one continues from its checkpoint."""
+    run, state, journal = trainer.run, trainer.state, trainer.journal
+    weights = trainer.best or trainer.engine.weights()
+    scores = {}
+    for split, dataset in trainer.datasets.items():
+        if split == "train":
+            continue
+        journal.tell(activity=f"predicting {split}", seconds_left=None)
+        journal.check()
+        store = f"{run.folder}/{PROBABILITIES}/{split}"
+        evaluation = trainer.evaluator(weights, dataset, journal.tell, store)
+        if evaluation.scores:
+            scores[split] = evaluation.scores
+        if split == "dev" and not (state.step and trainer.schedule.evaluates(state.step)):
+            trainer.log_dev(evaluation)
+    if not trainer.ranks.leader:
+        return
+    journal.flush()
+    save_model(f"{run.folder}/{MODEL}", run.config, assets, weights)
+    result = {
+        "status": "done",
+        "seed": run.seed,
+        "steps": state.step,
+        "kept_step": state.best_step if trainer.best else state.step,
+        "selected_on_dev": bool(trainer.best),
+        "examples": state.examples,
+        "seconds": state.seconds,
+        "workers": trainer.ranks.size,
+    }
+    journal.check()
+    storage.write_document(f"{run.folder}/{RESULT}", result | scores)
+    for leftover in (CHECKPOINTS, PROGRESS):
+        storage.remove(f"{run.folder}/{leftover}")
