@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from mrc_dist import storage
 from mrc_dist.errors import UserError
 from mrc_dist.inference.members import member_folders
-from mrc_dist.nn.devices import choose_device, flush_denormals
+from mrc_dist.nn.devices import choose_device, tune_cpu
 from mrc_dist.nn.weights import set_weights
 from mrc_dist.shards import plan
 from mrc_dist.shards.format import Example
@@ -95,7 +95,7 @@ def predict_files(
     files, output = storage.matching(patterns), storage.resolve(output)
     if os.path.realpath(output) in map(os.path.realpath, files):
         raise UserError(f"{output} is one of the inputs. Write the predictions elsewhere.")
-    flush_denormals()
+    tune_cpu()
     loaded = Model(model, device)
     first = loaded._members[0]
     conversion = Conversion(first.preparer, False, skip_bad_records)

@@ -1,6 +1,7 @@
 """What each Ray Train worker does: meet its team, then train the runs that the board holds."""
 
 import faulthandler
+import os
 import socket
 import time
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from datetime import timedelta
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
+import psutil
 import ray
 import ray.train
 from ray.train.collective import broadcast_from_rank_zero
@@ -61,6 +63,10 @@ def meet(demand: Demand) -> "Ranks":
     context = ray.train.get_context()
     device = get_device() if demand.gpus else torch.device("cpu")
     ranks = Ranks(context.get_world_rank(), context.get_world_size(), device)
+    # Gloo would otherwise use the address of the host's name, which is often loopback.
+    for interface, addresses in psutil.net_if_addrs().items():
+        if any(found.address == ray.util.get_node_ip_address() for found in addresses):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
     store = _shared_store(ranks) if ranks.size > 1 else torch.distributed.HashStore()
     join(store, ranks, demand.cpus, demand.timeout)
     return ranks

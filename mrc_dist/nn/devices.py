@@ -5,12 +5,18 @@ import torch
 from mrc_dist.errors import UserError
 
 
-def flush_denormals() -> None:
-    """Denormal numbers slow LSTMs on a CPU several times over.
-
-    The flag belongs to a thread and is inherited, so set it before the first tensor operation.
-    """
+def tune_cpu() -> None:
+    """Process-wide settings, for processes that are ours. Call it before any tensor operation."""
+    # Denormal numbers slow LSTMs several times over. Threads inherit the flag when they start.
     torch.set_flush_denormal(True)
+    # On AMD, oneDNN multiplies up to twice as fast as MKL. torch calls it only where it may round
+    # to bf16, which it cannot do without AMX. The product below proves that it does not.
+    cpu, matmul = torch.cpu.get_capabilities(), torch.backends.mkldnn.matmul
+    if "AMD" in cpu.get("cpu_name", "") and not cpu.get("amx_bf16"):
+        matmul.fp32_precision = "bf16"
+        fine = torch.full((256, 256), 1 + 2.0**-20)
+        if not (fine @ torch.eye(256)).equal(fine):
+            matmul.fp32_precision = "ieee"
 
 
 def choose_device(name: str | None) -> torch.device:

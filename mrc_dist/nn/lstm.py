@@ -1,66 +1,59 @@
-"""LSTMs that are exact on padded input and keep the fused kernels.
-
-Packed sequences miss oneDNN's fused kernel, and a padded bidirectional LSTM reads the padding
-first on its way back. Two one-way LSTMs, the second over each sequence reversed within its own
-length, have neither fault.
-"""
+"""An LSTM over sequences that lie end to end, so that padding can change no result."""
 
 import warnings
 
 import torch
 from torch import Tensor, nn
 
-from mrc_dist.nn.padding import Group
+from mrc_dist.nn.padding import Sequences
 
 warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
 
 
 class LSTM(nn.Module):
-    """One layer, one direction, with the weights and initial values of `torch.nn.LSTM`.
+    """One layer, with the initial values of `torch.nn.LSTM`. Weights are stacked by direction.
 
     On a GPU that class moves its weights into a buffer of cuDNN's, and so out of the buffer
     that ZeRO updates. These weights stay where they are, at the price of one copy a call.
     """
 
-    def __init__(self, inputs: int, hidden: int) -> None:
+    def __init__(self, inputs: int, hidden: int, directions: int = 2) -> None:
         super().__init__()
-        self.hidden = hidden
-        self.weight_ih = nn.Parameter(torch.empty(4 * hidden, inputs))
-        self.weight_hh = nn.Parameter(torch.empty(4 * hidden, hidden))
-        self.bias_ih = nn.Parameter(torch.empty(4 * hidden))
-        self.bias_hh = nn.Parameter(torch.empty(4 * hidden))
+        self.weight_ih = nn.Parameter(torch.empty(directions, 4 * hidden, inputs))
+        self.weight_hh = nn.Parameter(torch.empty(directions, 4 * hidden, hidden))
+        self.bias = nn.Parameter(torch.empty(directions, 4 * hidden))
         for weight in self.parameters():
             nn.init.uniform_(weight, -(hidden**-0.5), hidden**-0.5)
 
-    def forward(self, padded: Tensor) -> Tensor:
-        """(sequences, width, inputs) to (sequences, width, hidden)."""
-        device = padded.device.type
+    def forward(self, words: Tensor, sequences: Sequences) -> Tensor:
+        """(words, inputs) to (words, directions × hidden)."""
+        if words.device.type != "cpu":
+            return self.packed(words, sequences)
+        from mrc_dist.nn.recurrence import Recurrence
+
+        inputs = nn.functional.linear(words, self.weight_ih.flatten(0, 1), self.bias.flatten())
+        inputs = inputs.float().unflatten(1, self.bias.shape)
+        return Recurrence.apply(inputs, self.weight_hh, sequences.lengths).flatten(1)
+
+    def packed(self, words: Tensor, sequences: Sequences) -> Tensor:
+        """The same through torch's kernel for packed input, which on a GPU is cuDNN's."""
+        device = words.device.type
         if torch.is_autocast_enabled(device):  # autocast's own rule for LSTMs varies by device
-            padded = padded.to(torch.get_autocast_dtype(device))
-        weights = [self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh]
-        zeros = padded.new_zeros(1, len(padded), self.hidden)
+            words = words.to(torch.get_autocast_dtype(device))
+        directions, _, hidden = self.weight_hh.shape
+        kinds = (self.weight_ih, self.weight_hh, self.bias, torch.zeros_like(self.bias))
+        zeros = words.new_zeros(directions, len(sequences.lengths), hidden)
+        order, inverse, going = sequences.by_step
         with torch.autocast(device, enabled=False):
             states, _, _ = torch.lstm(
-                padded,
+                words.index_select(0, order),
+                going,
                 (zeros, zeros),
-                [weight.to(padded.dtype) for weight in weights],
+                [kind[way].to(words.dtype) for way in range(directions) for kind in kinds],
                 has_biases=True,
                 num_layers=1,
                 dropout=0.0,
                 train=torch.is_grad_enabled(),
-                bidirectional=False,
-                batch_first=True,
+                bidirectional=directions == 2,
             )
-        return states
-
-
-class BiLSTM(nn.Module):
-    def __init__(self, inputs: int, hidden: int) -> None:
-        super().__init__()
-        self.rightward = LSTM(inputs, hidden)
-        self.leftward = LSTM(inputs, hidden)
-
-    def forward(self, padded: Tensor, group: Group) -> Tensor:
-        """(sequences, width, inputs) to (sequences, width, 2 × hidden). Padding gets any value."""
-        leftward = group.reverse(self.leftward(group.reverse(padded)))
-        return torch.cat([self.rightward(padded), leftward], dim=-1)
+        return states.index_select(0, inverse)

@@ -1,82 +1,84 @@
-"""Moves sequences between a flat (words, ...) layout and padded groups of like length."""
+"""Sequences lie end to end, as (words, ...). This pads or reorders them where a layer needs it."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-# What one more group costs at each time step, in sequences. A GPU reads hundreds of sequences
-# as quickly as one, so there padding is nearly free and a further group is not.
-GROUP_COST = {"cpu": 4, "cuda": 256}
+# What one more group costs, in padded words. On a GPU padding is cheap and a launch is not.
+GROUP_COST = {"cpu": 200, "cuda": 50_000}
 
 
-class Group:
-    """Sequences padded to one width."""
+class Sequences:
+    """The lengths, each at least 1. They stay on the host, so no layout waits for a GPU."""
 
-    def __init__(self, members: np.ndarray, lengths: np.ndarray, device: torch.device) -> None:
-        steps = np.arange(lengths.max())
-        real = steps < lengths[:, None]
-        mirrored = np.where(real, lengths[:, None] - 1 - steps, steps)
-        mirrored += np.arange(len(lengths))[:, None] * len(steps)
-        self.shape = real.shape
-        self.members = torch.from_numpy(members).to(device, non_blocking=True)
-        self.mask = torch.from_numpy(real).to(device, non_blocking=True)  # (sequences, width)
-        self._mirrored = torch.from_numpy(mirrored.ravel()).to(device, non_blocking=True)
+    def __init__(self, lengths: np.ndarray, device: torch.device) -> None:
+        self.lengths = lengths.astype(np.int64)
+        self.firsts = self.lengths.cumsum() - self.lengths
+        self._device = device
 
-    def reverse(self, padded: Tensor) -> Tensor:
-        """Each sequence backwards within its own length, with the padding still at its end."""
-        return _Mirror.apply(padded, self._mirrored)
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self._device, non_blocking=True)
+
+    @cached_property
+    def owners(self) -> Tensor:
+        """For each word, the number of its sequence."""
+        return self.tensor(np.repeat(np.arange(len(self.lengths)), self.lengths))
+
+    @cached_property
+    def grouped(self) -> "Padding":
+        """Sorted into the groups of like length that cost least to read."""
+        order = np.argsort(-self.lengths, kind="stable")
+        cuts = _cheapest_cuts(self.lengths[order], GROUP_COST.get(self._device.type, 50_000))
+        return Padding(self, [order[start:stop] for start, stop in pairwise(cuts)])
+
+    @cached_property
+    def whole(self) -> "Padding":
+        """One group, in the sequences' own order."""
+        return Padding(self, [np.arange(len(self.lengths))])
+
+    def padded(self, words: Tensor) -> tuple[Tensor, Tensor]:
+        """(sequences, longest, ...), and its mask."""
+        return self.whole.pad(words)[0], self.whole.groups[0].mask
+
+    @cached_property
+    def by_step(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The words' order in a PackedSequence, its inverse, and how many each step has."""
+        longest_first = np.argsort(-self.lengths, kind="stable")
+        steps = np.arange(self.lengths.max())[:, None]
+        going = steps < self.lengths[longest_first]
+        order = (self.firsts[longest_first] + steps)[going]
+        return self.tensor(order), self.tensor(order.argsort()), torch.from_numpy(going.sum(1))
 
 
-class _Mirror(torch.autograd.Function):
-    """A reordering that is its own inverse, so its gradient needs no scatter."""
-
-    @staticmethod
-    def forward(context: torch.autograd.function.FunctionCtx, x: Tensor, order: Tensor) -> Tensor:
-        context.save_for_backward(order)
-        return x.flatten(0, 1).index_select(0, order).view(x.shape)
-
-    @staticmethod
-    def backward(context, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[no-untyped-def]
-        return _Mirror.apply(gradient, *context.saved_tensors), None
+class Group(NamedTuple):
+    members: Tensor
+    mask: Tensor  # (sequences, width)
 
 
 class Padding:
-    """A layout for sequences of the given lengths, each at least 1.
-
-    With `grouped` they are sorted into the groups that cost least to read. Without, they
-    form one group in their own order.
-    """
-
-    def __init__(self, lengths: np.ndarray, device: torch.device, grouped: bool = True) -> None:
-        if grouped:
-            order = np.argsort(-lengths, kind="stable")
-            cuts = _cheapest_cuts(lengths[order], GROUP_COST.get(device.type, 256))
-        else:
-            order, cuts = np.arange(len(lengths)), [0, len(lengths)]
-        firsts = lengths.cumsum() - lengths
+    def __init__(self, sequences: Sequences, groups: Sequence[np.ndarray]) -> None:
         self.groups = []
         sources, real = [], []
-        for start, stop in pairwise(cuts):
-            members = order[start:stop]
-            self.groups.append(Group(members, lengths[members], device))
-            steps = np.arange(lengths[members].max())
-            last = lengths[members, None] - 1
-            sources.append((firsts[members, None] + np.minimum(steps, last)).ravel())
+        for members in groups:
+            last = sequences.lengths[members, None] - 1
+            steps = np.arange(last.max() + 1)
+            self.groups.append(Group(sequences.tensor(members), sequences.tensor(steps <= last)))
+            sources.append((sequences.firsts[members, None] + np.minimum(steps, last)).ravel())
             real.append((steps <= last).ravel())
         source, slots = np.concatenate(sources), np.flatnonzero(np.concatenate(real))
         slot_of_word = np.empty_like(slots)
         slot_of_word[source[slots]] = slots
-        self._source = torch.from_numpy(source).to(device, non_blocking=True)
-        self._slot_of_word = torch.from_numpy(slot_of_word).to(device, non_blocking=True)
+        self._source, self._slot_of_word = sequences.tensor(source), sequences.tensor(slot_of_word)
 
-    def pad(self, flat: Tensor) -> list[Tensor]:
+    def pad(self, words: Tensor) -> list[Tensor]:
         """(words, ...) to a (sequences, width, ...) a group. Padding repeats the last word."""
-        sizes = [group.shape[0] * group.shape[1] for group in self.groups]
-        parts = flat.index_select(0, self._source).split(sizes)
-        return [part.unflatten(0, g.shape) for part, g in zip(parts, self.groups, strict=True)]
+        parts = words.index_select(0, self._source).split([g.mask.numel() for g in self.groups])
+        return [part.unflatten(0, g.mask.shape) for part, g in zip(parts, self.groups, strict=True)]
 
     def flatten(self, padded: Sequence[Tensor]) -> Tensor:
         joined = torch.cat([part.flatten(0, 1) for part in padded])
@@ -84,13 +86,13 @@ class Padding:
 
 
 def _cheapest_cuts(descending: np.ndarray, group_cost: int) -> list[int]:
-    """Cuts that minimise the sum over groups of width × (sequences + `group_cost`)."""
+    """Cuts that minimise the sum over groups of width × sequences + `group_cost`."""
     count = len(descending)
     cost = np.zeros(count + 1, np.int64)
     previous = np.zeros(count + 1, np.int64)
-    sizes = np.arange(count, 0, -1) + group_cost
+    sizes = np.arange(count, 0, -1)
     for stop in range(1, count + 1):
-        options = cost[:stop] + descending[:stop] * sizes[-stop:]
+        options = cost[:stop] + descending[:stop] * sizes[-stop:] + group_cost
         previous[stop] = options.argmin()
         cost[stop] = options[previous[stop]]
     cuts = [count]

@@ -16,7 +16,8 @@ def train_vectors(
     sentences: Iterable[str], vocabulary: Vocabulary, width: int, epochs: int, threads: int
 ) -> np.ndarray:
     """Word2Vec on sentences of space-separated words. It repeats exactly on one thread only."""
-    from gensim.models.word2vec import RULE_DEFAULT, RULE_KEEP, LineSentence, Word2Vec
+    from gensim.models.word2vec import LineSentence, Word2Vec
+    from gensim.utils import RULE_DEFAULT, RULE_KEEP
 
     table = np.full((len(vocabulary), width), np.nan, np.float32)
     if not vocabulary.ids:

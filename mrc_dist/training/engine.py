@@ -80,8 +80,11 @@ class _Objective(nn.Module):
         self.reader = reader
         self.dtype = dtype
 
-    def forward(self, batch: Batch | None, epoch: int, weight: float) -> tuple[Tensor, Tensor]:
-        anchor = _Anchor.apply(*(p for p in self.model.parameters() if p.requires_grad))
+    def forward(
+        self, origin: Tensor, batch: Batch | None, epoch: int, weight: float
+    ) -> tuple[Tensor, Tensor]:
+        """ZeRO-3 takes the backward pass to be over when `origin` gets its gradient."""
+        anchor = _Anchor.apply(origin, *(p for p in self.model.parameters() if p.requires_grad))
         if batch is None:
             return anchor, anchor.new_zeros(len(self.reader.loss_names))
         with torch.autocast(anchor.device.type, self.dtype, enabled=self.dtype is not None):
@@ -159,7 +162,8 @@ class Engine:
         for batch, seed in zip(share.batches, share.seeds, strict=True):
             torch.manual_seed(seed)
             batch = batch and to_device(batch, self._ranks.device)
-            loss, losses = self._engine(batch, share.epoch, weight)
+            origin = torch.zeros((), device=self._ranks.device, requires_grad=True)
+            loss, losses = self._engine(origin, batch, share.epoch, weight)
             logged.append(losses)
             self._engine.backward(loss)
             if self._stage == 0 and self._engine.is_gradient_accumulation_boundary():

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
-from mrc_dist.nn.devices import flush_denormals
+from mrc_dist.nn.devices import tune_cpu
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ class Ranks:
 
 def join(store: dist.Store, ranks: Ranks, threads: int, timeout: int) -> None:
     """Make this process one of the ranks. Call it before the first tensor operation."""
-    flush_denormals()
+    tune_cpu()
     torch.set_num_threads(threads)
     on_gpu = ranks.device.type == "cuda"
     if on_gpu:

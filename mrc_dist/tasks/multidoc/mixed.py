@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from mrc_dist.nn.attention import SelfAttention, attention_flow
-from mrc_dist.nn.lstm import BiLSTM
-from mrc_dist.nn.padding import Group, Padding
+from mrc_dist.nn.lstm import LSTM
+from mrc_dist.nn.padding import Sequences
 from mrc_dist.tasks.multidoc.features import WIDTHS
 from mrc_dist.tasks.multidoc.settings import MultidocModel
 from mrc_dist.tasks.protocol import Batch
@@ -19,11 +19,11 @@ class Mixed(nn.Module):
         attends = settings.type == "mixed" and settings.self_attention
         self.embedding = embedding
         self.dropout = nn.Dropout(settings.dropout)
-        self.question_encoder = BiLSTM(settings.embedding, hidden)
-        self.passage_encoder = BiLSTM(settings.embedding + features, hidden)
+        self.question_encoder = LSTM(settings.embedding, hidden)
+        self.passage_encoder = LSTM(settings.embedding + features, hidden)
         self.self_attention = SelfAttention(flow, hidden) if attends else None
-        self.start_encoder = BiLSTM(2 * flow if attends else flow, hidden)
-        self.end_encoder = BiLSTM(2 * hidden, hidden)
+        self.start_encoder = LSTM(2 * flow if attends else flow, hidden)
+        self.end_encoder = LSTM(2 * hidden, hidden)
         # A bias would shift every word's score alike, which the softmax ignores.
         self.start = nn.Linear(2 * hidden, 1, bias=False)
         self.end = nn.Linear(2 * hidden, 1, bias=False)
@@ -36,23 +36,18 @@ class Mixed(nn.Module):
         if "features" in batch:
             words = torch.cat([words, batch["features"]], dim=-1)
 
-        questions = Padding(batch["question_lengths"], words.device, grouped=False)
-        (question_group,) = questions.groups
-        encoded = self.question_encoder(questions.pad(asked)[0], question_group)
-
-        passages = Padding(batch["passage_lengths"], words.device)
-        scores = []
-        for group, passage in zip(passages.groups, passages.pad(words), strict=True):
-            owners = batch["passage_owners"][group.members]
-            question = encoded.index_select(0, owners)
-            scores.append(self._read(passage, group, question, question_group.mask[owners]))
-        return passages.flatten(scores)
-
-    def _read(self, words: Tensor, group: Group, question: Tensor, question_mask: Tensor) -> Tensor:
-        passage = self.passage_encoder(words, group)
-        flow = attention_flow(passage, group.mask, question, question_mask)
-        if self.self_attention is not None:
-            flow = torch.cat([flow, self.self_attention(flow, group.mask)], dim=-1)
-        starts = self.dropout(self.start_encoder(flow, group))
-        ends = self.dropout(self.end_encoder(starts, group))
+        questions = Sequences(batch["question_lengths"], words.device)
+        passages = Sequences(batch["passage_lengths"], words.device)
+        question, question_mask = questions.padded(self.question_encoder(asked, questions))
+        padding, flows = passages.grouped, []
+        encoded = padding.pad(self.passage_encoder(words, passages))
+        for (members, mask), passage in zip(padding.groups, encoded, strict=True):
+            owners = batch["passage_owners"][members]
+            own_question = question.index_select(0, owners)
+            flow = attention_flow(passage, mask, own_question, question_mask[owners])
+            if self.self_attention is not None:
+                flow = torch.cat([flow, self.self_attention(flow, mask)], dim=-1)
+            flows.append(flow)
+        starts = self.dropout(self.start_encoder(padding.flatten(flows), passages))
+        ends = self.dropout(self.end_encoder(starts, passages))
         return torch.cat([self.start(starts), self.end(ends)], dim=-1)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from mrc_dist.nn.attention import hide
 from mrc_dist.nn.devices import to_device
 from mrc_dist.nn.embedding import word_embedding
-from mrc_dist.nn.padding import Padding
+from mrc_dist.nn.padding import Sequences
 from mrc_dist.shards.format import Example
 from mrc_dist.tasks.multidoc.mixed import Mixed
 from mrc_dist.tasks.multidoc.settings import TaskConfig
@@ -79,5 +79,5 @@ class TaskReader(Reader):
 def _log_probabilities(model: nn.Module, batch: Batch) -> Tensor:
     """(questions, words of all a question's passages, 2), for starts and for ends."""
     scores = model(batch).float()
-    questions = Padding(batch["lengths"], scores.device, grouped=False)
-    return hide(questions.pad(scores)[0], questions.groups[0].mask[..., None]).log_softmax(1)
+    padded, mask = Sequences(batch["lengths"], scores.device).padded(scores)
+    return hide(padded, mask[..., None]).log_softmax(1)

@@ -1,0 +1,162 @@
+"""The LSTM's recurrence on a CPU, compiled by numba, over real words only.
+
+torch's kernels either read padding or run a dozen operators a step. Here a step is one matrix
+product over the sequences that are still going, and one vectorised pass over each.
+
+Arrays are (words, directions, ...), with sequences end to end. Direction 1 reads backwards.
+Gates are in torch's order: input, forget, candidate, output.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+import scipy.linalg  # noqa: F401  (numba multiplies with its BLAS, which `_blas` must find)
+import torch
+from threadpoolctl import ThreadpoolController
+from torch import Tensor
+
+Array = np.ndarray
+_compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+_ONE, _HALF, _SATURATED = np.float32([1, 0.5, 9])
+# tanh(x) = x P(x²)/Q(x²), to within 4e-7 for |x| ≤ 9. Unlike libm's, this one vectorises.
+_P = tuple(np.float32([1, 0.133803144, 0.00349475454, 2.05960178e-05, 1.33379602e-08]))
+_Q = tuple(np.float32([1, 0.467136318, 0.0258737776, 0.000328429817, 7.76941961e-07]))
+
+
+@_compiled
+def _tanh(x: Any) -> Any:
+    x = _SATURATED if x > _SATURATED else -_SATURATED if x < -_SATURATED else x  # NaN stays
+    y = x * x
+    above = _P[0] + y * (_P[1] + y * (_P[2] + y * (_P[3] + y * _P[4])))
+    below = _Q[0] + y * (_Q[1] + y * (_Q[2] + y * (_Q[3] + y * _Q[4])))
+    return x * above / below
+
+
+@_compiled
+def _forward(
+    way: int,
+    firsts: Array,
+    lengths: Array,
+    weights: Array,
+    inputs: Array,
+    gates: Array,
+    cells: Array,
+    states: Array,
+) -> None:
+    going, hidden = len(lengths), states.shape[2]
+    state, cell = np.zeros((going, hidden), np.float32), np.zeros((going, hidden), np.float32)
+    recurrent, transposed = np.empty((going, 4 * hidden), np.float32), weights[way].T.copy()
+    scale = np.full(4 * hidden, _HALF)  # sigmoid(x) = (tanh(x/2) + 1)/2
+    scale[2 * hidden : 3 * hidden] = _ONE
+    for step in range(lengths[0]):
+        while lengths[going - 1] <= step:
+            going -= 1
+        np.dot(state[:going], transposed, recurrent[:going])
+        for s in range(going):
+            word = firsts[s] + (lengths[s] - 1 - step if way else step)
+            given, gate = inputs[word, way], gates[word, way]
+            for j in range(4 * hidden):
+                total = given[j] + recurrent[s, j]
+                gate[j] = scale[j] * _tanh(scale[j] * total) + (_ONE - scale[j])
+            i, f, g, o = _quarters(gate)
+            for j in range(hidden):
+                cell[s, j] = cells[word, way, j] = f[j] * cell[s, j] + i[j] * g[j]
+            for j in range(hidden):
+                state[s, j] = states[word, way, j] = o[j] * _tanh(cell[s, j])
+
+
+@_compiled
+def _backward(
+    way: int,
+    firsts: Array,
+    lengths: Array,
+    weights: Array,
+    gates: Array,
+    cells: Array,
+    d_states: Array,
+    d_inputs: Array,
+) -> None:
+    count, going, hidden = len(lengths), 0, cells.shape[2]
+    d_state, d_cell = np.zeros((count, hidden), np.float32), np.zeros((count, hidden), np.float32)
+    d_gate, nothing = np.empty((count, 4 * hidden), np.float32), np.zeros(hidden, np.float32)
+    for step in range(lengths[0] - 1, -1, -1):
+        while going < count and lengths[going] > step:
+            going += 1
+        for s in range(going):
+            word = firsts[s] + (lengths[s] - 1 - step if way else step)
+            before = cells[word + (1 if way else -1), way] if step else nothing
+            i, f, g, o = _quarters(gates[word, way])
+            d_i, d_f, d_g, d_o = _quarters(d_gate[s])
+            d_c = d_cell[s]
+            for j in range(hidden):
+                squashed, d_h = _tanh(cells[word, way, j]), d_state[s, j] + d_states[word, way, j]
+                d_o[j] = d_h * squashed * o[j] * (_ONE - o[j])
+                d_c[j] += d_h * o[j] * (_ONE - squashed * squashed)
+            for j in range(hidden):
+                d_i[j] = d_c[j] * g[j] * i[j] * (_ONE - i[j])
+                d_g[j] = d_c[j] * i[j] * (_ONE - g[j] * g[j])
+            for j in range(hidden):
+                d_f[j] = d_c[j] * before[j] * f[j] * (_ONE - f[j])
+                d_c[j] *= f[j]
+            for j in range(4 * hidden):
+                d_inputs[word, way, j] = d_gate[s, j]
+        np.dot(d_gate[:going], weights[way], d_state[:going])
+
+
+@_compiled
+def _quarters(row: Array) -> tuple[Array, Array, Array, Array]:
+    size = len(row) // 4
+    return row[:size], row[size : 2 * size], row[2 * size : 3 * size], row[3 * size :]
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(internal_api="openblas")
+
+
+def _run(kernel: Callable[..., None], lengths: Array, *tensors: Tensor) -> None:
+    """Each of torch's threads takes one direction of some of the sequences, longest first."""
+    arrays = [tensor.detach().numpy() for tensor in tensors]
+    ways, threads = len(arrays[0]), torch.get_num_threads()
+    order, firsts = np.argsort(-lengths, kind="stable"), lengths.cumsum() - lengths
+    hands = min(-(-threads // ways), len(lengths))
+    jobs = [(way, order[hand::hands]) for way in range(ways) for hand in range(hands)]
+
+    def work(job: tuple[int, Array]) -> None:
+        way, members = job
+        kernel(way, firsts[members], lengths[members], *arrays)
+
+    with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
+        list((pool.map if threads > 1 else map)(work, jobs))
+
+
+class Recurrence(torch.autograd.Function):
+    """Projected inputs (words, directions, 4 × hidden) to states (words, directions, hidden).
+
+    `weights` is (directions, 4 × hidden, hidden). All is contiguous fp32.
+    """
+
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weights: Tensor, lengths: Array) -> Tensor:
+        gates = torch.empty_like(inputs)
+        cells, states = (inputs.new_empty(*inputs.shape[:2], weights.shape[2]) for _ in range(2))
+        _run(_forward, lengths, weights, inputs, gates, cells, states)
+        context.save_for_backward(weights, gates, cells, states)
+        context.lengths = lengths
+        return states
+
+    @staticmethod
+    def backward(context: Any, d_states: Tensor) -> tuple[Tensor, Tensor, None]:
+        (weights, gates, cells, states), lengths = context.saved_tensors, context.lengths
+        d_inputs = torch.empty_like(gates)
+        _run(_backward, lengths, weights, gates, cells, d_states.contiguous(), d_inputs)
+        d_weights = []
+        for way in range(len(weights)):
+            before = states[:, way].roll(-1 if way else 1, 0)
+            before[lengths.cumsum() - (1 if way else lengths)] = 0
+            d_weights.append(d_inputs[:, way].T @ before)
+        return d_inputs, torch.stack(d_weights), None

@@ -1,0 +1,115 @@
+"""Kills `mrc run` at seeded moments, fills its disk once, and checks every restart's result.
+
+    .venv/bin/python -m scripts.faults [--kills 20] [--seed 0] [--inline]
+
+The disk is a tmpfs, so filling it needs the right to mount one.
+"""
+
+import argparse
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from tests.support import logged
+from tests.support.jobs import Job
+
+SETTINGS = [
+    "seeds=[1,2]",
+    "data.segmenter=rjieba",
+    "model.hidden=8",
+    "model.dropout=0.2",
+    "train.max_steps=30",  # an epoch has 25
+    "train.log_every=1",
+    "train.checkpoint_every=4",
+    "resources.cpus_per_worker=1",
+]
+# What appears on disk when each kind of moment begins, and the most seconds to wait from then.
+MOMENTS = {
+    "preparation": ("prepared/train-*/*", 0.3),
+    "checkpoint writing": ("main/seed-*/checkpoints/.*.partial", 0),
+    "training": ("main/seed-*/metrics.jsonl", 1.5),
+    "saving the model": ("main/seed-*/model/*", 0.01),
+    "any time": ("lease", None),
+}
+
+
+def start(output, inline):
+    return Job.mrc("run", "demo", *SETTINGS, f"output={output}", *["--inline"] * inline)
+
+
+def result(output, inline):
+    """Run to the end. All that must not depend on the way there."""
+    with start(output, inline) as job:
+        assert job.finish() == 0
+    files = sorted([*output.glob("main/*/model/*"), *output.glob("main/*.*.json*")])
+    assert not list(output.glob("main/*/checkpoints"))
+    return [path.read_bytes() for path in files], [logged(output, seed=seed) for seed in (1, 2)]
+
+
+def kill(output, inline, moment, chance, seconds):
+    pattern, longest = MOMENTS[moment]
+    after = chance.choice(["", "main/seed-1/checkpoints/step-*8.*"]) if longest == 0 else ""
+    with start(output, inline) as job:
+        if after:
+            job.until(lambda: any(output.glob(after)))
+        job.until(lambda: any(output.glob(pattern)), pause=0.0002)
+        time.sleep(chance.uniform(0, 0.7 * seconds if longest is None else longest))
+        assert job.process.poll() is None, "the job ended before its moment"
+        job.kill()
+
+
+def fill_disk(output, inline):
+    with start(output, inline) as job:
+        job.until(lambda: any(output.glob("main/seed-*/checkpoints/step-*")))
+        with open(output / "ballast", "wb", buffering=0) as ballast:
+            while job.process.poll() is None:
+                with suppress(OSError):
+                    while ballast.write(bytes(1 << 16)):
+                        pass
+                time.sleep(0.005)
+        assert job.finish() == 1
+        assert job.output.count("The disk is full") == 1
+        assert "Traceback" not in job.output
+    (output / "ballast").unlink()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--inline", action="store_true")
+    options = parser.parse_args()
+    chance, inline, same = random.Random(options.seed), options.inline, []
+    with tempfile.TemporaryDirectory() as scratch:
+        started = time.monotonic()
+        unbroken = result(Path(scratch, "unbroken"), inline)
+        seconds = time.monotonic() - started
+
+        def restart(output, fault):
+            same.append(result(output, inline) == unbroken)
+            print(f"{fault}: {'the same' if same[-1] else 'ANOTHER'} result", flush=True)
+
+        for number in range(options.kills):
+            output, moment = Path(scratch, str(number)), list(MOMENTS)[number % len(MOMENTS)]
+            kill(output, inline, moment, chance, seconds)
+            restart(output, f"kill {number + 1}, {moment}")
+        disk = Path(scratch, "disk")
+        disk.mkdir()
+        if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "none", disk]).returncode:
+            print("full disk: not tried, since no tmpfs could be mounted")
+        else:
+            try:
+                fill_disk(disk, inline)
+                restart(disk, "full disk")
+            finally:
+                subprocess.run(["umount", disk], check=True)
+    print(f"{sum(same)} of {len(same)} restarts ended with the unbroken result")
+    return not all(same)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

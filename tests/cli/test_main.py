@@ -1,0 +1,53 @@
+import io
+import subprocess
+import sys
+
+import pytest
+from rich.console import Console
+
+from mrc_dist.cli.progress import _Terminal
+from mrc_dist.training.run import Progress
+from tests.support import arguments, write_lines
+
+
+@pytest.mark.parametrize(("given", "status"), [(["--help"], 0), (["run", "demo", "sede=1"], 2)])
+def test_help_and_config_errors_load_nothing_heavy(given, status):
+    command = [sys.executable, "-X", "importtime", "-m", "mrc_dist", *given]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in ended.stderr.splitlines()}
+    assert ended.returncode == status
+    assert "typer" in imported
+    assert not imported & {"torch", "ray", "deepspeed", "numpy"}
+
+
+def test_results_go_to_stdout_and_plain_progress_to_stderr(mrc, tmp_path, tiny):
+    ended = mrc("run", "demo", "--inline", *arguments(tiny), f"output={tmp_path}")
+    assert ended.status == 0
+    assert all(row in ended.out for row in ("seed 1", "mean ± std", "ensemble", "are selected"))
+    assert "seed-1: step 1/20, loss" in ended.err
+    assert "\x1b" not in ended.out + ended.err
+
+
+def test_missing_data_is_named_before_anything_is_written(mrc, tmp_path):
+    ended = mrc("run", "demo", f"output={tmp_path}/out", f"data.dev={tmp_path}/no*")
+    assert ended == (2, "", f"mrc: data.dev: No file matches {tmp_path}/no*.\n")
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_live_table_shows_busy_runs_when_not_all_fit():
+    console = Console(file=io.StringIO(), force_terminal=True, width=90, height=10)
+    terminal = _Terminal(console, console)
+    terminal.training([f"seed-{n}" for n in range(50)], finished=3)
+    terminal.run_changed(Progress("seed-40", "training", 7, 20, 1.5, 33.0, 61))
+    console.print(terminal)
+    shown = console.file.getvalue()
+    assert all(part in shown for part in ("seed-40", "7/20", "1.5000", "0:01:01", "49 waiting"))
+    assert "seed-39" not in shown
+
+
+def test_a_users_text_cannot_steer_the_terminal(mrc, tmp_path):
+    kind = "[BOLD]\x1b[2J"
+    question = {"id": 1, "question": "", "documents": [], "answers": "a", "question_type": kind}
+    predictions = write_lines(tmp_path / "p", [{"id": 1, "answer": "a"}])
+    ended = mrc("evaluate", predictions, write_lines(tmp_path / "r", [question]))
+    assert "[BOLD]\\x1b[2J" in ended.out

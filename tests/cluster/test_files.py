@@ -1,0 +1,88 @@
+import gzip
+import json
+import shlex
+import subprocess
+import sys
+import tomllib
+from importlib.util import find_spec
+from pathlib import Path
+
+import jsonschema
+import yaml
+
+from mrc_dist.experiment.config import load_experiments, split_arguments
+from tests.support import REAL, ROOT, real_data
+from tests.support.jobs import Job
+
+CLUSTER = ROOT / "cluster"
+
+
+def read(name):
+    return yaml.safe_load((CLUSTER / name).read_text())
+
+
+def test_the_launcher_file_fits_rays_schema():
+    schema = Path(find_spec("ray").origin).with_name("autoscaler") / "ray-schema.json"
+    jsonschema.validate(read("launcher.yaml"), json.loads(schema.read_text()))
+    assert read("launcher.yaml")["auth_mode"] == "token"
+
+
+def closed(schema):
+    """Kubernetes would drop a misspelt field without a word."""
+    if not isinstance(schema, dict):
+        return schema
+    strict = {"additionalProperties": False} if "properties" in schema else {}
+    return strict | {key: closed(value) for key, value in schema.items()}
+
+
+@real_data
+def test_the_rayjob_fits_kuberays_schema():
+    definition = gzip.decompress((REAL / "schemas/ray.io_rayjobs.yaml.gz").read_bytes())
+    versions = {v["name"]: v for v in yaml.safe_load(definition)["spec"]["versions"]}
+    jsonschema.validate(read("rayjob.yaml"), closed(versions["v1"]["schema"]["openAPIV3Schema"]))
+
+
+def test_the_rayjob_is_authenticated_and_its_command_parses():
+    spec = read("rayjob.yaml")["spec"]
+    assert spec["rayClusterSpec"]["authOptions"] == {"mode": "token"}
+    assert (
+        f"ray=={spec['rayClusterSpec']['rayVersion']}\n" in (ROOT / "constraints.txt").read_text()
+    )
+    (experiment,) = load_experiments(*split_arguments(shlex.split(spec["entrypoint"])[4:]))
+    assert experiment.config.output.startswith("s3://")
+
+
+def test_the_requirements_are_the_packages_own():
+    wanted = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert (CLUSTER / "requirements.txt").read_text().splitlines()[2:] == wanted
+
+
+def test_ray_accepts_the_runtime_environment():
+    script = "import sys, yaml, ray.runtime_env as r; r.RuntimeEnv(**yaml.safe_load(sys.stdin))"
+    text = (CLUSTER / "runtime_env.yaml").read_bytes()
+    assert subprocess.run([sys.executable, "-c", script], input=text).returncode == 0
+
+
+def test_shellcheck():
+    scripts = [CLUSTER / "slurm.sh", ROOT / ".ci/run"]
+    scripts += [p for p in (ROOT / "scripts").iterdir() if p.is_file() and not p.suffix]
+    assert subprocess.run([Path(sys.executable).with_name("shellcheck"), *scripts]).returncode == 0
+
+
+def test_the_slurm_job_ends_with_the_runs_status(tmp_path):
+    """Slurm's commands are stand-ins, and so is the Python that would start Ray."""
+    folder = tmp_path / ".venv/bin"
+    folder.mkdir(parents=True)
+    for name, body in {
+        "scontrol": "echo a; echo b",
+        "srun": f'echo "$RAY_AUTH_TOKEN $*" >>{tmp_path}/started; exec sleep 60',
+        "python": 'case $1 in -c) echo secret;; -) sleep 1;; -m) echo "$*"; exit 7;; esac',
+    }.items():
+        (folder / name).write_text(f"#!/bin/sh\n{body}\n")
+        (folder / name).chmod(0o755)
+    slurm = {"SLURM_JOB_ID": "1", "SLURM_JOB_NODELIST": "a,b", "SLURM_CPUS_PER_TASK": "2"}
+    with Job("env", "-C", tmp_path, CLUSTER / "slurm.sh", "demo", environment=slurm) as job:
+        assert (job.finish(), job.output) == (7, "-m mrc_dist run demo\n")
+    head, second = sorted((tmp_path / "started").read_text().splitlines())
+    assert head.startswith("secret") and "--head --port=20001" in head
+    assert second.startswith("secret") and "--address=a:20001" in second

@@ -1,0 +1,94 @@
+import os
+from typing import NamedTuple
+
+import pytest
+import torch
+from hypothesis import settings
+
+from mrc_dist import launch
+from mrc_dist.cli.main import main
+from tests.support import SAMPLES, read_lines, train, write_lines
+from tests.support.ranks import Team
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ.pop("RAY_ADDRESS", None)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+class Finished(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def mrc(capfd):
+    """The command, in this process."""
+
+    def call(*arguments):
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        return Finished(ended.value.code, *capfd.readouterr())
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Overrides that make `demo` 20 steps: 5 an epoch, of which the last has 3 examples."""
+    folder = tmp_path_factory.mktemp("tiny")
+    files = {
+        f"data.{split}": str(
+            write_lines(
+                folder / f"{split}.jsonl", read_lines(SAMPLES / f"multidoc.{split}.jsonl")[:count]
+            )
+        )
+        for split, count in {"train": 35, "dev": 9, "test": 4}.items()
+    }
+    return files | {
+        "seeds": [1],
+        "data.segmenter": "rjieba",
+        "model.embedding": 8,
+        "model.hidden": 5,
+        "train.epochs": 4,
+        "train.batch_size": 8,
+        "train.log_every": 1,
+        "resources.cpus_per_worker": 1,
+        "resources.gpus_per_worker": 0,
+    }
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, tiny):
+    """The output of a finished ensemble of two. Tests only read it."""
+    output = tmp_path_factory.mktemp("trained")
+    train(output, tiny, {"seeds": [1, 2]})
+    return output
+
+
+@pytest.fixture(scope="session")
+def _teams():
+    teams = {}
+    yield teams
+    for team in teams.values():
+        team.dismiss()
+
+
+@pytest.fixture
+def on_ranks(_teams, tmp_path_factory, monkeypatch):
+    """Makes the next inline experiments train on that many processes."""
+
+    def choose(size, stop_at=float("inf")):
+        if size not in _teams:
+            _teams[size] = Team(size, tmp_path_factory.mktemp("team"))
+        _teams[size].stop_at = stop_at
+        monkeypatch.setattr(launch, "launcher", lambda inline: _teams[size])
+
+    return choose

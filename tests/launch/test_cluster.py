@@ -1,0 +1,84 @@
+"""Through a real, private Ray."""
+
+import json
+import os
+import signal
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from tests.support import arguments, logged, same_weights, train, weights
+from tests.support.jobs import Job
+
+pytestmark = pytest.mark.ray
+
+
+def steps_logged(output):
+    with suppress(FileNotFoundError):
+        return (output / "main/seed-1/metrics.jsonl").read_bytes().count(b"\n")
+    return 0
+
+
+def test_six_runs_share_two_warm_workers_on_loopback(tmp_path, tiny, trained):
+    settings = tiny | {"seeds": [1, 2, 3, 4, 5, 6], "output": tmp_path}
+    settings["resources.cpus_per_worker"] = len(os.sched_getaffinity(0)) // 2
+    workers, addresses = set(), set()
+    with Job.mrc("run", "demo", *arguments(settings)) as job:
+        while job.process.poll() is None:
+            with suppress(psutil.Error):
+                workers |= {process.pid for process in job.workers()}
+                for connection in (c for p in job.processes() for c in p.net_connections("tcp")):
+                    addresses |= {end.ip for end in (connection.laddr, connection.raddr) if end}
+            with suppress(Exception):
+                job.process.wait(1)
+        assert job.finish() == 0
+        assert len(workers) in (2, 3)
+        assert {address.removeprefix("::ffff:") for address in addresses} == {"127.0.0.1"}
+        assert "ensemble" in job.output
+        assert "pid=" not in job.output
+    assert json.loads((tmp_path / "results.json").read_text())["cells"][0]["complete"]
+    assert logged(tmp_path, seed=2) == pytest.approx(logged(trained, seed=2), abs=1e-4)
+
+
+def test_no_way_of_stopping_a_run_changes_it(mrc, tmp_path, tiny, on_ranks):
+    """One run on two workers, with dropout, meets each fate in turn."""
+    settings = tiny | {"model.dropout": 0.2, "train.epochs": 30, "train.checkpoint_every": 7}
+    on_ranks(2)
+    train(tmp_path / "whole", settings)
+    output = tmp_path / "broken"
+    command = ["run", "demo", *arguments(settings), "resources.workers=2", f"output={output}"]
+
+    with Job.mrc(*command) as job:
+        job.until(lambda: steps_logged(output) >= 9)
+        job.kill()
+
+    with Job.mrc(*command, "resources.timeout=30") as job:
+        job.until(lambda: steps_logged(output) >= 25)
+        job.workers()[-1].kill()
+        job.until(lambda: steps_logged(output) >= 50)
+        assert "trying again" in job.output
+        job.process.kill()
+        job.finish()
+    assert steps_logged(output) < 100
+
+    with Job.mrc(*command) as job:
+        job.until(lambda: "continuing after" in job.output)
+        assert "is in use by process" in mrc(*command).err
+        job.until(lambda: steps_logged(output) >= 100)
+        os.killpg(job.process.pid, signal.SIGINT)  # as Ctrl-C does
+        assert job.finish() == 130
+    (checkpoint, *_) = sorted(output.glob("main/seed-1/checkpoints/*"), reverse=True)
+    assert int(checkpoint.name[5:14]) == steps_logged(output) < 150
+
+    train(output, settings)
+    assert same_weights(weights(output), weights(tmp_path / "whole"))
+    assert logged(output) == logged(tmp_path / "whole")
+
+
+def test_doctor_passes_what_works_and_names_what_does_not(tmp_path):
+    with Job.mrc("doctor", "demo", f"output={tmp_path}", "resources.workers=9999") as job:
+        assert job.finish() == 1
+        for line in ("ok    software on", "ok    storage", "ok    all-reduce", "FAIL  runs"):
+            assert line in job.output
+        assert "can never fit" in job.output

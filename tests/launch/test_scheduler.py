@@ -1,0 +1,98 @@
+from threading import Event
+
+import pytest
+
+from mrc_dist.launch import scheduler
+from mrc_dist.launch.placement import Demand, Node
+from mrc_dist.launch.scheduler import Gone, Scheduler
+from mrc_dist.training.run import Ended, Progress, Run
+from tests.support import config_of
+
+
+class Scripted:
+    """Teams whose try at a run goes as `script(name, tries so far, cluster)` yields."""
+
+    def __init__(self, script, cpus=2):
+        self.script, self.nodes, self.stopping = script, [Node("a", cpus, 0)], set()
+        self.sizes, self.tries, self.outcomes = [], [], {}
+        self._working, self._gone = {}, []
+
+    def start(self, team, demand, workers):
+        self.sizes.append(workers)
+
+    def give(self, team, run):
+        if run:
+            self._working[team] = self.script(run.name, self.tries.count(run.name), self)
+            self.tries.append(run.name)
+        else:
+            self._gone.append((team, Gone()))
+
+    def news(self, stopping):
+        self.stopping, gone, self._gone = stopping, self._gone, []
+        events = [(team, next(events, None)) for team, events in self._working.items()]
+        return [pair for pair in events if pair[1]] + gone
+
+    def train(self, names, workers=(1, 1), timeout=60):
+        def tell(event):
+            if isinstance(event, Ended):
+                self.outcomes[event.run] = event.outcome
+
+        demand, config = Demand(*workers, 1, 0, timeout), config_of()
+        runs = [(Run(name, "", config, 1, None, None), demand) for name in names]
+        Scheduler(runs, self, lambda: self.nodes, Event(), tell).run()
+        return self
+
+
+@pytest.fixture(autouse=True)
+def quick(monkeypatch):
+    monkeypatch.setattr(scheduler, "_PAUSE", 0)
+    monkeypatch.setattr(scheduler, "_NODES_SECONDS", 0)
+
+
+def test_six_runs_take_turns_on_two_warm_workers():
+    teams = Scripted(lambda name, *_: iter([Ended(name, "done")])).train("abcdef")
+    assert teams.outcomes == dict.fromkeys("abcdef", "done")
+    assert teams.sizes == [1, 1]
+
+
+def test_a_lost_worker_is_retried_and_a_failure_is_not():
+    def script(name, tries, _):
+        lost = name == "always lost" or (name == "lost once" and not tries)
+        yield Gone("lost") if lost else Ended(name, "failed" if name == "bad" else "done")
+
+    teams = Scripted(script).train(["always lost", "bad", "lost once"])
+    assert teams.outcomes == {"always lost": "failed", "bad": "failed", "lost once": "done"}
+    assert [teams.tries.count(name) for name in ("always lost", "bad", "lost once")] == [4, 1, 2]
+
+
+def test_a_run_that_makes_headway_may_be_preempted_any_number_of_times():
+    def script(name, tries, _):
+        yield Progress(name, "training", saved_step=tries + 1)
+        yield Gone("lost") if tries < 20 else Ended(name, "done")
+
+    assert Scripted(script).train("a").outcomes == {"a": "done"}
+
+
+def test_a_range_of_workers_shrinks_and_grows_with_the_cluster():
+    def script(name, tries, cluster):
+        if tries == 0:
+            cluster.nodes = [Node("a", 1, 0)]
+            yield Gone("a node was lost")
+        elif tries == 1:
+            cluster.nodes = [Node("a", 1, 0), Node("b", 8, 0)]
+            while not cluster.stopping:
+                yield Progress(name, "training")
+            yield Ended(name, "stopped")
+        else:
+            yield Ended(name, "done")
+
+    teams = Scripted(script).train("a", workers=(1, 4))
+    assert (teams.sizes, teams.outcomes) == ([2, 1, 4], {"a": "done"})
+
+
+def test_a_run_fails_when_its_nodes_stay_away():
+    def script(name, tries, cluster):
+        cluster.nodes = []
+        yield Gone("a node was lost")
+
+    assert Scripted(script).train("a", timeout=0).outcomes == {"a": "failed"}

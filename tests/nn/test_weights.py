@@ -1,0 +1,24 @@
+import pytest
+from torch import nn
+
+from mrc_dist.nn.weights import copy_weights, set_weights
+
+
+def tied():
+    model = nn.Sequential(nn.Embedding(3, 2), nn.Linear(2, 3))
+    model[1].weight = model[0].weight
+    model[1].bias.requires_grad_(False)
+    return model
+
+
+def test_tied_and_frozen_weights_survive():
+    one, other = tied(), tied()
+    set_weights(other, copy_weights(one))
+    assert other[1].weight is other[0].weight
+    assert other[1].weight.equal(one[0].weight)
+    assert other[1].bias.equal(one[1].bias)
+
+
+def test_weights_of_another_model_are_refused():
+    with pytest.raises(ValueError, match="does not fit"):
+        set_weights(nn.Linear(2, 2), copy_weights(nn.Linear(2, 1)))

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+import webdataset
+
+from mrc_dist import storage
+from mrc_dist.errors import UserError
+from mrc_dist.shards import plan
+from mrc_dist.shards.cache import BlockCache
+from mrc_dist.shards.dataset import Dataset
+from mrc_dist.shards.writer import ShardWriter
+
+
+def write(folder, sizes=(1, 7, 50)):
+    writer = ShardWriter(str(folder))
+    for size in sizes:
+        for number in range(writer.count, writer.count + size):
+            writer.add({"id": f"问.a/{number}", "length": number, "array": np.arange(number)})
+        writer.close_shard()
+    writer.finish()
+    return Dataset(str(folder))
+
+
+def test_examples_stream_back_in_the_batches_asked_for(tmp_path):
+    batches = [np.array([57, 0, 8]), np.array([], int), np.array([7, 40, 0])]
+    for batch, examples in zip(batches, write(tmp_path).stream(batches), strict=True):
+        assert [example["id"] for example in examples] == [f"问.a/{n}" for n in batch]
+        assert [example["array"].tolist() for example in examples] == [[*range(n)] for n in batch]
+
+
+def test_shards_are_ordinary_webdataset_tars_and_repeat_to_the_byte(tmp_path):
+    assert write(tmp_path / "a").manifest == write(tmp_path / "b").manifest
+    samples = list(webdataset.WebDataset(str(tmp_path / "a/shard-000001.tar"), shardshuffle=False))
+    assert len(samples) == 7
+    assert {"json", "array.npy"} < samples[0].keys()
+
+
+def test_a_restart_in_the_second_epoch_reads_no_consumed_block(tmp_path, monkeypatch):
+    monkeypatch.setattr(plan, "WINDOW", 2)
+    dataset, reads, read = write(tmp_path, [64] * 4), [], storage.read
+    monkeypatch.setattr(storage, "read", lambda *where: reads.append(where) or read(*where))
+    rest = list(dataset.stream(plan.global_batches(dataset.bounds, 1, 32, 14, 16)))
+    assert sum(map(len, rest)) == 64
+    assert len(reads) == 2
+
+
+def test_a_flipped_byte_is_found(tmp_path):
+    dataset, shard = write(tmp_path), tmp_path / "shard-000002.tar"
+    shard.write_bytes(shard.read_bytes().replace(b"a/20", b"a/21"))
+    with pytest.raises(UserError, match=r"shard-000002\.tar is missing or damaged"):
+        list(dataset)
+
+
+def test_the_cache_keeps_to_its_size_and_refetches_what_is_damaged(tmp_path):
+    cache, block = BlockCache(tmp_path, 1000), b"x" * 50
+    for number in range(100):
+        cache.get(str(number), lambda: block, block.__eq__)
+        assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 1000
+    assert cache.get("99", lambda: b"fetched", block.__eq__) == block
+    (tmp_path / "99").write_bytes(b"damaged")
+    assert cache.get("99", lambda: b"fetched", block.__eq__) == b"fetched"

@@ -1,0 +1,54 @@
+"""What the tests share: tiny experiments, and ways to read what they leave."""
+
+import json
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+
+import mrc_dist
+from mrc_dist.experiment.config import load_experiments
+
+ROOT = Path(__file__).parents[2]
+SAMPLES = ROOT / "configs" / "samples"
+REAL = ROOT.parent / "shared" / "data"
+
+real_data = pytest.mark.skipif(
+    not REAL.is_dir(), reason="the public data sets are not redistributed with the project"
+)
+
+
+def read_lines(path):
+    return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
+
+
+def write_lines(path, records):
+    lines = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+    Path(path).write_text(lines, "utf-8")
+    return path
+
+
+def config_of(recipe="demo", overrides=None):
+    return load_experiments([recipe], overrides or {})[0].config
+
+
+def arguments(overrides):
+    return [f"{key}={json.dumps(value, default=str)}" for key, value in overrides.items()]
+
+
+def train(output, *overrides, recipe="demo"):
+    """Later overrides win. Returns the first cell's entry in the results."""
+    merged = {key: value for some in overrides for key, value in some.items()}
+    return mrc_dist.run(recipe, merged | {"output": output}, inline=True)["cells"][0]
+
+
+def logged(output, name="loss", seed=1):
+    return [line[name] for line in read_lines(f"{output}/main/seed-{seed}/metrics.jsonl")]
+
+
+def weights(output, seed=1):
+    return safetensors.torch.load_file(f"{output}/main/seed-{seed}/model/model.safetensors")
+
+
+def same_weights(one, other):
+    return one.keys() == other.keys() and all(one[name].equal(other[name]) for name in one)

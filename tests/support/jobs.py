@@ -1,0 +1,88 @@
+"""`mrc` as a process of its own, to be watched and killed."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from contextlib import suppress
+
+import psutil
+
+from tests.support import ROOT
+
+
+def wait_for(condition, seconds=180, pause=0.02):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {seconds} s")
+        time.sleep(pause)
+    return found
+
+
+class Job:
+    """A command, and every process that descends from it, found by a mark that they inherit."""
+
+    def __init__(self, *command, environment=None):
+        self._mark = uuid.uuid4().hex
+        self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
+        self._scratch = tempfile.TemporaryDirectory(prefix="job")  # a killed job cannot tidy up
+        given = {"MRC_JOB": self._mark, "TMPDIR": self._scratch.name, "SPT_NOENV": "1"}
+        self.process = subprocess.Popen(
+            list(map(str, command)),
+            cwd=ROOT,
+            env=os.environ | given | (environment or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=self._log,
+            stderr=self._log,
+            start_new_session=True,
+        )
+
+    @classmethod
+    def mrc(cls, *arguments):
+        return cls(sys.executable, "-m", "mrc_dist", *arguments)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, kind, *_):
+        self.kill()
+        if kind:
+            print(self.output, file=sys.stderr)
+        self._scratch.cleanup()
+
+    @property
+    def output(self):
+        self._log.seek(0)
+        return self._log.read()
+
+    def processes(self):
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get("MRC_JOB") == self._mark:
+                    found.append(process)
+        return found
+
+    def workers(self):
+        return [p for p in self.processes() if p.name().startswith("ray::RayTrain")]
+
+    def until(self, condition, seconds=180, pause=0.02):
+        wait_for(lambda: condition() or self.process.poll() is not None, seconds, pause)
+        assert self.process.poll() is None, "the job ended early"
+
+    def kill(self):
+        self.process.kill()
+        while processes := self.processes():
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+        self.process.wait()
+
+    def finish(self, seconds=400):
+        """The exit status, once no process is left."""
+        status = self.process.wait(seconds)
+        wait_for(lambda: not self.processes(), 60, pause=0.2)
+        return status

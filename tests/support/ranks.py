@@ -1,0 +1,50 @@
+"""Real ranks in processes that stay warm, without the seconds that Ray takes to start them."""
+
+import multiprocessing
+import os
+
+from mrc_dist.launch.inline import InlineLauncher
+from mrc_dist.training.run import Ended
+
+
+def _serve(rank, size, store, pipe):
+    import torch
+
+    from mrc_dist.training.ranks import Ranks, join
+
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    ranks = Ranks(rank, size, torch.device("cpu"))
+    join(torch.distributed.FileStore(store, size), ranks, threads=1, timeout=120)
+    from mrc_dist.training.worker import train
+
+    while order := pipe.recv():
+        run, stop_at = order
+        pipe.send(train(run, ranks, lambda progress, at=stop_at: progress.step >= at))
+
+
+class Team(InlineLauncher):
+    """With `stop_at`, a run is asked to stop once it has reported that step."""
+
+    def __init__(self, size, folder):
+        self.stop_at = float("inf")
+        self._pipes, self._processes = [], []
+        context = multiprocessing.get_context("spawn")
+        for rank in range(size):
+            ours, theirs = context.Pipe()
+            given = (rank, size, str(folder / "store"), theirs)
+            self._pipes.append(ours)
+            self._processes.append(context.Process(target=_serve, args=given, daemon=True))
+            self._processes[-1].start()
+
+    def train(self, runs, stop, tell):
+        for run, _ in runs:
+            for pipe in self._pipes:
+                pipe.send((run, self.stop_at))
+            ends = [pipe.recv() for pipe in self._pipes]
+            assert {end.outcome for end in ends} in ({"done"}, {"stopped"}), ends
+            tell(Ended(run.name, ends[0].outcome))
+
+    def dismiss(self):
+        for process in self._processes:
+            process.kill()
+            process.join()

@@ -1,0 +1,29 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.jobs import Job
+
+
+def test_restarts_after_kills_and_a_full_disk():
+    with Job(sys.executable, "-m", "scripts.faults", "--inline", "--kills", 2) as job:
+        assert job.finish() == 0
+        assert job.output.count("the same result") >= 2
+
+
+def has_namespaces():
+    if not (shutil.which("ip") and shutil.which("unshare")):
+        return False
+    return not subprocess.run(["unshare", "--net", "--mount", "true"]).returncode
+
+
+@pytest.mark.ray
+@pytest.mark.skipif(not has_namespaces(), reason="needs iproute2, and the right to use it")
+def test_a_job_on_two_nodes_survives_the_loss_of_one():
+    settings = ["seeds=[1]", "data.segmenter=rjieba", "model.hidden=4", "train.epochs=6"]
+    command = ["-m", "scripts.two_nodes", "demo", *settings, "train.checkpoint_every=10"]
+    with Job(sys.executable, *command) as job:
+        assert job.finish(550) == 0
+        assert "ensemble" in job.output

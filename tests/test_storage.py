@@ -1,0 +1,77 @@
+import json
+import sys
+
+import pytest
+import s3fs
+
+import mrc_dist
+from mrc_dist import storage
+from tests.support import arguments, logged, read_lines, s3
+from tests.support.jobs import Job, wait_for
+
+
+@pytest.fixture
+def server(request, monkeypatch, tmp_path):
+    failing = getattr(request, "param", 0)
+    with Job(sys.executable, "-m", "tests.support.s3", "127.0.0.1", 0, failing) as job:
+        port = wait_for(lambda: job.output.partition("listening on ")[2].strip())
+        for name, value in s3.environment("127.0.0.1", port).items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+        s3fs.S3FileSystem.clear_instance_cache()
+        yield job
+
+
+@pytest.fixture(params=["local", "s3"])
+def folder(request, tmp_path):
+    if request.param == "local":
+        return str(tmp_path)
+    request.getfixturevalue("server")
+    return "s3://bucket/folder"
+
+
+def test_a_file_appears_whole_or_not_at_all_and_exclusively_if_asked(folder):
+    storage.write(f"{folder}/a", b"old", exclusive=True)
+    with pytest.raises(ZeroDivisionError), storage.writing(f"{folder}/a") as file:
+        file.write(b"new" * (1 // 0))
+    with pytest.raises(FileExistsError):
+        storage.write(f"{folder}/a", b"second", exclusive=True)
+    assert (storage.names(folder), storage.read(f"{folder}/a")) == (["a"], b"old")
+
+
+def test_names_that_look_like_globs_are_only_names(folder):
+    for name in ("run[1]", "run1"):
+        storage.write(f"{folder}/{name}/inner/a[b]", name.encode())
+    assert storage.read(f"{folder}/run[1]/inner/a[b]") == b"run[1]"
+    with storage.local_copy(f"{folder}/run[1]") as copy:
+        assert (copy / "inner/a[b]").read_bytes() == b"run[1]"
+    storage.remove(f"{folder}/run[1]")
+    assert storage.names(folder) == ["run1"]
+
+
+def test_a_store_that_is_down_is_an_error_not_an_absent_file(server, monkeypatch):
+    monkeypatch.setattr(storage, "RETRY_PAUSES", ())
+    monkeypatch.setattr(s3fs.S3FileSystem, "retries", 1)
+    server.kill()
+    with pytest.raises(OSError, match="s3://bucket/a: Could not connect"):
+        storage.exists("s3://bucket/a")
+
+
+@pytest.mark.parametrize("server", [0.05], indirect=True)
+def test_a_run_on_an_unreliable_store_equals_a_local_one(mrc, server, tiny, trained, tmp_path):
+    with open(tiny["data.train"], "rb") as file:
+        storage.write("s3://bucket/data/train.jsonl", file.read())
+    settings = tiny | {"data.train": "s3://bucket/data/*.jsonl", "output": "s3://bucket/out"}
+    ended = mrc("run", "demo", "--inline", *arguments(settings), "train.checkpoint_every=7")
+    assert ended.status == 0, ended.err
+    assert server.output.count("503") > 5
+    assert list((tmp_path / "cache/mrc-dist/blocks").iterdir())
+    run = "main/seed-1"
+    with storage.local_copy("s3://bucket/out") as copy:
+        assert logged(copy) == logged(trained)
+        assert not (copy / run / "checkpoints").exists()
+    remote, local = mrc_dist.load("s3://bucket/out"), mrc_dist.load(trained / run)
+    questions = read_lines(tiny["data.test"])
+    assert remote.predict(questions) == local.predict(questions)
+    (experiment,) = json.loads(mrc("status", "s3://bucket/out", "--json").out)["experiments"]
+    assert [(r["path"], r["state"], r["step"]) for r in experiment["runs"]] == [(run, "done", 20)]

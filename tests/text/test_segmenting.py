@@ -1,0 +1,33 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mrc_dist.text.segmenting import Segmenter
+
+pytestmark = pytest.mark.parametrize("library", ["jieba", "rjieba"])
+
+
+@given(text=st.text("北京是首都 aB1.，\n\u2028😀İ") | st.text())
+def test_words_slice_back_and_cover_the_text(library, text):
+    words, offsets = Segmenter(library, cleaning=False)(text)
+    slices = [text[start:end] for start, end in offsets]
+    assert [piece.lower() for piece in slices] == words
+    assert "".join(slices) == "".join(text.split())
+
+
+def test_offsets_are_those_of_the_text_before_cleaning(library):
+    text = "<p>北京</p>欢迎你"
+    words, offsets = Segmenter(library)(text)
+    assert words[0] == "北京"
+    assert offsets[0].tolist() == [3, 5]
+
+
+def test_a_dictionary_changes_only_its_own_segmenter(library):
+    text = "我们去云溪竹岭镇"
+    assert "云溪竹岭镇" in Segmenter(library, dictionary="云溪竹岭镇 99999 ns\n")(text).words
+    assert "云溪竹岭镇" not in Segmenter(library)(text).words
+
+
+def test_it_starts_silently(library, capfd):
+    assert Segmenter(library, dictionary="静默\n")("你好").words == ["你好"]
+    assert capfd.readouterr() == ("", "")
