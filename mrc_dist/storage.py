@@ -12,6 +12,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from operator import methodcaller
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -126,7 +127,7 @@ def open_binary(url: str, compression: str | None = None) -> IO[bytes]:
 
 
 def read(url: str, start: int | None = None, end: int | None = None) -> bytes:
-    return _call(url, lambda fs: fs.cat_file(url, start, end))
+    return _call(url, lambda fs: fs.cat_file(url, start=start, end=end))
 
 
 def digest(url: str) -> str:
@@ -177,7 +178,8 @@ def remove(url: str) -> None:
     path = Path(url)
     with suppress(FileNotFoundError):
         if not is_local(url):
-            _call(url, lambda fs: fs.rm(url, recursive=True))
+            for file in _files_under(url):
+                _call(url, methodcaller("rm_file", file))
         elif path.is_dir():
             shutil.rmtree(path)
         else:
@@ -209,13 +211,16 @@ def local_copy(url: str) -> Iterator[Path]:
         return
     with scratch() as folder:
         copy = Path(folder, name(url))
-
-        def download(filesystem: fsspec.AbstractFileSystem) -> None:
-            remove(str(copy))  # or a second try would land inside the first
-            filesystem.get(url, str(copy), recursive=True)
-
-        _call(url, download)
+        for file in _files_under(url):
+            target = copy / os.path.relpath(file, url)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            _call(url, methodcaller("get_file", file, str(target)))
         yield copy
+
+
+def _files_under(url: str) -> list[str]:
+    """fsspec's own recursive calls would read a name such as `run[1]` as a glob."""
+    return [_filesystem(url).unstrip_protocol(path) for path in _call(url, lambda fs: fs.find(url))]
 
 
 def scratch() -> AbstractContextManager[str]:

@@ -2,11 +2,16 @@
 
 import os
 import secrets
+import subprocess
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import psutil
+
 from mrc_dist import storage
+from mrc_dist.launch import sweeper
 
 # Ray reads a token once a process, so every private Ray of this process shares it.
 _TOKEN = secrets.token_hex(32)
@@ -30,6 +35,7 @@ def _environment(**values: str) -> Iterator[None]:
 def private_ray() -> Iterator[None]:
     with (
         storage.scratch() as folder,
+        ExitStack() as after_shutdown,
         _environment(
             RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # loopback only; read when Ray is imported
             RAY_USAGE_STATS_ENABLED="0",
@@ -58,6 +64,17 @@ def private_ray() -> Iterator[None]:
                     _node_ip_address="127.0.0.1",
                     _temp_dir=folder,
                 )
+            after_shutdown.enter_context(_start_sweeper(folder))
             yield
         finally:
             ray.shutdown()
+
+
+def _start_sweeper(folder: str) -> "subprocess.Popen[bytes]":
+    pids = []
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if any(folder in argument for argument in child.cmdline()):  # Ray's, not the caller's
+                pids += [str(process.pid) for process in (child, *child.children(recursive=True))]
+    command = [sys.executable, "-P", sweeper.__file__, folder, *pids]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)

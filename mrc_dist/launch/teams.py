@@ -92,6 +92,8 @@ class RayTeams(Teams):
             run_config=RunConfig(
                 name=f"team-{team}",
                 storage_path=self._scratch,
+                # Training runs off the main thread, and only the main heap can keep large blocks.
+                worker_runtime_env={"env_vars": {"MALLOC_ARENA_MAX": "1"}},
                 # Ray would retry any exception, and on workers of the same size for ever.
                 failure_config=FailureConfig(
                     max_failures=0, controller_failure_limit=0, max_preemption_failures=0

@@ -1,14 +1,24 @@
+import ctypes
+import os
 from typing import Any
 
 import torch
 
 from mrc_dist.errors import UserError
 
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
 
 def tune_cpu() -> None:
     """Process-wide settings, for processes that are ours. Call it before any tensor operation."""
     # Denormal numbers slow LSTMs several times over. Threads inherit the flag when they start.
     torch.set_flush_denormal(True)
+    # glibc would hand each large tensor back to the kernel, and fault it in again at the next step.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, -1)
+    # Shapes seldom recur, and a thousand remembered kernels would fragment that heap.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16")
     # On AMD, oneDNN multiplies up to twice as fast as MKL. torch calls it only where it may round
     # to bf16, which it cannot do without AMX. The product below proves that it does not.
     cpu, matmul = torch.cpu.get_capabilities(), torch.backends.mkldnn.matmul

@@ -11,7 +11,7 @@ from mrc_dist.tasks import Task
 from tests.support import arguments, config_of, logged, train, weights
 
 STAGES = [0, 1, 2, 3]
-CLIP = 0.3
+CLIP = 0.15
 
 
 @pytest.fixture(scope="module")
