@@ -36,15 +36,17 @@ def load(model: str | os.PathLike[str], *, device: str | None = None) -> Model:
     """A trained run or ensemble, for `predict`. By default it uses a GPU if there is one."""
     from mrc_dist.inference.model import Model
 
-    return Model(os.fspath(model), device)
+    return Model([os.fspath(model)], device)
 
 
 def evaluate(
     predictions: str | os.PathLike[str],
     *references: str | os.PathLike[str],
     encoding: str = "utf-8",
+    task: str | None = None,
 ) -> dict[str, Any]:
     """What `mrc evaluate --json` prints."""
     from mrc_dist.inference.scoring import score_files
 
-    return score_files(os.fspath(predictions), [os.fspath(r) for r in references], encoding)
+    files = [os.fspath(reference) for reference in references]
+    return score_files(os.fspath(predictions), files, encoding, task=task)

@@ -31,6 +31,7 @@ Location = Annotated[str, Field(min_length=1)]
 Files = Annotated[list[Location], Listed]
 
 SPLITS = ("train", "dev", "test")
+SEED, SHOTS = "%seed%", "%shots%"
 
 
 class Settings(BaseModel):
@@ -48,6 +49,9 @@ class DataSettings(Settings):
     dev: Files = []
     test: Files = []
     encoding: str = "utf-8"
+    columns: dict[str, str] = {}
+    holdout: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    shots: Count | None = None
     skip_bad_records: bool = False
     cache: Location | None = None
 
@@ -60,8 +64,23 @@ class DataSettings(Settings):
             raise ValueError("is not a text encoding; try utf-8 or gb18030") from None
         return codecs.lookup(encoding).name
 
+    @model_validator(mode="after")
+    def _placeholders(self) -> Self:
+        for key, patterns in self.files().items():
+            if key != "train" and any(SEED in pattern for pattern in patterns):
+                raise ValueError(f"only train may hold {SEED}: all seeds share {key}")
+            if self.shots is None and any(SHOTS in pattern for pattern in patterns):
+                raise ValueError(f"{key} holds {SHOTS}, so set data.shots")
+        if not self.dev and any(SEED in pattern for pattern in self.train):
+            raise ValueError(f"train holds {SEED}, so name data.dev, which all seeds share")
+        return self
+
+    @property
+    def draws_sample(self) -> bool:
+        """Files named by their size are the samples already."""
+        return self.shots is not None and not any(SHOTS in pattern for pattern in self.train)
+
     def files(self) -> dict[str, list[str]]:
-        """The keys that name input files. Their content, not their path, identifies a run."""
         return {split: getattr(self, split) for split in SPLITS}
 
 
@@ -69,9 +88,13 @@ class ModelSettings(Settings):
     type: str
     dropout: Share = 0.0
 
+    def files(self) -> dict[str, list[str]]:
+        return {}
+
 
 class TrainSettings(Settings):
     epochs: Count = 7
+    min_steps: Natural = 0
     max_steps: Natural | None = None
     batch_size: Count = 32
     lr: Positive = 1e-3
@@ -80,6 +103,7 @@ class TrainSettings(Settings):
     weight_decay: Annotated[float, Field(ge=0)] = 0.0
     clip: Positive | None = None
     keep: Literal["best", "last"] = "best"
+    save_model: bool = True
     eval_every: Literal["epoch", "end"] | Count = "epoch"
     eval_batch_size: Count = 32
     patience: Count | None = None
@@ -133,6 +157,11 @@ class Config(Settings):
         if len(set(seeds)) < len(seeds):
             raise ValueError("holds a seed twice")
         return sorted(seeds)
+
+    def files(self) -> dict[str, list[str]]:
+        """The keys that name input files. Their content, not their path, identifies a run."""
+        sections = {"data": self.data.files(), "model": self.model.files()}
+        return {f"{name}.{k}": v for name, files in sections.items() for k, v in files.items()}
 
     def flat(self) -> dict[str, Any]:
         """Every setting as a JSON value under its dotted key."""

@@ -79,6 +79,14 @@ ASIDES = [
     "镇上的客栈需要提前预订。",
     "以上内容仅供参考。",
 ]
+ACTIVITIES = ["露营", "钓鱼", "烧烤", "骑车", "游泳", "放风筝"]
+ASKINGS = [
+    ("{town}可以{activity}吗", "可以", "不可以"),
+    ("在{town}能不能{activity}", "能", "不能"),
+    ("{town}是否允许{activity}？", "是", "否"),
+]
+ALLOWED = ["{town}允许游客{activity}。", "在{town}全年都可以{activity}。"]
+FORBIDDEN = ["{town}禁止{activity}。", "管理处表示，{town}不可以{activity}。"]
 
 
 def town(rng):
@@ -128,6 +136,28 @@ def multidoc_question(rng, number, labelled):
     return question
 
 
+def opinion_question(rng, number, labelled):
+    """The passage affirms what is asked, denies it, or speaks of something else."""
+    name, (activity, other) = town(rng), rng.sample(ACTIVITIES, 2)
+    question, yes, no = rng.choice(ASKINGS)
+    answer = rng.choice([yes, yes, no, no, "无法确定"])
+    said = rng.choice(ALLOWED if answer == yes else FORBIDDEN).format(town=name, activity=activity)
+    if answer == "无法确定":
+        said = sentence(rng, name, rng.choice(FACTS[:-1]))
+    sentences = [said, rng.choice(ASIDES), f"不少游客喜欢{other}。"]
+    options = [yes, no, "无法确定"]
+    rng.shuffle(sentences)
+    rng.shuffle(options)
+    row = {"id": number, "question": question.format(town=name, activity=activity)}
+    return (
+        row | {"passage": "".join(sentences), "options": options} | label(labelled, answer=answer)
+    )
+
+
+def label(labelled, **fields):
+    return fields if labelled else {}
+
+
 def write(name, make, sizes):
     rng, number = random.Random(name), 0
     for split, size in sizes.items():
@@ -139,3 +169,4 @@ def write(name, make, sizes):
 
 if __name__ == "__main__":
     write("multidoc", multidoc_question, {"train": 400, "dev": 100, "test": 20})
+    write("opinion", opinion_question, {"train": 400, "dev": 100, "test": 20})

@@ -28,6 +28,18 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Skip = Annotated[
     bool, typer.Option("--skip-bad-records", help="Count unreadable records instead of stopping.")
 ]
+Columns = Annotated[
+    str | None, typer.Option(help='Your names for fields, as in {"question": "问题"}.')
+]
+
+
+def _columns(text: str | None) -> dict[str, str] | None:
+    from mrc_dist.experiment.config import read_value
+
+    value = text and read_value(text)
+    if value is not None and not isinstance(value, dict):
+        raise UserError("""--columns takes a mapping, as in '{"question": "问题"}'.""")
+    return value
 
 
 def _experiments(arguments: list[str]) -> Any:
@@ -78,10 +90,14 @@ def predict(
     model: Annotated[str, typer.Argument(help="The folder of a run, a cell or an experiment.")],
     files: Annotated[list[str], typer.Argument(help="Questions, with or without answers.")],
     output: Annotated[str, typer.Option("--output", "-o", help="Where to write JSON lines.")],
+    others: Annotated[
+        list[str] | None, typer.Option("--with", help="A further model to average with.")
+    ] = None,
     submission: Annotated[
         bool, typer.Option("--submission", help="Write the benchmark's official format.")
     ] = False,
     encoding: Annotated[str | None, typer.Option(help="By default, as in training.")] = None,
+    columns: Columns = None,
     skip_bad_records: Skip = False,
     device: Annotated[str | None, typer.Option(help="By default, a GPU if there is one.")] = None,
 ) -> None:
@@ -94,6 +110,8 @@ def predict(
         output,
         submission=submission,
         encoding=encoding,
+        columns=_columns(columns),
+        others=others or [],
         skip_bad_records=skip_bad_records,
         device=device,
     )
@@ -109,12 +127,16 @@ def evaluate(
     as_json: Json = False,
     encoding: Annotated[str, typer.Option(help="That of the references.")] = "utf-8",
     skip_bad_records: Skip = False,
+    task: Annotated[str | None, typer.Option(help="By default, told from the files.")] = None,
+    columns: Columns = None,
 ) -> None:
     """Score predictions with the official metrics."""
     from mrc_dist.cli import tables
     from mrc_dist.inference.scoring import score_files
 
-    scores = score_files(predictions, references, encoding, skip_bad_records)
+    scores = score_files(
+        predictions, references, encoding, skip_bad_records, task, _columns(columns) or {}
+    )
     (tables.show_json if as_json else tables.show_scores)(scores)
 
 

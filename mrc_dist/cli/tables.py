@@ -32,12 +32,12 @@ def summary_lines(title: str, manifest: dict[str, Any]) -> Iterator[str]:
         yield from (f"{subject}: {note}" for subject, note in manifest["notes"].items())
         return
     examples = manifest["examples"]
-    labelled = "" if title == "train" else f", {manifest['labelled']:,} with answers"
+    labelled = "" if title in ("train", "refined") else f", {manifest['labelled']:,} with answers"
     yield f"{title}: {manifest['records']:,} records gave {examples:,} examples{labelled}"
     for reason, count in manifest["counts"].items():
-        amount = f"{count / examples:.1f}" if reason.startswith("mean") else f"{count:,}"
+        amount = f"{count / max(examples, 1):.1f}" if reason.startswith("mean") else f"{count:,}"
         yield f"  {amount:>7}  {reason}"
-    yield from (f"  {place}" for place in manifest["first_skipped"])
+    yield from (f"  {place}" for place in manifest.get("first_skipped", []))
 
 
 def show_json(value: dict[str, Any]) -> None:
@@ -57,9 +57,22 @@ def _breakdown(scores: dict[str, Any], metrics: list[str], digits: int) -> Any:
     return table(["", "questions", *metrics], rows)
 
 
+def _by_class(scores: dict[str, Any]) -> Any:
+    measures = ["precision", "recall", "f1"]
+    rows = (
+        [name, *(f"{found[measure]:.2f}" for measure in measures), *map(str, confused)]
+        for (name, found), confused in zip(
+            scores["classes"].items(), scores["confusion"], strict=True
+        )
+    )
+    return table(["class", *measures, *(f"as {name}" for name in scores["classes"])], rows)
+
+
 def show_scores(scores: dict[str, Any]) -> None:
     out = console(sys.stdout)
     out.print(_breakdown(scores, [k for k, v in scores.items() if isinstance(v, float)], 4))
+    if "classes" in scores:
+        out.print(_by_class(scores))
     if scores["missing"]:
         out.print(f"{scores['missing']:,} questions have no prediction, and count as unanswered.")
     if scores["unmatched"]:
@@ -85,9 +98,11 @@ def show_results(output: str, results: dict[str, Any]) -> None:
         rows = [[f"seed {run['seed']}", *scores(run)] for run in cell["runs"]]
         rows += [["mean ± std", *spread(cell)], ["ensemble", *scores(cell["ensemble"])]]
         out.print(table(["", *headers], rows))
-        if "by" in cell["ensemble"].get("dev", {}):
+        if (dev := cell["ensemble"].get("dev", {})).keys() & {"by", "classes"}:
             out.print("\nThe ensemble on dev", style="bold")
-            out.print(_breakdown(cell["ensemble"]["dev"], results["metrics"], 2))
+            out.print(
+                _by_class(dev) if "classes" in dev else _breakdown(dev, results["metrics"], 2)
+            )
     else:
         rows = [[cell["path"], *spread(cell), *scores(cell["ensemble"])] for cell in cells]
         out.print(table(["cell", *headers, *(f"ensemble\n{h}" for h in headers)], rows))

@@ -57,7 +57,7 @@ def split_arguments(arguments: Iterable[str]) -> tuple[list[str], dict[str, Any]
     for argument in arguments:
         key, equals, text = argument.partition("=")
         if equals and not Path(argument).is_file():
-            overrides[key.strip()] = _value(text)
+            overrides[key.strip()] = read_value(text)
         else:
             names.append(argument)
     if not names:
@@ -65,7 +65,7 @@ def split_arguments(arguments: Iterable[str]) -> tuple[list[str], dict[str, Any]
     return names, overrides
 
 
-def _value(text: str) -> Any:
+def read_value(text: str) -> Any:
     if text == "null" or text[:1] in ("[", "{", '"'):
         with suppress(ValueError):
             return json.loads(text)

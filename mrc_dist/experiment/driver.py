@@ -32,17 +32,21 @@ class _Output:
         self.registry = Registry(experiment)
         self.url = self.registry.output
         self.cells = [self.registry.place(cell) for cell in experiment.cells]
-        self.preparations = [Preparation(c.cell.config, c.files) for c in self.cells]
+        self.preparations = {
+            (placed.path, seed): Preparation(placed.cell.config, files, seed)
+            for placed in self.cells
+            for seed, files in placed.files.items()
+        }
         self.runs = [
             Run(
                 name=prefix + (path if len(self.cells) > 1 else storage.name(path)),
                 folder=f"{self.url}/{path}",
                 config=placed.cell.config,
                 seed=seed,
-                data=preparation.target,
+                data=self.preparations[placed.path, seed].target,
                 claim=claim,
             )
-            for placed, preparation in zip(self.cells, self.preparations, strict=True)
+            for placed in self.cells
             for seed in experiment.config.seeds
             for path in [run_path(placed.path, seed)]
         ]
@@ -74,17 +78,21 @@ def _opened(
             _Output(experiment, claim, f"{experiment.name}/" if len(experiments) > 1 else "")
             for experiment, claim in zip(experiments, claims, strict=True)
         ]
+        for preparation in _distinct_preparations(outputs):
+            preparation.look_at_files()
         for output in outputs:
-            for preparation in output.preparations:
-                preparation.look_at_files()
             output.registry.save()
         yield outputs, stack.enter_context(closing(launch.launcher(inline)))
 
 
+def _distinct_preparations(outputs: list[_Output]) -> list[Preparation]:
+    every = (preparation for output in outputs for preparation in output.preparations.values())
+    return list({repr(preparation.target): preparation for preparation in every}.values())
+
+
 def _prepare(outputs: list[_Output], launcher: Launcher, watcher: Watcher) -> None:
-    for output in outputs:
-        for preparation in output.preparations:
-            preparation.run(launcher.map, watcher)
+    for preparation in _distinct_preparations(outputs):
+        preparation.run(launcher.map, watcher)
 
 
 def prepare_experiments(experiments: Sequence[Experiment], inline: bool, watcher: Watcher) -> None:
@@ -143,11 +151,13 @@ def _train(runs: list[tuple[Run, Demand]], launcher: Launcher, watcher: Watcher)
 
 def _report(output: _Output, launcher: Launcher) -> dict[str, Any]:
     entries, to_make = [], []
-    for placed, preparation in zip(output.cells, output.preparations, strict=True):
+    for placed in output.cells:
         entries.append(entry := cell_entry(output.url, placed))
+        targets = [output.preparations[placed.path, seed].target for seed in placed.files]
+        entry["same_training_data"] = len({target.splits["train"] for target in targets}) == 1
         members = [storage.name(run["path"]) for run in entry["runs"] if run["status"] == "done"]
         folder = f"{output.url}/{placed.path}"
-        ensemble = Ensemble(folder, placed.cell.config, preparation.target, members, output.claim)
+        ensemble = Ensemble(folder, placed.cell.config, targets[0], members, output.claim)
         if scores := ensemble.stored():
             entry["ensemble"] = scores
         elif members:

@@ -19,6 +19,7 @@ from mrc_dist.shards.format import Example, encode
 from mrc_dist.tasks import Task
 
 _SAMPLE = 100
+_NO_VECTORS = {"vectors": "random"}
 _TAR_MEMBER = 768  # a header, and on average half a block of padding
 
 
@@ -77,10 +78,8 @@ def _forecast(experiment: Experiment, demand: Demand) -> Forecast:
         path, kept, passing = folder_name(cell.settings), 0.0, 0.0
         if not missing:
             placed = registry.place(cell)
-            path, (kept, passing) = (
-                placed.path,
-                sizes.of_run(Preparation(cell.config, placed.files)),
-            )
+            path, (seed, files) = placed.path, next(iter(placed.files.items()))
+            kept, passing = sizes.of_run(Preparation(cell.config, files, seed))
         paths = [run_path(path, seed) for seed in cell.config.seeds]
         results = read_results([f"{registry.output}/{path}" for path in paths])
         for path, result in zip(paths, results, strict=True):
@@ -101,22 +100,20 @@ class _Sizes:
     def __init__(self) -> None:
         self.prepared_bytes = 0.0
         self._splits: dict[str, _Sampled] = {}
+        self._weights: dict[str, float] = {}
 
     def of_run(self, preparation: Preparation) -> tuple[float, float]:
         """The bytes that a run keeps, and those that its checkpoints take meanwhile."""
-        import torch
-
         config = preparation.config
         splits = {split: self._split(preparation, split) for split in preparation.target.splits}
         train = splits.pop("train")
-        with storage.scratch() as folder:
-            preparation.preparer.sketch_assets(train.examples, train.scale, Path(folder))
-            reader = Task(config.task).reader(config, Path(folder))
-            with torch.device("meta"):
-                weights = 4 * sum(p.numel() for p in reader.build(pretrained=False).parameters())
+        key = repr([config.model, preparation.target.assets])
+        if key not in self._weights:
+            self._weights[key] = _weight_bytes(preparation, train)
+        weights = self._weights[key]
         copies = 3 + (config.train.keep == "best")  # weights, Adam's two moments, the best weights
         # A question's probabilities take no more room than the question.
-        kept = weights + sum(split.bytes for split in splits.values())
+        kept = weights * config.train.save_model + sum(split.bytes for split in splits.values())
         return kept, weights * copies * (config.train.keep_checkpoints + 1)
 
     def _split(self, preparation: Preparation, split: str) -> _Sampled:
@@ -132,6 +129,24 @@ class _Sizes:
             self._splits[folder] = _Sampled(examples, scale, size)
             self.prepared_bytes += 0 if storage.exists(f"{folder}/manifest.json") else size
         return self._splits[folder]
+
+
+def _weight_bytes(preparation: Preparation, train: _Sampled) -> float:
+    """Of a model for the sample, whose vocabulary is taken to grow by Heaps' law."""
+    import torch
+
+    config = preparation.config
+    if hasattr(config.data, "vectors"):
+        config = config.model_copy(update={"data": config.data.model_copy(update=_NO_VECTORS)})
+    task = Task(config.task)
+    with storage.scratch() as folder:
+        task.preparer(config).make_assets(train.examples, Path(folder), map)
+        reader = task.reader(config, Path(folder))
+        with torch.device("meta"):
+            model = reader.build(pretrained=False)
+    tables = [p for name, p in model.named_parameters() if name == "embedding.weight"]
+    growth = (train.scale**0.5 - 1) * sum(table.numel() for table in tables)
+    return 4 * (sum(p.numel() for p in model.parameters()) + growth)
 
 
 def _free(output: str) -> int | None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from mrc_dist import storage
 from mrc_dist.errors import UserError
 from mrc_dist.experiment.recipes import RECIPES
-from mrc_dist.settings import Config
+from mrc_dist.settings import SEED, SHOTS, Config
 
 
 class File(NamedTuple):
@@ -17,11 +17,17 @@ class File(NamedTuple):
 Files = dict[str, list[File]]  # by config key
 
 
-def patterns_of(config: Config) -> dict[str, list[str]]:
-    return {
-        f"data.{key}": [storage.resolve(p.replace("%recipes%", str(RECIPES))) for p in patterns]
-        for key, patterns in config.data.files().items()
-    }
+def patterns_of(config: Config, seed: int) -> dict[str, list[str]]:
+    def filled(pattern: str) -> str:
+        for name, value in {"%recipes%": RECIPES, SEED: seed, SHOTS: config.data.shots}.items():
+            pattern = pattern.replace(name, str(value))
+        return storage.resolve(pattern)
+
+    return {key: list(map(filled, patterns)) for key, patterns in config.files().items()}
+
+
+def has_files_by_seed(config: Config) -> bool:
+    return any(SEED in pattern for pattern in config.data.train)
 
 
 class Inputs:
@@ -39,10 +45,10 @@ class Inputs:
         """A sentence for each pattern that matches nothing, and each needed key that is empty."""
         faults: dict[str, str] = {}
         keys: dict[str, str] = {}
-        for config in configs:
-            for key, patterns in patterns_of(config).items():
+        for config, seed in ((one, seed) for one in configs for seed in one.seeds):
+            for key, patterns in patterns_of(config, seed).items():
                 keys |= {pattern: key for pattern in patterns if pattern not in self.remembered}
-                if not patterns and key in ("data.train", "data.dev"):
+                if not patterns and key == "data.train":
                     faults[key] = f"{key} is empty. Name its files: {key}=PATH."
         for pattern, key in keys.items():
             try:
@@ -56,10 +62,10 @@ class Inputs:
             more = f" --dry-run lists {len(faults) - 1} more such faults." if faults[1:] else ""
             raise UserError(faults[0] + more)
 
-    def files(self, config: Config) -> Files:
+    def files(self, config: Config, seed: int) -> Files:
         return {
             key: list(dict.fromkeys(file for pattern in patterns for file in self._match(pattern)))
-            for key, patterns in patterns_of(config).items()
+            for key, patterns in patterns_of(config, seed).items()
         }
 
     def _match(self, pattern: str) -> list[File]:

@@ -1,9 +1,11 @@
-"""Writes the shards and assets that a cell needs, unless the cache has them.
+"""Writes the shards and assets that a run needs, unless the cache has them.
 
-Each split is keyed apart, by its files' content and the settings that matter to it, so a
-sweep prepares what its cells share only once.
+Each stage is keyed apart, by its files' content and the settings that matter to it, so a
+sweep prepares what its runs share only once.
 """
 
+import heapq
+from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
@@ -11,7 +13,7 @@ from typing import Any
 
 from mrc_dist import storage
 from mrc_dist.errors import UserError
-from mrc_dist.experiment.inputs import Files
+from mrc_dist.experiment.inputs import File, Files
 from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.settings import SPLITS, Config
 from mrc_dist.shards.dataset import Dataset
@@ -24,50 +26,72 @@ from mrc_dist.training.run import Prepared
 
 # Less than this is done before workers could have started.
 _SMALL_BYTES = 1 << 20
+_READING_KEYS = ["data.encoding", "data.columns", "data.skip_bad_records"]
 
 
 def cache_of(config: Config) -> str:
     return storage.resolve(config.data.cache or f"{config.output}/prepared")
 
 
+def _finished(folder: str) -> bool:
+    return storage.exists(f"{folder}/{MANIFEST}")
+
+
 class Preparation:
-    def __init__(self, config: Config, files: Files) -> None:
+    """Training data goes from files to `read`, then perhaps to a sample, then to `refine`."""
+
+    def __init__(self, config: Config, files: Files, seed: int) -> None:
         self.config = config
-        self.files = files
         self.preparer = Task(config.task).preparer(config)
-        splits = {split: self._split_folder(split) for split in SPLITS if self.urls(split)}
-        assets = self._folder("assets", self.preparer.asset_keys(), storage.name(splits["train"]))
-        self.target = Prepared(assets, splits)
+        self._files = files
+        self._seed = seed
+        self._keys = config.flat() | {k: [f.sha256 for f in found] for k, found in files.items()}
+        self._holds_out = not files["data.dev"]
+        self._read = {split: self._split_folder(split) for split in SPLITS if self.urls(split)}
+        train = self._read["train"]
+        if config.data.draws_sample:
+            train = self._folder("sample", ["data.shots"], [storage.name(train), seed])
+        self._sample = train
+        if self.preparer.refines:
+            train = self._folder("refined", self.preparer.refining_keys(), storage.name(train))
+        self._keys["data.train"] = storage.name(train)
+        assets = self._folder("assets", self.preparer.asset_keys(), None)
+        self.target = Prepared(assets, self._read | {"train": train})
+
+    def _sources(self, split: str) -> list[File]:
+        return self._files["data.train" if split == "dev" and self._holds_out else f"data.{split}"]
 
     def urls(self, split: str) -> list[str]:
-        return [file.url for file in self.files[f"data.{split}"]]
+        return [file.url for file in self._sources(split)]
 
     def _split_folder(self, split: str) -> str:
         training = split == "train"
-        keys = ["data.encoding", "data.skip_bad_records", *self.preparer.example_keys(training)]
-        content = [(f.sha256, self.preparer.origin(f.url)) for f in self.files[f"data.{split}"]]
+        keys = [*_READING_KEYS, *self.preparer.example_keys(training)]
+        keys += ["data.holdout"] * (self._holds_out and split != "test")
+        content = [(file.sha256, self.preparer.origin(file.url)) for file in self._sources(split)]
         return self._folder("train" if training else "questions", keys, content)
 
     def _folder(self, kind: str, keys: Iterable[str], source: Any) -> str:
-        flat = self.config.flat()
-        flat |= {key: [file.sha256 for file in files] for key, files in self.files.items()}
-        key = storage.fingerprint([self.config.task, {key: flat[key] for key in keys}, source])
+        key = storage.fingerprint([self.config.task, {k: self._keys[k] for k in keys}, source])
         return f"{cache_of(self.config)}/{kind}-{key}"
 
     def conversion(self, split: str) -> Conversion:
-        return Conversion(self.preparer, split == "train", self.config.data.skip_bad_records)
+        conversion = Conversion(self.preparer, split == "train", self.config.data.skip_bad_records)
+        if self._holds_out and split != "test":
+            conversion.part = "kept" if split == "train" else "held out"
+        return conversion
 
     def look_at_files(self) -> None:
         """Find a wrong format or encoding now, not after the splits before it."""
-        for split, folder in self.target.splits.items():
-            if not storage.exists(f"{folder}/{MANIFEST}"):
+        for split, folder in self._read.items():
+            if not _finished(folder):
                 for url in self.urls(split):
                     first = islice(self.preparer.records(url, self.config.data.encoding), 1)
                     list(self.conversion(split).of(first))
 
-    def run(self, parallel: Map, watcher: Watcher) -> Prepared:
-        for split, folder in self.target.splits.items():
-            if not storage.exists(f"{folder}/{MANIFEST}"):
+    def run(self, parallel: Map, watcher: Watcher) -> None:
+        for split, folder in self._read.items():
+            if not _finished(folder):
                 small = sum(map(storage.size, self.urls(split))) < _SMALL_BYTES
                 self._write_split(split, folder, map if small else parallel, watcher)
             manifest = Dataset(folder).manifest
@@ -76,13 +100,23 @@ class Preparation:
                     f"data.dev: no question in {', '.join(self.urls(split))} has an answer. "
                     "Files without answers belong in data.test."
                 )
-            watcher.prepared(split, folder, manifest)
-        assets = self.target.assets
-        if not storage.exists(f"{assets}/{MANIFEST}"):
+            watcher.prepared(
+                "dev, held out" if split == "dev" and self._holds_out else split, folder, manifest
+            )
+        if not _finished(self._sample):
+            self._write_sample()
+        train, assets = self.target.splits["train"], self.target.assets
+        if not _finished(train):
+            self._write_refined()
+        if self.preparer.refines:
+            watcher.prepared("refined", train, Dataset(train).manifest)
+        if not _finished(assets):
             watcher.doing("preparing what the model needs of the training data")
-            self._write_assets(parallel)
+            with storage.scratch() as folder:
+                notes = self.preparer.make_assets(Dataset(train), Path(folder), parallel)
+                storage.upload(Path(folder), assets)
+            storage.write_document(f"{assets}/{MANIFEST}", {"notes": notes})
         watcher.prepared("assets", assets, storage.read_document(f"{assets}/{MANIFEST}") or {})
-        return self.target
 
     def _write_split(self, split: str, folder: str, map: Map, watcher: Watcher) -> None:
         watcher.doing(f"preparing {split}")
@@ -92,22 +126,47 @@ class Preparation:
             labelled += example.get("reference") is not None
             if writer.count % 100 == 0:
                 watcher.doing(f"preparing {split}: {conversion.records:,} records")
-        counts = dict(sorted(conversion.counts.items()))
-        if not writer.count:
-            reasons = "".join(f"\n  {count:,} {reason}" for reason, count in counts.items())
-            files = ", ".join(self.urls(split))
-            raise UserError(f"data.{split}: nothing in {files} can be used.{reasons}")
-        writer.finish(
+        if not conversion.records and self._holds_out:
+            raise UserError(
+                f"data.holdout={self.config.data.holdout} leaves no question for {split}. "
+                "Change it, add questions, or name data.dev."
+            )
+        _finish(
+            writer,
+            f"data.{split}: nothing in {', '.join(self.urls(split))} can be used.",
+            conversion.counts,
             records=conversion.records,
             labelled=labelled,
             skipped=conversion.skipped,
             first_skipped=conversion.first_skipped,
-            counts=counts,
         )
 
-    def _write_assets(self, map: Map) -> None:
-        with storage.scratch() as folder:
-            train = Dataset(self.target.splits["train"])
-            notes = self.preparer.make_assets(train, Path(folder), map)
-            storage.upload(Path(folder), self.target.assets)
-        storage.write_document(f"{self.target.assets}/{MANIFEST}", {"notes": notes})
+    def _write_sample(self) -> None:
+        """The questions whose hashes come first, so a seed's smaller samples lie in its larger."""
+        train, shots = Dataset(self._read["train"]), self.config.data.shots or 0
+        ids = {str(example["id"]) for example in train}
+        if len(ids) < shots:
+            raise UserError(
+                f"data.shots={shots}, but data.train has {len(ids):,} usable questions."
+            )
+        drawn = set(heapq.nsmallest(shots, ids, lambda one: storage.fingerprint([self._seed, one])))
+        writer = ShardWriter(self._sample)
+        for example in train:
+            if str(example["id"]) in drawn:
+                writer.add(example)
+        writer.finish(sample=sorted(drawn))
+
+    def _write_refined(self) -> None:
+        source, counts = Dataset(self._sample), Counter[str]()
+        writer = ShardWriter(self.target.splits["train"])
+        for example in self.preparer.refine(source, counts):
+            writer.add(example)
+        sample = source.manifest.get("sample")
+        _finish(writer, "data.train gives no example.", counts, records=len(source), sample=sample)
+
+
+def _finish(writer: ShardWriter, if_empty: str, counts: Counter[str], **notes: Any) -> None:
+    listed = dict(sorted(counts.items()))
+    if not writer.count:
+        raise UserError(if_empty + "".join(f"\n  {n:,} {reason}" for reason, n in listed.items()))
+    writer.finish(counts=listed, **notes)

@@ -8,7 +8,7 @@ from typing import Any
 from mrc_dist import storage
 from mrc_dist.errors import UserError
 from mrc_dist.experiment.config import Cell, Experiment, identifies
-from mrc_dist.experiment.inputs import Files, Inputs
+from mrc_dist.experiment.inputs import Files, Inputs, has_files_by_seed
 from mrc_dist.inference.members import RESULTS
 from mrc_dist.tasks import Task
 from mrc_dist.training.run import CHECKPOINTS, RESULT
@@ -22,7 +22,7 @@ class Placed:
     """A cell with its files found and its folder chosen."""
 
     cell: Cell
-    files: Files
+    files: dict[int, Files]  # by seed
     path: str  # within the output
 
 
@@ -43,17 +43,35 @@ class Registry:
 
     def place(self, cell: Cell) -> Placed:
         """The folder that these settings and data already have, or a new one, or a refusal."""
-        files = self.inputs.files(cell.config)
+        files = {seed: self.inputs.files(cell.config, seed) for seed in cell.config.seeds}
+        hashes = [
+            {key: [file.sha256 for file in found] for key, found in of_seed.items()}
+            for of_seed in files.values()
+        ]
+        by_seed = {}
+        if has_files_by_seed(cell.config):  # the pattern then stands for them in the identity
+            by_seed = {
+                str(seed): h.pop("data.train") for seed, h in zip(files, hashes, strict=True)
+            }
         entry = {
             "settings": cell.settings,
             "swept": sorted(self.experiment.swept),
             "seeds": cell.config.seeds,
             "config": cell.config.flat(),
-            "files": {key: [file.sha256 for file in found] for key, found in files.items()},
+            "files": hashes[0],
+            "train_by_seed": by_seed,
         }
         identity = _identity(entry)
         same = next((old for old, known in self._earlier if known == identity), None)
         if same:
+            for seed, now in by_seed.items():
+                changed = same["train_by_seed"].get(seed, now) != now
+                if changed and self._holds_work(same | {"seeds": [int(seed)]}):
+                    raise UserError(
+                        f"{self.output} holds runs of other data: data.train has changed for "
+                        f"seed {seed}. Choose another output."
+                    )
+            same["train_by_seed"] |= by_seed
             same["seeds"] = sorted({*same["seeds"], *cell.config.seeds})
             return Placed(cell, files, same["path"])
         self._refuse_a_change(entry, identity)

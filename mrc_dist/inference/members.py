@@ -13,12 +13,14 @@ def member_folders(url: str) -> list[str]:
         if storage.exists(f"{folder}/model.json"):
             return [folder]
     if ensemble := storage.read_document(f"{url}/{ENSEMBLE}"):
-        return [f"{url}/{storage.name(member)}/{MODEL}" for member in ensemble["members"]]
+        runs = (f"{url}/{storage.name(member)}" for member in ensemble["members"])
+        return [folder for run in runs for folder in member_folders(run)]
     if results := storage.read_document(f"{url}/{RESULTS}"):
         cells = [f"{url}/{storage.name(cell['path'])}" for cell in results["cells"]]
         if len(cells) == 1:
             return member_folders(cells[0])
         raise UserError(f"{url} holds {len(cells)} cells. Name one, such as {cells[0]}.")
     raise UserError(
-        f"{url} holds no trained model. Name the folder of a finished run, cell or experiment."
+        f"{url} holds no trained model. Name the folder of a finished run, cell or experiment, "
+        "trained with train.save_model=true."
     )

@@ -1,26 +1,45 @@
 """Official scores for a file of predictions."""
 
+from collections.abc import Mapping, Set
 from typing import Any
 
 from mrc_dist import storage
 from mrc_dist.errors import BadRecord, UserError
-from mrc_dist.tasks import Task
+from mrc_dist.tasks import TASKS, Task
+from mrc_dist.tasks.fields import distinct
 from mrc_dist.tasks.protocol import Prediction, Scorer
 from mrc_dist.tasks.scores import Tally
+from mrc_dist.text import tables
+from mrc_dist.text.files import field_name
 
 
 def score_files(
-    predictions: str, references: list[str], encoding: str, skip_bad_records: bool = False
+    predictions: str,
+    references: list[str],
+    encoding: str,
+    skip_bad_records: bool = False,
+    task: str | None = None,
+    columns: Mapping[str, str] = {},
 ) -> dict[str, Any]:
     """`encoding` is that of the references. Predictions are UTF-8, as we write them."""
     files = storage.matching(references)
-    scorer = Task("multidoc").scorer()
+    if not files:
+        raise UserError("Name the files that hold the questions and their answers.")
+    if task not in (None, *TASKS):
+        raise UserError(f"--task should be one of: {', '.join(TASKS)}.")
+    if task:
+        scorer = Task(task).scorer()
+    else:
+        reference_fields = _first_fields(files[0], encoding, columns)
+        predicted_fields = _first_fields(storage.resolve(predictions), "utf-8", {})
+        scorers = (Task(name).scorer() for name in TASKS)
+        scorer = next(s for s in scorers if s.recognises(reference_fields, predicted_fields))
     predicted = _read_predictions(scorer, storage.resolve(predictions))
     tally, seen, missing = Tally(scorer), set(), 0
-    for record in (record for url in files for record in scorer.records(url, encoding)):
+    for record in (record for url in files for record in scorer.records(url, encoding, columns)):
         try:
             identifier, reference = scorer.reference(record)
-            if identifier in seen:
+            if (identifier := str(distinct(identifier, seen))) in seen:
                 raise BadRecord(f"an earlier record has the same id ({identifier})")
         except BadRecord as error:
             if not skip_bad_records:
@@ -32,15 +51,24 @@ def score_files(
         tally.add(predicted.get(identifier), reference)
     scores = tally.scores()
     if scores is None:
-        raise UserError(f"No question in {', '.join(files) or 'the references'} has an answer.")
+        raise UserError(f"No question in {', '.join(files)} has an answer.")
     if not seen & predicted.keys():
         raise UserError(f"No id in {predictions} is that of a question in {', '.join(files)}.")
     return scores | {"missing": missing, "unmatched": len(predicted.keys() - seen)}
 
 
+def _first_fields(url: str, encoding: str, columns: Mapping[str, str]) -> Set[str]:
+    """Nothing, for a file that is neither JSON nor a table. Its reader will say what is wrong."""
+    try:
+        value = next(tables.records(url, encoding, columns)).value()
+    except UserError:
+        return set()
+    return {field_name(key) for key in value} if isinstance(value, dict) else set()
+
+
 def _read_predictions(scorer: Scorer, url: str) -> dict[str, Prediction]:
     predicted: dict[str, Prediction] = {}
-    for record, prediction in scorer.predictions(url, "utf-8"):
+    for record, prediction in scorer.predictions(url):
         if predicted.setdefault(str(prediction["id"]), prediction) is not prediction:
             raise UserError(f"{record.where}: the id {prediction['id']} is predicted twice.")
     return predicted

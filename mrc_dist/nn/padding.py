@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mrc_dist.nn.attention import hide
+
 # What one more group costs, in padded words. On a GPU padding is cheap and a launch is not.
 GROUP_COST = {"cpu": 200, "cuda": 50_000}
 
@@ -44,6 +46,24 @@ class Sequences:
     def padded(self, words: Tensor) -> tuple[Tensor, Tensor]:
         """(sequences, longest, ...), and its mask."""
         return self.whole.pad(words)[0], self.whole.groups[0].mask
+
+    def attend(self, scores: Tensor, words: Tensor) -> Tensor:
+        """Each sequence's (width,) mean of its words, weighted by the softmax of their scores."""
+        padded, mask = self.padded(scores.float())
+        weights = self.whole.flatten([hide(padded, mask).softmax(-1)])
+        return self.sums(weights[:, None] * words)
+
+    def sums(self, words: Tensor) -> Tensor:
+        return words.new_zeros(len(self.lengths), *words.shape[1:]).index_add(0, self.owners, words)
+
+    def means(self, words: Tensor) -> Tensor:
+        return self.sums(words.float()) / self.tensor(self.lengths)[:, None]
+
+    def final_states(self, states: Tensor) -> Tensor:
+        """Of a BiLSTM: where each direction has read the whole sequence."""
+        rightward, leftward = states.chunk(2, dim=-1)
+        firsts, lasts = self.tensor(self.firsts), self.tensor(self.firsts + self.lengths - 1)
+        return torch.cat([rightward[lasts], leftward[firsts]], dim=-1)
 
     @cached_property
     def by_step(self) -> tuple[Tensor, Tensor, Tensor]:

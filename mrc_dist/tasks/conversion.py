@@ -5,9 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Literal
 
+from mrc_dist import storage
 from mrc_dist.errors import BadRecord, UserError
 from mrc_dist.shards.format import Example
+from mrc_dist.tasks.fields import distinct, fields_of
 from mrc_dist.tasks.protocol import Map, Preparer
 from mrc_dist.text.files import Record
 
@@ -23,6 +26,7 @@ class Conversion:
     preparer: Preparer
     training: bool
     skip_bad_records: bool
+    part: Literal["all", "kept", "held out"] = "all"
     records: int = 0
     skipped: int = 0
     first_skipped: list[str] = field(default_factory=list)
@@ -33,22 +37,24 @@ class Conversion:
 
     def of(self, records: Iterable[Record], map: Map = map) -> Iterator[Example]:
         seen: set[str] = set()
-        for results, counts in map(
-            partial(_convert, self.preparer, self.training), _chunks(records)
-        ):
+        convert = partial(_convert, self.preparer, self.training, self.part)
+        for results, counts in map(convert, _chunks(records)):
             self.counts.update(counts)
             for where, examples in results:
                 self.records += 1
                 if isinstance(examples, str):
                     self._bad(where, examples)
-                elif examples and self._is_new(where, str(examples[0]["id"]), seen):
+                elif examples and self._admits(where, examples[0], seen):
                     yield from examples
 
-    def _is_new(self, where: str, identifier: str, seen: set[str]) -> bool:
+    def _admits(self, where: str, example: Example, seen: set[str]) -> bool:
+        if not self.training:
+            example["id"] = distinct(example["id"], seen)
+        identifier = str(example["id"])
         if identifier not in seen:
             seen.add(identifier)
         elif self.training:
-            self.counts["kept: an id that an earlier record has too"] += 1
+            self.counts["kept: the id or the text of an earlier record"] += 1
         else:
             self._bad(where, f"an earlier record has the same id ({identifier})")
             return False
@@ -79,14 +85,25 @@ def _chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
 
 
 def _convert(
-    preparer: Preparer, training: bool, chunk: list[Record]
+    preparer: Preparer, training: bool, part: str, chunk: list[Record]
 ) -> tuple[list[tuple[str, list[Example] | str]], Counter[str]]:
     """For each record its place, and its examples or why it is bad."""
     counts: Counter[str] = Counter()
     results: list[tuple[str, list[Example] | str]] = []
     for record in chunk:
+        held_out = False  # a record without a readable question counts as training data
         try:
-            results.append((record.where, preparer.examples(record, training, counts)))
+            held_out = part != "all" and _held_out(record, preparer.data.holdout)
+            if held_out == (part == "held out"):
+                results.append((record.where, preparer.examples(record, training, counts)))
         except BadRecord as error:
-            results.append((record.where, str(error)))
+            if held_out == (part == "held out"):
+                results.append((record.where, str(error)))
     return results, counts
+
+
+def _held_out(record: Record, share: float) -> bool:
+    """By the question's text alone, so all its rows stay together and new rows move no old one."""
+    fields = fields_of(record)
+    question = "".join(str(fields.get("question", fields.get("query"))).lower().split())
+    return int(storage.fingerprint(question), 16) < share * 2**64

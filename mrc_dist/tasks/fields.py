@@ -1,14 +1,20 @@
 """Checks the fields of a record against a typed form, and says plainly what is wrong."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import json
+from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain, count
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
+from mrc_dist import storage
 from mrc_dist.errors import BadRecord, UserError
-from mrc_dist.text.files import Record
+from mrc_dist.text.files import LONGEST_RECORD, Record, field_name
 
+DEEPEST = 32
+GENERATED = "auto-"
+_TOO_LONG = f"the record has more than {LONGEST_RECORD:,} characters"
 _EXPECTED = {
     "list_type": "should be a list",
     "model_type": "should be a JSON object",
@@ -24,6 +30,7 @@ def _identifier(value: Any) -> Any:
 
 
 Id = Annotated[int | str, BeforeValidator(_identifier)]
+Texts = Annotated[list[str], BeforeValidator(lambda value: cell_list(value))]
 
 
 class Form(BaseModel):
@@ -49,7 +56,56 @@ class Form(BaseModel):
 
 
 def plain_keys(fields: dict[Any, Any]) -> dict[str, Any]:
-    return {str(key).strip().lower(): value for key, value in fields.items() if value is not None}
+    return {field_name(key): value for key, value in fields.items() if value is not None}
+
+
+def fields_of(record: Record) -> dict[str, Any]:
+    """A record's fields under their plain names, once it is known to be within the limits."""
+    if not record.parsed and len(record.body) > 6 * LONGEST_RECORD:  # as JSON escapes
+        raise BadRecord(_TOO_LONG)
+    value = record.value()
+    if not isinstance(value, dict):
+        raise BadRecord("the record should be a JSON object")
+    fields = plain_keys(value)
+    # DuReader's preprocessed files add a word list for every text.
+    read = [v for k, v in fields.items() if not k.startswith("segmented")]
+    if _characters(read, DEEPEST) > LONGEST_RECORD:
+        raise BadRecord(_TOO_LONG)
+    return fields
+
+
+def _characters(values: Iterable[Any], depth: int) -> int:
+    if not depth:
+        raise BadRecord(f"the record is nested more than {DEEPEST} deep")
+    total = 0
+    for value in values:
+        if isinstance(value, dict):
+            value = [v for k, v in value.items() if not str(k).startswith("segmented")]
+        total += _characters(value, depth - 1) if isinstance(value, list) else len(str(value))
+    return total
+
+
+def cell_list(value: Any, separator: str | None = None) -> Any:
+    """A list, which a table's cell gives as JSON, as one item, or with `separator` between."""
+    if isinstance(value, str):
+        if value.startswith('["') or value == "[]":
+            with suppress(ValueError, RecursionError):
+                return json.loads(value)
+        return value.split(separator) if separator else [value]
+    return value if isinstance(value, list) else [value]
+
+
+def generated_id(*texts: Any) -> str:
+    """For a record without one. It follows from the content, so new rows change no old id."""
+    return GENERATED + storage.fingerprint(texts)
+
+
+def distinct(identifier: int | str, seen: Container[str]) -> int | str:
+    """A row without an id may stand twice. Its second id then ends in -2."""
+    if not str(identifier).startswith(GENERATED):
+        return identifier
+    numbered = chain([str(identifier)], (f"{identifier}-{number}" for number in count(2)))
+    return next(candidate for candidate in numbered if candidate not in seen)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """A trained model as a folder: weights, assets and settings. It works wherever it is copied."""
 
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 from pydantic import ValidationError
@@ -21,23 +22,25 @@ def save_model(url: str, config: Config, assets: Path, weights: Weights) -> None
     for path in sorted(assets.iterdir()):
         if path.name not in (INITIAL, "manifest.json") and not path.name.startswith("."):
             storage.upload(path, f"{url}/{path.name}")
-    private = {f"data.{key}" for key in (*config.data.files(), "cache", "skip_bad_records")}
+    private = {*config.files(), "data.cache", "data.skip_bad_records", "data.shots"}
     settings = {
         key: value
         for key, value in config.flat().items()
         if key not in private and key.partition(".")[0] not in ("output", "seeds", "resources")
     }
+    if "model.encoder" in private:
+        settings["model.encoder"] = storage.name(config.flat()["model.encoder"].rstrip("/"))
     storage.write_document(f"{url}/{DESCRIPTION}", {"settings": settings})
 
 
-def read_config(folder: Path) -> Config:
+def read_config(folder: Path, changes: dict[str, Any]) -> Config:
     description = storage.read_document(str(folder / DESCRIPTION)) or {}
     settings = description.get("settings", {})
     unknown = UserError(f"{folder / DESCRIPTION} is damaged, or needs a newer mrc-dist.")
     if settings.get("task") not in TASKS:
         raise unknown
     try:
-        return Task(settings["task"]).config_type.from_flat(settings)
+        return Task(settings["task"]).config_type.from_flat(settings | changes)
     except ValidationError as error:
         raise unknown from error
 

@@ -11,13 +11,15 @@ They travel with every model, except those under `INITIAL`, which only start the
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from mrc_dist.settings import DataSettings
 from mrc_dist.shards.format import Example
+from mrc_dist.text import tables
 from mrc_dist.text.files import Record
 
 if TYPE_CHECKING:
@@ -36,7 +38,15 @@ Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 class Preparer(Protocol):
     """Files to examples and assets. It is sent to the workers, which cannot see the files."""
 
-    def records(self, url: str, encoding: str) -> Iterator[Record]: ...
+    data: DataSettings
+    refines = False  # whether training examples go through `refine`
+
+    def records(self, url: str, encoding: str) -> Iterator[Record]:
+        return tables.records(url, encoding, self.data.columns)
+
+    def given(self, records: Iterable[Record]) -> Iterator[Record]:
+        """Records that a program hands over, as `records` would yield them from a file."""
+        return iter(records)
 
     def origin(self, url: str) -> str:
         """Whatever a file's name, rather than its content, means for its examples."""
@@ -49,13 +59,17 @@ class Preparer(Protocol):
         """Raises BadRecord. Counts what it drops or repairs, by reason."""
 
     def asset_keys(self) -> list[str]:
-        """The config keys that assets depend on. With the examples, they key the cache."""
+        """The config keys that assets depend on. "data.train" stands for the examples."""
+
+    def refining_keys(self) -> list[str]:
+        return []
+
+    def refine(self, train: Iterable[Example], counts: Counter[str]) -> Iterator[Example]:
+        """Training examples that need a view of all the others. `train` may be read again."""
+        return iter(train)
 
     def make_assets(self, train: Iterable[Example], folder: Path, map: Map) -> dict[str, str]:
         """Fill `folder`, and return figures to show to the user."""
-
-    def sketch_assets(self, sample: list[Example], scale: float, folder: Path) -> None:
-        """Quickly, just enough to build a model as large as `scale` times the sample needs."""
 
 
 class Reader(Protocol):
@@ -86,6 +100,10 @@ class Decoder(Protocol):
     def average(self, members: Sequence[Probabilities]) -> Probabilities:
         return {key: np.mean([member[key] for member in members], axis=0) for key in members[0]}
 
+    def merged(self, views: Sequence[Example]) -> Example:
+        """One example to decode, where members made different ones of the same record."""
+        return views[0]
+
     def decode(self, example: Example, probabilities: Probabilities) -> Prediction:
         """At least `id`, `answer` and `probability`."""
 
@@ -98,12 +116,16 @@ class Scorer(Protocol):
 
     metrics: Sequence[str]  # the headline ones; the first picks the best weights
 
-    def records(self, url: str, encoding: str) -> Iterator[Record]: ...
+    def recognises(self, reference: Set[str], prediction: Set[str]) -> bool:
+        """Whether files are this task's, by the fields of their first records."""
+
+    def records(self, url: str, encoding: str, columns: Mapping[str, str]) -> Iterator[Record]:
+        return tables.records(url, encoding, columns)
 
     def reference(self, record: Record) -> tuple[str, Reference | None]:
         """A question's id, and its reference unless it is unlabelled."""
 
-    def predictions(self, url: str, encoding: str) -> Iterator[tuple[Record, Prediction]]:
+    def predictions(self, url: str) -> Iterator[tuple[Record, Prediction]]:
         """Read a file of predictions, ours or in the official format."""
 
     def measure(self, prediction: Prediction | None, reference: Reference) -> np.ndarray: ...

@@ -1,13 +1,19 @@
-"""SQuAD's form, which CMRC and DRCD share: articles of paragraphs with questions."""
+"""Questions on one context: SQuAD's form (CMRC's and DRCD's too), MRQA's, and plain rows."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
+from pydantic import model_validator
+
 from mrc_dist.errors import BadRecord
-from mrc_dist.tasks.fields import Form, Id, located, plain_keys
+from mrc_dist.tasks.fields import Form, Id, cell_list, generated_id, located, plain_keys
+from mrc_dist.text import tables
 from mrc_dist.text.files import Record
+
+_SPLINTER_MARK = " [MASK]."
 
 
 class Answer(Form):
@@ -20,30 +26,54 @@ class SquadQuestion(Form):
     question: str
     context: str
     answers: list[Answer] = []
+    marked: list[Answer] = []  # where to train towards, though not what is scored against
     is_impossible: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_form(cls, value: Any) -> Any:
+        fields = plain_keys(value)
+        answers = fields.get("answers", fields.get("answer", []))
+        if isinstance(answers, dict) and isinstance(answers.get("text"), list):  # Hugging Face's
+            starts = chain(cell_list(answers.get("answer_start")), [None] * len(answers["text"]))
+            pairs = zip(answers["text"], starts, strict=False)
+            answers = [{"text": text, "answer_start": start} for text, start in pairs]
+        start = fields.get("answer_start") or None
+        fields["answers"] = [
+            one if isinstance(one, dict) else {"text": one, "answer_start": start}
+            for one in cell_list(answers)
+        ]
+        if fields.get("is_impossible") == "":
+            del fields["is_impossible"]
+        if "id" not in fields:
+            given = fields.get("qid", fields.get("question_id"))
+            fields["id"] = given or generated_id(fields.get("question"), fields.get("context"))
+        return fields
 
     @property
     def answer_texts(self) -> list[str]:
-        return [answer.text for answer in self.answers if answer.text.strip()]
+        texts = (answer.text for answer in self.answers if answer.text.strip())
+        return list(dict.fromkeys(texts))
 
     def locate(self, counts: Counter[str]) -> tuple[int, int] | None:
         """Start and exclusive end of the first answer that the context holds.
 
         A wrong or missing offset is repaired to the occurrence of the text nearest to it.
         """
-        for answer in self.answers:
-            text = answer.text.strip()
-            if not text:
-                continue
-            stated = answer.answer_start
-            near = max(stated or 0, 0) + answer.text.index(text)
-            found = (self.context.find(text, near), self.context.rfind(text, 0, near + len(text)))
-            starts = [start for start in found if start >= 0]
-            if starts:
-                start = min(starts, key=lambda start: abs(start - near))
-                if stated is None or stated < 0 or start != near:
-                    counts["repaired: answer offset wrong or missing"] += 1
-                return start, start + len(text)
+        folded = self.context.lower()
+        for context in [self.context] + [folded] * (len(folded) == len(self.context)):
+            for answer in self.marked + self.answers:
+                text = (
+                    answer.text.strip() if context is self.context else answer.text.strip().lower()
+                )
+                stated = answer.answer_start
+                near = max(stated or 0, 0) + len(answer.text) - len(answer.text.lstrip())
+                found = (context.find(text, near), context.rfind(text, 0, near + len(text)))
+                if text and max(found) >= 0:
+                    start = min((s for s in found if s >= 0), key=lambda s: abs(s - near))
+                    if stated is None or stated < 0 or start != near:
+                        counts["repaired: answer offset wrong or missing"] += 1
+                    return start, start + len(text)
         return None
 
 
@@ -60,28 +90,55 @@ class _File(Form):
     data: list[_Article]
 
 
-def unnested(records: Iterable[Record]) -> Iterator[Record]:
-    """A SQuAD file as one record a question, with its context. Other files pass unchanged."""
-    nested = None
-    for record in records:
-        if nested is None:
-            nested = _holds_articles(record)
-        if not nested:
-            yield record
-            continue
-        with located(record):
-            articles = _File.read(record.value()).data
-        for a, article in enumerate(articles):
-            for p, paragraph in enumerate(article.paragraphs):
-                for q, fields in enumerate(paragraph.qas):
-                    if isinstance(fields, dict):
-                        fields = fields | {"context": paragraph.context}
-                    place = f"{record.place}, data[{a}].paragraphs[{p}].qas[{q}]"
-                    yield Record(record.file, place, fields)
+class _Detected(Form):
+    text: str
+    char_spans: list[tuple[int, int]]  # ends are inclusive
 
 
-def _holds_articles(record: Record) -> bool:
+def records(url: str, encoding: str, columns: Mapping[str, str]) -> Iterator[Record]:
+    """One record a question, with its context. Files of other forms pass unchanged."""
+    found = tables.records(url, encoding, columns)
+    first = next(found)
+    keys: Any = ()
     with suppress(BadRecord):  # reported, or skipped, when the record's turn comes
-        value = record.value()
-        return isinstance(value, dict) and isinstance(plain_keys(value).get("data"), list)
-    return False
+        keys = plain_keys(value) if isinstance(value := first.value(), dict) else ()
+    if "data" in keys and isinstance(keys["data"], list):
+        for record in chain([first], found):
+            with located(record):
+                articles = _File.read(record.value()).data
+            for a, article in enumerate(articles):
+                for p, paragraph in enumerate(article.paragraphs):
+                    yield from _questions(record, paragraph, f"data[{a}].paragraphs[{p}].")
+    elif "header" in keys or "qas" in keys:
+        for record in chain([first] * ("qas" in keys), found):
+            try:
+                yield from _questions(record, _Paragraph.read(record.value()), "")
+            except BadRecord as error:
+                yield record._replace(body=error, parsed=True)
+    else:
+        yield from chain([first], found)
+
+
+def _questions(record: Record, paragraph: _Paragraph, path: str) -> Iterator[Record]:
+    for number, fields in enumerate(paragraph.qas):
+        if isinstance(fields, dict):
+            fields = _from_mrqa(plain_keys(fields), paragraph.context)
+        yield Record(record.file, f"{record.place}, {path}qas[{number}]", fields)
+
+
+def _from_mrqa(fields: dict[str, Any], context: str) -> dict[str, Any]:
+    """MRQA marks spans apart from its list of answers, and they may differ in case or spacing."""
+    fields.pop("question_tokens", None)
+    if "qid" in fields:
+        fields["id"] = fields["qid"]  # the one that its official scores go by
+    if isinstance(fields.get("question"), str):
+        fields["question"] = fields["question"].removesuffix(_SPLINTER_MARK)
+    marked = [_Detected.read(one) for one in cell_list(fields.pop("detected_answers", []))]
+    if spans := [(one, span) for one in marked for span in one.char_spans]:
+        one, (start, end) = spans[0]
+        same = "".join(context[start : end + 1].lower().split()) == "".join(
+            one.text.lower().split()
+        )
+        text = context[start : end + 1] if same else one.text
+        fields["marked"] = [{"text": text, "answer_start": start}]
+    return fields | {"context": context}

@@ -33,7 +33,8 @@ _VECTORS = f"{INITIAL}/vectors.npy"
 def segmenter_for(data: WordSettings, assets: Path | None) -> Segmenter:
     """Before there are assets the user's dictionary is read from their file, later from those."""
     if assets is not None:
-        dictionary = (assets / _DICTIONARY).read_text("utf-8")
+        stored = assets / _DICTIONARY  # a model on a pretrained encoder has none
+        dictionary = stored.read_text("utf-8") if stored.exists() else ""
     elif data.dictionary:
         url = storage.resolve(data.dictionary)
         dictionary = "".join(line for _, line in lines(url, data.encoding))
@@ -48,8 +49,12 @@ def make_word_assets(
     width: int,
     folder: Path,
     map: Map,
+    cut: Callable[[str], list[str]] | None = None,
 ) -> dict[str, str]:
-    """`sentences` gives the training text, as space-separated words, each time it is called."""
+    """`sentences` gives the training text, as space-separated words, each time it is called.
+
+    `cut` does the same for the further corpus, where those are not the segmenter's plain words.
+    """
     segmenter = segmenter_for(data, None)
     (folder / _DICTIONARY).write_text(segmenter.dictionary, "utf-8")
     counts: Counter[str] = Counter()
@@ -61,7 +66,8 @@ def make_word_assets(
     if data.vectors == "random":
         return notes
     if data.vectors == "word2vec":
-        further = chain.from_iterable(map(partial(_segment, segmenter), _corpus_chunks(data)))
+        segment = partial(_segment, cut or partial(_words, segmenter))
+        further = chain.from_iterable(map(segment, _corpus_chunks(data)))
         text = chain(sentences(), further)
         table = train_vectors(text, vocabulary, width, data.vector_epochs, data.vector_threads)
     else:
@@ -70,12 +76,6 @@ def make_word_assets(
     np.save(folder / _VECTORS, table)
     covered = [word for word, row in vocabulary.ids.items() if not np.isnan(table[row, 0])]
     return notes | {"with a vector": _share(covered, counts)}
-
-
-def sketch_word_assets(sentences: Iterable[str], scale: float, folder: Path) -> None:
-    """A vocabulary of about the size that `scale` times as much text gives, by Heaps' law."""
-    words = {word for sentence in sentences for word in sentence.split()}
-    Vocabulary([str(number) for number in range(int(len(words) * scale**0.5))]).save(folder)
 
 
 def initial_vectors(assets: Path) -> np.ndarray | None:
@@ -94,5 +94,9 @@ def _corpus_chunks(data: WordSettings) -> Iterator[list[str]]:
             yield chunk
 
 
-def _segment(segmenter: Segmenter, texts: list[str]) -> list[str]:
-    return [" ".join(segmenter(text).words) for text in texts]
+def _words(segmenter: Segmenter, text: str) -> list[str]:
+    return segmenter(text).words
+
+
+def _segment(cut: Callable[[str], list[str]], texts: list[str]) -> list[str]:
+    return [" ".join(cut(text)) for text in texts]

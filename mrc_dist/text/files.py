@@ -5,7 +5,7 @@ import io
 import json
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -14,6 +14,14 @@ from mrc_dist.errors import BadRecord, UserError
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _NOT_SPACE = re.compile(r"\S")
+
+LONGEST_RECORD = 5_000_000  # characters
+LONGEST_LINE = 500_000_000  # a SQuAD file is one line
+
+
+def field_name(name: Any) -> str:
+    """Letter case and spaces do not count."""
+    return "_".join(str(name).lower().split())
 
 
 class Record(NamedTuple):
@@ -24,10 +32,22 @@ class Record(NamedTuple):
     body: Any
     # Workers parse JSON lines, so that the one process that reads the file is never the limit.
     parsed: bool = True
+    renames: Mapping[str, str] = {}
 
     def value(self) -> Any:
-        if self.parsed:
-            return self.body
+        if isinstance(self.body, BadRecord):
+            raise self.body
+        value = self.body if self.parsed else self._parse()
+        if self.renames and isinstance(value, dict):
+            ours = {
+                self.renames[k]: v
+                for key, v in value.items()
+                if (k := field_name(key)) in self.renames
+            }
+            return value | ours
+        return value
+
+    def _parse(self) -> Any:
         try:
             return json.loads(self.body)
         except json.JSONDecodeError as error:
@@ -40,8 +60,8 @@ class Record(NamedTuple):
         return f"{self.file}, {self.place}"
 
 
-def lines(url: str, encoding: str) -> Iterator[tuple[int, str]]:
-    """The lines of a plain or gzipped file that are not blank, numbered from 1."""
+def lines(url: str, encoding: str, blank: bool = False) -> Iterator[tuple[int, str]]:
+    """The lines of a plain or gzipped file, numbered from 1; `blank` ones only if asked for."""
     try:
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
     except LookupError:
@@ -50,10 +70,13 @@ def lines(url: str, encoding: str) -> Iterator[tuple[int, str]]:
     try:
         with storage.open_binary(url, "gzip" if url.lower().endswith(".gz") else None) as file:
             # Escaping bad bytes, rather than raising, lets the message name the very line.
-            for number, line in enumerate(io.TextIOWrapper(file, codec, "surrogateescape"), 1):
-                if _UNDECODED.search(line):
+            read = io.TextIOWrapper(file, codec, "surrogateescape").readline
+            for number, line in enumerate(iter(lambda: read(LONGEST_LINE), ""), 1):
+                if len(line) == LONGEST_LINE:
+                    raise UserError(f"{url}, line {number}: over {LONGEST_LINE:,} characters.")
+                if "\0" in line[:2] or (not line.isascii() and _UNDECODED.search(line)):
                     raise UnicodeError
-                if not line.isspace():
+                if blank or not line.isspace():
                     yield number, line
     except UnicodeError:
         raise UserError(

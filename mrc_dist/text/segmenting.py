@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Words(NamedTuple):
 
     words: list[str]
     offsets: np.ndarray
+    tags: list[str]  # parts of speech, if asked for
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Segmenter:
     library: str = "jieba"
     cleaning: bool = True
     dictionary: str = ""
+    tagging: bool = False
 
     def __call__(self, text: str) -> Words:
         return _segment(self, text)
@@ -36,24 +38,30 @@ class Segmenter:
 @functools.lru_cache(maxsize=64)  # neighbouring questions often share a passage
 def _segment(segmenter: Segmenter, text: str) -> Words:
     cleaned = clean(text) if segmenter.cleaning else unchanged(text)
-    pieces = list(_cutter(segmenter.library, segmenter.dictionary)(cleaned.text))
+    pieces = list(_cutter(segmenter.library, segmenter.dictionary, segmenter.tagging)(cleaned.text))
+    tags = []
+    if segmenter.tagging:
+        tags = [tag for piece, tag in pieces if not piece.isspace()]
+        pieces = [piece for piece, _ in pieces]
     lengths = np.fromiter(map(len, pieces), np.int32, len(pieces))
     real = ~np.fromiter(map(str.isspace, pieces), bool, len(pieces))
     ends = lengths.cumsum()[real]
     offsets = np.stack([cleaned.starts[ends - lengths[real]], cleaned.ends[ends - 1]], axis=1)
-    return Words([piece.lower() for piece in pieces if not piece.isspace()], offsets)
+    return Words([piece.lower() for piece in pieces if not piece.isspace()], offsets, tags)
 
 
 @functools.lru_cache(maxsize=4)
-def _cutter(library: str, dictionary: str) -> Callable[[str], Iterable[str]]:
+def _cutter(library: str, dictionary: str, tagging: bool) -> Callable[[str], Iterable[Any]]:
+    """Text to its pieces or, with `tagging`, to pairs of piece and tag."""
     if library == "rjieba":
         import rjieba
 
         fast = rjieba.Jieba()
         for word, frequency, tag in _ENTRY.findall(dictionary):
             fast.add_word(word, int(frequency) if frequency else None, tag or None)
+        cut = fast.tag if tagging else fast.cut
         # Rust refuses half an emoji; its stand-in "?" keeps the offsets.
-        return lambda text: fast.cut(text.encode(errors="replace").decode())
+        return lambda text: cut(text.encode(errors="replace").decode())
 
     import jieba
 
@@ -63,4 +71,8 @@ def _cutter(library: str, dictionary: str) -> Callable[[str], Iterable[str]]:
     tokenizer.FREQ, tokenizer.total = tokenizer.gen_pfdict(tokenizer.get_dict_file())
     tokenizer.initialized = True
     tokenizer.load_userdict(io.StringIO(dictionary))
+    if tagging:
+        from jieba.posseg import POSTokenizer
+
+        return POSTokenizer(tokenizer).cut
     return tokenizer.cut

@@ -30,9 +30,9 @@ class Vocabulary:
         frequent = [word for word, count in counts.items() if count >= min_count]
         return cls(sorted(frequent, key=lambda word: (-counts[word], word)))
 
-    def save(self, folder: Path) -> None:
-        (folder / _FILE).write_bytes(to_json(list(self.ids)))
+    def save(self, folder: Path, name: str = _FILE) -> None:
+        (folder / name).write_bytes(to_json(list(self.ids)))
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        return cls(json.loads((folder / _FILE).read_bytes()))
+    def load(cls, folder: Path, name: str = _FILE) -> Self:
+        return cls(json.loads((folder / name).read_bytes()))

@@ -17,7 +17,7 @@ class Schedule:
 
     @property
     def steps(self) -> int:
-        steps = self.train.epochs * self.per_epoch
+        steps = max(self.train.epochs * self.per_epoch, self.train.min_steps)
         return steps if self.train.max_steps is None else min(steps, self.train.max_steps)
 
     def lr(self, step: int) -> float:

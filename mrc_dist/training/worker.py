@@ -1,5 +1,6 @@
 """One rank's work on one run: set up or continue, train, then store the model and its answers."""
 
+import functools
 import gc
 import logging
 from contextlib import ExitStack, closing
@@ -40,7 +41,7 @@ def train(run: Run, ranks: Ranks, report: Report) -> Ended:
             run.claim.check()
             journal = stack.enter_context(closing(Journal(run, report, ranks.leader)))
             journal.tell(activity="loading")
-            assets = stack.enter_context(storage.local_copy(run.data.assets))
+            assets, _ = _local_assets(run.data.assets)
             trainer = _set_up(run, ranks, journal, assets)
             stack.callback(trainer.engine.close)
             if not trainer.fit():
@@ -54,6 +55,13 @@ def train(run: Run, ranks: Ranks, report: Report) -> Ended:
     except Exception as error:
         logging.getLogger(__name__).exception("%s, rank %d", run.name, ranks.rank)
         return Ended.by(run, error)
+
+
+@functools.lru_cache(maxsize=1)
+def _local_assets(url: str) -> tuple[Path, object]:
+    """Kept for the worker's next run: they may hold an encoder. The copy ends with its context."""
+    context = storage.local_copy(url)
+    return context.__enter__(), context
 
 
 def _set_up(run: Run, ranks: Ranks, journal: Journal, assets: Path) -> Trainer:
@@ -112,7 +120,10 @@ def _finish(trainer: Trainer, assets: Path) -> None:
     if not trainer.ranks.leader:
         return
     journal.flush()
-    save_model(f"{run.folder}/{MODEL}", run.config, assets, weights)
+    if run.config.train.save_model:
+        save_model(f"{run.folder}/{MODEL}", run.config, assets, weights)
+    if drawn := trainer.datasets["train"].manifest.get("sample"):
+        storage.write_document(f"{run.folder}/sample.json", {"ids": drawn})
     result = {
         "status": "done",
         "seed": run.seed,

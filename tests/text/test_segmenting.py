@@ -7,9 +7,10 @@ from mrc_dist.text.segmenting import Segmenter
 pytestmark = pytest.mark.parametrize("library", ["jieba", "rjieba"])
 
 
-@given(text=st.text("北京是首都 aB1.，\n\u2028😀İ") | st.text())
-def test_words_slice_back_and_cover_the_text(library, text):
-    words, offsets = Segmenter(library, cleaning=False)(text)
+@given(text=st.text("北京是首都 aB1.，\n\u2028😀İ") | st.text(), tagging=st.booleans())
+def test_words_slice_back_and_cover_the_text(library, text, tagging):
+    words, offsets, tags = Segmenter(library, cleaning=False, tagging=tagging)(text)
+    assert len(tags) == len(words) * tagging
     slices = [text[start:end] for start, end in offsets]
     assert [piece.lower() for piece in slices] == words
     assert "".join(slices) == "".join(text.split())
@@ -17,7 +18,7 @@ def test_words_slice_back_and_cover_the_text(library, text):
 
 def test_offsets_are_those_of_the_text_before_cleaning(library):
     text = "<p>北京</p>欢迎你"
-    words, offsets = Segmenter(library)(text)
+    words, offsets, _ = Segmenter(library)(text)
     assert words[0] == "北京"
     assert offsets[0].tolist() == [3, 5]
 

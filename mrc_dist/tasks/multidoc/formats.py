@@ -1,20 +1,19 @@
 """DuReader's lines, raw or preprocessed, and SQuAD's form as one-document questions."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import AfterValidator, AliasChoices, Field
 
 from mrc_dist import storage
 from mrc_dist.errors import BadRecord
-from mrc_dist.settings import Listed
-from mrc_dist.tasks.fields import Form, Id, plain_keys
+from mrc_dist.tasks.fields import Form, Id, Texts, cell_list, fields_of, generated_id
 from mrc_dist.tasks.protocol import Reference
-from mrc_dist.tasks.squad import SquadQuestion, unnested
-from mrc_dist.text.files import Record, json_records
+from mrc_dist.tasks.squad import SquadQuestion
+from mrc_dist.text.files import Record
 
-Texts = Annotated[list[str], Listed]
+MOST_DOCUMENTS = 1000
+
 # Yes, No or Depends, however it was typed.
 Opinions = Annotated[Texts, AfterValidator(lambda labels: [s.strip().title() for s in labels])]
 
@@ -33,7 +32,7 @@ class Question(Form):
     documents: list[Document]
     question_type: Annotated[str, AfterValidator(lambda kind: kind.strip().upper())] = ""
     source: Annotated[str, AfterValidator(lambda source: source.strip().lower())] = ""
-    answers: Texts = []
+    answers: Texts = Field([], validation_alias=AliasChoices("answers", "answer"))
     yesno_answers: Opinions = []
     entity_answers: list[Texts] = []
 
@@ -49,10 +48,6 @@ class Question(Form):
         }
 
 
-def records(url: str, encoding: str) -> Iterator[Record]:
-    return unnested(json_records(url, encoding))
-
-
 def source_of(url: str) -> str:
     """DuReader's lines do not say where they came from; the names of its files do."""
     return next((s for s in ("search", "zhidao") if s in storage.name(url).lower()), "")
@@ -60,8 +55,7 @@ def source_of(url: str) -> str:
 
 def read_question(record: Record, counts: Counter[str]) -> tuple[Question, tuple[int, int] | None]:
     """The question and, if the file marks it, where the answer stands in its one paragraph."""
-    value = record.value()
-    fields: dict[str, Any] = plain_keys(value) if isinstance(value, dict) else {}
+    fields = fields_of(record)
     if "context" in fields and "documents" not in fields and "qas" not in fields:
         squad = SquadQuestion.read(fields)
         question = Question(
@@ -73,8 +67,15 @@ def read_question(record: Record, counts: Counter[str]) -> tuple[Question, tuple
         return question, squad.locate(counts)
     if not fields.keys() & {"question", "documents"}:
         raise BadRecord(
-            "this is neither DuReader's form (question_id, question, documents) nor SQuAD's"
+            "this is neither DuReader's form (question, documents) nor SQuAD's (question, context)"
         )
+    if "documents" in fields:
+        documents = cell_list(fields["documents"])
+        if len(documents) > MOST_DOCUMENTS:
+            raise BadRecord(f"the record has more than {MOST_DOCUMENTS:,} documents")
+        fields["documents"] = [{"paragraphs": [d]} if isinstance(d, str) else d for d in documents]
+        if not fields.keys() & {"question_id", "id"}:
+            fields["id"] = generated_id(fields.get("question"), documents)
     question = Question.read(fields)
     question.source = question.source or source_of(record.file)
     return question, None

@@ -2,15 +2,17 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from functools import reduce
 from operator import or_
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import AliasChoices, Field
 from rapidfuzz.distance import LCSseq
 
+from mrc_dist.settings import Listed
+from mrc_dist.tasks import squad
 from mrc_dist.tasks.fields import Form, Id, located
 from mrc_dist.tasks.multidoc import formats
 from mrc_dist.tasks.protocol import Prediction, Reference, Scorer
@@ -66,22 +68,27 @@ class _Line(Form):
     """A line of ours, or of a submission."""
 
     id: Id = Field(validation_alias=AliasChoices("id", "question_id"))
-    answer: formats.Texts = Field(validation_alias=AliasChoices("answer", "answers"), max_length=1)
+    answer: Annotated[list[str], Listed] = Field(
+        validation_alias=AliasChoices("answer", "answers"), max_length=1
+    )
     yesno: formats.Opinions = Field([], validation_alias=AliasChoices("yesno", "yesno_answers"))
 
 
 class TaskScorer(Scorer):
     metrics = ("rouge_l", "bleu_4")
 
-    def records(self, url: str, encoding: str) -> Iterator[Record]:
-        return formats.records(url, encoding)
+    def recognises(self, reference: Set[str], prediction: Set[str]) -> bool:
+        return True  # the last to be asked
+
+    def records(self, url: str, encoding: str, columns: Mapping[str, str]) -> Iterator[Record]:
+        return squad.records(url, encoding, columns)
 
     def reference(self, record: Record) -> tuple[str, Reference | None]:
         question, _ = formats.read_question(record, Counter())
         return str(question.question_id), question.reference()
 
-    def predictions(self, url: str, encoding: str) -> Iterator[tuple[Record, Prediction]]:
-        for record in json_records(url, encoding):
+    def predictions(self, url: str) -> Iterator[tuple[Record, Prediction]]:
+        for record in json_records(url, "utf-8"):
             with located(record):
                 line = _Line.read(record.value())
             opinion = line.yesno[0] if line.yesno else None

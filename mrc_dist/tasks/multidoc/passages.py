@@ -40,7 +40,7 @@ class Page:
         return self.document.title if paragraph == TITLE else self.document.paragraphs[paragraph]
 
     def paragraph(self, number: int) -> Passage:
-        words, offsets = self._segmenter(self.text(number))
+        words, offsets, _ = self._segmenter(self.text(number))
         positions = np.empty((len(words), 4), np.int32)
         positions[:, :2] = self.number, number
         positions[:, 2:] = offsets

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mrc_dist.shards.format import Example
+from mrc_dist.tasks import squad
 from mrc_dist.tasks.multidoc import formats, yesno
 from mrc_dist.tasks.multidoc.features import word_features
 from mrc_dist.tasks.multidoc.labels import Label, best_label
@@ -17,7 +18,6 @@ from mrc_dist.tasks.words import (
     VECTOR_KEYS,
     make_word_assets,
     segmenter_for,
-    sketch_word_assets,
 )
 from mrc_dist.text.files import Record
 
@@ -29,7 +29,7 @@ class TaskPreparer(Preparer):
         self.segmenter = segmenter_for(config.data, assets)
 
     def records(self, url: str, encoding: str) -> Iterator[Record]:
-        return formats.records(url, encoding)
+        return squad.records(url, encoding, self.data.columns)
 
     def origin(self, url: str) -> str:
         return formats.source_of(url)
@@ -40,7 +40,7 @@ class TaskPreparer(Preparer):
         return [*SEGMENTER_KEYS, *limits, way, "model.features"]
 
     def asset_keys(self) -> list[str]:
-        return VECTOR_KEYS
+        return ["data.train", *VECTOR_KEYS]
 
     def examples(self, record: Record, training: bool, counts: Counter[str]) -> list[Example]:
         question, marked = formats.read_question(record, counts if training else Counter())
@@ -130,9 +130,6 @@ class TaskPreparer(Preparer):
         opinions = [opinion for example in train for opinion in example["opinions"]]
         yesno.fit_classifier(opinions, folder)
         return notes | {"yes/no classifier": f"{len(opinions):,} labelled answers"}
-
-    def sketch_assets(self, sample: list[Example], scale: float, folder: Path) -> None:
-        sketch_word_assets(_sentences(sample), scale, folder)
 
 
 def _sentences(examples: Iterable[Example]) -> Iterator[str]:

@@ -1,0 +1,13 @@
+# The paper's ablation, one change at a time, and the other embeddings.
+extends: opinion/stacked
+seeds: [1, 2, 3]
+sweep:
+  variant:
+    - {name: full}
+    - {name: no_joint, model.joint: false}
+    - {name: residual, model.joint: false, model.residual: true}
+    - {name: no_augmentation, data.augment: false}
+    - {name: word, model.tokens: word}
+    - {name: character, model.tokens: character}
+    - {name: word_pos, model.tokens: word_pos}
+    - {name: word_character_pos, model.tokens: word_character_pos}

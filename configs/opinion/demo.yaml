@@ -1,0 +1,16 @@
+# A small ensemble on a synthetic Chinese sample (see samples/README.md).
+task: opinion
+seeds: [1, 2, 3]
+data:
+  train: "%recipes%/samples/opinion.train.jsonl"
+  dev: "%recipes%/samples/opinion.dev.jsonl"
+  test: "%recipes%/samples/opinion.test.jsonl"
+  vectors: random
+model:
+  embedding: 32
+  hidden: 24
+  layers: 2
+train:
+  epochs: 4
+  batch_size: 16
+  lr: 5.0e-3

@@ -1,0 +1,102 @@
+"""The assets of the models that stand on a pretrained encoder, and those models' inputs.
+
+The driver fetches the encoder once, into the prepared data. No worker contacts the hub.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mrc_dist.tasks.encoder_settings import EncoderSettings
+from mrc_dist.tasks.protocol import INITIAL, Batch
+from mrc_dist.text import hub
+from mrc_dist.text.pieces import Input, auto_tokenizer
+
+if TYPE_CHECKING:
+    from mrc_dist.nn.encoder import Classifier, Encoder
+
+_DROPOUTS = ("hidden_dropout_prob", "attention_probs_dropout_prob", "dropout", "attention_dropout")
+_HEAD_DROPOUTS = ("classifier_dropout", "seq_classif_dropout")
+
+
+def make_assets(settings: EncoderSettings, folder: Path) -> dict[str, str]:
+    """The checkpoint is kept with whatever head it has."""
+    import torch
+
+    library = hub.transformers()
+    with hub.opened(str(settings.encoder)) as path, torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)  # for any weight that the checkpoint lacks
+        config = library.AutoConfig.from_pretrained(path, trust_remote_code=False)
+        kind = getattr(library, (config.architectures or ["AutoModel"])[0], library.AutoModel)
+        network = kind.from_pretrained(path, dtype=torch.float32, trust_remote_code=False)
+        network.save_pretrained(folder / INITIAL)
+        network.config.save_pretrained(folder)
+        auto_tokenizer(path).save_pretrained(folder)
+    millions = network.base_model.num_parameters() / 1e6
+    return {"encoder": f"{settings.encoder}, {millions:,.1f} million weights"}
+
+
+def initial_weights(assets: Path, prefix: str) -> dict[str, Any]:
+    """The checkpoint's weights under `prefix`, such as a head's."""
+    from safetensors import safe_open
+
+    with safe_open(assets / INITIAL / "model.safetensors", "pt") as file:
+        names = [name for name in file.offset_keys() if name.startswith(prefix)]
+        return {name.removeprefix(prefix): file.get_tensor(name) for name in names}
+
+
+def _config(assets: Path, dropout: float) -> Any:
+    config = hub.transformers().AutoConfig.from_pretrained(assets, trust_remote_code=False)
+    config.update({key: dropout for key in _DROPOUTS + _HEAD_DROPOUTS if hasattr(config, key)})
+    return config
+
+
+@functools.lru_cache(maxsize=1)
+def _shared(assets: Path, dropout: float) -> Any:
+    """A worker's next run starts from a copy of this, not from the disk."""
+    import torch
+
+    with torch.random.fork_rng(devices=[]):  # a run's random numbers must not depend on the cache
+        load = hub.transformers().AutoModel.from_pretrained
+        return load(assets / INITIAL, config=_config(assets, dropout), trust_remote_code=False)
+
+
+def encoder(assets: Path, pretrained: bool, dropout: float) -> Encoder:
+    from mrc_dist.nn.encoder import Encoder
+
+    if pretrained:
+        network = copy.deepcopy(_shared(assets, dropout))
+    else:
+        network = hub.transformers().AutoModel.from_config(_config(assets, dropout))
+    network.pooler = None  # it would get no gradient
+    return Encoder(network)
+
+
+def classifier(assets: Path, pretrained: bool, dropout: float, classes: int) -> Classifier:
+    """A checkpoint's own head is kept if it has as many classes."""
+    from mrc_dist.nn.encoder import Classifier
+
+    kind, config = hub.transformers().AutoModelForSequenceClassification, _config(assets, dropout)
+    config.num_labels = classes
+    if not pretrained:
+        return Classifier(kind.from_config(config))
+    options = {"config": config, "ignore_mismatched_sizes": True, "trust_remote_code": False}
+    return Classifier(kind.from_pretrained(assets / INITIAL, **options))
+
+
+def collate(inputs: Sequence[Input]) -> Batch:
+    """`pieces` is (pieces of the whole batch, 2): id and segment."""
+    import torch
+
+    ids = np.concatenate([one.ids for one in inputs]).astype(np.int64)
+    segments = np.concatenate([np.arange(len(one.ids)) >= one.second for one in inputs])
+    return {
+        "pieces": torch.from_numpy(np.stack([ids, segments], axis=1)),
+        "piece_lengths": np.array([len(one.ids) for one in inputs]),
+    }

@@ -1,0 +1,1 @@
+"""Opinion questions: a statement is true, false or unidentified, given a passage."""

@@ -1,0 +1,100 @@
+from collections.abc import Callable
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mrc_dist.nn.devices import to_device
+from mrc_dist.nn.embedding import word_embedding
+from mrc_dist.shards.format import Example
+from mrc_dist.tasks import encoders
+from mrc_dist.tasks.opinion.preparation import CHARACTERS, TAGS
+from mrc_dist.tasks.opinion.settings import TaskConfig
+from mrc_dist.tasks.opinion.stacked import Stacked
+from mrc_dist.tasks.opinion.statements import CLASSES
+from mrc_dist.tasks.opinion.tokens import Tokenizer
+from mrc_dist.tasks.protocol import Batch, Probabilities, Reader
+from mrc_dist.tasks.words import initial_vectors
+from mrc_dist.text.pieces import Pieces
+from mrc_dist.text.vocabulary import Vocabulary
+
+
+class TaskReader(Reader):
+    def __init__(self, config: TaskConfig, assets: Path) -> None:
+        self.settings = settings = config.model
+        self.assets = assets
+        if settings.pretrained:
+            self.pieces = Pieces(assets)
+            return
+        self.tokenizer = Tokenizer.load(settings.tokens, assets)
+        self.vocabulary = Vocabulary.load(assets)
+        self.tags, self.characters = (Vocabulary.load(assets, name) for name in (TAGS, CHARACTERS))
+        if settings.joint and settings.layers > 1:
+            layers = (f"loss_layer_{number}" for number in range(1, settings.layers + 1))
+            self.loss_names = ("loss", *layers, "lambda")
+
+    def build(self, pretrained: bool) -> nn.Module:
+        settings = self.settings
+        if settings.pretrained:
+            model = encoders.classifier(self.assets, pretrained, settings.dropout, len(CLASSES))
+            if settings.gradient_checkpointing:
+                model.network.gradient_checkpointing_enable({"use_reentrant": False})
+            return model
+        vectors = initial_vectors(self.assets) if pretrained else None
+        embedding = word_embedding(
+            len(self.vocabulary), settings.embedding, vectors, settings.freeze_embedding
+        )
+        return Stacked(settings, embedding, len(self.tags), len(self.characters))
+
+    def collate(self, examples: list[Example], seed: int) -> Batch:
+        if self.settings.pretrained:
+            pairs = [(e["statement"]["text"], e["passage"]["text"]) for e in examples]
+            batch = encoders.collate([self.pieces.pair_of_texts(*pair) for pair in pairs])
+        else:
+            batch = self._words([e[part] for part in ("statement", "passage") for e in examples])
+        if "label" in examples[0]:
+            batch["labels"] = torch.tensor([example["label"] for example in examples])
+        return batch
+
+    def _words(self, texts: list[dict[str, str]]) -> Batch:
+        # An empty text is read as one unknown word.
+        words, tags = ([t[key].split() or [" "] for t in texts] for key in ("words", "tags"))
+        tokens = list(map(self.tokenizer, words, tags))
+        batch: Batch = {
+            "tokens": torch.from_numpy(self.vocabulary.encode([*chain(*tokens)])),
+            "lengths": np.array([len(some) for some in tokens]).reshape(2, -1),
+        }
+        if self.settings.tokens.endswith("_pos"):
+            batch["tags"] = torch.from_numpy(self.tags.encode([*chain(*tags)]))
+        if self.settings.tokens == "word_character_pos":
+            sizes = torch.tensor([len(word) for word in chain(*words)])
+            batch["characters"] = torch.from_numpy(self.characters.encode("".join(chain(*words))))
+            batch["first_characters"] = sizes.cumsum(0) - sizes
+        return batch
+
+    def losses(self, model: nn.Module, batch: Batch, epoch: int) -> dict[str, Tensor]:
+        labels = batch["labels"]
+        *lower, top = heads = [
+            nn.functional.cross_entropy(scores, labels, reduction="sum")
+            for scores in _by_head(model(batch))
+        ]
+        if not lower:
+            return {"loss": top}
+        weight = max(0.0, 1 - self.settings.joint_decay * epoch)
+        values = [top + weight * sum(lower), *heads, top.new_full((), weight * len(labels))]
+        return dict(zip(self.loss_names, values, strict=True))
+
+    def predictor(
+        self, model: nn.Module, device: torch.device
+    ) -> Callable[[list[Example]], list[Probabilities]]:
+        def predict(examples: list[Example]) -> list[Probabilities]:
+            scores = _by_head(model(to_device(self.collate(examples, seed=0), device)))[-1]
+            return [{"classes": row} for row in scores.softmax(-1).cpu().numpy()]
+
+        return predict
+
+
+def _by_head(scores: Tensor) -> Tensor:
+    return scores.float().reshape(-1, *scores.shape[-2:])

@@ -1,0 +1,38 @@
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from mrc_dist.settings import Config, Count, Share
+from mrc_dist.tasks.encoder_settings import EncoderSettings
+from mrc_dist.tasks.word_settings import WordSettings
+
+
+class OpinionData(WordSettings):
+    min_count: Count = 5
+    augment: bool = False
+    passage_words: Count = 300
+    question_words: Count = 60
+
+
+class OpinionModel(EncoderSettings):
+    type: Literal["stacked", "transformer"] = "stacked"
+    dropout: Share = 0.2
+    tokens: Literal["mixed", "word", "character", "word_pos", "word_character_pos"] = "mixed"
+    embedding: Count = 256
+    hidden: Count = 256
+    layers: Count = 4
+    joint: bool = True
+    joint_decay: Annotated[float, Field(ge=0)] = 0.05
+    residual: bool = False
+    embedding_dropout: Share = 0.0
+    gradient_checkpointing: bool = False
+    freeze_embedding: bool = False
+
+    @property
+    def pretrained(self) -> bool:
+        return self.type == "transformer"
+
+
+class TaskConfig(Config):
+    data: OpinionData = OpinionData()
+    model: OpinionModel = OpinionModel()

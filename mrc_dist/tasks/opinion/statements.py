@@ -1,0 +1,114 @@
+"""Rules that turn a question into a statement, and its options into the three classes.
+
+In labelled OQMRC files the right option comes first, so options are handled as a set.
+"""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+CLASSES = ("True", "False", "Unidentified")
+NO_RULE = "no rule"
+
+_ENDING = re.compile(r"[吗嘛呢吧呀啊?？。.!！/,，]|(?<![什怎这那多要])么|\s")
+_WHICH = re.compile(
+    r"(.{1,80}?)(?:和|与|跟|还是|或者|或|(?i:vs))(.{1,80}?)(?:相比|比)?[,，]?"
+    r"(?:哪一?[个种款家些里]?|那个|谁)(?:比较|更)?(.+)"
+)
+_A_NOT_A = re.compile(r"([\u4e00-\u9fff]{1,4})[不没木]\1")
+_WHETHER = {"是否": "是", "能否": "能", "可否": "可以", "有无": "有"}
+_NEGATION = re.compile(r"[不没无否未别勿莫]|非(?!常)|\b(?:no|not|never|cannot|false)\b|n't")
+_CANNOT = re.compile("不能|不可以|不行")
+# The surest first, since "不一定" may also be the denial of "一定".
+_UNSURE = (
+    re.compile(
+        "(?:无法|不能|难以|没法|不)(?:确定|确认|判断|肯定)|unidentified|cannot be determined"
+    ),
+    re.compile("不知道|不清楚|未知|说不准|不好说|看情况|视情况|depends|unknown|not sure|maybe"),
+    re.compile("不一定"),
+)
+
+
+class Statement(NamedTuple):
+    text: str
+    options: list[str | None]  # by class
+    rule: str
+
+
+def statement_of(question: str) -> str:
+    text = question.strip()
+    while text and _ENDING.fullmatch(text, len(text) - 1):
+        text = text[:-1]
+    if compared := _WHICH.fullmatch(text):
+        return "{}比{}{}".format(*compared.groups())
+    text = _A_NOT_A.sub(r"\1", text)
+    for asked, stated in _WHETHER.items():
+        text = text.replace(asked, stated)
+    return text.partition("还是")[0].rstrip(",， ") or text
+
+
+def interpret(question: str, options: Iterable[str]) -> Statement:
+    text = statement_of(question)
+    # The more like the statement, the earlier: the order to fall back on.
+    rest = sorted(set(options), key=lambda option: (-_likeness(option, text), option))
+    unsure = next((o for pattern in _UNSURE for o in rest if pattern.search(o.lower())), None)
+    if unsure is not None:
+        rest.remove(unsure)
+    if len(rest) == 1:
+        denies = _negations(rest[0]) > 0 and rest[0] not in text
+        return Statement(
+            text, [None, rest[0], unsure] if denies else [rest[0], None, unsure], "lone"
+        )
+    if len(rest) == 2 and (found := _true_option(question, text, *rest)):
+        true, rule = found
+        return Statement(text, [true, rest[rest[0] == true], unsure], rule)
+    first, second, third = [*rest, None, None, None][:3]
+    return Statement(text, [first, second, unsure or third], NO_RULE)
+
+
+def _true_option(question: str, statement: str, one: str, other: str) -> tuple[str, str] | None:
+    if named := _first_named(question, one, other):
+        return named, "choice"
+    if _negations(one) != _negations(other):
+        affirms, denies = sorted((one, other), key=_negations)
+        return (denies if _is_denial(statement, affirms, denies) else affirms), "negation"
+    if _likeness(one, statement) > _likeness(other, statement):
+        return one, "wording"
+    return None
+
+
+def _negations(text: str) -> int:
+    return len(_NEGATION.findall(text.lower()))
+
+
+def _likeness(option: str, statement: str) -> float:
+    return sum(character in statement.lower() for character in option.lower()) / len(option)
+
+
+def _is_denial(statement: str, affirms: str, denies: str) -> bool:
+    """Whether the question was itself negative, as in 不能跳舞吗."""
+    if _CANNOT.fullmatch(denies):
+        return bool(_CANNOT.search(statement)) and not re.search(
+            "能|可以|行$", _CANNOT.sub("", statement)
+        )
+    if _NEGATION.fullmatch(denies.lower()):  # a bare "no" denies whatever was asked
+        return False
+    return denies in statement and affirms not in statement.replace(denies, "")
+
+
+def _first_named(question: str, one: str, other: str) -> str | None:
+    """Of a choice's two options, the one that stands before the "or"."""
+    compared = _WHICH.match(question)
+    sides = compared.groups()[:2] if compared else re.split(r"还是|\bor\b", question, maxsplit=1)
+    if len(sides) < 2:
+        return None
+    left, right = sides
+    denial_first = _negations(left) > _negations(right)
+    first, second = (
+        (
+            _likeness(option, left) - _likeness(option, right),
+            bool(_negations(option)) == denial_first,
+        )
+        for option in (one, other)
+    )
+    return None if first == second else one if first > second else other

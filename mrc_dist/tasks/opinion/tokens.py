@@ -1,0 +1,49 @@
+"""What the stacked model embeds, from a text's words and their parts of speech (POS)."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from mrc_dist.text.vocabulary import Vocabulary
+
+_FILE = "frequent.json"
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    """In the mixed embedding a frequent word is word⊕POS, and any other stands for its place."""
+
+    kind: str
+    frequent: Vocabulary  # of word⊕POS
+
+    def __call__(self, words: Sequence[str], tags: Sequence[str]) -> list[str]:
+        if self.kind == "character":
+            return list("".join(words))
+        if self.kind != "mixed":
+            return list(words)
+        around = ["SOS", *tags, "EOS"]
+        tagged = map("{}⊕{}".format, words, tags)
+        return [
+            token if token in self.frequent.ids else f"{before}⊕R⊕{after}"
+            for token, before, after in zip(tagged, around, around[2:], strict=False)
+        ]
+
+    @classmethod
+    def fit(cls, kind: str, texts: Iterable[tuple[list[str], list[str]]], min_count: int) -> Self:
+        pairs: Counter[tuple[str, str]] = Counter()
+        for words, tags in texts if kind == "mixed" else ():
+            pairs.update(zip(words, tags, strict=True))
+        seen: Counter[str] = Counter()
+        for (word, _), count in pairs.items():
+            seen[word] += count
+        tokens = sorted(f"{word}⊕{tag}" for word, tag in pairs if seen[word] >= min_count)
+        return cls(kind, Vocabulary(tokens))
+
+    def save(self, folder: Path) -> None:
+        self.frequent.save(folder, _FILE)
+
+    @classmethod
+    def load(cls, kind: str, folder: Path) -> Self:
+        return cls(kind, Vocabulary.load(folder, _FILE))

@@ -1,0 +1,36 @@
+"""The one door to transformers' loaders: a name on the hub, or a folder on any storage."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from mrc_dist import storage
+from mrc_dist.errors import UserError, is_disk_full
+
+
+def transformers() -> Any:
+    # Otherwise loading some checkpoints asks a further service to convert them.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    transformers.logging.disable_default_handler()
+    transformers.logging.enable_propagation()
+    return transformers
+
+
+@contextmanager
+def opened(source: str) -> Iterator[str]:
+    """What to hand to `from_pretrained`."""
+    with storage.local_copy(os.path.expanduser(source)) as path:
+        try:
+            yield str(path)
+        except (OSError, ValueError) as error:
+            if is_disk_full(error) or isinstance(error, UserError):
+                raise
+            cause = str(error).strip().partition("\n")[0]
+            raise UserError(f"model.encoder: {source} cannot be loaded. {cause}") from error
