@@ -88,6 +88,11 @@ class ModelSettings(Settings):
     type: str
     dropout: Share = 0.0
 
+    @property
+    def pretrained(self) -> bool:
+        """Whether the model reads an encoder's pieces, rather than words."""
+        return False
+
     def files(self) -> dict[str, list[str]]:
         return {}
 
@@ -146,6 +151,7 @@ class Config(Settings):
     task: str
     output: Location = "runs/experiment"
     seeds: Annotated[list[Annotated[Natural, Field(lt=2**32)]], Listed, Field(min_length=1)] = [1]
+    baseline: str | None = None
     data: DataSettings = DataSettings()
     model: ModelSettings
     train: TrainSettings = TrainSettings()
@@ -158,9 +164,15 @@ class Config(Settings):
             raise ValueError("holds a seed twice")
         return sorted(seeds)
 
+    @property
+    def needs_training_data(self) -> bool:
+        return not (self.train.max_steps == 0 and self.model.pretrained and self.data.dev)
+
     def files(self) -> dict[str, list[str]]:
         """The keys that name input files. Their content, not their path, identifies a run."""
         sections = {"data": self.data.files(), "model": self.model.files()}
+        if not self.needs_training_data:
+            sections["data"]["train"] = []
         return {f"{name}.{k}": v for name, files in sections.items() for k, v in files.items()}
 
     def flat(self) -> dict[str, Any]:

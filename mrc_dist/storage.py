@@ -187,9 +187,9 @@ def remove(url: str) -> None:
 
 
 def remove_partial_files(folder: str) -> None:
-    """Delete what killed writers left directly in `folder`."""
+    """Delete what killed writers left within `folder`."""
     if is_local(folder):
-        for path in Path(folder).glob(f".*{PARTIAL}"):
+        for path in Path(folder).rglob(f".*{PARTIAL}"):
             path.unlink(missing_ok=True)
 
 

@@ -87,6 +87,24 @@ ASKINGS = [
 ]
 ALLOWED = ["{town}允许游客{activity}。", "在{town}全年都可以{activity}。"]
 FORBIDDEN = ["{town}禁止{activity}。", "管理处表示，{town}不可以{activity}。"]
+ENGLISH_FACTS = [
+    ("When was {town} founded?", "{town} was founded in {value}.", [*map(str, range(1700, 1900))]),
+    (
+        "What is {town} known for?",
+        "The town is known for its {value}.",
+        ["blue cheese", "wool", "glass", "apple cider", "clocks", "stone bridges", "honey"],
+    ),
+    (
+        "When is the market in {town}?",
+        "A market is held every {value}.",
+        ["Monday", "Tuesday", "Friday", "Saturday", "Sunday"],
+    ),
+    (
+        "How do visitors get to {town}?",
+        "Most visitors arrive by {value}.",
+        ["ferry", "train", "bus", "mountain railway", "bicycle"],
+    ),
+]
 
 
 def town(rng):
@@ -154,6 +172,19 @@ def opinion_question(rng, number, labelled):
     )
 
 
+def extractive_question(rng, number, labelled):
+    """In English, for the small encoders. A paragraph gives four facts, and one is asked for."""
+    name = rng.choice(["Ash", "Elm", "Fern", "Stone", "Wil", "Oak"]) + rng.choice(
+        ["ford", "ton", "by"]
+    )
+    facts = [(asked, said, rng.choice(values)) for asked, said, values in ENGLISH_FACTS]
+    rng.shuffle(facts)
+    context = " ".join(said.format(town=name, value=value) for _, said, value in facts)
+    asked, _, value = rng.choice(facts)
+    row = {"id": number, "question": asked.format(town=name), "context": context}
+    return row | label(labelled, answer=value)
+
+
 def label(labelled, **fields):
     return fields if labelled else {}
 
@@ -169,4 +200,5 @@ def write(name, make, sizes):
 
 if __name__ == "__main__":
     write("multidoc", multidoc_question, {"train": 400, "dev": 100, "test": 20})
+    write("extractive", extractive_question, {"train": 200, "dev": 100, "test": 20})
     write("opinion", opinion_question, {"train": 400, "dev": 100, "test": 20})

@@ -43,7 +43,9 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) 
     """The first `left` columns are aligned left."""
     made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for number, header in enumerate(headers):
-        made.add_column(Text(header), justify="left" if number < left else "right", overflow="fold")
+        made.add_column(
+            Text(plain(header)), justify="left" if number < left else "right", overflow="fold"
+        )
     for row in rows:
         made.add_row(*(Text(plain(cell)) for cell in row))
     return made

@@ -80,6 +80,8 @@ def show_scores(scores: dict[str, Any]) -> None:
 
 
 def show_results(output: str, results: dict[str, Any]) -> None:
+    from mrc_dist.experiment.table import grid, notes
+
     out, cells = console(sys.stdout), results["cells"]
     splits = [split for split in ("dev", "test") if any(split in cell["mean"] for cell in cells)]
     columns = [(split, metric) for split in splits for metric in results["metrics"]]
@@ -95,8 +97,9 @@ def show_results(output: str, results: dict[str, Any]) -> None:
     out.print(plain(f"\n{output}"), style="bold")
     if len(cells) == 1:
         (cell,) = cells
+        mixed = "" if cell["same_training_data"] else " †"
         rows = [[f"seed {run['seed']}", *scores(run)] for run in cell["runs"]]
-        rows += [["mean ± std", *spread(cell)], ["ensemble", *scores(cell["ensemble"])]]
+        rows += [["mean ± std", *spread(cell)], ["ensemble" + mixed, *scores(cell["ensemble"])]]
         out.print(table(["", *headers], rows))
         if (dev := cell["ensemble"].get("dev", {})).keys() & {"by", "classes"}:
             out.print("\nThe ensemble on dev", style="bold")
@@ -104,12 +107,10 @@ def show_results(output: str, results: dict[str, Any]) -> None:
                 _by_class(dev) if "classes" in dev else _breakdown(dev, results["metrics"], 2)
             )
     else:
-        rows = [[cell["path"], *spread(cell), *scores(cell["ensemble"])] for cell in cells]
-        out.print(table(["cell", *headers, *(f"ensemble\n{h}" for h in headers)], rows))
-    runs = [run for cell in cells for run in cell["runs"]]
-    if any(run.get("selected_on_dev") for run in runs):
-        out.print("Dev scores are selected: each run kept the weights that scored best on dev.")
-    for run in runs:
+        out.print(table(*grid(results)))
+    for note in notes(results):
+        out.print(plain(note))
+    for run in (run for cell in cells for run in cell["runs"]):
         if run["status"] != "done":
             out.print(plain(f"Missing from the ensemble: {run['path']}. {run.get('error', '')}"))
 

@@ -20,6 +20,7 @@ from mrc_dist.tasks import TASKS, Task
 _INCIDENTAL = (
     "output",
     "seeds",
+    "baseline",
     "resources.",
     "data.cache",
     "train.eval_batch_size",
@@ -162,7 +163,11 @@ class _Draft:
             flat = config.flat()
             settings = {axis: point.label or flat[axis] for axis, point in points.items()}
             cells.setdefault(json.dumps(flat), Cell(settings, config))
-        return Experiment(self.name, list(cells.values()), self._swept())
+        experiment = Experiment(self.name, list(cells.values()), self._swept())
+        baseline = experiment.config.baseline
+        if baseline and self.axes and baseline.partition("=")[0] not in self.axes:
+            raise UserError(f"baseline should be AXIS=VALUE, of: {', '.join(self.axes)}.")
+        return experiment
 
     def _config(self, settings: dict[str, Any]) -> Config:
         try:

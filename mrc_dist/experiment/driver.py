@@ -14,13 +14,14 @@ from mrc_dist.experiment.interruption import stopping_gently
 from mrc_dist.experiment.preparation import Preparation
 from mrc_dist.experiment.registry import REGISTRY, Registry, run_path
 from mrc_dist.experiment.results import cell_entry, read_results
+from mrc_dist.experiment.table import add_gains, write_tables
 from mrc_dist.experiment.visibility import check_every_node_sees, refuse_temporary_folders
 from mrc_dist.experiment.watcher import Watcher
-from mrc_dist.inference.members import ENSEMBLE, RESULTS
 from mrc_dist.launch import Launcher
 from mrc_dist.launch.placement import Demand, demand_for
 from mrc_dist.shards.format import MANIFEST
 from mrc_dist.tasks import Task
+from mrc_dist.tasks.members import ENSEMBLE, RESULTS
 from mrc_dist.training.run import CHECKPOINTS, RESULT, Claim, Ended, Progress, Run
 
 
@@ -166,8 +167,16 @@ def _report(output: _Output, launcher: Launcher) -> dict[str, Any]:
         made = launcher.map(Ensemble.make, [ensemble for _, ensemble in to_make])
         for (entry, _), scores in zip(to_make, made, strict=True):
             entry["ensemble"] = scores
-    task = output.registry.experiment.config.task
-    results = {"task": task, "metrics": list(Task(task).scorer().metrics), "cells": entries}
+    config = output.registry.experiment.config
+    metrics = list(Task(config.task).scorer().metrics)
+    results = {
+        "task": config.task,
+        "metrics": metrics,
+        "baseline": config.baseline,
+        "cells": entries,
+    }
+    add_gains(results, config.baseline)
     output.claim.check()
+    write_tables(output.url, results)
     storage.write_document(f"{output.url}/{RESULTS}", results)
     return {"format": 1, **results}

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from mrc_dist import storage
-from mrc_dist.inference.members import ENSEMBLE
 from mrc_dist.settings import Config
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.tasks import Task
+from mrc_dist.tasks.members import ENSEMBLE
 from mrc_dist.tasks.scores import Tally
+from mrc_dist.tasks.submission import prediction_file
 from mrc_dist.training.run import PROBABILITIES, Claim, Prepared
 
 
@@ -30,6 +31,7 @@ class Ensemble:
     def make(self) -> dict[str, Any]:
         self.claim.check()
         storage.remove(f"{self.folder}/{ENSEMBLE}")
+        storage.remove_partial_files(self.folder)
         with storage.local_copy(self.data.assets) as assets:
             found = {s: self._answer(s, assets) for s in self.data.splits if s != "train"}
         scores = {split: scores for split, scores in found.items() if scores}
@@ -47,17 +49,18 @@ class Ensemble:
         tally.add_unreadable(questions.manifest["skipped"])
         members = [Dataset(f"{self.folder}/{m}/{PROBABILITIES}/{split}") for m in self.members]
         with ExitStack() as files:
-            lines = files.enter_context(storage.writing(f"{self.folder}/predictions.{split}.jsonl"))
-            submission = None
+            official = {f"predictions.{split}.jsonl": False}
             if split == "test":
-                url = f"{self.folder}/submission.test.{decoder.submission_suffix}"
-                submission = files.enter_context(storage.writing(url))
+                official[f"submission.test.{decoder.submission_suffix}"] = True
+            writers = [
+                files.enter_context(prediction_file(f"{self.folder}/{name}", decoder, form))
+                for name, form in official.items()
+            ]
             for example, *stored in zip(questions, *members, strict=True):
                 if any(member.pop("id") != example["id"] for member in stored):
                     raise ValueError(f"{self.folder} holds probabilities of other questions")
                 prediction = decoder.decode(example, decoder.average(stored))
                 tally.add(prediction, example.get("reference"))
-                lines.write(storage.to_json(prediction))
-                if submission:
-                    submission.write(decoder.submission(example, prediction))
+                for write in writers:
+                    write(example, prediction)
         return tally.scores()

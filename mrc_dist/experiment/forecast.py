@@ -121,7 +121,7 @@ class _Sizes:
         if folder not in self._splits:
             urls, encoding = preparation.urls(split), preparation.config.data.encoding
             read = preparation.preparer.records
-            first = list(islice(read(urls[0], encoding), _SAMPLE))
+            first = list(islice((r for url in urls for r in read(url, encoding)), _SAMPLE))
             scale = sum(1 for url in urls for _ in read(url, encoding)) / max(len(first), 1)
             examples = list(preparation.conversion(split).of(first))
             members = (member for example in examples for member in encode(example).values())

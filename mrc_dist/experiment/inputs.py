@@ -48,7 +48,7 @@ class Inputs:
         for config, seed in ((one, seed) for one in configs for seed in one.seeds):
             for key, patterns in patterns_of(config, seed).items():
                 keys |= {pattern: key for pattern in patterns if pattern not in self.remembered}
-                if not patterns and key == "data.train":
+                if not patterns and key == "data.train" and config.needs_training_data:
                     faults[key] = f"{key} is empty. Name its files: {key}=PATH."
         for pattern, key in keys.items():
             try:

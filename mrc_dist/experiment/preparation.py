@@ -47,12 +47,17 @@ class Preparation:
         self._seed = seed
         self._keys = config.flat() | {k: [f.sha256 for f in found] for k, found in files.items()}
         self._holds_out = not files["data.dev"]
-        self._read = {split: self._split_folder(split) for split in SPLITS if self.urls(split)}
+        self._read = {
+            split: self._split_folder(split)
+            for split in SPLITS
+            if split == "train" or self.urls(split)
+        }
         train = self._read["train"]
-        if config.data.draws_sample:
+        trains = config.needs_training_data
+        if config.data.draws_sample and trains:
             train = self._folder("sample", ["data.shots"], [storage.name(train), seed])
         self._sample = train
-        if self.preparer.refines:
+        if self.preparer.refines and trains:
             train = self._folder("refined", self.preparer.refining_keys(), storage.name(train))
         self._keys["data.train"] = storage.name(train)
         assets = self._folder("assets", self.preparer.asset_keys(), None)
@@ -108,7 +113,7 @@ class Preparation:
         train, assets = self.target.splits["train"], self.target.assets
         if not _finished(train):
             self._write_refined()
-        if self.preparer.refines:
+        if train != self._sample:
             watcher.prepared("refined", train, Dataset(train).manifest)
         if not _finished(assets):
             watcher.doing("preparing what the model needs of the training data")
@@ -131,9 +136,10 @@ class Preparation:
                 f"data.holdout={self.config.data.holdout} leaves no question for {split}. "
                 "Change it, add questions, or name data.dev."
             )
+        urls = ", ".join(self.urls(split))
         _finish(
             writer,
-            f"data.{split}: nothing in {', '.join(self.urls(split))} can be used.",
+            f"data.{split}: nothing in {urls} can be used." if urls else None,
             conversion.counts,
             records=conversion.records,
             labelled=labelled,
@@ -165,8 +171,8 @@ class Preparation:
         _finish(writer, "data.train gives no example.", counts, records=len(source), sample=sample)
 
 
-def _finish(writer: ShardWriter, if_empty: str, counts: Counter[str], **notes: Any) -> None:
+def _finish(writer: ShardWriter, if_empty: str | None, counts: Counter[str], **notes: Any) -> None:
     listed = dict(sorted(counts.items()))
-    if not writer.count:
+    if if_empty and not writer.count:
         raise UserError(if_empty + "".join(f"\n  {n:,} {reason}" for reason, n in listed.items()))
     writer.finish(counts=listed, **notes)

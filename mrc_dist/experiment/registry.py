@@ -9,8 +9,8 @@ from mrc_dist import storage
 from mrc_dist.errors import UserError
 from mrc_dist.experiment.config import Cell, Experiment, identifies
 from mrc_dist.experiment.inputs import Files, Inputs, has_files_by_seed
-from mrc_dist.inference.members import RESULTS
 from mrc_dist.tasks import Task
+from mrc_dist.tasks.members import RESULTS
 from mrc_dist.training.run import CHECKPOINTS, RESULT
 
 REGISTRY = "experiment.json"
@@ -127,12 +127,13 @@ def _difference(key: str, old: dict[str, Any], new: dict[str, Any]) -> str:
     return f"{key}: the content of {now} has changed" if was == now else f"{key}: {was} → {now}"
 
 
-def label(settings: dict[str, Any]) -> str:
-    def shown(value: Any) -> str:
-        if isinstance(value, list):
-            return "+".join(map(shown, value)) or "none"
-        return value if isinstance(value, str) else json.dumps(value)
+def shown(value: Any) -> str:
+    if isinstance(value, list):
+        return "+".join(map(shown, value)) or "none"
+    return value if isinstance(value, str) else json.dumps(value)
 
+
+def label(settings: dict[str, Any]) -> str:
     return ",".join(f"{axis}={shown(value)}" for axis, value in settings.items())
 
 

@@ -10,15 +10,16 @@ from safetensors import SafetensorError
 
 from mrc_dist import storage
 from mrc_dist.errors import UserError
-from mrc_dist.inference.members import member_folders
 from mrc_dist.nn.devices import choose_device, tune_cpu
 from mrc_dist.nn.weights import set_weights
 from mrc_dist.shards import plan
 from mrc_dist.shards.format import Example
 from mrc_dist.tasks import Task
 from mrc_dist.tasks.conversion import Conversion
+from mrc_dist.tasks.members import member_folders
 from mrc_dist.tasks.model_folder import read_config, read_weights
 from mrc_dist.tasks.protocol import Prediction, Probabilities
+from mrc_dist.tasks.submission import prediction_file
 from mrc_dist.text.files import Record
 
 
@@ -135,8 +136,7 @@ def predict_files(
     tune_cpu()
     loaded = Model([model, *others], device, columns)
     conversions, first = loaded._conversions(skip_bad_records), loaded._first
-    with storage.writing(output) as file:
+    with prediction_file(output, first.decoder, submission) as write:
         for example, prediction in loaded._answers(loaded._records(files, encoding), conversions):
-            official = first.decoder.submission(example, prediction) if submission else None
-            file.write(official or storage.to_json(prediction))
+            write(example, prediction)
     return conversions[first.view]

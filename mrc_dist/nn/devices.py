@@ -17,8 +17,8 @@ def tune_cpu() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, -1)
-    # Shapes seldom recur, and a thousand remembered kernels would fragment that heap.
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16")
+    # Enough for the shapes of a few steps. Older kernels would only fragment that heap.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
     # On AMD, oneDNN multiplies up to twice as fast as MKL. torch calls it only where it may round
     # to bf16, which it cannot do without AMX. The product below proves that it does not.
     cpu, matmul = torch.cpu.get_capabilities(), torch.backends.mkldnn.matmul

@@ -25,9 +25,9 @@ class Encoder(nn.Module):
         padding, outputs = sequences.grouped, []
         segmented = getattr(self.network.config, "type_vocab_size", 0) > 1
         for group, padded in zip(padding.groups, padding.pad(batch["pieces"]), strict=True):
-            ids, segments = padded.unbind(-1)
+            ids, segments, seen = padded.unbind(-1)
             inputs = {"token_type_ids": segments} if segmented else {}
-            outputs.append(self.network(input_ids=ids, attention_mask=group.mask, **inputs))
+            outputs.append(self.network(input_ids=ids, attention_mask=seen * group.mask, **inputs))
         return sequences, outputs
 
 

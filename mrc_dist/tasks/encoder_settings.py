@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import model_validator
 
+from mrc_dist.errors import UserError
 from mrc_dist.settings import Location, ModelSettings
 
 
@@ -19,7 +20,6 @@ class EncoderSettings(ModelSettings):
 
     @property
     def pretrained(self) -> bool:
-        """Whether the model reads the pieces of `encoder`, rather than words."""
         return self.encoder is not None
 
     @model_validator(mode="after")
@@ -28,7 +28,21 @@ class EncoderSettings(ModelSettings):
             raise ValueError(f"type {self.type} needs model.encoder, a hub name or a folder")
         return self
 
+    def source(self) -> str:
+        """The hub name, or the folder with the weights: ours may be named by their experiment."""
+        from mrc_dist import storage
+        from mrc_dist.tasks.members import member_folders
+
+        assert self.encoder
+        if not is_folder(self.encoder):
+            return self.encoder
+        url = storage.resolve(self.encoder)
+        return url if storage.exists(f"{url}/config.json") else member_folders(url)[0]
+
     def files(self) -> dict[str, list[str]]:
-        if self.pretrained and self.encoder and is_folder(self.encoder):
-            return {"encoder": [f"{self.encoder}/*"]}
-        return {}
+        if not (self.pretrained and self.encoder and is_folder(self.encoder)):
+            return {}
+        try:
+            return {"encoder": [f"{self.source()}/*"]}
+        except UserError:  # reported with the other missing files
+            return {"encoder": [f"{self.encoder}/config.json"]}

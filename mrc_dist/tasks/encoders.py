@@ -16,39 +16,67 @@ import numpy as np
 from mrc_dist.tasks.encoder_settings import EncoderSettings
 from mrc_dist.tasks.protocol import INITIAL, Batch
 from mrc_dist.text import hub
-from mrc_dist.text.pieces import Input, auto_tokenizer
+from mrc_dist.text.pieces import Input, Pieces, auto_tokenizer
 
 if TYPE_CHECKING:
     from mrc_dist.nn.encoder import Classifier, Encoder
+    from mrc_dist.nn.weights import Weights
 
+_HEAD = f"{INITIAL}/head.safetensors"
 _DROPOUTS = ("hidden_dropout_prob", "attention_probs_dropout_prob", "dropout", "attention_dropout")
 _HEAD_DROPOUTS = ("classifier_dropout", "seq_classif_dropout")
 
 
-def make_assets(settings: EncoderSettings, folder: Path) -> dict[str, str]:
-    """The checkpoint is kept with whatever head it has."""
-    import torch
+def pieces_for(settings: EncoderSettings, assets: Path | None) -> Pieces:
+    return Pieces(assets or settings.source)
 
-    library = hub.transformers()
-    with hub.opened(str(settings.encoder)) as path, torch.random.fork_rng(devices=[]):
+
+def make_assets(settings: EncoderSettings, folder: Path) -> dict[str, str]:
+    import torch
+    from safetensors.torch import save_file
+
+    with hub.opened(settings.source()) as path, torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)  # for any weight that the checkpoint lacks
-        config = library.AutoConfig.from_pretrained(path, trust_remote_code=False)
-        kind = getattr(library, (config.architectures or ["AutoModel"])[0], library.AutoModel)
-        network = kind.from_pretrained(path, dtype=torch.float32, trust_remote_code=False)
+        network, head = _ours(Path(path)) if Path(path, "model.json").exists() else _theirs(path)
         network.save_pretrained(folder / INITIAL)
         network.config.save_pretrained(folder)
+        save_file(head, folder / _HEAD)
         auto_tokenizer(path).save_pretrained(folder)
     millions = network.base_model.num_parameters() / 1e6
     return {"encoder": f"{settings.encoder}, {millions:,.1f} million weights"}
 
 
-def initial_weights(assets: Path, prefix: str) -> dict[str, Any]:
-    """The checkpoint's weights under `prefix`, such as a head's."""
-    from safetensors import safe_open
+def _under(weights: Weights, *prefixes: str) -> Weights:
+    found = ((name, prefix) for name in weights for prefix in prefixes if name.startswith(prefix))
+    return {name.removeprefix(prefix): weights[name] for name, prefix in found}
 
-    with safe_open(assets / INITIAL / "model.safetensors", "pt") as file:
-        names = [name for name in file.offset_keys() if name.startswith(prefix)]
-        return {name.removeprefix(prefix): file.get_tensor(name) for name in names}
+
+def _theirs(path: str) -> tuple[Any, Weights]:
+    """The checkpoint in its own class, so that it keeps its head; and its QA head apart."""
+    library = hub.transformers()
+    config = library.AutoConfig.from_pretrained(path, trust_remote_code=False)
+    kind = getattr(library, (config.architectures or ["AutoModel"])[0], library.AutoModel)
+    network = kind.from_pretrained(path, dtype="float32", trust_remote_code=False)
+    return network, _under(network.state_dict(), "qa_outputs.", "splinter_qass.")
+
+
+def _ours(folder: Path) -> tuple[Any, Weights]:
+    """A model that this package trained."""
+    from safetensors.torch import load_file
+
+    weights = load_file(folder / "model.safetensors")
+    library = hub.transformers()
+    network = library.AutoModel.from_config(library.AutoConfig.from_pretrained(folder))
+    own = _under(weights, "encoder.network.", f"network.{network.base_model_prefix}.")
+    if not own or network.load_state_dict(own, strict=False).unexpected_keys:
+        raise ValueError("Its weights are not those of an encoder.")
+    return network, _under(weights, "head.")
+
+
+def own_head(assets: Path) -> Weights:
+    from safetensors.torch import load_file
+
+    return load_file(assets / _HEAD)
 
 
 def _config(assets: Path, dropout: float) -> Any:
@@ -91,12 +119,12 @@ def classifier(assets: Path, pretrained: bool, dropout: float, classes: int) -> 
 
 
 def collate(inputs: Sequence[Input]) -> Batch:
-    """`pieces` is (pieces of the whole batch, 2): id and segment."""
+    """`pieces` is (pieces of the whole batch, 3): id, segment, and whether it is attended to."""
     import torch
 
     ids = np.concatenate([one.ids for one in inputs]).astype(np.int64)
     segments = np.concatenate([np.arange(len(one.ids)) >= one.second for one in inputs])
     return {
-        "pieces": torch.from_numpy(np.stack([ids, segments], axis=1)),
+        "pieces": torch.from_numpy(np.stack([ids, segments, np.ones_like(ids)], axis=1)),
         "piece_lengths": np.array([len(one.ids) for one in inputs]),
     }

@@ -15,6 +15,7 @@ from mrc_dist.tasks.protocol import INITIAL
 
 DESCRIPTION = "model.json"
 WEIGHTS = "model.safetensors"
+_UNSTORED = ("output", "seeds", "baseline", "resources")
 
 
 def save_model(url: str, config: Config, assets: Path, weights: Weights) -> None:
@@ -26,7 +27,7 @@ def save_model(url: str, config: Config, assets: Path, weights: Weights) -> None
     settings = {
         key: value
         for key, value in config.flat().items()
-        if key not in private and key.partition(".")[0] not in ("output", "seeds", "resources")
+        if key not in private and key.partition(".")[0] not in _UNSTORED
     }
     if "model.encoder" in private:
         settings["model.encoder"] = storage.name(config.flat()["model.encoder"].rstrip("/"))

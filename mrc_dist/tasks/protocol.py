@@ -96,6 +96,7 @@ class Decoder(Protocol):
     """Answer probabilities to answers."""
 
     submission_suffix: str
+    submission_frame = (b"", b"", b"")  # before, between and after the examples' parts
 
     def average(self, members: Sequence[Probabilities]) -> Probabilities:
         return {key: np.mean([member[key] for member in members], axis=0) for key in members[0]}
@@ -108,7 +109,7 @@ class Decoder(Protocol):
         """At least `id`, `answer` and `probability`."""
 
     def submission(self, example: Example, prediction: Prediction) -> bytes:
-        """The example's lines in the benchmark's official format."""
+        """The example's part of a file in the benchmark's official format."""
 
 
 class Scorer(Protocol):

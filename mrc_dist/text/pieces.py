@@ -1,6 +1,7 @@
 """Text to a pretrained encoder's pieces, with their offsets, and pieces to the encoder's input."""
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,15 +49,16 @@ def _load(source: str) -> _Loaded:
 class Pieces:
     """Loads on first use. A copy sent to another process needs neither the hub nor the folder."""
 
-    def __init__(self, source: str | Path) -> None:
+    def __init__(self, source: Callable[[], str] | Path) -> None:
         """A Path is a model's assets, which are read at once: they may be a passing copy."""
-        self._source = str(source)
         if isinstance(source, Path):
-            self._loaded = _load.__wrapped__(self._source)
+            self._loaded = _load.__wrapped__(str(source))
+        else:
+            self._source = source
 
     @functools.cached_property
     def _loaded(self) -> _Loaded:
-        return _load(self._source)
+        return _load(self._source())
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_loaded": self._loaded}

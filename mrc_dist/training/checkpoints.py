@@ -84,7 +84,6 @@ def load(url: str) -> Checkpoint | None:
 
 def newest_sound(folder: str, say: Callable[[str], None]) -> tuple[str | None, Checkpoint | None]:
     """The newest checkpoint that is whole, and its URL. Damaged ones are deleted."""
-    storage.remove_partial_files(folder)
     for name in stored(folder):
         if checkpoint := load(f"{folder}/{name}"):
             return f"{folder}/{name}", checkpoint

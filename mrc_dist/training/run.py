@@ -14,7 +14,6 @@ RESULT = "result.json"
 PROGRESS = "progress.json"
 CHECKPOINTS = "checkpoints"
 PROBABILITIES = "probabilities"
-MODEL = "model"
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from mrc_dist.nn.weights import set_weights
 from mrc_dist.shards.cache import BlockCache, default_folder
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.tasks import Task
+from mrc_dist.tasks.members import MODEL
 from mrc_dist.tasks.model_folder import save_model
 from mrc_dist.training import checkpoints
 from mrc_dist.training.checkpoints import Checkpoint, State
@@ -24,7 +25,6 @@ from mrc_dist.training.journal import Journal
 from mrc_dist.training.ranks import Ranks
 from mrc_dist.training.run import (
     CHECKPOINTS,
-    MODEL,
     PROBABILITIES,
     PROGRESS,
     RESULT,

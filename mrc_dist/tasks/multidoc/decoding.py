@@ -3,7 +3,6 @@ from itertools import groupby, pairwise
 from pathlib import Path
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
 
 from mrc_dist.shards.format import Example
 from mrc_dist.storage import to_json
@@ -11,18 +10,9 @@ from mrc_dist.tasks.multidoc.passages import TITLE
 from mrc_dist.tasks.multidoc.settings import TaskConfig
 from mrc_dist.tasks.multidoc.yesno import Classifier
 from mrc_dist.tasks.protocol import Decoder, Prediction, Probabilities
+from mrc_dist.tasks.spans import best_span
 from mrc_dist.tasks.words import segmenter_for
 from mrc_dist.text.cleaning import clean
-
-
-def best_span(start: np.ndarray, end: np.ndarray, longest: int) -> tuple[float, int, int]:
-    """The greatest start[i] × end[j] with i ≤ j < i + longest, in linear time; then i and j."""
-    width = min(longest, len(start))
-    best_start = maximum_filter1d(start, width, mode="constant", origin=(width - 1) // 2)
-    joint = best_start.astype(np.float64) * end
-    last = int(joint.argmax())
-    earliest = max(last - width + 1, 0)
-    return float(joint[last]), earliest + int(start[earliest : last + 1].argmax()), last
 
 
 class TaskDecoder(Decoder):

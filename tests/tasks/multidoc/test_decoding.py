@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mrc_dist.tasks.multidoc.decoding import best_span
 from mrc_dist.tasks.multidoc.yesno import Classifier, fit_classifier
+from mrc_dist.tasks.spans import best_span
 
 
 @given(st.integers(1, 30), st.integers(1, 35), st.integers(0, 999))

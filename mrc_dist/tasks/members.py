@@ -2,8 +2,8 @@
 
 from mrc_dist import storage
 from mrc_dist.errors import UserError
-from mrc_dist.training.run import MODEL
 
+MODEL = "model"
 ENSEMBLE = "ensemble.json"
 RESULTS = "results.json"
 
