@@ -185,6 +185,15 @@ def extractive_question(rng, number, labelled):
     return row | label(labelled, answer=value)
 
 
+def selection_question(rng, number, labelled):
+    """One sentence of each kind about a town. The kind that was asked for is right."""
+    name, asked = town(rng), rng.choice(FACTS)
+    facts = rng.sample(FACTS, len(FACTS))
+    row = {"id": number, "question": rng.choice(asked[1]).format(town=name)}
+    row["candidates"] = [sentence(rng, name, fact) for fact in facts]
+    return row | label(labelled, labels=[int(fact is asked) for fact in facts])
+
+
 def label(labelled, **fields):
     return fields if labelled else {}
 
@@ -201,4 +210,5 @@ def write(name, make, sizes):
 if __name__ == "__main__":
     write("multidoc", multidoc_question, {"train": 400, "dev": 100, "test": 20})
     write("extractive", extractive_question, {"train": 200, "dev": 100, "test": 20})
+    write("selection", selection_question, {"train": 200, "dev": 100, "test": 20})
     write("opinion", opinion_question, {"train": 400, "dev": 100, "test": 20})

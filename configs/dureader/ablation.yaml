@@ -1,6 +1,7 @@
 # The paper's ablation, one change at a time, and two comparisons of our own.
 extends: dureader/mixed
 seeds: [1, 2, 3]
+baseline: variant=full
 sweep:
   variant:
     - {name: full}

@@ -1,6 +1,7 @@
 # The paper's ablation, one change at a time, and the other embeddings.
 extends: opinion/stacked
 seeds: [1, 2, 3]
+baseline: variant=full
 sweep:
   variant:
     - {name: full}

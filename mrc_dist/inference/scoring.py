@@ -46,6 +46,8 @@ def score_files(
                 raise UserError(f"{record.where}: {error}.") from None
             tally.add_unreadable()
             continue
+        if identifier not in predicted:
+            identifier = scorer.other_id(identifier, len(seen) + 1)
         seen.add(identifier)
         missing += reference is not None and identifier not in predicted
         tally.add(predicted.get(identifier), reference)

@@ -31,3 +31,17 @@ class SelfAttention(nn.Module):
         query = self.query(states) * self.query.out_features**-0.5
         affinity = query @ self.key(states).transpose(1, 2)
         return hide(affinity, mask[:, None]).softmax(-1) @ states
+
+
+class FusedAttention(nn.Module):
+    """The same with keys as wide as the states, which torch does without storing the matrix."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.query = nn.Linear(width, width, bias=False)
+
+    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
+        query = self.query(states)[:, None]
+        keys = states[:, None].to(query.dtype)
+        attend = nn.functional.scaled_dot_product_attention
+        return attend(query, keys, keys, mask[:, None, None])[:, 0]

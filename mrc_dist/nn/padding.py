@@ -1,6 +1,6 @@
 """Sequences lie end to end, as (words, ...). This pads or reorders them where a layer needs it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -46,6 +46,14 @@ class Sequences:
     def padded(self, words: Tensor) -> tuple[Tensor, Tensor]:
         """(sequences, longest, ...), and its mask."""
         return self.whole.pad(words)[0], self.whole.groups[0].mask
+
+    def each_group(self, layer: Callable[..., Tensor], words: Tensor, *own: Tensor) -> Tensor:
+        """`layer(padded, mask, ...)` on groups of like length. `own` have a row a sequence."""
+        padding = self.grouped
+        groups = zip(padding.pad(words), padding.groups, strict=True)
+        return padding.flatten(
+            [layer(padded, g.mask, *(rows[g.members] for rows in own)) for padded, g in groups]
+        )
 
     def attend(self, scores: Tensor, words: Tensor) -> Tensor:
         """Each sequence's (width,) mean of its words, weighted by the softmax of their scores."""

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from mrc_dist.settings import Config
     from mrc_dist.tasks.protocol import Decoder, Preparer, Reader, Scorer
 
-TASKS = ("opinion", "extractive", "multidoc")
+TASKS = ("opinion", "selection", "extractive", "multidoc")
 
 
 @dataclass(frozen=True)

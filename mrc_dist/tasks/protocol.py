@@ -17,7 +17,6 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from mrc_dist.settings import DataSettings
 from mrc_dist.shards.format import Example
 from mrc_dist.text import tables
 from mrc_dist.text.files import Record
@@ -38,7 +37,7 @@ Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 class Preparer(Protocol):
     """Files to examples and assets. It is sent to the workers, which cannot see the files."""
 
-    data: DataSettings
+    data: Any  # the task's DataSettings
     refines = False  # whether training examples go through `refine`
 
     def records(self, url: str, encoding: str) -> Iterator[Record]:
@@ -125,6 +124,10 @@ class Scorer(Protocol):
 
     def reference(self, record: Record) -> tuple[str, Reference | None]:
         """A question's id, and its reference unless it is unlabelled."""
+
+    def other_id(self, identifier: str, position: int) -> str:
+        """What the official format may call the question at that position, counted from 1."""
+        return identifier
 
     def predictions(self, url: str) -> Iterator[tuple[Record, Prediction]]:
         """Read a file of predictions, ours or in the official format."""

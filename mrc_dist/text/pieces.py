@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ import numpy as np
 
 from mrc_dist.errors import UserError
 from mrc_dist.text import hub
+from mrc_dist.text.cleaning import clean, unchanged
+from mrc_dist.text.segmenting import Words
 
 
 class Input(NamedTuple):
@@ -96,8 +99,23 @@ class Pieces:
         start = len(before) + len(first) + len(between)
         return Input(np.concatenate([before, first, between, second, after]), start, start)
 
-    def pair_of_texts(self, first: str, second: str) -> Input:
+    def fitted_pair(self, first: np.ndarray, second: np.ndarray) -> Input:
         """Cut to fit, the first text to half of the room at most."""
         room = self.longest - self.specials
-        ids = self.cut(first)[0][: room // 2]
-        return self.pair(ids, self.cut(second)[0][: room - len(ids)])
+        first = first[: room // 2]
+        return self.pair(first, second[: room - len(first)])
+
+
+@dataclass(frozen=True)
+class PieceSegmenter:
+    """Stands in for a Segmenter. Its words are the pieces' numbers."""
+
+    pieces: Pieces
+    cleaning: bool
+
+    def __call__(self, text: str) -> Words:
+        cleaned = clean(text) if self.cleaning else unchanged(text)
+        ids, offsets = self.pieces.cut(cleaned.text)
+        real = offsets[:, 0] < offsets[:, 1]  # a piece for a bare space stands nowhere
+        starts, ends = cleaned.starts[offsets[real, 0]], cleaned.ends[offsets[real, 1] - 1]
+        return Words(list(map(str, ids[real].tolist())), np.stack([starts, ends], axis=1), [])

@@ -13,28 +13,41 @@ from mrc_dist.nn.devices import to_device
 from mrc_dist.nn.embedding import word_embedding
 from mrc_dist.nn.padding import Sequences
 from mrc_dist.shards.format import Example
+from mrc_dist.tasks import encoders
+from mrc_dist.tasks.multidoc import transformer
+from mrc_dist.tasks.multidoc.match_lstm import MatchLSTM
 from mrc_dist.tasks.multidoc.mixed import Mixed
+from mrc_dist.tasks.multidoc.qanet import QANet
 from mrc_dist.tasks.multidoc.settings import TaskConfig
 from mrc_dist.tasks.protocol import Batch, Probabilities, Reader
 from mrc_dist.tasks.words import initial_vectors
+from mrc_dist.text.pieces import Pieces
 from mrc_dist.text.vocabulary import Vocabulary
+
+_WORD_READERS = {"mixed": Mixed, "bidaf": Mixed, "match_lstm": MatchLSTM, "qanet": QANet}
 
 
 class TaskReader(Reader):
     def __init__(self, config: TaskConfig, assets: Path) -> None:
         self.settings = config.model
         self.assets = assets
-        self.vocabulary = Vocabulary.load(assets)
+        if config.model.pretrained:
+            self.pieces = Pieces(assets)
+        else:
+            self.vocabulary = Vocabulary.load(assets)
 
     def build(self, pretrained: bool) -> nn.Module:
         settings = self.settings
+        if settings.pretrained:
+            encoder = encoders.encoder(self.assets, pretrained, settings.dropout)
+            return transformer.Transformer(encoder)
         vectors = initial_vectors(self.assets) if pretrained else None
         embedding = word_embedding(
             len(self.vocabulary), settings.embedding, vectors, settings.freeze_embedding
         )
-        return Mixed(settings, embedding)
+        return _WORD_READERS[settings.type](settings, embedding)
 
-    def collate(self, examples: list[Example], seed: int) -> Batch:
+    def _words(self, examples: list[Example]) -> Batch:
         # An empty question is read as one unknown word.
         questions = [example["question"].split() or [""] for example in examples]
         passages = [passage.split() for example in examples for passage in example["passages"]]
@@ -45,11 +58,16 @@ class TaskReader(Reader):
             "passage_words": torch.from_numpy(self.vocabulary.encode([*chain(*passages)])),
             "passage_lengths": np.array([len(passage) for passage in passages]),
             "passage_owners": torch.tensor(owners),
-            "lengths": np.array([example["length"] for example in examples]),
         }
         if self.settings.features:
             features = np.concatenate([example["features"] for example in examples])
             batch["features"] = torch.from_numpy(features).float()
+        return batch
+
+    def collate(self, examples: list[Example], seed: int) -> Batch:
+        pretrained = self.settings.pretrained
+        batch = transformer.collate(self.pieces, examples) if pretrained else self._words(examples)
+        batch["lengths"] = np.array([example["length"] for example in examples])
         if "span" in examples[0]:
             batch["span"] = torch.tensor([example["span"] for example in examples])
         return batch

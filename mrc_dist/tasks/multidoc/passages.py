@@ -1,21 +1,22 @@
 """The ways of choosing the one passage that is read of each document."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from mrc_dist.tasks.multidoc.formats import Document
-from mrc_dist.text.segmenting import Segmenter
+from mrc_dist.tasks.multidoc.positions import COLUMNS, TITLE
+from mrc_dist.text.segmenting import Words
 
-TITLE = -1  # stands where a paragraph's number would
+_SENTENCE_END = re.compile(r"[。！？!?；;…]|\.(?=\s)")
 RANKED_PARAGRAPHS = 3
 
 
 class Passage(NamedTuple):
-    """`positions` is (words, 4): document, paragraph, and start and end within the paragraph."""
-
     words: list[str]
     positions: np.ndarray
 
@@ -24,14 +25,16 @@ class Passage(NamedTuple):
 
 
 def joined(parts: Sequence[Passage]) -> Passage:
-    positions = np.concatenate([np.empty((0, 4), np.int32), *(part.positions for part in parts)])
+    positions = np.concatenate(
+        [np.empty((0, COLUMNS), np.int32), *(part.positions for part in parts)]
+    )
     return Passage([word for part in parts for word in part.words], positions)
 
 
 class Page:
     """A document whose paragraphs are segmented only if a choice needs them."""
 
-    def __init__(self, number: int, document: Document, segmenter: Segmenter) -> None:
+    def __init__(self, number: int, document: Document, segmenter: Callable[[str], Words]) -> None:
         self.number = number
         self.document = document
         self._segmenter = segmenter
@@ -41,14 +44,22 @@ class Page:
 
     def paragraph(self, number: int) -> Passage:
         words, offsets, _ = self._segmenter(self.text(number))
-        positions = np.empty((len(words), 4), np.int32)
+        positions = np.zeros((len(words), COLUMNS), np.int32)
         positions[:, :2] = self.number, number
-        positions[:, 2:] = offsets
+        positions[:, 2:4] = offsets
         return Passage(words, positions)
 
     def paragraphs(self) -> Iterable[Passage]:
         every = map(self.paragraph, range(len(self.document.paragraphs)))
         return (paragraph for paragraph in every if paragraph.words)
+
+    def sentences(self) -> Iterable[Passage]:
+        for paragraph in self.paragraphs():
+            text = self.text(paragraph.positions[0, 1])
+            ends = [mark.end() for mark in _SENTENCE_END.finditer(text)]
+            stops = np.searchsorted(paragraph.positions[:, 2], ends).tolist()
+            for start, stop in pairwise(sorted({0, *stops, len(paragraph.words)})):
+                yield paragraph.cut(start, stop)
 
 
 def overlap(words: Sequence[str], target: Counter[str]) -> int:
@@ -64,6 +75,24 @@ def best_recall(page: Page, targets: Sequence[Sequence[str]]) -> Passage:
         return max(recalls, default=0), -len(paragraph.words)
 
     return max(page.paragraphs(), key=merit, default=joined([]))
+
+
+def reconstructed(page: Page, targets: Sequence[Sequence[str]]) -> Passage:
+    """The sentences by their best word F1 against any target; ties keep the page's order."""
+    wanted, sentences = [Counter(target) for target in targets], list(page.sentences())
+    f1 = [
+        max(overlap(s.words, target) / (len(s.words) + target.total()) for target in wanted)
+        for s in sentences
+    ]
+    order, run = sorted(range(len(sentences)), key=lambda n: -f1[n]), 0
+    for before, number in pairwise([-2, *order]):
+        run += number != before + 1
+        sentences[number].positions[:, 4] = run
+    return joined([sentences[number] for number in order])
+
+
+def _sorted(page: Page, question: Sequence[str], limit: int) -> Passage:
+    return reconstructed(page, [question])
 
 
 def _best(page: Page, question: Sequence[str], limit: int) -> Passage:
@@ -92,6 +121,7 @@ _WAYS: dict[str, Callable[[Page, Sequence[str], int], Passage]] = {
     "best": _best,
     "fused": _fused,
     "ranked": _ranked,
+    "sorted": _sorted,
 }
 
 

@@ -6,11 +6,18 @@ from pathlib import Path
 import numpy as np
 
 from mrc_dist.shards.format import Example
-from mrc_dist.tasks import squad
+from mrc_dist.tasks import encoders, squad
 from mrc_dist.tasks.multidoc import formats, yesno
 from mrc_dist.tasks.multidoc.features import word_features
 from mrc_dist.tasks.multidoc.labels import Label, best_label
-from mrc_dist.tasks.multidoc.passages import Page, Passage, best_recall, choose, joined
+from mrc_dist.tasks.multidoc.passages import (
+    Page,
+    Passage,
+    best_recall,
+    choose,
+    joined,
+    reconstructed,
+)
 from mrc_dist.tasks.multidoc.settings import TaskConfig
 from mrc_dist.tasks.protocol import Map, Preparer
 from mrc_dist.tasks.words import (
@@ -20,13 +27,21 @@ from mrc_dist.tasks.words import (
     segmenter_for,
 )
 from mrc_dist.text.files import Record
+from mrc_dist.text.pieces import PieceSegmenter
+from mrc_dist.text.segmenting import Segmenter
+
+
+def segmenter_of(config: TaskConfig, assets: Path | None) -> Segmenter | PieceSegmenter:
+    if config.model.pretrained:
+        return PieceSegmenter(encoders.pieces_for(config.model, assets), config.data.clean)
+    return segmenter_for(config.data, assets)
 
 
 class TaskPreparer(Preparer):
     def __init__(self, config: TaskConfig, assets: Path | None) -> None:
         self.data = config.data
         self.model = config.model
-        self.segmenter = segmenter_for(config.data, assets)
+        self.segmenter = segmenter_of(config, assets)
 
     def records(self, url: str, encoding: str) -> Iterator[Record]:
         return squad.records(url, encoding, self.data.columns)
@@ -37,10 +52,12 @@ class TaskPreparer(Preparer):
     def example_keys(self, training: bool) -> list[str]:
         limits = ["data.max_documents", "data.passage_words", "data.question_words"]
         way = "data.train_passages" if training else "data.dev_passages"
+        if self.model.pretrained:
+            return ["model.encoder", "data.clean", *limits, way]
         return [*SEGMENTER_KEYS, *limits, way, "model.features"]
 
     def asset_keys(self) -> list[str]:
-        return ["data.train", *VECTOR_KEYS]
+        return ["data.train", *(["model.encoder"] if self.model.pretrained else VECTOR_KEYS)]
 
     def examples(self, record: Record, training: bool, counts: Counter[str]) -> list[Example]:
         question, marked = formats.read_question(record, counts if training else Counter())
@@ -80,6 +97,8 @@ class TaskPreparer(Preparer):
             return []
         if self.data.train_passages == "gold":
             passages = [best_recall(page, answers) for page in pages]
+        elif self.data.train_passages == "sorted_by_answer":
+            passages = [reconstructed(p, answers).cut(0, self.data.passage_words) for p in pages]
         else:
             passages = self._choose(self.data.train_passages, pages, asked, question.source)
         label = _marked_label(passages[0], marked) if marked else _label(pages, passages, answers)
@@ -120,13 +139,16 @@ class TaskPreparer(Preparer):
             "question": " ".join(asked),
             "passages": [" ".join(words) for words in read],
         }
-        if self.model.features:
+        if self.model.features and not self.model.pretrained:
             example["features"] = word_features(self.model.features, read, asked)
         return example
 
     def make_assets(self, train: Iterable[Example], folder: Path, map: Map) -> dict[str, str]:
-        sentences = partial(_sentences, train)
-        notes = make_word_assets(sentences, self.data, self.model.embedding, folder, map)
+        if self.model.pretrained:
+            notes = encoders.make_assets(self.model, folder)
+        else:
+            sentences = partial(_sentences, train)
+            notes = make_word_assets(sentences, self.data, self.model.embedding, folder, map)
         opinions = [opinion for example in train for opinion in example["opinions"]]
         yesno.fit_classifier(opinions, folder)
         return notes | {"yes/no classifier": f"{len(opinions):,} labelled answers"}
@@ -147,6 +169,9 @@ def _label(pages: list[Page], passages: list[Passage], answers: list[list[str]])
 
 
 def _marked_label(passage: Passage, marked: tuple[int, int]) -> Label | None:
-    starts, ends = passage.positions[:, 2:].T
+    """None too if sorting has torn the answer apart."""
+    starts, ends = passage.positions[:, 2:4].T
     inside = np.flatnonzero((ends > marked[0]) & (starts < marked[1]))
-    return Label(0, int(inside[0]), int(inside[-1]), 1.0) if len(inside) else None
+    if not len(inside) or inside[-1] - inside[0] >= len(inside):
+        return None
+    return Label(0, int(inside[0]), int(inside[-1]), 1.0)

@@ -20,6 +20,8 @@ from mrc_dist.tasks.words import initial_vectors
 from mrc_dist.text.pieces import Pieces
 from mrc_dist.text.vocabulary import Vocabulary
 
+_PARTS = ("statement", "passage")
+
 
 class TaskReader(Reader):
     def __init__(self, config: TaskConfig, assets: Path) -> None:
@@ -50,10 +52,10 @@ class TaskReader(Reader):
 
     def collate(self, examples: list[Example], seed: int) -> Batch:
         if self.settings.pretrained:
-            pairs = [(e["statement"]["text"], e["passage"]["text"]) for e in examples]
-            batch = encoders.collate([self.pieces.pair_of_texts(*pair) for pair in pairs])
+            ids = ([self.pieces.cut(e[part]["text"])[0] for e in examples] for part in _PARTS)
+            batch = encoders.collate(list(map(self.pieces.fitted_pair, *ids)))
         else:
-            batch = self._words([e[part] for part in ("statement", "passage") for e in examples])
+            batch = self._words([e[part] for part in _PARTS for e in examples])
         if "label" in examples[0]:
             batch["labels"] = torch.tensor([example["label"] for example in examples])
         return batch

@@ -1,0 +1,17 @@
+# Match-LSTM at the paper's sizes. Its finance questions are private; any in DuReader's form do.
+task: multidoc
+output: runs/finance
+data:
+  train: data/finance/train*.json*
+  dev: data/finance/dev*.json*
+  train_passages: sorted_by_answer
+  dev_passages: sorted
+  passage_words: 400
+model:
+  type: match_lstm
+  embedding: 150
+  hidden: 64
+train:
+  epochs: 10
+  batch_size: 16
+  lr: 1.0e-4

@@ -1,0 +1,10 @@
+# {encoder, word vectors} × {BiLSTM, pooling} × {attention, none}. For the paper's vectors add
+# data.vectors=glove.840B.300d.txt.
+extends: selection/bert_lstm
+baseline: input=words
+sweep:
+  input:
+    - {name: encoder}
+    - {name: words, model.encoder: null, train.lr: 1.0e-3}
+  model.lstm: [true, false]
+  model.attention: [true, false]

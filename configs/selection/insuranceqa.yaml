@@ -1,0 +1,10 @@
+# The same on InsuranceQA V1, with the hardest of eight negatives. Its `vocabulary` and
+# `answers.label.token_idx` lie beside the questions.
+extends: selection/bert_lstm
+data:
+  train: data/insuranceqa/V1/question.train.token_idx.label
+  dev: data/insuranceqa/V1/question.dev.label.token_idx.pool
+  test: data/insuranceqa/V1/question.test1.label.token_idx.pool
+model:
+  negatives: 8
+  hardest: true

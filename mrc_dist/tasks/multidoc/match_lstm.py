@@ -1,0 +1,118 @@
+"""Match-LSTM with attention within and across documents, and a boundary pointer (Huang)."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mrc_dist.nn.attention import FusedAttention, hide
+from mrc_dist.nn.lstm import LSTM
+from mrc_dist.nn.padding import Sequences
+from mrc_dist.tasks.multidoc.embedding import Embedded, WordReader
+from mrc_dist.tasks.multidoc.settings import MultidocModel
+
+_SHRINK_EVERY = 16  # steps; the batch then loses the passages that have ended
+
+
+class Matcher(nn.Module):
+    """Both directions at once. The loop holds only what depends on the last state."""
+
+    def __init__(self, hidden: int) -> None:
+        super().__init__()
+        self.hidden = hidden
+        # Each gives, for both directions, a term of the attention and then of the four gates.
+        self.of_passage = nn.Linear(hidden, 2 * 5 * hidden)
+        self.of_question = nn.Linear(hidden, 2 * 5 * hidden, bias=False)
+        self.of_state = nn.Parameter(torch.empty(2, hidden, 5 * hidden))
+        self.salience = nn.Parameter(torch.empty(2, hidden, 1))
+        for weight in self.parameters():
+            nn.init.uniform_(weight, -(hidden**-0.5), hidden**-0.5)
+
+    def forward(self, words: Tensor, passages: Sequences, question: Tensor, mask: Tensor) -> Tensor:
+        """`question` is (passages, question_len, hidden). Returns (words, 2 × hidden)."""
+        hidden = self.hidden
+        order, going, sources, slots = _schedule(passages)
+        given = self.of_passage(words).view(-1, 5 * hidden).index_select(0, sources)
+        asked = self.of_question(question[order]).unflatten(-1, (2, -1)).movedim(2, 0)
+        keys, values = asked.split([hidden, 4 * hidden], dim=-1)
+        padding = hide(keys.new_zeros(mask.shape), mask[order])
+        state = cell = given.new_zeros(2, len(order), hidden)
+        states, size = [], 0
+        for count, inputs in zip(going, given.split([2 * n for n in going]), strict=True):
+            if count != size:
+                size, state, cell, padding = (
+                    count,
+                    state[:, :count],
+                    cell[:, :count],
+                    padding[:count],
+                )
+                keys, values = keys[:, :count].contiguous(), values[:, :count].contiguous()
+            sums = torch.baddbmm(inputs.view(2, count, -1), state, self.of_state)
+            query, gates = sums.split([hidden, 4 * hidden], dim=-1)
+            affinity = (keys + query[:, :, None]).tanh().flatten(1, 2) @ self.salience
+            attention = (affinity.view(2, count, -1) + padding).softmax(-1)
+            i, f, g, o = (gates + (attention[:, :, None] @ values)[:, :, 0]).chunk(4, dim=-1)
+            cell = f.sigmoid() * cell + i.sigmoid() * g.tanh()
+            state = o.sigmoid() * cell.tanh()
+            states.append(state.flatten(0, 1))
+        return torch.cat(states).index_select(0, slots).view(len(words), -1)
+
+
+def _schedule(passages: Sequences) -> tuple[Tensor, list[int], Tensor, Tensor]:
+    """Passages from the longest; how many each step reads; and two maps between rows.
+
+    Rows of (word, direction) are read in the order `sources`, by step, direction and passage.
+    `slots` is where each was read. A passage that has ended repeats its last row.
+    """
+    order = np.argsort(-passages.lengths, kind="stable")
+    lengths, firsts = passages.lengths[order], passages.firsts[order]
+    steps = np.arange(lengths[0])[:, None, None]
+    read = np.broadcast_to(steps - steps % _SHRINK_EVERY < lengths, (len(steps), 2, len(order)))
+    place = np.minimum(steps, lengths - 1)
+    rows = 2 * (firsts + np.concatenate([place, lengths - 1 - place], axis=1)) + [[0], [1]]
+    sources, real = rows[read], np.flatnonzero((read & (steps < lengths))[read])
+    slots = np.empty_like(real)
+    slots[sources[real]] = real
+    going = read[:, 0].sum(-1).tolist()
+    return passages.tensor(order), going, passages.tensor(sources), passages.tensor(slots)
+
+
+class Pointer(nn.Module):
+    """Two steps of an LSTM from the zero state, so a forget gate would have nothing to forget."""
+
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        self.of_word = nn.Linear(width, hidden)
+        self.gates = nn.Linear(width, 3 * hidden)
+        self.of_state = nn.Linear(hidden, hidden, bias=False)
+        self.score = nn.Linear(hidden, 1, bias=False)
+
+    def forward(self, states: Tensor, questions: Sequences) -> Tensor:
+        keys = self.of_word(states)
+        start = self.score(keys.tanh())
+        i, g, o = self.gates(questions.attend(start[:, 0], states)).chunk(3, dim=-1)
+        state = self.of_state(o.sigmoid() * (i.sigmoid() * g.tanh()).tanh())
+        end = self.score((keys + state.index_select(0, questions.owners)).tanh())
+        return torch.cat([start, end], dim=-1)
+
+
+class MatchLSTM(WordReader):
+    def __init__(self, settings: MultidocModel, embedding: nn.Embedding) -> None:
+        super().__init__(settings, embedding)
+        hidden, width = settings.hidden, 2 * settings.hidden
+        self.question_encoder = LSTM(settings.embedding, hidden, directions=1)
+        self.passage_encoder = LSTM(self.passage_width, hidden, directions=1)
+        self.matcher = Matcher(hidden)
+        self.within = FusedAttention(width) if settings.self_attention else None
+        width *= 1 + settings.self_attention
+        self.across = FusedAttention(width) if settings.cross_attention else None
+        self.pointer = Pointer(width * (1 + settings.cross_attention), hidden)
+
+    def read(self, text: Embedded) -> Tensor:
+        asked, mask = text.questions.padded(self.question_encoder(text.asked, text.questions))
+        passage = self.passage_encoder(text.words, text.passages)
+        states = self.matcher(passage, text.passages, asked[text.owners], mask[text.owners])
+        states = self.dropout(states)
+        for attention, scope in ((self.within, text.passages), (self.across, text.joined)):
+            if attention is not None:
+                states = torch.cat([states, scope.each_group(attention, states)], dim=-1)
+        return self.pointer(states, text.joined)

@@ -1,0 +1,1 @@
+"""Answer selection: rank a question's candidate answers."""
