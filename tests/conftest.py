@@ -1,3 +1,4 @@
+import functools
 import os
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from hypothesis import settings
 from mrc_dist import launch
 from mrc_dist.cli.main import main
 from tests.support import SAMPLES, read_lines, train, write_lines
+from tests.support.encoders import save_encoder
 from tests.support.ranks import Team
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
@@ -92,3 +94,28 @@ def on_ranks(_teams, tmp_path_factory, monkeypatch):
         monkeypatch.setattr(launch, "launcher", lambda inline: _teams[size])
 
     return choose
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    return save_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory, encoder):
+    """For any task: its demo's name, and overrides that make it six questions and one seed."""
+
+    @functools.cache
+    def of(task):
+        rows = read_lines(SAMPLES / f"{task}.train.jsonl")[:6]
+        path = str(write_lines(tmp_path_factory.mktemp(task) / "six.jsonl", rows))
+        settings = {f"data.{split}": path for split in ("train", "dev", "test")}
+        settings |= {"seeds": [1], "train.log_every": 1, "train.epochs": 1, "train.min_steps": 2}
+        settings |= {"train.eval_every": "end", "train.keep": "last"}
+        settings |= {"resources.cpus_per_worker": 1, "resources.gpus_per_worker": 0}
+        if task == "extractive":
+            return "fewshot/demo", settings | {"data.shots": None, "model.encoder": encoder}
+        settings |= {"data.segmenter": "rjieba", "data.min_count": 1, "model.hidden": 16}
+        return "demo" if task == "multidoc" else f"{task}/demo", settings
+
+    return of

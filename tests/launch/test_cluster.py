@@ -82,3 +82,13 @@ def test_doctor_passes_what_works_and_names_what_does_not(tmp_path):
         for line in ("ok    software on", "ok    storage", "ok    all-reduce", "FAIL  runs"):
             assert line in job.output
         assert "can never fit" in job.output
+
+
+def test_every_tasks_demo_trains_side_by_side(tmp_path):
+    recipes = ["demo", "opinion/demo", "fewshot/demo", "selection/demo"]
+    short = ["seeds=[1]", "train.max_steps=3", "data.segmenter=rjieba", f"output={tmp_path}"]
+    with Job.mrc("run", *recipes, *short) as job:
+        assert job.finish() == 0
+        assert job.output.count("training 4 of 4 runs") == 1
+    tasks = {json.loads(path.read_text())["task"] for path in tmp_path.glob("*/results.json")}
+    assert tasks == {"multidoc", "opinion", "extractive", "selection"}

@@ -8,6 +8,11 @@ import safetensors.torch
 
 import mrc_dist
 from mrc_dist.experiment.config import load_experiments
+from mrc_dist.experiment.inputs import Inputs
+from mrc_dist.experiment.preparation import Preparation
+from mrc_dist.experiment.watcher import Watcher
+from mrc_dist.shards.dataset import Dataset
+from mrc_dist.tasks import Task
 
 ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT / "configs" / "samples"
@@ -52,3 +57,14 @@ def weights(output, seed=1):
 
 def same_weights(one, other):
     return one.keys() == other.keys() and all(one[name].equal(other[name]) for name in one)
+
+
+def parts(folder, recipe, *overrides):
+    """A task's reader and decoder, and its training and dev examples, without training."""
+    merged = {key: value for some in overrides for key, value in some.items()}
+    config = config_of(recipe, merged | {"output": str(folder)})
+    preparation = Preparation(config, Inputs({}).files(config, 1), 1)
+    preparation.run(map, Watcher())
+    task, assets = Task(config.task), Path(preparation.target.assets)
+    splits = (list(Dataset(preparation.target.splits[split])) for split in ("train", "dev"))
+    return task.reader(config, assets), task.decoder(config, assets), *splits

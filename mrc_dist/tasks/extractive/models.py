@@ -54,8 +54,8 @@ class TaskReader(Reader):
             own = encoders.own_head(self.assets)
             if own.keys() & head.state_dict().keys():
                 head.load_state_dict(own, strict=False)  # new gates keep their initial values
-            elif settings.own_head is True:
-                raise RunError(f"model.own_head: {settings.encoder} has no {settings.type} head.")
+            elif settings.own_head is True and not own:  # another kind's head is simply not used
+                raise RunError(f"model.own_head: {settings.encoder} has no head for QA.")
         return Extractor(encoder, head)
 
     def collate(self, examples: list[Example], seed: int) -> Batch:

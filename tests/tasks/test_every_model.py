@@ -1,0 +1,85 @@
+"""What every model of every task must do."""
+
+import numpy as np
+import pytest
+import torch
+
+import mrc_dist
+from tests.support import logged, parts, read_lines, train
+
+ENCODER = {"model.encoder": ...}
+MODELS = {
+    "mixed": ("multidoc", {"model.features": ["in_question", "in_documents", "edit", "jaccard"]}),
+    "bidaf": ("multidoc", {"model.type": "bidaf"}),
+    "match_lstm": ("multidoc", {"model.type": "match_lstm", "data.dev_passages": "sorted"}),
+    "qanet": ("multidoc", {"model.type": "qanet", "model.blocks": 1, "model.heads": 2}),
+    "reader": ("multidoc", {"model.type": "transformer"} | ENCODER),
+    "stacked": ("opinion", {}),
+    "residual": ("opinion", {"model.residual": True, "model.joint": False}),
+    "characters": ("opinion", {"model.tokens": "character"}),
+    "word_pos": ("opinion", {"model.tokens": "word_character_pos"}),
+    "classifier": ("opinion", {"model.type": "transformer"} | ENCODER),
+    "span": ("extractive", {"model.type": "span"}),
+    "qass": ("extractive", {"model.type": "qass"}),
+    "one_gate": ("extractive", {"model.gates": 1, "model.kl": "none"}),
+    "two_gates": ("extractive", {}),
+    "three_gates": ("extractive", {"model.gates": 3, "model.kl": "dropout"}),
+    "bert_lstm": ("selection", ENCODER),
+    "words": ("selection", {"model.hardest": True}),
+    "pooling": ("selection", {"model.lstm": False, "model.attention": False} | ENCODER),
+    "cross_encoder": ("selection", {"model.type": "cross_encoder"} | ENCODER),
+}
+
+
+@pytest.fixture(params=MODELS)
+def model(request, small, encoder):
+    task, own = MODELS[request.param]
+    recipe, settings = small(task)
+    own = {key: encoder if value is ... else value for key, value in own.items()}
+    return recipe, settings | own | {"model.dropout": 0}
+
+
+def test_every_weight_gets_a_gradient_and_batch_mates_change_nothing(tmp_path, model):
+    reader, _, examples, questions = parts(tmp_path, *model)
+    torch.manual_seed(0)
+    network = reader.build(pretrained=True).train()
+
+    def loss(some):
+        return reader.losses(network, reader.collate(some, seed=3), epoch=0)["loss"]
+
+    together = loss(examples)
+    together.backward()
+    assert [name for name, w in network.named_parameters() if w.grad is None] == []
+    # A softmax ignores a bias that shifts all its inputs alike.
+    unmoved = [name for name, w in network.named_parameters() if not w.grad.any()]
+    assert [name for name in unmoved if not name.endswith("bias")] == []
+    torch.testing.assert_close(together, sum(loss([one]) for one in examples), atol=1e-3, rtol=1e-4)
+    with torch.no_grad():
+        batched = reader.predictor(network.eval(), torch.device("cpu"))(questions)
+        for question, expected in zip(questions, batched, strict=True):
+            (alone,) = reader.predictor(network, torch.device("cpu"))([question])
+            for key in expected:
+                np.testing.assert_allclose(alone[key], expected[key], atol=1e-5)
+
+
+def test_it_fits_a_small_batch_and_predicts_the_same_after_loading(tmp_path, model):
+    recipe, settings = model
+    cell = train(tmp_path, settings, {"train.min_steps": 50, "train.lr": 0.01}, recipe=recipe)
+    assert cell["complete"], cell["runs"]
+    scores = cell["ensemble"]["dev"]
+    assert next(iter(scores.values())) >= 80
+    own = read_lines(tmp_path / "main/predictions.dev.jsonl")
+    loaded = mrc_dist.load(tmp_path, device="cpu").predict(settings["data.dev"])
+    assert [line["answer"] for line in loaded] == [line["answer"] for line in own]
+    for one, other in zip(loaded, own, strict=True):
+        assert one["probability"] == pytest.approx(other["probability"], abs=1e-5)
+    for file in [*tmp_path.glob("main/submission.*"), tmp_path / "main/predictions.dev.jsonl"]:
+        assert mrc_dist.evaluate(file, settings["data.dev"]).items() >= scores.items()
+
+
+def test_low_precision_and_zero_3_give_like_losses(tmp_path, model):
+    recipe, settings = model
+    train(tmp_path / "a", settings, recipe=recipe)
+    others = {"resources.precision": "bf16", "resources.zero_stage": 3}
+    assert train(tmp_path / "b", settings, others, recipe=recipe)["complete"]
+    assert logged(tmp_path / "b") == pytest.approx(logged(tmp_path / "a"), rel=0.05, abs=0.02)
