@@ -1,6 +1,7 @@
 """Distributed training for machine reading comprehension.
 
-`run`, `load` and `evaluate` are the public API. Every submodule is internal and may change.
+`run`, `load` and `evaluate` are the public API, with `mrc_dist.bases` for models of your own.
+Every other submodule is internal and may change.
 A mistake in a config or a file raises ValueError, with the message that `mrc` would print.
 """
 
@@ -32,11 +33,13 @@ def run(
     return run_experiments(load_experiments([os.fspath(config)], plain), inline, Watcher())[0]
 
 
-def load(model: str | os.PathLike[str], *, device: str | None = None) -> Model:
-    """A trained run or ensemble, for `predict`. By default it uses a GPU if there is one."""
+def load(
+    model: str | os.PathLike[str], *, device: str | None = None, trust_code: bool = False
+) -> Model:
+    """A trained run or ensemble, for `predict` and `ask`. By default it uses a GPU if it can."""
     from mrc_dist.inference.model import Model
 
-    return Model([os.fspath(model)], device)
+    return Model([os.fspath(model)], device, trust_code=trust_code)
 
 
 def evaluate(

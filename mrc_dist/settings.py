@@ -1,9 +1,22 @@
 """The config keys that every task shares. docs/configuration.md describes them."""
 
 import codecs
+import os
+import sys
+from importlib.machinery import PathFinder
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    field_validator,
+    model_validator,
+)
 from pydantic.fields import FieldInfo
 
 
@@ -22,6 +35,13 @@ def _whole(value: Any) -> Any:
         return value
 
 
+def _class_name(value: str) -> str:
+    module, _, name = value.partition(":")
+    if not all(part.isidentifier() for part in [*module.split("."), name]):
+        raise ValueError("should name your own model, as in package.module:Class")
+    return value
+
+
 Listed = BeforeValidator(_listed)
 Natural = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
@@ -29,6 +49,7 @@ Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Location = Annotated[str, Field(min_length=1)]
 Files = Annotated[list[Location], Listed]
+Custom = Annotated[str, AfterValidator(_class_name)]
 
 SPLITS = ("train", "dev", "test")
 SEED, SHOTS = "%seed%", "%shots%"
@@ -49,6 +70,7 @@ class DataSettings(Settings):
     dev: Files = []
     test: Files = []
     encoding: str = "utf-8"
+    corpus: Location | None = None
     columns: dict[str, str] = {}
     holdout: Annotated[float, Field(gt=0, lt=1)] = 0.1
     shots: Count | None = None
@@ -81,23 +103,39 @@ class DataSettings(Settings):
         return self.shots is not None and not any(SHOTS in pattern for pattern in self.train)
 
     def files(self) -> dict[str, list[str]]:
-        return {split: getattr(self, split) for split in SPLITS}
+        corpus = {"corpus": [f"{self.corpus}/**"]} if self.corpus else {}
+        return {split: getattr(self, split) for split in SPLITS} | corpus
 
 
 class ModelSettings(Settings):
     type: str
     dropout: Share = 0.0
+    options: dict[str, JsonValue] = {}  # for a model of the user's own
 
     @property
     def pretrained(self) -> bool:
         """Whether the model reads an encoder's pieces, rather than words."""
         return False
 
+    @property
+    def custom(self) -> bool:
+        return ":" in self.type
+
+    def code(self) -> Path:
+        """The module's file or its package's folder, found as `python -m` would find it."""
+        package = self.type.partition(":")[0].partition(".")[0]
+        spec = PathFinder.find_spec(package, [os.getcwd(), *sys.path])
+        places = spec and [*(spec.submodule_search_locations or []), spec.origin]
+        return Path(places[0] if places and places[0] else f"{package}.py").absolute()
+
     def files(self) -> dict[str, list[str]]:
-        return {}
+        if not self.custom:
+            return {}
+        return {"code": [f"{self.code()}/**/*.py" if self.code().is_dir() else str(self.code())]}
 
 
 class TrainSettings(Settings):
+    init_from: Location | None = None
     epochs: Count = 7
     min_steps: Natural = 0
     max_steps: Natural | None = None
@@ -171,6 +209,8 @@ class Config(Settings):
     def files(self) -> dict[str, list[str]]:
         """The keys that name input files. Their content, not their path, identifies a run."""
         sections = {"data": self.data.files(), "model": self.model.files()}
+        if self.train.init_from:
+            sections["train"] = {"init_from": [self.train.init_from]}
         if not self.needs_training_data:
             sections["data"]["train"] = []
         return {f"{name}.{k}": v for name, files in sections.items() for k, v in files.items()}

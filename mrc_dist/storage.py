@@ -122,6 +122,33 @@ def matching(patterns: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(files))
 
 
+def stamps(url: str) -> dict[str, str]:
+    """A file, or each within a folder but hidden ones, with text that changes when it does."""
+    if not exists(url):
+        raise UserError(f"There is no {url}.")
+    if not is_local(url):
+        found = _call(url, lambda fs: fs.find(url, detail=True))
+        return {
+            _filesystem(url).unstrip_protocol(
+                path
+            ): f"{info['size']} {info.get('ETag', info.get('mtime'))}"
+            for path, info in found.items()
+            if not name(path).startswith(".")
+        }
+    statuses, folders = ({}, [url]) if os.path.isdir(url) else ({url: os.stat(url)}, [])
+    while folders:
+        for entry in (entry for entry in os.scandir(folders.pop()) if entry.name[0] != "."):
+            if entry.is_dir(follow_symlinks=False):
+                folders.append(entry.path)
+            elif entry.is_file():
+                statuses[entry.path] = entry.stat()
+    return {path: f"{found.st_size} {found.st_ctime_ns}" for path, found in statuses.items()}
+
+
+def cache_folder(kind: str) -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "mrc-dist", kind)
+
+
 def open_binary(url: str, compression: str | None = None) -> IO[bytes]:
     return _call(url, lambda fs: fs.open(url, "rb", compression=compression))
 

@@ -198,6 +198,25 @@ def label(labelled, **fields):
     return fields if labelled else {}
 
 
+def write_guide(folder):
+    """The tutorial's spreadsheet, and the documents that answer it: a paragraph for each town."""
+    rng, rows = random.Random("guide"), []
+    (folder / "documents").mkdir(parents=True, exist_ok=True)
+    names = rng.sample([first + second + "镇" for first in FIRSTS for second in SECONDS], 40)
+    for part in range(4):
+        paragraphs = []
+        for name in names[part::4]:
+            values = [rng.choice(fact[3]) for fact in FACTS[:5]]
+            pairs = list(zip(FACTS, values, strict=False))
+            rows += [(rng.choice(fact[1]).format(town=name), value) for fact, value in pairs]
+            said = [sentence(rng, name, fact, value) for fact, value in pairs]
+            paragraphs.append(f"## {name}\n\n" + "".join(rng.sample(said, len(said))))
+        text = "\n\n".join(paragraphs) + "\n"
+        (folder / "documents" / f"towns-{part + 1}.md").write_text(text, "utf-8")
+    lines = [("问题", "答案"), *rng.sample(rows, len(rows))]
+    (folder / "questions.csv").write_text("".join(",".join(row) + "\n" for row in lines), "utf-8")
+
+
 def write(name, make, sizes):
     rng, number = random.Random(name), 0
     for split, size in sizes.items():
@@ -211,4 +230,5 @@ if __name__ == "__main__":
     write("multidoc", multidoc_question, {"train": 400, "dev": 100, "test": 20})
     write("extractive", extractive_question, {"train": 200, "dev": 100, "test": 20})
     write("selection", selection_question, {"train": 200, "dev": 100, "test": 20})
+    write_guide(FOLDER / "guide")
     write("opinion", opinion_question, {"train": 400, "dev": 100, "test": 20})

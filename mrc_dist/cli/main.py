@@ -28,6 +28,11 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Skip = Annotated[
     bool, typer.Option("--skip-bad-records", help="Count unreadable records instead of stopping.")
 ]
+Trained = Annotated[str, typer.Argument(help="The folder of a run, cell, experiment or export.")]
+Device = Annotated[str | None, typer.Option(help="By default, a GPU if there is one.")]
+Trust = Annotated[
+    bool, typer.Option("--trust-code", help="Run the code that a model of someone's own holds.")
+]
 Columns = Annotated[
     str | None, typer.Option(help='Your names for fields, as in {"question": "问题"}.')
 ]
@@ -87,7 +92,7 @@ def prepare(configs: Configs, inline: Inline = False) -> None:
 
 @app.command()
 def predict(
-    model: Annotated[str, typer.Argument(help="The folder of a run, a cell or an experiment.")],
+    model: Trained,
     files: Annotated[list[str], typer.Argument(help="Questions, with or without answers.")],
     output: Annotated[str, typer.Option("--output", "-o", help="Where to write JSON lines.")],
     others: Annotated[
@@ -96,10 +101,14 @@ def predict(
     submission: Annotated[
         bool, typer.Option("--submission", help="Write the benchmark's official format.")
     ] = False,
-    encoding: Annotated[str | None, typer.Option(help="By default, as in training.")] = None,
+    encoding: Annotated[str, typer.Option(help="That of the files.")] = "utf-8",
     columns: Columns = None,
     skip_bad_records: Skip = False,
-    device: Annotated[str | None, typer.Option(help="By default, a GPU if there is one.")] = None,
+    corpus: Annotated[
+        str | None, typer.Option(help="A folder of text, for questions without passages.")
+    ] = None,
+    device: Device = None,
+    trust_code: Trust = False,
 ) -> None:
     """Answer questions with a trained run or ensemble."""
     from mrc_dist.inference.model import predict_files
@@ -113,11 +122,64 @@ def predict(
         columns=_columns(columns),
         others=others or [],
         skip_bad_records=skip_bad_records,
+        corpus=corpus,
         device=device,
+        trust_code=trust_code,
     )
     lines = [f"Wrote {done.records - done.skipped:,} answers to {output}."]
     lines += [f"  {count:,} {reason}" for reason, count in sorted(done.counts.items())]
     print(plain("\n".join(lines + [f"  {place}" for place in done.first_skipped])), file=sys.stderr)
+
+
+@app.command()
+def ask(
+    model: Trained,
+    question: str,
+    paths: Annotated[list[str], typer.Argument(help="Text or Markdown files, or folders of them.")],
+    top: Annotated[int, typer.Option(min=1, help="At most this many answers.")] = 3,
+    min_probability: Annotated[float, typer.Option(min=0, max=1)] = 0.0,
+    as_json: Json = False,
+    encoding: Annotated[str, typer.Option(help="That of the files.")] = "utf-8",
+    device: Device = None,
+    trust_code: Trust = False,
+) -> None:
+    """Answer a question from your own files."""
+    from mrc_dist.cli import tables
+    from mrc_dist.inference.model import Model
+
+    loaded = Model([model], device, trust_code=trust_code)
+    found = loaded.ask(
+        question, *paths, top=top, min_probability=min_probability, encoding=encoding
+    )
+    if as_json:
+        tables.show_json(found)
+        return
+    tables.show_answers(found["answers"])
+    for url, why in list(found["unread"].items())[:1]:
+        said = f"{len(found['unread']):,} files were not read, such as {url}: {why}."
+        print(plain(said), file=sys.stderr)
+
+
+@app.command()
+def export(model: Trained, folder: Annotated[str, typer.Argument(help="A new folder.")]) -> None:
+    """Copy a model or an ensemble, without the data that it was trained and scored on."""
+    from mrc_dist.inference.export import export as copy_models
+
+    count = copy_models(model, folder)
+    print(plain(f"Exported {count} model{'s' * (count > 1)} to {folder}."), file=sys.stderr)
+
+
+@app.command()
+def compare(
+    a: Annotated[str, typer.Argument(help="An experiment's output, or a cell's folder.")],
+    b: Annotated[str, typer.Argument(help="Another, scored on the same dev set.")],
+    as_json: Json = False,
+) -> None:
+    """Show whether B is better than A, and on which questions."""
+    from mrc_dist.cli import tables
+    from mrc_dist.experiment.comparison import compare as differences
+
+    (tables.show_json if as_json else tables.show_comparison)(differences(a, b))
 
 
 @app.command()

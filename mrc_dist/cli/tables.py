@@ -37,6 +37,15 @@ def summary_lines(title: str, manifest: dict[str, Any]) -> Iterator[str]:
     for reason, count in manifest["counts"].items():
         amount = f"{count / max(examples, 1):.1f}" if reason.startswith("mean") else f"{count:,}"
         yield f"  {amount:>7}  {reason}"
+    if manifest.get("lengths"):
+        yield "  length: median {:,.0f}, 95% within {:,.0f}, longest {:,.0f}".format(
+            *manifest["lengths"]
+        )
+    if manifest.get("shared"):
+        yield f"  {manifest['shared']:,} of its questions are in the training data too"
+    if manifest.get("reachable"):
+        best = ", ".join(f"{metric} {value:.2f}" for metric, value in manifest["reachable"].items())
+        yield f"  the best answers in what is read would score {best}"
     yield from (f"  {place}" for place in manifest.get("first_skipped", []))
 
 
@@ -113,6 +122,44 @@ def show_results(output: str, results: dict[str, Any]) -> None:
     for run in (run for cell in cells for run in cell["runs"]):
         if run["status"] != "done":
             out.print(plain(f"Missing from the ensemble: {run['path']}. {run.get('error', '')}"))
+
+
+def show_answers(answers: list[dict[str, Any]]) -> None:
+    out = console(sys.stdout)
+    for found in answers:
+        out.print(plain(found["answer"]), style="bold")
+        place = f"{found['file']}, characters {found['start']} to {found['end']}"
+        out.print(plain(f"  probability {found['probability']:.2f}; {place}"))
+        out.print(plain("  " + " ".join(found["context"].split())) + "\n", style="dim")
+    if not answers:
+        out.print("No answer.")
+
+
+def show_comparison(comparison: dict[str, Any]) -> None:
+    out = console(sys.stdout)
+    headers = [comparison["metric"], "questions", "A", "B", "B − A", "95% interval", "ensembles"]
+    for pair in comparison["pairs"]:
+        out.print(plain(f"\nA: {pair['a']}\nB: {pair['b']}"), style="bold")
+        rows = (
+            [
+                name,
+                f"{found['questions']:,}",
+                *(f"{found[side]:.2f}" for side in "ab"),
+                f"{found['difference']:+.2f}",
+                "{:+.2f} to {:+.2f}".format(*found["interval"]),
+                f"{found['ensembles']:+.2f}",
+            ]
+            for name, found in pair["differences"].items()
+        )
+        out.print(table(headers, rows))
+        for side in "ba":
+            own = [one for one in pair["flipped"] if one["right"] == side]
+            out.print(f"Only {side.upper()}'s ensemble is right on {len(own):,} questions.")
+            rows = ([str(one[key])[:40] for key in ("id", "question", "a", "b")] for one in own[:5])
+            if own:
+                out.print(table(["id", "question", "A", "B"], rows, left=4))
+    for folder in comparison["unpaired"]:
+        out.print(plain(f"No cell pairs with {folder}."))
 
 
 def show_forecast(planned: Forecast) -> None:

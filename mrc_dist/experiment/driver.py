@@ -13,6 +13,7 @@ from mrc_dist.experiment.ensemble import Ensemble
 from mrc_dist.experiment.interruption import stopping_gently
 from mrc_dist.experiment.preparation import Preparation
 from mrc_dist.experiment.registry import REGISTRY, Registry, run_path
+from mrc_dist.experiment.report import write_report
 from mrc_dist.experiment.results import cell_entry, read_results
 from mrc_dist.experiment.table import add_gains, write_tables
 from mrc_dist.experiment.visibility import check_every_node_sees, refuse_temporary_folders
@@ -46,6 +47,7 @@ class _Output:
                 seed=seed,
                 data=self.preparations[placed.path, seed].target,
                 claim=claim,
+                hashes=self.preparations[placed.path, seed].hashes(),
             )
             for placed in self.cells
             for seed in experiment.config.seeds
@@ -178,5 +180,6 @@ def _report(output: _Output, launcher: Launcher) -> dict[str, Any]:
     add_gains(results, config.baseline)
     output.claim.check()
     write_tables(output.url, results)
+    write_report(output.url, results)
     storage.write_document(f"{output.url}/{RESULTS}", results)
     return {"format": 1, **results}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mrc_dist import storage
+from mrc_dist.experiment.analysis import QUESTIONS, Analysis
 from mrc_dist.settings import Config
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.tasks import Task
@@ -56,6 +57,10 @@ class Ensemble:
                 files.enter_context(prediction_file(f"{self.folder}/{name}", decoder, form))
                 for name, form in official.items()
             ]
+            analysis = None
+            if split == "dev":
+                lines = files.enter_context(storage.writing(f"{self.folder}/{QUESTIONS}"))
+                analysis = Analysis(decoder, task.scorer(), lines)
             for example, *stored in zip(questions, *members, strict=True):
                 if any(member.pop("id") != example["id"] for member in stored):
                     raise ValueError(f"{self.folder} holds probabilities of other questions")
@@ -63,4 +68,8 @@ class Ensemble:
                 tally.add(prediction, example.get("reference"))
                 for write in writers:
                     write(example, prediction)
+                if analysis and example["reference"]:
+                    analysis.add(example, stored, prediction)
+            if analysis:
+                analysis.finish(self.folder, questions.manifest["skipped"])
         return tally.scores()

@@ -17,6 +17,7 @@ from mrc_dist.experiment.visibility import refuse_temporary_folders
 from mrc_dist.launch.placement import Demand, Node, demand_for, place, team_size
 from mrc_dist.shards.format import Example, encode
 from mrc_dist.tasks import Task
+from mrc_dist.tasks.custom import copy_code
 
 _SAMPLE = 100
 _NO_VECTORS = {"vectors": "random"}
@@ -121,7 +122,7 @@ class _Sizes:
         if folder not in self._splits:
             urls, encoding = preparation.urls(split), preparation.config.data.encoding
             read = preparation.preparer.records
-            first = list(islice((r for url in urls for r in read(url, encoding)), _SAMPLE))
+            first = list(islice(preparation.records(urls), _SAMPLE))
             scale = sum(1 for url in urls for _ in read(url, encoding)) / max(len(first), 1)
             examples = list(preparation.conversion(split).of(first))
             members = (member for example in examples for member in encode(example).values())
@@ -141,6 +142,8 @@ def _weight_bytes(preparation: Preparation, train: _Sampled) -> float:
     task = Task(config.task)
     with storage.scratch() as folder:
         task.preparer(config).make_assets(train.examples, Path(folder), map)
+        if config.model.custom:
+            copy_code(config.model, Path(folder))
         reader = task.reader(config, Path(folder))
         with torch.device("meta"):
             model = reader.build(pretrained=False)

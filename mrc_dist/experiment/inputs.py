@@ -7,6 +7,7 @@ from mrc_dist import storage
 from mrc_dist.errors import UserError
 from mrc_dist.experiment.recipes import RECIPES
 from mrc_dist.settings import SEED, SHOTS, Config
+from mrc_dist.tasks.members import member_folders
 
 
 class File(NamedTuple):
@@ -23,7 +24,10 @@ def patterns_of(config: Config, seed: int) -> dict[str, list[str]]:
             pattern = pattern.replace(name, str(value))
         return storage.resolve(pattern)
 
-    return {key: list(map(filled, patterns)) for key, patterns in config.files().items()}
+    patterns = {key: list(map(filled, found)) for key, found in config.files().items()}
+    for model in patterns.get("train.init_from", []):
+        patterns["train.init_from"] = [f"{folder}/*" for folder in member_folders(model)]
+    return patterns
 
 
 def has_files_by_seed(config: Config) -> bool:

@@ -6,13 +6,14 @@ sweep prepares what its runs share only once.
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from mrc_dist import storage
 from mrc_dist.errors import UserError
+from mrc_dist.experiment.audit import Audit, shared_questions
 from mrc_dist.experiment.inputs import File, Files
 from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.settings import SPLITS, Config
@@ -20,13 +21,19 @@ from mrc_dist.shards.dataset import Dataset
 from mrc_dist.shards.format import MANIFEST
 from mrc_dist.shards.writer import ShardWriter
 from mrc_dist.tasks import Task
+from mrc_dist.tasks.continuing import carry_over
 from mrc_dist.tasks.conversion import Conversion
+from mrc_dist.tasks.custom import copy_code
+from mrc_dist.tasks.members import member_folders
 from mrc_dist.tasks.protocol import Map
+from mrc_dist.tasks.retrieval import with_passages
+from mrc_dist.text.corpus import Corpus
+from mrc_dist.text.files import Record
 from mrc_dist.training.run import Prepared
 
 # Less than this is done before workers could have started.
 _SMALL_BYTES = 1 << 20
-_READING_KEYS = ["data.encoding", "data.columns", "data.skip_bad_records"]
+_READING_KEYS = ["data.encoding", "data.columns", "data.corpus", "data.skip_bad_records"]
 
 
 def cache_of(config: Config) -> str:
@@ -45,6 +52,7 @@ class Preparation:
         self.preparer = Task(config.task).preparer(config)
         self._files = files
         self._seed = seed
+        self._corpus = config.data.corpus and Corpus([config.data.corpus], config.data.encoding)
         self._keys = config.flat() | {k: [f.sha256 for f in found] for k, found in files.items()}
         self._holds_out = not files["data.dev"]
         self._read = {
@@ -60,7 +68,12 @@ class Preparation:
         if self.preparer.refines and trains:
             train = self._folder("refined", self.preparer.refining_keys(), storage.name(train))
         self._keys["data.train"] = storage.name(train)
-        assets = self._folder("assets", self.preparer.asset_keys(), None)
+        keys, self._start = self.preparer.asset_keys(), None
+        if config.train.init_from:  # the seeds take an ensemble's members in turn
+            members = member_folders(storage.resolve(config.train.init_from))
+            self._start = members[(seed - 1) % len(members)]
+            keys = [*keys, "train.init_from", *(k for k in self._keys if k.startswith("model."))]
+        assets = self._folder("assets", keys + ["model.code"] * config.model.custom, self._start)
         self.target = Prepared(assets, self._read | {"train": train})
 
     def _sources(self, split: str) -> list[File]:
@@ -86,13 +99,24 @@ class Preparation:
             conversion.part = "kept" if split == "train" else "held out"
         return conversion
 
+    def records(self, urls: list[str]) -> Iterator[Record]:
+        data = self.config.data
+        found = (record for url in urls for record in self.preparer.records(url, data.encoding))
+        return with_passages(found, self.preparer, self._corpus) if self._corpus else found
+
+    def hashes(self) -> dict[str, list[str]]:
+        """Of each key's files. A corpus has one for all."""
+        found = {
+            key: [file.sha256 for file in files] for key, files in self._files.items() if files
+        }
+        return found | {k: [storage.fingerprint(v)] for k, v in found.items() if k == "data.corpus"}
+
     def look_at_files(self) -> None:
         """Find a wrong format or encoding now, not after the splits before it."""
         for split, folder in self._read.items():
             if not _finished(folder):
                 for url in self.urls(split):
-                    first = islice(self.preparer.records(url, self.config.data.encoding), 1)
-                    list(self.conversion(split).of(first))
+                    list(self.conversion(split).of(islice(self.records([url]), 1)))
 
     def run(self, parallel: Map, watcher: Watcher) -> None:
         for split, folder in self._read.items():
@@ -100,6 +124,8 @@ class Preparation:
                 small = sum(map(storage.size, self.urls(split))) < _SMALL_BYTES
                 self._write_split(split, folder, map if small else parallel, watcher)
             manifest = Dataset(folder).manifest
+            if split != "train":
+                manifest["shared"] = shared_questions(folder, self._read["train"])
             if split == "dev" and not manifest["labelled"]:
                 raise UserError(
                     f"data.dev: no question in {', '.join(self.urls(split))} has an answer. "
@@ -119,16 +145,21 @@ class Preparation:
             watcher.doing("preparing what the model needs of the training data")
             with storage.scratch() as folder:
                 notes = self.preparer.make_assets(Dataset(train), Path(folder), parallel)
+                if self._start:
+                    notes |= carry_over(self._start, self.config, Path(folder))
+                if self.config.model.custom:
+                    copy_code(self.config.model, Path(folder))
                 storage.upload(Path(folder), assets)
             storage.write_document(f"{assets}/{MANIFEST}", {"notes": notes})
         watcher.prepared("assets", assets, storage.read_document(f"{assets}/{MANIFEST}") or {})
 
     def _write_split(self, split: str, folder: str, map: Map, watcher: Watcher) -> None:
         watcher.doing(f"preparing {split}")
-        conversion, writer, labelled = self.conversion(split), ShardWriter(folder), 0
-        for example in conversion.of_files(self.urls(split), self.config.data.encoding, map):
+        conversion, writer = self.conversion(split), ShardWriter(folder)
+        audit = Audit(Task(self.config.task).scorer())
+        for example in conversion.of(self.records(self.urls(split)), map):
+            audit.add(example)
             writer.add(example)
-            labelled += example.get("reference") is not None
             if writer.count % 100 == 0:
                 watcher.doing(f"preparing {split}: {conversion.records:,} records")
         if not conversion.records and self._holds_out:
@@ -136,13 +167,15 @@ class Preparation:
                 f"data.holdout={self.config.data.holdout} leaves no question for {split}. "
                 "Change it, add questions, or name data.dev."
             )
+        if self._corpus and self._corpus.unread:
+            conversion.counts["corpus: files that cannot be read"] = len(self._corpus.unread)
         urls = ", ".join(self.urls(split))
         _finish(
             writer,
             f"data.{split}: nothing in {urls} can be used." if urls else None,
             conversion.counts,
             records=conversion.records,
-            labelled=labelled,
+            **audit.finish(folder),
             skipped=conversion.skipped,
             first_skipped=conversion.first_skipped,
         )

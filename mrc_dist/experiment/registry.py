@@ -124,6 +124,8 @@ def _identity(entry: dict[str, Any]) -> dict[str, Any]:
 
 def _difference(key: str, old: dict[str, Any], new: dict[str, Any]) -> str:
     was, now = (json.dumps(entry["config"].get(key), ensure_ascii=False) for entry in (old, new))
+    if key == "model.code":
+        return f"{key}: the source of {new['config']['model.type']} has changed"
     return f"{key}: the content of {now} has changed" if was == now else f"{key}: {was} → {now}"
 
 

@@ -1,111 +1,106 @@
+import copy
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice, tee
-from pathlib import Path
 from typing import Any
-
-import numpy as np
-import torch
-from safetensors import SafetensorError
 
 from mrc_dist import storage
 from mrc_dist.errors import UserError
+from mrc_dist.inference.member import Member
 from mrc_dist.nn.devices import choose_device, tune_cpu
-from mrc_dist.nn.weights import set_weights
 from mrc_dist.shards import plan
 from mrc_dist.shards.format import Example
-from mrc_dist.tasks import Task
 from mrc_dist.tasks.conversion import Conversion
 from mrc_dist.tasks.members import member_folders
-from mrc_dist.tasks.model_folder import read_config, read_weights
-from mrc_dist.tasks.protocol import Prediction, Probabilities
+from mrc_dist.tasks.protocol import Probabilities
+from mrc_dist.tasks.retrieval import with_passages
 from mrc_dist.tasks.submission import prediction_file
+from mrc_dist.text.corpus import Corpus
 from mrc_dist.text.files import Record
 
-
-class _Member:
-    def __init__(self, url: str, device: torch.device, columns: Mapping[str, str] | None) -> None:
-        try:
-            with storage.local_copy(url) as folder:
-                self._load(folder, columns)
-        except UserError:
-            raise
-        except (FileNotFoundError, SafetensorError, ValueError) as error:
-            raise UserError(f"The model in {url} is damaged: {error}") from error
-        self._device = device
-        self._network.to(device).eval()
-
-    def _load(self, folder: Path, columns: Mapping[str, str] | None) -> None:
-        self.config = config = read_config(folder, {"data.columns": columns} if columns else {})
-        task = Task(config.task)
-        self.preparer = task.preparer(config, folder)
-        self.decoder = task.decoder(config, folder)
-        self._reader = task.reader(config, folder)
-        with torch.random.fork_rng(devices=[]):  # leave the caller's random numbers alone
-            self._network = self._reader.build(pretrained=False)
-        set_weights(self._network, read_weights(folder))
-        # Members that agree on this make the same examples of a record.
-        keys = [config.flat()[key] for key in self.preparer.example_keys(training=False)]
-        words = [folder / name for name in ("dictionary.txt", "tokenizer.json")]
-        self.view = repr([keys, [storage.digest(str(path)) for path in words if path.exists()]])
-
-    def predictor(self) -> Callable[[list[Example]], list[Probabilities]]:
-        """For rounds, in the batches of a run's own evaluation, so the answers are its own."""
-        predict = self._reader.predictor(self._network, self._device)
-
-        @torch.no_grad()
-        def of_round(examples: list[Example]) -> list[Probabilities]:
-            lengths = np.array([example["length"] for example in examples])
-            found: dict[int, Probabilities] = {}
-            for batch in plan.evaluation_batches(lengths, self.config.train.eval_batch_size):
-                found.update(zip(batch, predict([examples[i] for i in batch]), strict=True))
-            return [found[position] for position in range(len(examples))]
-
-        return of_round
+Path = str | os.PathLike[str]
+_AROUND = 80  # characters on each side of an answer
 
 
 class Model:
-    """A run's model, or an ensemble. Only `predict` is public."""
+    """A run's model, or an ensemble. `predict` and `ask` are public, and safe from any thread."""
 
     def __init__(
-        self,
-        urls: Sequence[str],
-        device: str | None = None,
-        columns: Mapping[str, str] | None = None,
+        self, urls: Sequence[str], device: str | None = None, trust_code: bool = False
     ) -> None:
         chosen = choose_device(device)
         folders = [folder for url in urls for folder in member_folders(storage.resolve(url))]
-        self._members = [_Member(folder, chosen, columns) for folder in folders]
+        self._members = [Member(folder, chosen, trust_code) for folder in folders]
         self._first = self._members[0]
+        self._corpora: dict[tuple[str, ...], Corpus] = {}
+        self._indexing = threading.Lock()
         if len(tasks := sorted({member.config.task for member in self._members})) > 1:
             raise UserError(f"Models of different tasks cannot be averaged: {', '.join(tasks)}.")
 
     def predict(
-        self, questions: str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+        self, questions: Path | Iterable[Mapping[str, Any]], *, encoding: str = "utf-8"
     ) -> list[dict[str, Any]]:
         """The lines that `mrc predict` writes, for a file or for records such as a file holds."""
         if isinstance(questions, str | os.PathLike):
-            records = self._records(storage.matching([os.fspath(questions)]), None)
+            records = self._records(storage.matching([os.fspath(questions)]), encoding, None)
         else:
             items = [questions] if isinstance(questions, Mapping) else questions
             records = self._first.preparer.given(
                 Record("questions", f"item {n}", dict(item) if isinstance(item, Mapping) else item)
                 for n, item in enumerate(items, 1)
             )
-        return [prediction for _, prediction in self._answers(records, self._conversions(False))]
+        averaged = self._averaged(records, self._conversions(False))
+        return [self._first.decoder.decode(*pair) for pair in averaged]
 
-    def _records(self, files: list[str], encoding: str | None) -> Iterator[Record]:
-        read, encoding = self._first.preparer.records, encoding or self._first.config.data.encoding
-        return (record for url in files for record in read(url, encoding))
+    def ask(
+        self,
+        question: str,
+        *paths: Path,
+        top: int = 3,
+        min_probability: float = 0.0,
+        encoding: str = "utf-8",
+    ) -> dict[str, Any]:
+        """What `mrc ask --json` prints."""
+        if not (question.strip() and paths):
+            raise UserError("Give a question, and the files or folders that may answer it.")
+        urls = [storage.resolve(path) for path in paths]
+        with self._indexing:
+            corpus = self._corpora.setdefault((encoding, *urls), Corpus(urls, encoding))
+            corpus.update()
+            counts = {"files": corpus.files, "unread": dict(corpus.unread)}
+        preparer, answers = self._first.preparer, []
+        passages = corpus.search(question, preparer.retrieves)
+        texts = [passage.text for passage in passages]
+        record = Record(
+            "ask", "the question", {"question": question} | preparer.passage_fields(texts)
+        )
+        for pair in self._averaged(iter([record] if texts else []), self._conversions(False)):
+            found = sorted(self._first.decoder.found(*pair, texts), key=lambda f: -f.probability)
+            for answer, probability, number, start, end in found[:top]:
+                file, first, text = passages[number]
+                place = {"file": file, "start": first + start, "end": first + end}
+                place["context"] = text[max(start - _AROUND, 0) : end + _AROUND]
+                if probability >= min_probability:
+                    answers.append({"answer": answer, "probability": probability} | place)
+        return {"question": question, "answers": answers} | counts
+
+    def _records(
+        self, files: list[str], encoding: str, columns: Mapping[str, str] | None
+    ) -> Iterator[Record]:
+        preparer = copy.copy(self._first.preparer)
+        if columns is not None:
+            preparer.data = preparer.data.model_copy(update={"columns": columns})
+        return (record for url in files for record in preparer.records(url, encoding))
 
     def _conversions(self, skip_bad_records: bool) -> dict[str, Conversion]:
         return {m.view: Conversion(m.preparer, False, skip_bad_records) for m in self._members}
 
-    def _answers(
+    def _averaged(
         self, records: Iterator[Record], conversions: dict[str, Conversion]
-    ) -> Iterator[tuple[Example, Prediction]]:
+    ) -> Iterator[tuple[Example, Probabilities]]:
         copies = zip(conversions.items(), tee(records, len(conversions)), strict=True)
-        streams = {view: conversion.of(copy) for (view, conversion), copy in copies}
+        streams = {view: conversion.of(own) for (view, conversion), own in copies}
         predictors = [(member.view, member.predictor()) for member in self._members]
         decoder = self._first.decoder
         while True:
@@ -114,8 +109,7 @@ class Model:
                 return
             found = zip(*(predict(rounds[view]) for view, predict in predictors), strict=True)
             for views, members in zip(zip(*rounds.values(), strict=True), found, strict=True):
-                example = decoder.merged(views)
-                yield example, decoder.decode(example, decoder.average(members))
+                yield decoder.merged(views), decoder.average(members)
 
 
 def predict_files(
@@ -125,18 +119,23 @@ def predict_files(
     *,
     others: list[str],
     submission: bool,
-    encoding: str | None,
+    encoding: str,
     columns: Mapping[str, str] | None,
     skip_bad_records: bool,
+    corpus: str | None,
     device: str | None,
+    trust_code: bool,
 ) -> Conversion:
     files, output = storage.matching(patterns), storage.resolve(output)
     if os.path.realpath(output) in map(os.path.realpath, files):
         raise UserError(f"{output} is one of the inputs. Write the predictions elsewhere.")
     tune_cpu()
-    loaded = Model([model, *others], device, columns)
+    loaded = Model([model, *others], device, trust_code)
     conversions, first = loaded._conversions(skip_bad_records), loaded._first
+    records = loaded._records(files, encoding, columns)
+    if corpus:
+        records = with_passages(records, first.preparer, Corpus([corpus], encoding))
     with prediction_file(output, first.decoder, submission) as write:
-        for example, prediction in loaded._answers(loaded._records(files, encoding), conversions):
-            write(example, prediction)
+        for example, probabilities in loaded._averaged(records, conversions):
+            write(example, first.decoder.decode(example, probabilities))
     return conversions[first.view]

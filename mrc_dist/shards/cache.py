@@ -8,10 +8,6 @@ from pathlib import Path
 from mrc_dist import storage
 
 
-def default_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "mrc-dist", "blocks")
-
-
 class BlockCache:
     """Shared by a node's processes without locks. When it fails, reading is only slower."""
 

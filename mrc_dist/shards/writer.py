@@ -1,5 +1,6 @@
 import hashlib
 import io
+import weakref
 import zlib
 from typing import Any
 
@@ -33,7 +34,7 @@ class ShardWriter:
     def close_shard(self) -> None:
         if not self._rows:
             return
-        self._tar.close()
+        self._close_tar()
         content = self._buffer.getvalue()
         number = len(self._shards)
         rows = [
@@ -65,4 +66,6 @@ class ShardWriter:
 
         self._buffer = io.BytesIO()
         self._tar = TarWriter(self._buffer, encoder=False, mtime=0)
+        # If writing is given up, the tar must close before its buffer does.
+        self._close_tar = weakref.finalize(self, self._tar.close)
         self._rows: list[tuple[int, int, int]] = []

@@ -32,9 +32,6 @@ class Conversion:
     first_skipped: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
 
-    def of_files(self, urls: Iterable[str], encoding: str, map: Map = map) -> Iterator[Example]:
-        return self.of((r for url in urls for r in self.preparer.records(url, encoding)), map)
-
     def of(self, records: Iterable[Record], map: Map = map) -> Iterator[Example]:
         seen: set[str] = set()
         convert = partial(_convert, self.preparer, self.training, self.part)
@@ -96,6 +93,7 @@ def _convert(
             held_out = part != "all" and _held_out(record, preparer.data.holdout)
             if held_out == (part == "held out"):
                 results.append((record.where, preparer.examples(record, training, counts)))
+                counts.update(filter(None, [record.note]))
         except BadRecord as error:
             if held_out == (part == "held out"):
                 results.append((record.where, str(error)))
@@ -105,5 +103,8 @@ def _convert(
 def _held_out(record: Record, share: float) -> bool:
     """By the question's text alone, so all its rows stay together and new rows move no old one."""
     fields = fields_of(record)
-    question = "".join(str(fields.get("question", fields.get("query"))).lower().split())
-    return int(storage.fingerprint(question), 16) < share * 2**64
+    return question_hash(str(fields.get("question", fields.get("query")))) < share * 2**64
+
+
+def question_hash(question: str) -> int:
+    return int(storage.fingerprint("".join(question.lower().split())), 16)

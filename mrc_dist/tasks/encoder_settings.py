@@ -41,8 +41,8 @@ class EncoderSettings(ModelSettings):
 
     def files(self) -> dict[str, list[str]]:
         if not (self.pretrained and self.encoder and is_folder(self.encoder)):
-            return {}
+            return super().files()
         try:
-            return {"encoder": [f"{self.source()}/*"]}
+            return super().files() | {"encoder": [f"{self.source()}/*"]}
         except UserError:  # reported with the other missing files
             return {"encoder": [f"{self.encoder}/config.json"]}

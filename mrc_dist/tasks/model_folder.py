@@ -1,7 +1,6 @@
 """A trained model as a folder: weights, assets and settings. It works wherever it is copied."""
 
 from pathlib import Path
-from typing import Any
 
 import safetensors.torch
 from pydantic import ValidationError
@@ -34,14 +33,14 @@ def save_model(url: str, config: Config, assets: Path, weights: Weights) -> None
     storage.write_document(f"{url}/{DESCRIPTION}", {"settings": settings})
 
 
-def read_config(folder: Path, changes: dict[str, Any]) -> Config:
+def read_config(folder: Path) -> Config:
     description = storage.read_document(str(folder / DESCRIPTION)) or {}
     settings = description.get("settings", {})
     unknown = UserError(f"{folder / DESCRIPTION} is damaged, or needs a newer mrc-dist.")
     if settings.get("task") not in TASKS:
         raise unknown
     try:
-        return Task(settings["task"]).config_type.from_flat(settings | changes)
+        return Task(settings["task"]).config_type.from_flat(settings)
     except ValidationError as error:
         raise unknown from error
 

@@ -1,8 +1,8 @@
 """What a task provides: all that training, prediction and scoring know of it.
 
-*Examples* are what shards hold. Each has an `id` and a `length`. A training record gives any
-number of them. Any other record gives exactly one, which also holds the `question_text` and,
-if labelled, a `reference` with at least the right `answers`.
+*Examples* are what shards hold. Each has an `id`, a `length` and the `question_text`. A training
+record gives any number of them. Any other record gives one. If labelled, that holds a `reference`
+with at least the right `answers`, and perhaps an `oracle`: the best prediction still possible.
 
 *Assets* are the files that a task derives from its training examples, such as a vocabulary.
 They travel with every model, except those under `INITIAL`, which only start the weights.
@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -32,12 +32,24 @@ Prediction = dict[str, Any]
 Reference = dict[str, Any]
 # Like the built-in `map`, but perhaps across a cluster.
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+# {"text": ..., "shades": [(start, end, probability of lying in the answer), ...]}
+Shaded = dict[str, Any]
+
+
+class Found(NamedTuple):
+    answer: str
+    probability: float
+    passage: int
+    start: int
+    end: int
 
 
 class Preparer(Protocol):
     """Files to examples and assets. It is sent to the workers, which cannot see the files."""
 
     data: Any  # the task's DataSettings
+    retrieves = 5  # passages from a corpus, for a question without any
+    answers_are_text = True  # of the passages, so that retrieval can be said to miss them
     refines = False  # whether training examples go through `refine`
 
     def records(self, url: str, encoding: str) -> Iterator[Record]:
@@ -46,6 +58,9 @@ class Preparer(Protocol):
     def given(self, records: Iterable[Record]) -> Iterator[Record]:
         """Records that a program hands over, as `records` would yield them from a file."""
         return iter(records)
+
+    def passage_fields(self, texts: list[str]) -> dict[str, Any]:
+        """What a record would hold if it came with these passages."""
 
     def origin(self, url: str) -> str:
         """Whatever a file's name, rather than its content, means for its examples."""
@@ -106,6 +121,17 @@ class Decoder(Protocol):
 
     def decode(self, example: Example, probabilities: Probabilities) -> Prediction:
         """At least `id`, `answer` and `probability`."""
+
+    def found(
+        self, example: Example, probabilities: Probabilities, texts: Sequence[str]
+    ) -> Iterator[Found]:
+        """The best answers to a record that `Preparer.passage_fields(texts)` filled."""
+
+    def shaded(self, example: Example, probabilities: Probabilities) -> list[Shaded]: ...
+
+    def why_missed(self, example: Example) -> str | None:
+        """The cause to report, if the example's answer turned out wrong."""
+        return None
 
     def submission(self, example: Example, prediction: Prediction) -> bytes:
         """The example's part of a file in the benchmark's official format."""

@@ -7,6 +7,8 @@ from scipy.ndimage import maximum_filter1d
 
 from mrc_dist.tasks.protocol import Probabilities
 
+NOT_CHOSEN, CUT_OFF, WRONG_SPAN = "passage not chosen", "answer cut off", "wrong span"
+
 
 def best_span(start: np.ndarray, end: np.ndarray, longest: int) -> tuple[float, int, int]:
     """The greatest start[i] × end[j] with i ≤ j < i + longest, in linear time; then i and j."""
@@ -41,3 +43,13 @@ def averaged_on_characters(members: Sequence[Probabilities]) -> Probabilities:
         averaged[key] = np.bincount(places, values, len(cuts))[parts] / len(members)
     own = (stops - firsts)[: len(offsets)]
     return averaged | {"stretch": np.array(own.mean() if len(own) else 1.0)}
+
+
+def inside(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """For each token, the probability that the answer starts no later and ends no earlier."""
+    return start.cumsum() * end[::-1].cumsum()[::-1]
+
+
+def shades(offsets: np.ndarray, shares: np.ndarray) -> list[tuple[int, int, float]]:
+    rows = zip(offsets.tolist(), shares.tolist(), strict=True)
+    return sorted((start, end, round(share, 2)) for (start, end), share in rows if share >= 0.02)

@@ -27,7 +27,7 @@ VECTOR_KEYS = [
 ]
 
 _DICTIONARY = "dictionary.txt"
-_VECTORS = f"{INITIAL}/vectors.npy"
+VECTORS = f"{INITIAL}/vectors.npy"
 
 
 def segmenter_for(data: WordSettings, assets: Path | None) -> Segmenter:
@@ -73,13 +73,13 @@ def make_word_assets(
     else:
         table = read_vectors(storage.resolve(data.vectors), vocabulary, width, data.encoding)
     (folder / INITIAL).mkdir(exist_ok=True)
-    np.save(folder / _VECTORS, table)
+    np.save(folder / VECTORS, table)
     covered = [word for word, row in vocabulary.ids.items() if not np.isnan(table[row, 0])]
     return notes | {"with a vector": _share(covered, counts)}
 
 
 def initial_vectors(assets: Path) -> np.ndarray | None:
-    return np.load(assets / _VECTORS) if (assets / _VECTORS).exists() else None
+    return np.load(assets / VECTORS) if (assets / VECTORS).exists() else None
 
 
 def _share(words: Iterable[str], counts: Counter[str]) -> str:

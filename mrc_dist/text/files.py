@@ -33,6 +33,7 @@ class Record(NamedTuple):
     # Workers parse JSON lines, so that the one process that reads the file is never the limit.
     parsed: bool = True
     renames: Mapping[str, str] = {}
+    note: str = ""  # to be counted
 
     def value(self) -> Any:
         if isinstance(self.body, BadRecord):
@@ -60,13 +61,16 @@ class Record(NamedTuple):
         return f"{self.file}, {self.place}"
 
 
-def lines(url: str, encoding: str, blank: bool = False) -> Iterator[tuple[int, str]]:
-    """The lines of a plain or gzipped file, numbered from 1; `blank` ones only if asked for."""
+def codec_for(encoding: str) -> str:
     try:
-        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+        return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
     except LookupError:
         raise UserError(f"{encoding} is not a text encoding. Try utf-8 or gb18030.") from None
-    number = 0
+
+
+def lines(url: str, encoding: str, blank: bool = False) -> Iterator[tuple[int, str]]:
+    """The lines of a plain or gzipped file, numbered from 1; `blank` ones only if asked for."""
+    codec, number = codec_for(encoding), 0
     try:
         with storage.open_binary(url, "gzip" if url.lower().endswith(".gz") else None) as file:
             # Escaping bad bytes, rather than raising, lets the message name the very line.

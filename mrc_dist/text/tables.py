@@ -36,10 +36,10 @@ def records(url: str, encoding: str, columns: Mapping[str, str]) -> Iterator[Rec
         return
 
     def names(cells: list[str]) -> list[str]:
-        return [
-            renames.get(name, "" if name in renames.values() else name)
-            for name in map(field_name, cells)
-        ]
+        """A column of our name stands back only if the one to be renamed is there."""
+        given = [field_name(cell) for cell in cells]
+        taken = {renames[name] for name in given if name in renames}
+        return [renames.get(name, "" if name in taken else name) for name in given]
 
     sheets = _sheets(url) if "xls" in suffix(url) else [_delimited(url, encoding, names)]
     headed = found = False

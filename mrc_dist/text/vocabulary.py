@@ -10,7 +10,13 @@ import numpy as np
 from mrc_dist.storage import to_json
 
 UNKNOWN = 0
-_FILE = "vocabulary.json"
+# The files that assets may hold. A model that is trained further extends each.
+WORDS, TAGS, CHARACTERS, FREQUENT = VOCABULARIES = (
+    "vocabulary.json",
+    "tags.json",
+    "characters.json",
+    "frequent.json",
+)
 
 
 class Vocabulary:
@@ -30,9 +36,9 @@ class Vocabulary:
         frequent = [word for word, count in counts.items() if count >= min_count]
         return cls(sorted(frequent, key=lambda word: (-counts[word], word)))
 
-    def save(self, folder: Path, name: str = _FILE) -> None:
+    def save(self, folder: Path, name: str = WORDS) -> None:
         (folder / name).write_bytes(to_json(list(self.ids)))
 
     @classmethod
-    def load(cls, folder: Path, name: str = _FILE) -> Self:
+    def load(cls, folder: Path, name: str = WORDS) -> Self:
         return cls(json.loads((folder / name).read_bytes()))

@@ -2,7 +2,7 @@
 
 import socket
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from mrc_dist import storage
@@ -56,6 +56,7 @@ class Run:
     seed: int
     data: Prepared
     claim: Claim
+    hashes: dict[str, list[str]] = field(default_factory=dict)  # of the input files, by key
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,10 @@ import yaml
 from mrc_dist import storage
 from mrc_dist.errors import RunError
 from mrc_dist.nn.weights import set_weights
-from mrc_dist.shards.cache import BlockCache, default_folder
+from mrc_dist.shards.cache import BlockCache
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.tasks import Task
+from mrc_dist.tasks.continuing import start_from
 from mrc_dist.tasks.members import MODEL
 from mrc_dist.tasks.model_folder import save_model
 from mrc_dist.training import checkpoints
@@ -22,6 +23,7 @@ from mrc_dist.training.checkpoints import Checkpoint, State
 from mrc_dist.training.engine import Counters, Engine
 from mrc_dist.training.evaluation import Evaluator
 from mrc_dist.training.journal import Journal
+from mrc_dist.training.provenance import provenance
 from mrc_dist.training.ranks import Ranks
 from mrc_dist.training.run import (
     CHECKPOINTS,
@@ -67,7 +69,7 @@ def _local_assets(url: str) -> tuple[Path, object]:
 def _set_up(run: Run, ranks: Ranks, journal: Journal, assets: Path) -> Trainer:
     gc.collect()  # the engine of this worker's last run is held only by reference cycles
     config = run.config
-    cache = BlockCache(default_folder(), int(config.resources.cache_gb * 1e9))
+    cache = BlockCache(storage.cache_folder("blocks"), int(config.resources.cache_gb * 1e9))
     datasets = {split: Dataset(url, cache) for split, url in run.data.splits.items()}
     reader = Task(config.task).reader(config, assets)
     checkpoint = _checkpoint(run, ranks, journal)
@@ -76,6 +78,8 @@ def _set_up(run: Run, ranks: Ranks, journal: Journal, assets: Path) -> Trainer:
     state = checkpoint.state if checkpoint else State()
     if checkpoint:
         set_weights(model, checkpoint.weights)
+    elif config.train.init_from:
+        start_from(assets, model)
     engine = Engine(model, reader, config, ranks)
     journal.open(state)
     if checkpoint:
@@ -134,7 +138,10 @@ def _finish(trainer: Trainer, assets: Path) -> None:
         "seconds": state.seconds,
         "workers": trainer.ranks.size,
     }
+    tag = f"dev/{trainer.evaluator.scorer.metrics[0]}"
+    curve = [(e["step"], e["scalars"][tag]) for e in state.history if tag in e.get("scalars", {})]
+    result |= scores | {"dev_curve": curve} | provenance(run, trainer.ranks)
     journal.check()
-    storage.write_document(f"{run.folder}/{RESULT}", result | scores)
+    storage.write_document(f"{run.folder}/{RESULT}", result)
     for leftover in (CHECKPOINTS, PROGRESS):
         storage.remove(f"{run.folder}/{leftover}")

@@ -11,6 +11,7 @@ def test_a_few_shot_sweep(tmp_path, small):
     recipe, settings = small("extractive")
     heads = [{"name": "=1+1|_", "model.type": "span"}, {"name": "b", "model.type": "qass"}]
     sweep = {"sweep": {"head": heads, "data.shots": [2, 4]}, "baseline": "head=b", "seeds": [1, 2]}
+    sweep["data.test"] = None
     settings = {key: value for key, value in settings.items() if key != "data.shots"}
     train(tmp_path, settings, sweep, {"train.save_model": False}, recipe=recipe)
     cells = json.loads((tmp_path / "results.json").read_text())["cells"]

@@ -64,7 +64,8 @@ def test_every_weight_gets_a_gradient_and_batch_mates_change_nothing(tmp_path, m
 
 def test_it_fits_a_small_batch_and_predicts_the_same_after_loading(tmp_path, model):
     recipe, settings = model
-    cell = train(tmp_path, settings, {"train.min_steps": 50, "train.lr": 0.01}, recipe=recipe)
+    steps = 120 if settings.get("model.type") == "match_lstm" else 50
+    cell = train(tmp_path, settings, {"train.min_steps": steps, "train.lr": 0.01}, recipe=recipe)
     assert cell["complete"], cell["runs"]
     scores = cell["ensemble"]["dev"]
     assert next(iter(scores.values())) >= 80

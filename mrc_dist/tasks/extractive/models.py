@@ -16,6 +16,7 @@ from mrc_dist.nn.encoder import Encoder
 from mrc_dist.nn.padding import Sequences
 from mrc_dist.shards.format import Example
 from mrc_dist.tasks import encoders
+from mrc_dist.tasks.custom import model_class
 from mrc_dist.tasks.extractive.heads import HEADS, Asked
 from mrc_dist.tasks.extractive.recurring import cloze
 from mrc_dist.tasks.extractive.settings import TaskConfig
@@ -48,7 +49,8 @@ class TaskReader(Reader):
     def build(self, pretrained: bool) -> nn.Module:
         settings = self.config.model
         encoder = encoders.encoder(self.assets, pretrained, settings.dropout)
-        head = HEADS[settings.type](settings, encoder.width)
+        kind = model_class(settings, self.assets) if settings.custom else HEADS[settings.type]
+        head = kind(settings, encoder.width)
         untrained = settings.own_head == "auto" and self.config.train.max_steps == 0
         if pretrained and (settings.own_head is True or untrained):
             own = encoders.own_head(self.assets)

@@ -1,6 +1,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +18,13 @@ from mrc_dist.text.files import Record
 from mrc_dist.text.segmenting import Segmenter
 
 ABSTAINS = "abstains.json"
+BETWEEN = "\n\n"  # retrieved passages
 
 
 class TaskPreparer(Preparer):
     """A training example is one window. Any other is a question with its whole context."""
+
+    retrieves = 3
 
     def __init__(self, config: TaskConfig, assets: Path | None) -> None:
         self.config = config
@@ -31,6 +35,9 @@ class TaskPreparer(Preparer):
         if self.config.data.recurring_spans:
             return recurring.text_records(url, encoding)
         return squad.records(url, encoding, self.data.columns)
+
+    def passage_fields(self, texts: list[str]) -> dict[str, Any]:
+        return {"context": BETWEEN.join(texts)}
 
     def example_keys(self, training: bool) -> list[str]:
         keys = ["model.encoder", "data.question_pieces", "data.recurring_spans"]
@@ -55,19 +62,22 @@ class TaskPreparer(Preparer):
         if len(asked) > limit:
             counts["cut: longer than data.question_pieces"] += 1
         ids, offsets = self.pieces.cut(question.context)
-        example = {"id": question.id, "question": asked[:limit]}
+        example: Example = {"id": question.id, "question_text": question.question}
+        example["question"] = asked[:limit]
+        found = question.locate(counts if training else Counter())
+        span = covering(offsets, *found) if found and not question.is_impossible else None
         if not training:
-            texts = {"question_text": question.question, "context": question.context}
-            pieces = {"length": len(ids), "ids": ids, "offsets": offsets}
-            return [example | texts | pieces | {"reference": reference_of(question)}]
+            best = question.context[offsets[span[0], 0] : offsets[span[1], 1]] if span else ""
+            example |= {"length": len(ids), "ids": ids, "offsets": offsets}
+            example |= {"context": question.context, "reference": reference_of(question)}
+            return [example | {"oracle": {"answer": best}, "gold": span}]
 
-        span = None
         if question.is_impossible:
             counts["kept: unanswerable"] += 1
         elif not question.answer_texts:
             counts["dropped: no answer"] += 1
             return []
-        elif not ((found := question.locate(counts)) and (span := covering(offsets, *found))):
+        elif not span:
             counts["dropped: the context does not hold the answer"] += 1
             return []
         examples = []
@@ -104,7 +114,7 @@ class TaskPreparer(Preparer):
                 counts["dropped: a window in which no span recurs"] += 1
             elif training:
                 counts["mean: recurring spans"] += len(clusters)
-                examples.append(example | {"clusters": clusters})
+                examples.append(example | {"clusters": clusters, "question_text": text[:200]})
             else:
                 made = recurring.cloze(part, clusters, question_mark(self.pieces), [0])
                 kept = offsets[first + made.kept]
@@ -113,6 +123,7 @@ class TaskPreparer(Preparer):
                 return [
                     example
                     | {"length": len(kept), "ids": made.ids, "offsets": kept, "mark": made.marks[0]}
+                    | {"gold": made.spans[0]}
                     | {"question_text": asked, "context": text}
                     | {"reference": {"answers": [answer], "question": text[:200]}}
                 ]

@@ -2,7 +2,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mrc_dist.settings import Config, Count, DataSettings, Location, Share
+from mrc_dist.settings import Config, Count, Custom, DataSettings, Location, Share
 from mrc_dist.tasks.encoder_settings import EncoderSettings
 
 
@@ -20,7 +20,7 @@ class ExtractiveData(DataSettings):
 
 
 class ExtractiveModel(EncoderSettings):
-    type: Literal["span", "qass", "calibrated"] = "span"
+    type: Literal["span", "qass", "calibrated"] | Custom = "span"
     encoder: Location = "google-bert/bert-base-uncased"
     dropout: Share = 0.1
     own_head: Literal["auto"] | bool = "auto"

@@ -13,7 +13,7 @@ class Mixed(WordReader):
     def __init__(self, settings: MultidocModel, embedding: nn.Embedding) -> None:
         super().__init__(settings, embedding)
         hidden, flow = settings.hidden, 8 * settings.hidden
-        attends = settings.type == "mixed" and settings.self_attention
+        attends = settings.type != "bidaf" and settings.self_attention
         self.question_encoder = LSTM(settings.embedding, hidden)
         self.passage_encoder = LSTM(self.passage_width, hidden)
         self.self_attention = SelfAttention(flow, hidden) if attends else None

@@ -14,6 +14,7 @@ from mrc_dist.nn.embedding import word_embedding
 from mrc_dist.nn.padding import Sequences
 from mrc_dist.shards.format import Example
 from mrc_dist.tasks import encoders
+from mrc_dist.tasks.custom import model_class
 from mrc_dist.tasks.multidoc import transformer
 from mrc_dist.tasks.multidoc.match_lstm import MatchLSTM
 from mrc_dist.tasks.multidoc.mixed import Mixed
@@ -24,7 +25,7 @@ from mrc_dist.tasks.words import initial_vectors
 from mrc_dist.text.pieces import Pieces
 from mrc_dist.text.vocabulary import Vocabulary
 
-_WORD_READERS = {"mixed": Mixed, "bidaf": Mixed, "match_lstm": MatchLSTM, "qanet": QANet}
+_READERS = {"mixed": Mixed, "bidaf": Mixed, "match_lstm": MatchLSTM, "qanet": QANet}
 
 
 class TaskReader(Reader):
@@ -45,7 +46,8 @@ class TaskReader(Reader):
         embedding = word_embedding(
             len(self.vocabulary), settings.embedding, vectors, settings.freeze_embedding
         )
-        return _WORD_READERS[settings.type](settings, embedding)
+        kind = model_class(settings, self.assets) if settings.custom else _READERS[settings.type]
+        return kind(settings, embedding)
 
     def _words(self, examples: list[Example]) -> Batch:
         # An empty question is read as one unknown word.

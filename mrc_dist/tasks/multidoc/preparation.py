@@ -2,6 +2,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from mrc_dist.tasks.multidoc.passages import (
 )
 from mrc_dist.tasks.multidoc.settings import TaskConfig
 from mrc_dist.tasks.protocol import Map, Preparer
+from mrc_dist.tasks.spans import CUT_OFF, NOT_CHOSEN
 from mrc_dist.tasks.words import (
     SEGMENTER_KEYS,
     VECTOR_KEYS,
@@ -29,6 +31,8 @@ from mrc_dist.tasks.words import (
 from mrc_dist.text.files import Record
 from mrc_dist.text.pieces import PieceSegmenter
 from mrc_dist.text.segmenting import Segmenter
+
+_ENOUGH, _FOUND = 0.8, 0.5  # word F1
 
 
 def segmenter_of(config: TaskConfig, assets: Path | None) -> Segmenter | PieceSegmenter:
@@ -41,10 +45,14 @@ class TaskPreparer(Preparer):
     def __init__(self, config: TaskConfig, assets: Path | None) -> None:
         self.data = config.data
         self.model = config.model
+        self.retrieves = config.data.max_documents
         self.segmenter = segmenter_of(config, assets)
 
     def records(self, url: str, encoding: str) -> Iterator[Record]:
         return squad.records(url, encoding, self.data.columns)
+
+    def passage_fields(self, texts: list[str]) -> dict[str, Any]:
+        return {"documents": texts}
 
     def origin(self, url: str) -> str:
         return formats.source_of(url)
@@ -79,9 +87,31 @@ class TaskPreparer(Preparer):
         }
         return [
             self._example(question, asked, passages)
-            | {"question_text": question.question, "type": question.question_type}
+            | {"type": question.question_type}
+            | self._within_reach(question, pages, passages)
             | {"positions": positions, "texts": texts, "reference": question.reference()}
         ]
+
+    def _within_reach(
+        self, question: formats.Question, pages: list[Page], passages: list[Passage]
+    ) -> Example:
+        """For the audit and the report alone: the best span of the passages, and what they lost."""
+        answers = [self.segmenter(answer).words for answer in question.answers]
+        if not any(answers):
+            return {}
+        oracle, size, lost = "", 0, None
+        if reached := best_label([passage.words for passage in passages], answers):
+            rows = passages[reached.passage].positions[reached.start : reached.end + 1].tolist()
+            oracle, size = "".join(pages[d].text(p)[a:b] for d, p, a, b, _ in rows), len(rows)
+        if not reached or reached.f1 < _ENOUGH:
+            paragraphs = [best_recall(page, answers) for page in pages]
+            gold = best_label([paragraph.words for paragraph in paragraphs], answers)
+            if not gold or gold.f1 < _FOUND:
+                lost = "no span of any document is near the answer"
+            elif not reached or reached.f1 < _ENOUGH * gold.f1:
+                read = passages[gold.passage].positions[:, 1]
+                lost = CUT_OFF if paragraphs[gold.passage].positions[0, 1] in read else NOT_CHOSEN
+        return {"oracle": {"answer": oracle}, "oracle_words": size, "lost": lost}
 
     def _training_examples(
         self,
@@ -118,6 +148,8 @@ class TaskPreparer(Preparer):
         ]
         shift = sum(len(passage.words) for passage in passages[: label.passage]) - first
         counts["mean: word F1 of the span label, in %"] += round(100 * label.f1)
+        if len(pages) > 1:
+            counts[f"label: in document {label.passage + 1}"] += 1
         opinions = [
             (" ".join(words), opinion)
             for words, opinion in zip(answers, question.yesno_answers, strict=False)
@@ -135,6 +167,7 @@ class TaskPreparer(Preparer):
         read = [passage.words for passage in passages if passage.words]
         example: Example = {
             "id": question.question_id,
+            "question_text": question.question,
             "length": sum(map(len, read)),
             "question": " ".join(asked),
             "passages": [" ".join(words) for words in read],

@@ -2,7 +2,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
 
-from mrc_dist.settings import Config, Count, Listed
+from mrc_dist.settings import Config, Count, Custom, Listed
 from mrc_dist.tasks.encoder_settings import EncoderSettings
 from mrc_dist.tasks.word_settings import WordSettings
 
@@ -19,7 +19,7 @@ class MultidocData(WordSettings):
 
 
 class MultidocModel(EncoderSettings):
-    type: Literal["mixed", "bidaf", "match_lstm", "qanet", "transformer"] = "mixed"
+    type: Literal["mixed", "bidaf", "match_lstm", "qanet", "transformer"] | Custom = "mixed"
     embedding: Count = 300
     hidden: Count = 150
     self_attention: bool = True

@@ -1,9 +1,10 @@
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mrc_dist.shards.format import Example
 from mrc_dist.tasks.opinion.settings import TaskConfig
 from mrc_dist.tasks.opinion.statements import CLASSES
-from mrc_dist.tasks.protocol import Decoder, Prediction, Probabilities
+from mrc_dist.tasks.protocol import Decoder, Found, Prediction, Probabilities, Shaded
 
 
 class TaskDecoder(Decoder):
@@ -25,6 +26,15 @@ class TaskDecoder(Decoder):
             "class": CLASSES[example["options"].index(answer)],
             "options": shares,
         }
+
+    def found(
+        self, example: Example, probabilities: Probabilities, texts: Sequence[str]
+    ) -> Iterator[Found]:
+        for option, share in self.decode(example, probabilities)["options"].items():
+            yield Found(option, share, 0, 0, len(texts[0]))
+
+    def shaded(self, example: Example, probabilities: Probabilities) -> list[Shaded]:
+        return [{"text": example["passage"]["text"], "shades": []}]
 
     def submission(self, example: Example, prediction: Prediction) -> bytes:
         cells = (" ".join(str(prediction[key]).split()) for key in ("id", "answer"))

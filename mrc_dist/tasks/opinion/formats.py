@@ -34,6 +34,7 @@ class Question(NamedTuple):
     passage: str
     statement: Statement
     answer: str  # empty if unlabelled
+    place: int  # of the answer among the file's options, from 1. For the audit alone.
 
     def reference(self) -> Reference | None:
         return (
@@ -64,4 +65,5 @@ def read_question(record: Record) -> Question:
         if not answer:
             raise BadRecord(f"the answer is none of the options ({', '.join(options)})")
     identifier = generated_id(line.question, line.passage) if line.id is None else line.id
-    return Question(identifier, line.question, line.passage, statement, answer)
+    places = (n for n, option in enumerate(line.options, 1) if answer and option.strip() == answer)
+    return Question(identifier, line.question, line.passage, statement, answer, next(places, 0))

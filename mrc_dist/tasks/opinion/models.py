@@ -10,7 +10,7 @@ from mrc_dist.nn.devices import to_device
 from mrc_dist.nn.embedding import word_embedding
 from mrc_dist.shards.format import Example
 from mrc_dist.tasks import encoders
-from mrc_dist.tasks.opinion.preparation import CHARACTERS, TAGS
+from mrc_dist.tasks.custom import model_class
 from mrc_dist.tasks.opinion.settings import TaskConfig
 from mrc_dist.tasks.opinion.stacked import Stacked
 from mrc_dist.tasks.opinion.statements import CLASSES
@@ -18,7 +18,7 @@ from mrc_dist.tasks.opinion.tokens import Tokenizer
 from mrc_dist.tasks.protocol import Batch, Probabilities, Reader
 from mrc_dist.tasks.words import initial_vectors
 from mrc_dist.text.pieces import Pieces
-from mrc_dist.text.vocabulary import Vocabulary
+from mrc_dist.text.vocabulary import CHARACTERS, TAGS, Vocabulary
 
 _PARTS = ("statement", "passage")
 
@@ -33,7 +33,7 @@ class TaskReader(Reader):
         self.tokenizer = Tokenizer.load(settings.tokens, assets)
         self.vocabulary = Vocabulary.load(assets)
         self.tags, self.characters = (Vocabulary.load(assets, name) for name in (TAGS, CHARACTERS))
-        if settings.joint and settings.layers > 1:
+        if settings.joint and settings.layers > 1 and not settings.custom:
             layers = (f"loss_layer_{number}" for number in range(1, settings.layers + 1))
             self.loss_names = ("loss", *layers, "lambda")
 
@@ -48,7 +48,8 @@ class TaskReader(Reader):
         embedding = word_embedding(
             len(self.vocabulary), settings.embedding, vectors, settings.freeze_embedding
         )
-        return Stacked(settings, embedding, len(self.tags), len(self.characters))
+        kind = model_class(settings, self.assets) if settings.custom else Stacked
+        return kind(settings, embedding, len(self.tags), len(self.characters))
 
     def collate(self, examples: list[Example], seed: int) -> Batch:
         if self.settings.pretrained:
@@ -85,8 +86,9 @@ class TaskReader(Reader):
         if not lower:
             return {"loss": top}
         weight = max(0.0, 1 - self.settings.joint_decay * epoch)
-        values = [top + weight * sum(lower), *heads, top.new_full((), weight * len(labels))]
-        return dict(zip(self.loss_names, values, strict=True))
+        losses = {f"loss_layer_{number}": loss for number, loss in enumerate(heads, 1)}
+        losses["lambda"] = top.new_full((), weight * len(labels))
+        return losses | {"loss": top + weight * sum(lower)}
 
     def predictor(
         self, model: nn.Module, device: torch.device

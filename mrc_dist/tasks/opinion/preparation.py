@@ -3,6 +3,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from mrc_dist.shards.format import Example
 from mrc_dist.tasks import encoders
@@ -16,17 +17,21 @@ from mrc_dist.tasks.words import SEGMENTER_KEYS, VECTOR_KEYS, make_word_assets, 
 from mrc_dist.text.cleaning import clean
 from mrc_dist.text.files import Record
 from mrc_dist.text.segmenting import Segmenter
-from mrc_dist.text.vocabulary import Vocabulary
-
-TAGS, CHARACTERS = "tags.json", "characters.json"
+from mrc_dist.text.vocabulary import CHARACTERS, TAGS, Vocabulary
 
 
 class TaskPreparer(Preparer):
+    retrieves = 1
+    answers_are_text = False
+
     def __init__(self, config: TaskConfig, assets: Path | None) -> None:
         self.data = config.data
         self.model = config.model
         self.segmenter = replace(segmenter_for(config.data, assets), tagging=True)
         self.refines = config.data.augment
+
+    def passage_fields(self, texts: list[str]) -> dict[str, Any]:
+        return {"passage": "".join(texts)}
 
     def example_keys(self, training: bool) -> list[str]:
         return [*SEGMENTER_KEYS, "data.passage_words", "data.question_words"]
@@ -42,16 +47,18 @@ class TaskPreparer(Preparer):
         if rule:
             counts[f"options mapped by {'' if rule == NO_RULE else 'the rule: '}{rule}"] += 1
             counts["mean: options mapped by a rule, in %"] += 100 * (rule != NO_RULE)
+        if question.place:
+            counts[f"label: the right option stands at place {question.place} in the file"] += 1
         passage = self._text(question.passage, self.data.passage_words, "passage", counts)
         example = {
             "id": question.id,
+            "question_text": question.question,
             "length": len(passage["words"].split()),
             "statement": self._text(statement, self.data.question_words, "question", counts),
             "passage": passage,
         }
         if not training:
-            asked = {"question_text": question.question, "options": options}
-            return [example | asked | {"reference": question.reference()}]
+            return [example | {"options": options, "reference": question.reference()}]
         if question.answer not in options:
             reason = "its option has no class" if question.answer else "no answer"
             counts[f"dropped: {reason}"] += 1

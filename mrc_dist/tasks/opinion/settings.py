@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from mrc_dist.settings import Config, Count, Share
+from mrc_dist.settings import Config, Count, Custom, Share
 from mrc_dist.tasks.encoder_settings import EncoderSettings
 from mrc_dist.tasks.word_settings import WordSettings
 
@@ -15,7 +15,7 @@ class OpinionData(WordSettings):
 
 
 class OpinionModel(EncoderSettings):
-    type: Literal["stacked", "transformer"] = "stacked"
+    type: Literal["stacked", "transformer"] | Custom = "stacked"
     dropout: Share = 0.2
     tokens: Literal["mixed", "word", "character", "word_pos", "word_character_pos"] = "mixed"
     embedding: Count = 256

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from mrc_dist.text.vocabulary import Vocabulary
-
-_FILE = "frequent.json"
+from mrc_dist.text.vocabulary import FREQUENT, Vocabulary
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,8 @@ class Tokenizer:
         return cls(kind, Vocabulary(tokens))
 
     def save(self, folder: Path) -> None:
-        self.frequent.save(folder, _FILE)
+        self.frequent.save(folder, FREQUENT)
 
     @classmethod
     def load(cls, kind: str, folder: Path) -> Self:
-        return cls(kind, Vocabulary.load(folder, _FILE))
+        return cls(kind, Vocabulary.load(folder, FREQUENT))

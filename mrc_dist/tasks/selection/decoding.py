@@ -1,7 +1,8 @@
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from mrc_dist.shards.format import Example
-from mrc_dist.tasks.protocol import Decoder, Prediction, Probabilities
+from mrc_dist.tasks.protocol import Decoder, Found, Prediction, Probabilities, Shaded
 from mrc_dist.tasks.selection.settings import TaskConfig
 
 
@@ -21,6 +22,16 @@ class TaskDecoder(Decoder):
             "candidate": best,
             "probabilities": shares,
         }
+
+    def found(
+        self, example: Example, probabilities: Probabilities, texts: Sequence[str]
+    ) -> Iterator[Found]:
+        for number, share in enumerate(probabilities["candidates"].tolist()):
+            yield Found(texts[number], share, number, 0, len(texts[number]))
+
+    def shaded(self, example: Example, probabilities: Probabilities) -> list[Shaded]:
+        best = sorted(zip(probabilities["candidates"].tolist(), example["candidates"], strict=True))
+        return [{"text": t, "shades": [(0, len(t), round(p, 2))]} for p, t in best[:-11:-1]]
 
     def submission(self, example: Example, prediction: Prediction) -> bytes:
         """trec_eval's lines, as WikiQA's authors wrote them."""

@@ -15,6 +15,7 @@ from mrc_dist.nn.embedding import word_embedding
 from mrc_dist.nn.padding import Sequences
 from mrc_dist.shards.format import Example
 from mrc_dist.tasks import encoders
+from mrc_dist.tasks.custom import model_class
 from mrc_dist.tasks.protocol import Batch, Probabilities, Reader
 from mrc_dist.tasks.selection.settings import TaskConfig
 from mrc_dist.tasks.selection.siamese import Siamese
@@ -44,14 +45,15 @@ class TaskReader(Reader):
         settings = self.settings
         if self.crossed:
             return encoders.classifier(self.assets, pretrained, settings.dropout, classes=1)
+        kind = model_class(settings, self.assets) if settings.custom else Siamese
         if settings.pretrained:
             encoder = encoders.encoder(self.assets, pretrained, min(settings.dropout, 0.1))
-            return Siamese(settings, encoder, encoder.width)
+            return kind(settings, encoder, encoder.width)
         vectors = initial_vectors(self.assets) if pretrained else None
         embedding = word_embedding(
             len(self.vocabulary), settings.embedding, vectors, settings.freeze_embedding
         )
-        return Siamese(settings, embedding, settings.embedding)
+        return kind(settings, embedding, settings.embedding)
 
     def _cut(self, text: str) -> np.ndarray:
         if self.settings.pretrained:
@@ -73,7 +75,7 @@ class TaskReader(Reader):
         """Each example's right answer, then its wrong ones."""
         pools = []
         for example in examples:
-            own = zlib.crc32((example["question"] + example["right"]).encode(errors="replace"))
+            own = zlib.crc32((example["question_text"] + example["right"]).encode(errors="replace"))
             drawn = np.random.RandomState([seed, own]).permutation(len(example["wrong"]))
             pools.append(
                 [example["right"], *(example["wrong"][n] for n in drawn[: self.settings.negatives])]
@@ -81,7 +83,7 @@ class TaskReader(Reader):
         sizes = np.array([len(pool) for pool in pools])
         owners = np.repeat(np.arange(len(pools)), sizes)
         questions = [
-            examples[n]["question"] for n in (owners if self.crossed else range(len(pools)))
+            examples[n]["question_text"] for n in (owners if self.crossed else range(len(pools)))
         ]
         batch = self._texts(questions, [text for pool in pools for text in pool])
         return batch | {"questions": len(pools), "owners": torch.from_numpy(owners), "sizes": sizes}

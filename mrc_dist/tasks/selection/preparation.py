@@ -1,6 +1,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from mrc_dist import storage
 from mrc_dist.shards.format import Example
@@ -15,6 +16,8 @@ from mrc_dist.text.files import Record
 class TaskPreparer(Preparer):
     """Examples hold plain text, so every model of a sweep shares them."""
 
+    retrieves = 20
+
     def __init__(self, config: TaskConfig, assets: Path | None) -> None:
         self.data = config.data
         self.model = config.model
@@ -24,6 +27,9 @@ class TaskPreparer(Preparer):
 
     def given(self, records: Iterable[Record]) -> Iterator[Record]:
         return formats.grouped(records)
+
+    def passage_fields(self, texts: list[str]) -> dict[str, Any]:
+        return {"candidates": texts}
 
     def origin(self, url: str) -> str:
         if not storage.exists(url) or not insuranceqa.is_coded(
@@ -42,9 +48,16 @@ class TaskPreparer(Preparer):
 
     def examples(self, record: Record, training: bool, counts: Counter[str]) -> list[Example]:
         question = formats.read_question(record)
-        reference, example = question.reference(), {"id": question.id}
+        reference, example = (
+            question.reference(),
+            {"id": question.id, "question_text": question.question},
+        )
+        if reference and question.labels:
+            place = "first" if question.labels[0] else "not first"
+            counts[f"label: a right candidate stands {place} in the file"] += 1
         if not training:
-            texts = {"question_text": question.question, "candidates": question.candidates}
+            perfect = {"probabilities": [bool(label) for label in question.labels]}
+            texts = {"candidates": question.candidates, "oracle": perfect}
             return [example | texts | {"length": len(question.candidates), "reference": reference}]
         if reference is None:
             counts["dropped: no right answer"] += 1
@@ -55,16 +68,12 @@ class TaskPreparer(Preparer):
         if not wrong:
             counts["dropped: no wrong candidate"] += 1
             return []
-        return [
-            example
-            | {"length": len(text), "question": question.question, "right": text, "wrong": wrong}
-            for text in right
-        ]
+        return [example | {"length": len(text), "right": text, "wrong": wrong} for text in right]
 
     def make_assets(self, train: Iterable[Example], folder: Path, map: Map) -> dict[str, str]:
         if self.model.pretrained:
             return encoders.make_assets(self.model, folder)
-        texts = {text for e in train for text in (e["question"], e["right"], *e["wrong"])}
+        texts = {text for e in train for text in (e["question_text"], e["right"], *e["wrong"])}
         segmenter = segmenter_for(self.data, None)
         sentences = [
             " ".join(segmenter(text).words) for text in sorted(texts, key=storage.fingerprint)

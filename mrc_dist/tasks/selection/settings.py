@@ -2,7 +2,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from mrc_dist.settings import Config, Count, Positive, Share
+from mrc_dist.settings import Config, Count, Custom, Positive, Share
 from mrc_dist.tasks.encoder_settings import EncoderSettings
 from mrc_dist.tasks.word_settings import WordSettings
 
@@ -12,7 +12,7 @@ class SelectionData(WordSettings):
 
 
 class SelectionModel(EncoderSettings):
-    type: Literal["siamese", "cross_encoder"] = "siamese"
+    type: Literal["siamese", "cross_encoder"] | Custom = "siamese"
     dropout: Share = 0.2
     lstm: bool = True
     attention: bool = True
@@ -38,4 +38,6 @@ class TaskConfig(Config):
     def _enough_negatives(self) -> Self:
         if self.model.negatives > self.data.negatives:
             raise ValueError("model.negatives is drawn from data.negatives; raise that too")
+        if self.data.corpus:
+            raise ValueError("selection takes its candidates from the rows, not from data.corpus")
         return self

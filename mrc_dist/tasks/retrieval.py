@@ -1,0 +1,41 @@
+"""Gives passages from a corpus to the records that have none."""
+
+from collections.abc import Iterable, Iterator
+
+from mrc_dist.errors import BadRecord
+from mrc_dist.tasks.fields import cell_list, fields_of, generated_id
+from mrc_dist.tasks.protocol import Preparer
+from mrc_dist.text.corpus import Corpus
+from mrc_dist.text.files import Record
+
+_PASSAGE_FIELDS = ("context", "documents", "passage", "candidates")
+
+
+def _squeezed(text: object) -> str:
+    return "".join(str(text).lower().split())
+
+
+def with_passages(
+    records: Iterable[Record], preparer: Preparer, corpus: Corpus
+) -> Iterator[Record]:
+    corpus.update()
+    for record in records:
+        try:
+            fields = fields_of(record)
+        except BadRecord:  # reported, or skipped, when the record's turn comes
+            fields = {}
+        if "question" not in fields or any(fields.get(key) for key in _PASSAGE_FIELDS):
+            yield record
+            continue
+        fields = {key: value for key, value in fields.items() if key not in _PASSAGE_FIELDS}
+        if not fields.keys() & {"id", "question_id"}:  # not from the passages, which may change
+            fields["id"] = generated_id(fields["question"], None)
+        texts = [found.text for found in corpus.search(str(fields["question"]), preparer.retrieves)]
+        answers = filter(
+            None, map(_squeezed, cell_list(fields.get("answers", fields.get("answer", ""))))
+        )
+        held = [any(answer in _squeezed(text) for text in texts) for answer in answers]
+        note = "retrieved: passages"
+        if held and preparer.answers_are_text:
+            note += " that hold the answer" if any(held) else " without the answer's very words"
+        yield Record(record.file, record.place, fields | preparer.passage_fields(texts), note=note)

@@ -1,0 +1,101 @@
+import json
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugin_util import markdown_to_safe_html
+
+from mrc_dist.tasks import TASKS
+from tests.support import arguments, read_lines, train, write_lines
+
+HOSTILE = "</script><script>document.title='lost'</script><b id=lost>[bold]**=1+1** 😀"
+QUIET = ["background-networking", "component-update", "sync", "quic", "gpu"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium")):
+        pytest.skip("needs chromium")
+    with sync_playwright() as playwright:
+        flags = [f"--disable-{feature}" for feature in QUIET]
+        yield playwright.chromium.launch(executable_path=path, args=flags)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_report_in_a_browser(browser, tmp_path, small, task):
+    recipe, settings = small(task)
+    rows = read_lines(settings["data.dev"])
+    rows[0]["question"] = HOSTILE + rows[0]["question"]
+    own = {"data.dev": write_lines(tmp_path / "dev.jsonl", rows), "seeds": [1, 2]}
+    settings = {key: value for key, value in settings.items() if key != "data.shots"}
+    cell = train(tmp_path, settings, own, {"sweep": {"data.shots": [3, 5]}}, recipe=recipe)
+    page, requests, errors = browser.new_page(), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("pageerror", lambda error: errors.append(error))
+    page.goto((tmp_path / "report.html").as_uri())
+    text = page.inner_text("body")
+    assert f"{next(iter(cell['ensemble']['dev'].values())):.2f}" in text
+    assert all(
+        part in text for part in (HOSTILE, "95% interval", "members are added", "by examples")
+    )
+    assert ("Confusion matrix" in text) == (task == "opinion")
+    assert ("Why answers were missed" in text) == (task in ("multidoc", "extractive"))
+    assert bool(page.locator(".passage span").count()) == (task != "opinion")
+    page.select_option("select", "data.shots=5")
+    assert page.locator("article").count() == 6
+    page.fill("input[type=search]", "[BOLD]")
+    assert page.locator("article").count() == 1
+    assert (page.locator("#lost").count(), errors, len(requests)) == (0, [], 1)
+
+    events = EventAccumulator(str(tmp_path / "data.shots=3/seed-1")).Reload()
+    shown = events.Tensors("dev/answers/text_summary")[0].tensor_proto.string_val[0]
+    assert "&lt;b id=lost&gt;[bold]**=1+1**" in markdown_to_safe_html(shown)
+
+
+def test_the_audit_and_why_answers_are_missed(mrc, tmp_path, tiny):
+    def question(number, *paragraphs):
+        pages = [{"paragraphs": list(paragraphs)}]
+        return {"id": number, "question": "red fox", "documents": pages, "answer": "zzz"}
+
+    rows = [question(1, "red fox", "zzz"), question(2, "red fox a b zzz"), question(3, "zzz")]
+    path = write_lines(tmp_path / "a.jsonl", rows)
+    own = {
+        "data.train": path,
+        "data.dev": path,
+        "data.dev_passages": "best",
+        "data.passage_words": 3,
+    }
+    printed = mrc("prepare", "demo", *arguments(tiny | own), f"output={tmp_path}").out
+    assert "3 of its questions are in the training data too" in printed
+    assert "would score rouge_l 33.33" in printed
+    train(tmp_path, tiny, own, {"train.max_steps": 0})
+    misses = [line.get("missed") for line in read_lines(tmp_path / "main/analysis/dev.jsonl")]
+    assert misses == ["passage not chosen", "answer cut off", None]
+
+
+def test_a_result_says_what_made_it(trained):
+    run = json.loads((trained / "results.json").read_text())["cells"][0]["runs"][1]
+    assert (run["config"]["model.hidden"], run["config"]["seeds"]) == (5, [2])
+    assert run["data"].keys() == {"data.train", "data.dev", "data.test"}
+    assert run["software"].keys() >= {"code", "python", "torch", "deepspeed", "mrc-dist"}
+    assert run["hardware"]["threads"] == 1
+
+
+def test_compare(mrc, tmp_path, tiny, trained):
+    def compared(a, b):
+        return json.loads(mrc("compare", a, b, "--json").out)["pairs"][0]
+
+    same = compared(trained, trained / "main")
+    assert (same["differences"]["all"]["interval"], same["flipped"]) == ([0, 0], [])
+    turned = write_lines(tmp_path / "turned.jsonl", read_lines(tiny["data.dev"])[::-1])
+    better = {"data.dev": turned, "data.train": turned, "train.epochs": 40, "train.lr": 0.03}
+    cell = train(tmp_path / "b", tiny, better)
+    pair = compared(trained, tmp_path / "b")
+    found = pair["differences"]["all"]
+    assert found["b"] == pytest.approx(cell["mean"]["dev"]["rouge_l"], abs=1e-4)
+    assert 0 < found["interval"][0] < found["difference"] < found["interval"][1]
+    assert "type ENTITY" in pair["differences"]
+    assert "b" in {one["right"] for one in pair["flipped"]}
+    train(tmp_path / "c", tiny, {"data.dev": tiny["data.train"], "train.max_steps": 0})
+    assert "different dev sets" in mrc("compare", trained, tmp_path / "c").err
