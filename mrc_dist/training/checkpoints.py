@@ -29,6 +29,7 @@ class State:
     step: int = 0
     examples: int = 0
     seconds: float = 0.0
+    waited: float = 0.0  # of those seconds, for data
     best_score: float | None = None
     best_step: int | None = None
     evaluations_since_best: int = 0

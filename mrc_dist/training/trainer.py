@@ -46,6 +46,7 @@ class Trainer:
             while state.step < schedule.steps and not self._out_of_patience():
                 started = time.perf_counter()
                 share = next(shares)
+                state.waited += time.perf_counter() - started
                 state.step += 1
                 summed, norm = self.engine.step(share, schedule.lr(state.step))
                 # The leader's clock and the driver's wish reach all ranks with the losses.
@@ -89,9 +90,10 @@ class Trainer:
             measured = {"lr": self.schedule.lr(state.step), "examples_per_second": speed}
             if math.isfinite(norm):
                 measured["gradient_norm"] = norm
+            totals = {"examples": state.examples, "seconds": state.seconds, "waited": state.waited}
             self.journal.log(
                 state.step,
-                line=losses | {"examples": state.examples, "seconds": state.seconds} | measured,
+                line=losses | totals | measured,
                 scalars={f"train/{name}": value for name, value in (losses | measured).items()},
             )
 

@@ -71,7 +71,7 @@ class TaskScorer(Scorer):
             raise UserError(
                 f"{prediction['id']} has {len(labels)} candidates, but {len(scores)} scores."
             )
-        ranks = 1 + np.flatnonzero(labels[np.lexsort((labels, -np.array(scores)))])
+        ranks = 1 + np.flatnonzero(labels[np.lexsort((labels, -np.array(scores, float)))])
         precisions = np.arange(1, len(ranks) + 1) / ranks
         return np.array([precisions.sum() / len(reference["answers"]), 1 / ranks[0], ranks[0] == 1])
 

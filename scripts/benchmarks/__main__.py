@@ -1,0 +1,36 @@
+"""Measures mrc-dist beside its baselines. docs/performance.md gives each row's method.
+
+With a GPU the default is the training rows, which need neither Ray nor a download.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import torch
+
+from scripts.benchmarks import text, training, whole
+from tests.support import REAL
+
+TRAINING = [training.mixed, training.stacked, training.match_lstm]
+ROWS = [*TRAINING, text.labels, text.scores, text.ask, whole.start, whole.preparation]
+ROWS += [whole.scaling, whole.sweep, whole.memory]
+
+
+def main():
+    rows = {row.__name__: row for row in ROWS}
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("--data", type=Path, default=REAL, help="holds dureader, opinion, squad")
+    parser.add_argument("rows", nargs="*", help=", ".join(rows))
+    options = parser.parse_args()
+    if unknown := set(options.rows) - rows.keys():
+        parser.error(f"there is no row {min(unknown)}")
+    default = TRAINING if torch.cuda.is_available() else ROWS
+    for row in [rows[name] for name in options.rows] or default:
+        with tempfile.TemporaryDirectory() as folder:
+            for line in row(options.data.absolute(), Path(folder)):
+                print(f"{row.__name__}: {line}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,115 @@
+"""Whole commands, from start to exit."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+
+from scripts.benchmarks.tools import apart, mrc, raw_dureader, timed
+from tests.support import arguments, logged, read_lines
+from tests.support.jobs import Job
+
+TINY = "google/bert_uncased_L-2_H-128_A-2"
+
+
+def start(data, folder):
+    def command(*words):
+        return subprocess.run([sys.executable, "-m", "mrc_dist", *words], capture_output=True)
+
+    for name, words in {"--help": ["--help"], "a config error": ["run", "demo", "sede=1"]}.items():
+        yield f"{name}: {np.median([timed(command, *words)[0] for _ in range(5)]):.2f} s"
+
+
+def _jieba_alone(path):
+    import jieba
+
+    pages = [page for question in read_lines(path) for page in question["documents"]]
+    jieba.initialize()
+    return timed(lambda: [len(jieba.lcut(text)) for page in pages for text in page["paragraphs"]])[
+        0
+    ]
+
+
+def preparation(data, folder):
+    """Ray's start is included, so each segmenter gets enough copies to keep it busy for a while."""
+    once = raw_dureader(data, folder / "once.json")
+    count, theirs = len(read_lines(once)), apart(_jieba_alone, once)
+    yield f"jieba alone: {count / theirs:.0f} questions/s"
+    for segmenter, copies in {"jieba": 10, "rjieba": 40}.items():
+        train = raw_dureader(data, folder / "train.json", copies * count)
+        settings = {"data__train": train, "data__dev": raw_dureader(data, folder / "dev.json", 2)}
+        settings |= {"data__segmenter": segmenter, "data__vectors": "random"}
+        ours = mrc("prepare", "dureader/mixed", output=folder / segmenter, **settings) / copies
+        yield f"{segmenter}, {copies} copies: {count / ours:.0f}/s, {theirs / ours:.1f}×"
+
+
+def scaling(data, folder):
+    train, dev = (
+        raw_dureader(data, folder / "train.json"),
+        raw_dureader(data, folder / "dev.json", 2),
+    )
+    settings = {"data__train": train, "data__dev": dev, "data__cache": folder / "cache"}
+    settings |= {"data__segmenter": "rjieba", "data__vectors": "random", "train__eval_every": "end"}
+    settings |= {"train__max_steps": 8, "train__log_every": 1, "resources__cpus_per_worker": 1}
+
+    def speed(name, seeds, workers):
+        output = folder / name
+        mrc(
+            "run",
+            "dureader/mixed",
+            output=output,
+            seeds=seeds,
+            resources__workers=workers,
+            **settings,
+        )
+        spent = [
+            [np.ptp(logged(output, key, seed)[1:]) for key in ("examples", "seconds")]
+            for seed in seeds
+        ]
+        return sum(examples / seconds for examples, seconds in spent)
+
+    one = speed("one", [1], 1)
+    yield f"one worker on one core: {one:.1f} examples/s"
+    yield f"two runs side by side: {speed('two', [1, 2], 1) / one:.2f}×"
+    yield f"one run on two workers: {speed('wide', [1], 2) / one:.2f}×"
+
+
+def sweep(data, folder, steps=20):
+    pattern = f"{data}/squad/fewshot/squad-train-seed-%seed%-num-examples-%shots%.jsonl.gz"
+    dev, sizes = data / "squad/dev.small.jsonl", [16, 32, 64, 128]
+    settings = {"model__type": "span", "model__encoder": TINY, "sweep__data__shots": sizes}
+    settings |= {"train__max_steps": steps, "train__save_model": False, "output": folder / "out"}
+    ours = mrc("run", "fewshot/calibrated", data__train=pattern, data__dev=dev, **settings)
+
+    def script(seed, shots):
+        train = pattern.replace("%seed%", str(seed)).replace("%shots%", str(shots))
+        command = ["-m", "scripts.benchmarks.trainer_script", TINY, train, dev, steps, folder]
+        with Job(sys.executable, *command) as job:
+            assert job.process.wait() == 0
+
+    theirs, _ = timed(lambda: [script(seed, shots) for seed in range(42, 47) for shots in sizes])
+    yield f"20 runs of {steps} steps: {ours:.0f} s, {theirs / ours:.1f}× a Trainer script"
+
+
+def memory(data, folder):
+    """One process, so that its peak is the whole. A tenth of the questions is held out for dev."""
+    found = []
+    for count in (2000, 20_000):
+        settings = {
+            "data.train": raw_dureader(data, folder / "train.json", count),
+            "data.dev": None,
+        }
+        settings |= {"data.segmenter": "rjieba", "data.train_passages": "gold", "data.test": None}
+        settings |= {
+            "seeds": [1],
+            "train.epochs": 1,
+            "model.hidden": 8,
+            "output": folder / str(count),
+        }
+        with Job.mrc("run", "demo", "--inline", *arguments(settings)) as job:
+            seconds, (_, status, usage) = timed(os.wait4, job.process.pid, 0)
+            assert status == 0
+        found.append((usage.ru_maxrss / 1024, seconds))
+        yield "{:,} questions: {:,.0f} MB, {:.0f} s".format(count, *found[-1])
+    yield "{:.2f}× the memory, {:.1f}× the time".format(*np.divide(found[1], found[0]))
