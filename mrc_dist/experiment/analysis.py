@@ -51,7 +51,7 @@ class Analysis:
             found = answer if whole else decoder.decode(example, decoder.average(some))
             return self._scorer.measure(found, reference)
 
-        measured = np.float32([*(measure([one]) for one in members), measure(members)])
+        measured = np.array([*(measure([one]) for one in members), measure(members)], np.float32)
         self._measured += measured.tobytes()
         self._shape = measured.shape
         firsts = [measure(members[:count]) for count in range(2, len(members))]
@@ -83,7 +83,7 @@ class Analysis:
         draws = [
             [
                 self._score(totals, count)
-                for totals in (np.float32(times) @ flat).reshape(self._shape)
+                for totals in (times.astype("f4") @ flat).reshape(self._shape)
             ]
             for times in resamplings(count, seed=0)
         ]

@@ -35,7 +35,7 @@ def score_files(
         scorers = (Task(name).scorer() for name in TASKS)
         scorer = next(s for s in scorers if s.recognises(reference_fields, predicted_fields))
     predicted = _read_predictions(scorer, storage.resolve(predictions))
-    tally, seen, missing = Tally(scorer), set(), 0
+    tally, seen, missing = Tally(scorer), set[str](), 0
     for record in (record for url in files for record in scorer.records(url, encoding, columns)):
         try:
             identifier, reference = scorer.reference(record)

@@ -21,7 +21,8 @@ def tune_cpu() -> None:
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
     # On AMD, oneDNN multiplies up to twice as fast as MKL. torch calls it only where it may round
     # to bf16, which it cannot do without AMX. The product below proves that it does not.
-    cpu, matmul = torch.cpu.get_capabilities(), torch.backends.mkldnn.matmul
+    cpu = torch.cpu.get_capabilities()
+    matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     if "AMD" in cpu.get("cpu_name", "") and not cpu.get("amx_bf16"):
         matmul.fp32_precision = "bf16"
         fine = torch.full((256, 256), 1 + 2.0**-20)

@@ -21,10 +21,10 @@ from torch import Tensor
 
 Array = np.ndarray
 _compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
-_ONE, _HALF, _SATURATED = np.float32([1, 0.5, 9])
+_ONE, _HALF, _SATURATED = np.float32(1), np.float32(0.5), np.float32(9)
 # tanh(x) = x P(x²)/Q(x²), to within 4e-7 for |x| ≤ 9. Unlike libm's, this one vectorises.
-_P = tuple(np.float32([1, 0.133803144, 0.00349475454, 2.05960178e-05, 1.33379602e-08]))
-_Q = tuple(np.float32([1, 0.467136318, 0.0258737776, 0.000328429817, 7.76941961e-07]))
+_P = tuple(np.array([1, 0.133803144, 0.00349475454, 2.05960178e-05, 1.33379602e-08], "f4"))
+_Q = tuple(np.array([1, 0.467136318, 0.0258737776, 0.000328429817, 7.76941961e-07], "f4"))
 
 
 @_compiled

@@ -48,9 +48,9 @@ class Preparer(Protocol):
     """Files to examples and assets. It is sent to the workers, which cannot see the files."""
 
     data: Any  # the task's DataSettings
-    retrieves = 5  # passages from a corpus, for a question without any
-    answers_are_text = True  # of the passages, so that retrieval can be said to miss them
-    refines = False  # whether training examples go through `refine`
+    retrieves: int = 5  # passages from a corpus, for a question without any
+    answers_are_text: bool = True  # of the passages, so that retrieval can be said to miss them
+    refines: bool = False  # whether training examples go through `refine`
 
     def records(self, url: str, encoding: str) -> Iterator[Record]:
         return tables.records(url, encoding, self.data.columns)
@@ -110,7 +110,8 @@ class Decoder(Protocol):
     """Answer probabilities to answers."""
 
     submission_suffix: str
-    submission_frame = (b"", b"", b"")  # before, between and after the examples' parts
+    # Before, between and after the examples' parts.
+    submission_frame: tuple[bytes, bytes, bytes] = (b"", b"", b"")
 
     def average(self, members: Sequence[Probabilities]) -> Probabilities:
         return {key: np.mean([member[key] for member in members], axis=0) for key in members[0]}

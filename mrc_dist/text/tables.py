@@ -85,9 +85,8 @@ def _delimited(url: str, encoding: str, names: Callable[[list[str]], list[str]])
     splits = ((next(csv.reader([line], delimiter=s)), s) for line in top for s in ",\t;|")
     fitting = [(len(cells) > 1, s) for cells, s in splits if _is_header(names(cells))]
     separator = max(fitting, key=lambda pair: pair[0], default=(False, ","))[1]
-    quoting = csv.QUOTE_MINIMAL
-    if separator == "\t" and not _quotes_pair_up(url, encoding):
-        quoting = csv.QUOTE_NONE
+    quoted = separator != "\t" or _quotes_pair_up(url, encoding)
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     text = (line for _, line in lines(url, encoding, blank=True))
     reader = csv.reader(
         text, delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True

@@ -42,9 +42,9 @@ class _Block(nn.Module):
             image = (norm(states) * mask[..., None])[:, None].movedim(-1, 1)  # channels last
             states = states + self.dropout(pointwise(depthwise(image).movedim(1, -1)[:, 0]).relu())
         parts = self.attention(self.norms[-2](states)).unflatten(-1, (3, self.heads, -1))
-        attended = nn.functional.scaled_dot_product_attention(
-            *parts.permute(2, 0, 3, 1, 4).unbind(), mask[:, None, None]
-        )
+        query, key, value = parts.permute(2, 0, 3, 1, 4)
+        attend = nn.functional.scaled_dot_product_attention
+        attended = attend(query, key, value, mask[:, None, None])
         states = states + self.dropout(self.attended(attended.transpose(1, 2).flatten(2)))
         return states + self.dropout(self.feed(self.norms[-1](states)))
 

@@ -93,7 +93,12 @@ def grouped(rows: Iterable[Record]) -> Iterator[Record]:
         if row is None:
             questions[number,] = record
             continue
-        new = {"id": row.id, "question": row.question, "candidates": [], "labels": []}
+        new: dict[str, Any] = {
+            "id": row.id,
+            "question": row.question,
+            "candidates": [],
+            "labels": [],
+        }
         key = row.question if row.id is None else row.id
         body = questions.setdefault(key, Record(record.file, record.place, new)).body
         body["candidates"] += row.answer
