@@ -24,6 +24,8 @@ _EXPECTED = {
 
 
 def _identifier(value: Any) -> Any:
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
     if isinstance(value, bool) or not isinstance(value, int | str) or value == "":
         raise ValueError("should be text or a whole number")
     return value

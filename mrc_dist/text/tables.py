@@ -66,6 +66,8 @@ def _is_header(names: list[str]) -> bool:
 def _fields(names: list[str], cells: list[str]) -> dict[str, Any] | BadRecord:
     if any(map(str.strip, cells[len(names) :])):
         return BadRecord("the row has more cells than the header; quote text that holds separators")
+    if len(cells) == 1 < len(names):
+        return BadRecord("the row has only one cell")
     fields: dict[str, Any] = {}
     for name, cell in zip(names, chain(cells, [""] * len(names)), strict=False):
         cell = cell.replace("\r\n", "\n").strip()
@@ -123,7 +125,7 @@ def _sheets(url: str) -> Iterable[Iterator[Row]]:
     def rows(sheet: Any) -> Iterator[Row]:
         sheet.reset_dimensions()  # some programs state them wrongly, and rows would be lost
         for number, cells in enumerate(sheet.iter_rows(), 1):
-            yield f"sheet {sheet.title}, row {number}", [_shown(cell) for cell in cells]
+            yield f"sheet {sheet.title}, row {number}", [*map(_shown, cells), ""]
 
     return (rows(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible")
 

@@ -66,6 +66,7 @@ def test_a_workbook_with_a_title_numbers_and_other_names(tmp_path):
         ("a.csv", b"question,answer\n", "no row under the header"),
         ("a.csv", b'question,answer\n"a,b\nc,d\n', "line 2: a quote is left open"),
         ("a.csv", b"question,answer\na,b,c\n", "more cells than the header"),
+        ("a.csv", b"question,answer\na,b\n```\n", "only one cell"),
         ("a.xlsx", b"question,answer", "is no xlsx workbook"),
     ],
 )

@@ -69,13 +69,14 @@ def read_question(record: Record, counts: Counter[str]) -> tuple[Question, tuple
         raise BadRecord(
             "this is neither DuReader's form (question, documents) nor SQuAD's (question, context)"
         )
-    if "documents" in fields:
-        documents = cell_list(fields["documents"])
-        if len(documents) > MOST_DOCUMENTS:
-            raise BadRecord(f"the record has more than {MOST_DOCUMENTS:,} documents")
-        fields["documents"] = [{"paragraphs": [d]} if isinstance(d, str) else d for d in documents]
-        if not fields.keys() & {"question_id", "id"}:
-            fields["id"] = generated_id(fields.get("question"), documents)
+    if "documents" not in fields:
+        raise BadRecord("the field documents is missing (give it or context, or name a corpus)")
+    documents = cell_list(fields["documents"])
+    if len(documents) > MOST_DOCUMENTS:
+        raise BadRecord(f"the record has more than {MOST_DOCUMENTS:,} documents")
+    fields["documents"] = [{"paragraphs": [d]} if isinstance(d, str) else d for d in documents]
+    if not fields.keys() & {"question_id", "id"}:
+        fields["id"] = generated_id(fields.get("question"), documents)
     question = Question.read(fields)
     question.source = question.source or source_of(record.file)
     return question, None

@@ -6,6 +6,7 @@ Each gives one record a question, with all its candidates. Rows are grouped in m
 import heapq
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Annotated, Any
 
 import numpy as np
@@ -20,14 +21,20 @@ from mrc_dist.text import tables
 from mrc_dist.text.files import Record, lines
 
 POOL = 500
+_LABELS = {"": None} | dict.fromkeys(["1", "true", "yes", "是"], True)
+_LABELS |= dict.fromkeys(["0", "false", "no", "否"], False)
 
 
-def _label(value: Any) -> Any:
-    text = str(value).strip().lower().removesuffix(".0")
-    return {"": None, "是": True, "否": False}.get(text, text)
+def _label(value: Any) -> bool | None:
+    text = str("" if value is None else value).strip().lower()
+    with suppress(ValueError):
+        text = f"{float(text):g}"
+    if text not in _LABELS:
+        raise ValueError("should be 1 or 0")
+    return _LABELS[text]
 
 
-Label = Annotated[bool | None, BeforeValidator(lambda v: v if v is None else _label(v))]
+Label = Annotated[bool | None, BeforeValidator(_label)]
 
 
 class Question(Form):
@@ -55,6 +62,8 @@ def read_question(record: Record) -> Question:
     question = Question.read(fields_of(record))
     if len(question.labels) not in (0, len(question.candidates)):
         raise BadRecord("there should be as many labels as candidates")
+    if None in question.labels and set(question.labels) != {None}:
+        raise BadRecord("some of this question's candidates have a label, and some have none")
     if question.id is None:
         question.id = generated_id(question.question)
     return question

@@ -37,6 +37,14 @@ def test_wikiqa_and_its_authors_scores():
         assert sum(len(q.candidates) for q in questions(folder / f"WikiQA-{name}")) == rows
 
 
+def test_labels_as_typed_and_a_forgotten_one(tmp_path):
+    (tmp_path / "a.csv").write_text("question,answer,label\nq,a,1.0\nq,b,FALSE\nq,c,0E+00\n")
+    assert questions(tmp_path / "a.csv")[0].labels == [True, False, False]
+    (tmp_path / "a.csv").write_text("question,answer,label\nq,a,1\nq,b,\n")
+    with pytest.raises(UserError, match="some have none"):
+        questions(tmp_path / "a.csv")
+
+
 def test_in_an_faq_the_other_rows_are_the_negatives(tmp_path):
     (tmp_path / "faq.csv").write_text("question,answer\nq1,a\nq2,b\nq1,c\nq3,a\n")
     found = [
