@@ -2,7 +2,8 @@
 #   ray up cluster/launcher.yaml
 #   ray dashboard cluster/launcher.yaml    # forwards port 8265, for `ray job submit`
 # Set the region, the image that cluster/Dockerfile built, a machine image with Docker and NVIDIA's
-# drivers, and an instance profile that may use your bucket.
+# drivers, and instance profiles that may use your bucket. The head's also needs EC2 rights, and
+# iam:PassRole for the workers'.
 cluster_name: mrc-dist
 auth_mode: token
 max_workers: 2
@@ -21,6 +22,7 @@ available_node_types:
     node_config:
       InstanceType: m6i.2xlarge
       ImageId: AMI
+      IamInstanceProfile: {Name: HEAD_PROFILE}
   gpu:
     # Runs are placed on the nodes that exist, and ask the autoscaler for no more.
     min_workers: 2
@@ -32,7 +34,7 @@ available_node_types:
       InstanceMarketOptions: {MarketType: spot}
       IamInstanceProfile: {Name: PROFILE}
 setup_commands: []
-head_setup_commands: [pip install boto3]
+head_setup_commands: [pip install --constraint /opt/mrc-dist/constraints.txt boto3]
 head_start_ray_commands:
   - >-
     ray start --head --port=6379 --disable-usage-stats

@@ -18,7 +18,8 @@ export RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9  # one message is sent even
 mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
 port=$((20000 + SLURM_JOB_ID % 10000))
 address=${nodes[0]}:$port  # this script runs on the first node
-sizes=(--num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="${SLURM_GPUS_PER_TASK:-0}")
+gpus=${SLURM_GPUS_PER_TASK:-0}  # perhaps with a type, as in a100:4
+sizes=(--num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="${gpus##*:}")
 started=()
 home=$(mktemp -d)
 trap 'kill "${started[@]}" 2>/dev/null || true; rm -rf "$home"' EXIT

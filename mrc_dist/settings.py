@@ -70,6 +70,7 @@ class DataSettings(Settings):
     dev: Files = []
     test: Files = []
     encoding: str = "utf-8"
+    text_encoding: str = "utf-8"
     corpus: Location | None = None
     columns: dict[str, str] = {}
     holdout: Annotated[float, Field(gt=0, lt=1)] = 0.1
@@ -77,7 +78,7 @@ class DataSettings(Settings):
     skip_bad_records: bool = False
     cache: Location | None = None
 
-    @field_validator("encoding")
+    @field_validator("encoding", "text_encoding")
     @classmethod
     def _known_encoding(cls, encoding: str) -> str:
         try:
@@ -103,7 +104,7 @@ class DataSettings(Settings):
         return self.shots is not None and not any(SHOTS in pattern for pattern in self.train)
 
     def files(self) -> dict[str, list[str]]:
-        corpus = {"corpus": [f"{self.corpus}/**"]} if self.corpus else {}
+        corpus = {"corpus": [self.corpus]} if self.corpus else {}
         return {split: getattr(self, split) for split in SPLITS} | corpus
 
 

@@ -3,6 +3,7 @@
 Every write is atomic, and every call to a remote store times out and is retried.
 """
 
+import errno
 import hashlib
 import json
 import os
@@ -183,7 +184,7 @@ def writing(url: str, *, exclusive: bool = False) -> Iterator[IO[bytes]]:
             file.flush()
             os.fsync(file.fileno())
         if is_local(url):
-            (os.link if exclusive else os.replace)(partial, url)
+            (_link if exclusive else os.replace)(partial, url)
         else:
             mode = "create" if exclusive else "overwrite"
             _call(url, lambda fs: fs.put_file(partial, url, mode=mode))
@@ -193,6 +194,16 @@ def writing(url: str, *, exclusive: bool = False) -> Iterator[IO[bytes]]:
         raise
     finally:
         Path(partial).unlink(missing_ok=True)
+
+
+def _link(partial: str, url: str) -> None:
+    try:
+        os.link(partial, url)
+    except OSError as error:
+        if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
+            raise
+        Path(url).touch(exist_ok=False)  # without hard links, the file is empty for a moment
+        os.replace(partial, url)
 
 
 def write(url: str, content: bytes, *, exclusive: bool = False) -> None:
@@ -250,8 +261,8 @@ def _files_under(url: str) -> list[str]:
     return [_filesystem(url).unstrip_protocol(path) for path in _call(url, lambda fs: fs.find(url))]
 
 
-def scratch() -> AbstractContextManager[str]:
-    return tempfile.TemporaryDirectory(prefix="mrc-", ignore_cleanup_errors=True)
+def scratch(within: str | None = None) -> AbstractContextManager[str]:
+    return tempfile.TemporaryDirectory(prefix="mrc-", dir=within, ignore_cleanup_errors=True)
 
 
 def to_json(value: Any, indent: int | None = None) -> bytes:

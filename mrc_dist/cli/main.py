@@ -107,6 +107,7 @@ def predict(
     corpus: Annotated[
         str | None, typer.Option(help="A folder of text, for questions without passages.")
     ] = None,
+    text_encoding: Annotated[str, typer.Option(help="That of the corpus.")] = "utf-8",
     device: Device = None,
     trust_code: Trust = False,
 ) -> None:
@@ -123,6 +124,7 @@ def predict(
         others=others or [],
         skip_bad_records=skip_bad_records,
         corpus=corpus,
+        text_encoding=text_encoding,
         device=device,
         trust_code=trust_code,
     )

@@ -8,15 +8,15 @@ import numpy as np
 from mrc_dist import storage
 from mrc_dist.errors import UserError
 from mrc_dist.experiment import analysis
-from mrc_dist.experiment.registry import label
+from mrc_dist.experiment.registry import REGISTRY, label
 from mrc_dist.shards.format import from_npy
 from mrc_dist.tasks import Task
-from mrc_dist.tasks.members import RESULTS
+from mrc_dist.tasks.members import ENSEMBLE
 
 
 class _Cell(NamedTuple):
     folder: str
-    seeds: list[int]
+    seeds: list[str]
     questions: list[dict[str, Any]]
     measured: np.ndarray  # (questions, members and then the ensemble, totals)
 
@@ -24,26 +24,26 @@ class _Cell(NamedTuple):
 def _cells(url: str) -> tuple[str, dict[str, tuple[str, dict[str, Any]]]]:
     """The task, and by their settings the cells of an experiment, or the one cell named."""
     for output in (url, url.rpartition("/")[0]):
-        results = storage.read_document(f"{output}/{RESULTS}") or {"cells": []}
+        cells = (storage.read_document(f"{output}/{REGISTRY}") or {}).get("cells", [])
         found = {
-            label(dict(sorted(cell["settings"].items()))): (folder, cell)
-            for cell in results["cells"]
-            if url in (output, folder := f"{output}/{cell['path']}") and cell["ensemble"]
+            label(dict(sorted(cell["settings"].items()))): (folder, ensemble)
+            for cell in cells
+            if url in (output, folder := f"{output}/{cell['path']}")
+            and (ensemble := storage.read_document(f"{folder}/{ENSEMBLE}"))
         }
         if found:
-            return results["task"], found
+            return cells[0]["config"]["task"], found
     raise UserError(f"{url} holds no results. Name a finished experiment, or one of its cells.")
 
 
-def _read(folder: str, cell: dict[str, Any]) -> _Cell:
+def _read(folder: str, ensemble: dict[str, Any]) -> _Cell:
     lines = [
         json.loads(line) for line in storage.read(f"{folder}/{analysis.QUESTIONS}").splitlines()
     ]
     measured = from_npy(storage.read(f"{folder}/{analysis.MEASURED}")).astype(float)
     order = sorted(range(len(lines)), key=lambda n: str(lines[n]["id"]))
     measured[: len(lines)] = measured[order]
-    seeds = [run["seed"] for run in cell["runs"] if run["status"] == "done"]
-    return _Cell(folder, seeds, [lines[n] for n in order], measured)
+    return _Cell(folder, ensemble["members"], [lines[n] for n in order], measured)
 
 
 def compare(a: str, b: str) -> dict[str, Any]:

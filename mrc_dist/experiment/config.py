@@ -110,6 +110,7 @@ class _Draft:
             added = {k[6:]: v for k, v in source.items() if k.startswith("sweep.")}
             self.axes |= sweep.read_axes(added)
         self.base = {k: v for k, v in self.base.items() if not k.startswith("sweep.")}
+        self._whole_axes = dict(self.axes)
         for key, value in self.base.items():
             self._check_key(key, value, f" in {path}")
         for key in self._swept():
@@ -157,17 +158,26 @@ class _Draft:
         return bool(one == other)
 
     def finish(self) -> Experiment:
+        if self.base.get("baseline") and self.axes:
+            self.base["baseline"] = self._baseline(str(self.base["baseline"]))
         cells: dict[str, Cell] = {}
         for points in sweep.grid(self.axes):
             config = self._config({k: v for p in points.values() for k, v in p.settings.items()})
             flat = config.flat()
             settings = {axis: point.label or flat[axis] for axis, point in points.items()}
             cells.setdefault(json.dumps(flat), Cell(settings, config))
-        experiment = Experiment(self.name, list(cells.values()), self._swept())
-        baseline = experiment.config.baseline
-        if baseline and self.axes and baseline.partition("=")[0] not in self.axes:
-            raise UserError(f"baseline should be AXIS=VALUE, of: {', '.join(self.axes)}.")
-        return experiment
+        return Experiment(self.name, list(cells.values()), self._swept())
+
+    def _baseline(self, given: str) -> str:
+        """As the tables spell it."""
+        axis, _, value = given.partition("=")
+        points = [*self._whole_axes.get(axis, []), *self.axes.get(axis, [])]
+        if any(point.label == value for point in points):
+            return given
+        typed = read_value(value)
+        if any(not p.label and self._same(axis, p.settings[axis], typed) for p in points):
+            return f"{axis}={sweep.shown(self._config({axis: typed}).flat()[axis])}"
+        raise UserError(f"baseline={given} is no AXIS=VALUE of the sweep ({', '.join(self.axes)}).")
 
     def _config(self, settings: dict[str, Any]) -> Config:
         try:

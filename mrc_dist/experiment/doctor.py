@@ -18,7 +18,7 @@ from mrc_dist.experiment.visibility import check_every_node_sees
 from mrc_dist.launch import Launcher
 from mrc_dist.launch.cluster import RayLauncher
 
-_LIBRARIES = ("torch", "ray", "deepspeed", "webdataset", "jieba", "numpy")
+_LIBRARIES = ("torch", "ray", "deepspeed", "webdataset", "transformers", "numba", "jieba", "numpy")
 
 
 class Finding(NamedTuple):

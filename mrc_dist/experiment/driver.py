@@ -85,6 +85,8 @@ def _opened(
             preparation.look_at_files()
         for output in outputs:
             output.registry.save()
+            if others := output.registry.runs() - len(output.runs):
+                watcher.say(f"{output.url} has {others} more runs, which these results leave out.")
         yield outputs, stack.enter_context(closing(launch.launcher(inline)))
 
 

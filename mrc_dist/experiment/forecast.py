@@ -15,7 +15,8 @@ from mrc_dist.experiment.registry import Registry, folder_name, run_path
 from mrc_dist.experiment.results import read_results
 from mrc_dist.experiment.visibility import refuse_temporary_folders
 from mrc_dist.launch.placement import Demand, Node, demand_for, place, team_size
-from mrc_dist.shards.format import Example, encode
+from mrc_dist.shards.dataset import Dataset
+from mrc_dist.shards.format import MANIFEST, Example, encode
 from mrc_dist.tasks import Task
 from mrc_dist.tasks.custom import copy_code
 
@@ -119,6 +120,11 @@ class _Sizes:
 
     def _split(self, preparation: Preparation, split: str) -> _Sampled:
         folder = preparation.target.splits[split]
+        if folder not in self._splits and storage.exists(f"{folder}/{MANIFEST}"):
+            prepared = Dataset(folder)
+            examples = list(islice(prepared, _SAMPLE))
+            size = sum(shard["bytes"] for shard in prepared.manifest["shards"])
+            self._splits[folder] = _Sampled(examples, len(prepared) / max(len(examples), 1), size)
         if folder not in self._splits:
             urls, encoding = preparation.urls(split), preparation.config.data.encoding
             read = preparation.preparer.records
@@ -128,7 +134,7 @@ class _Sizes:
             members = (member for example in examples for member in encode(example).values())
             size = scale * sum(len(member) + _TAR_MEMBER for member in members)
             self._splits[folder] = _Sampled(examples, scale, size)
-            self.prepared_bytes += 0 if storage.exists(f"{folder}/manifest.json") else size
+            self.prepared_bytes += size
         return self._splits[folder]
 
 

@@ -8,6 +8,7 @@ from mrc_dist.errors import UserError
 from mrc_dist.experiment.recipes import RECIPES
 from mrc_dist.settings import SEED, SHOTS, Config
 from mrc_dist.tasks.members import member_folders
+from mrc_dist.text.corpus import SUFFIXES
 
 
 class File(NamedTuple):
@@ -15,6 +16,7 @@ class File(NamedTuple):
     sha256: str
 
 
+_CORPUS = "/**"
 Files = dict[str, list[File]]  # by config key
 
 
@@ -25,6 +27,9 @@ def patterns_of(config: Config, seed: int) -> dict[str, list[str]]:
         return storage.resolve(pattern)
 
     patterns = {key: list(map(filled, found)) for key, found in config.files().items()}
+    patterns |= {
+        key: [found[0] + _CORPUS] for key, found in patterns.items() if key == "data.corpus"
+    }
     for model in patterns.get("train.init_from", []):
         patterns["train.init_from"] = [f"{folder}/*" for folder in member_folders(model)]
     return patterns
@@ -32,6 +37,13 @@ def patterns_of(config: Config, seed: int) -> dict[str, list[str]]:
 
 def has_files_by_seed(config: Config) -> bool:
     return any(SEED in pattern for pattern in config.data.train)
+
+
+def _texts(pattern: str) -> list[str]:
+    """Only what a corpus reads: other files may change under a run."""
+    folder = pattern.removesuffix(_CORPUS)
+    found = storage.stamps(folder) if storage.exists(folder) else {}
+    return sorted(url for url in found if url.lower().endswith(SUFFIXES))
 
 
 class Inputs:
@@ -68,13 +80,19 @@ class Inputs:
 
     def files(self, config: Config, seed: int) -> Files:
         return {
-            key: list(dict.fromkeys(file for pattern in patterns for file in self._match(pattern)))
+            key: list(
+                dict.fromkeys(
+                    file
+                    for pattern in patterns
+                    for file in self._match(pattern, key == "data.corpus")
+                )
+            )
             for key, patterns in patterns_of(config, seed).items()
         }
 
-    def _match(self, pattern: str) -> list[File]:
+    def _match(self, pattern: str, corpus: bool) -> list[File]:
         if pattern not in self._read:
             self._read.add(pattern)
-            if urls := storage.glob(pattern):
+            if urls := _texts(pattern) if corpus else storage.glob(pattern):
                 self.remembered[pattern] = [File(url, storage.digest(url)) for url in urls]
         return self.remembered[pattern]

@@ -7,12 +7,13 @@ sweep prepares what its runs share only once.
 import heapq
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from mrc_dist import storage
-from mrc_dist.errors import UserError
+from mrc_dist.errors import BadRecord, UserError
 from mrc_dist.experiment.audit import Audit, shared_questions
 from mrc_dist.experiment.inputs import File, Files
 from mrc_dist.experiment.watcher import Watcher
@@ -24,16 +25,24 @@ from mrc_dist.tasks import Task
 from mrc_dist.tasks.continuing import carry_over
 from mrc_dist.tasks.conversion import Conversion
 from mrc_dist.tasks.custom import copy_code
+from mrc_dist.tasks.fields import fields_of
 from mrc_dist.tasks.members import member_folders
 from mrc_dist.tasks.protocol import Map
 from mrc_dist.tasks.retrieval import with_passages
+from mrc_dist.text import tables
 from mrc_dist.text.corpus import Corpus
-from mrc_dist.text.files import Record
+from mrc_dist.text.files import Record, field_name
 from mrc_dist.training.run import Prepared
 
 # Less than this is done before workers could have started.
 _SMALL_BYTES = 1 << 20
-_READING_KEYS = ["data.encoding", "data.columns", "data.corpus", "data.skip_bad_records"]
+_READING_KEYS = [
+    "data.encoding",
+    "data.columns",
+    "data.corpus",
+    "data.text_encoding",
+    "data.skip_bad_records",
+]
 
 
 def cache_of(config: Config) -> str:
@@ -52,7 +61,9 @@ class Preparation:
         self.preparer = Task(config.task).preparer(config)
         self._files = files
         self._seed = seed
-        self._corpus = config.data.corpus and Corpus([config.data.corpus], config.data.encoding)
+        self._corpus = config.data.corpus and Corpus(
+            [config.data.corpus], config.data.text_encoding
+        )
         self._keys = config.flat() | {k: [f.sha256 for f in found] for k, found in files.items()}
         self._holds_out = not files["data.dev"]
         self._read = {
@@ -116,7 +127,18 @@ class Preparation:
         for split, folder in self._read.items():
             if not _finished(folder):
                 for url in self.urls(split):
+                    if split == "train" and self.config.data.columns:
+                        self._check_columns(url)
                     list(self.conversion(split).of(islice(self.records([url]), 1)))
+
+    def _check_columns(self, url: str) -> None:
+        """A misspelt name of the labels would otherwise pass as data without labels."""
+        data = self.config.data
+        first = next(tables.records(url, data.encoding, data.columns))
+        with suppress(BadRecord):
+            for ours in map(field_name, data.columns):
+                if ours not in {*fields_of(first), "question", "id"}:
+                    raise UserError(f"data.columns: {url} has no column for {ours}.")
 
     def run(self, parallel: Map, watcher: Watcher) -> None:
         for split, folder in self._read.items():

@@ -9,6 +9,8 @@ from mrc_dist import storage
 from mrc_dist.errors import UserError
 from mrc_dist.experiment.config import Cell, Experiment, identifies
 from mrc_dist.experiment.inputs import Files, Inputs, has_files_by_seed
+from mrc_dist.experiment.sweep import shown
+from mrc_dist.settings import SHOTS
 from mrc_dist.tasks import Task
 from mrc_dist.tasks.members import RESULTS
 from mrc_dist.training.run import CHECKPOINTS, RESULT
@@ -39,6 +41,7 @@ class Registry:
             raise UserError(f"{self.output} holds another {RESULTS}. Choose another output.")
         self.inputs = Inputs(stored["inputs"] if stored else {})
         self._entries: list[dict[str, Any]] = stored["cells"] if stored else []
+        self._placed: set[str] = set()
         self._earlier = [(entry, _identity(entry)) for entry in self._entries]
 
     def place(self, cell: Cell) -> Placed:
@@ -73,6 +76,7 @@ class Registry:
                     )
             same["train_by_seed"] |= by_seed
             same["seeds"] = sorted({*same["seeds"], *cell.config.seeds})
+            self._placed.add(same["path"])
             return Placed(cell, files, same["path"])
         self._refuse_a_change(entry, identity)
         path = folder_name(cell.settings)
@@ -80,6 +84,10 @@ class Registry:
             path += f"-{storage.fingerprint(identity)[:8]}"
         self._entries.append(entry | {"path": path})
         return Placed(cell, files, path)
+
+    def runs(self) -> int:
+        """Of this command and of earlier ones."""
+        return sum(len(entry["seeds"]) for entry in self._entries)
 
     def save(self) -> None:
         content = {"cells": self._entries, "inputs": self.inputs.remembered}
@@ -92,10 +100,16 @@ class Registry:
             candidates = []
             for old, known in namesakes or self._earlier:
                 swept = set() if namesakes else {*old["swept"], *entry["swept"]}
+                if "model.type" in swept:
+                    swept.add("model.code")
+                if "data.shots" in swept:
+                    swept |= {k for k in entry["files"] if SHOTS in str(entry["config"].get(k))}
                 changed = [k for k in known | identity if known.get(k) != identity.get(k)]
                 candidates.append(([k for k in changed if k not in swept], old, known))
             changed, old, known = min(candidates, key=lambda candidate: len(candidate[0]))
             if not changed:
+                return
+            if old["path"] in self._placed:  # a cell of this very experiment
                 return
             if self._holds_work(old):
                 differences = "".join(f"\n  {_difference(key, old, entry)}" for key in changed)
@@ -127,12 +141,6 @@ def _difference(key: str, old: dict[str, Any], new: dict[str, Any]) -> str:
     if key == "model.code":
         return f"{key}: the source of {new['config']['model.type']} has changed"
     return f"{key}: the content of {now} has changed" if was == now else f"{key}: {was} → {now}"
-
-
-def shown(value: Any) -> str:
-    if isinstance(value, list):
-        return "+".join(map(shown, value)) or "none"
-    return value if isinstance(value, str) else json.dumps(value)
 
 
 def label(settings: dict[str, Any]) -> str:

@@ -7,7 +7,8 @@ from typing import Any
 
 from mrc_dist import storage
 from mrc_dist.experiment.analysis import ANALYSIS
-from mrc_dist.experiment.registry import label, shown
+from mrc_dist.experiment.registry import label
+from mrc_dist.experiment.sweep import shown
 from mrc_dist.experiment.table import Results, grid, notes
 
 _SAMPLE_BYTES = 3_000_000  # for all cells together

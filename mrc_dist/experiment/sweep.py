@@ -1,5 +1,6 @@
 """A sweep's axes, how overrides narrow them, and the grid that they span."""
 
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
@@ -50,7 +51,10 @@ def select(axes: Axes, axis: str, names: Any) -> None:
 
 
 def narrow(axes: Axes, key: str, values: list[Any], same: Callable[[Any, Any], bool]) -> None:
-    """Overriding a swept key keeps the points that have that value, or else gives it to all."""
+    """Overriding a swept key keeps the points that have that value, or else gives it to all.
+
+    Where only some points set the key, it is what they stand for, and they keep their own.
+    """
     for axis, points in axes.items():
         if axis == key:
             axes[axis] = _points(axis, values)
@@ -60,7 +64,16 @@ def narrow(axes: Axes, key: str, values: list[Any], same: Callable[[Any, Any], b
                 for point in points
                 if key in point.settings and any(same(point.settings[key], v) for v in values)
             ]
-            axes[axis] = having or [Point(p.label, p.settings | {key: values[0]}) for p in points]
+            if having:
+                axes[axis] = having
+            elif all(key in point.settings for point in points):
+                axes[axis] = [Point(p.label, p.settings | {key: values[0]}) for p in points]
+
+
+def shown(value: Any) -> str:
+    if isinstance(value, list):
+        return "+".join(map(shown, value)) or "none"
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def grid(axes: Axes) -> Iterator[dict[str, Point]]:

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from mrc_dist import storage
-from mrc_dist.experiment.registry import shown
+from mrc_dist.experiment.sweep import shown
 
 Results = dict[str, Any]
 _COLUMNS = "data.shots"  # where it is swept, it runs across the page, as in the papers

@@ -12,6 +12,9 @@ from mrc_dist.settings import Config
 def refuse_temporary_folders(config: Config) -> None:
     """A submitted job starts in a folder that Ray deletes when the job ends."""
     for key, url in (("output", config.output), ("data.cache", config.data.cache)):
+        corpus = config.data.corpus and storage.resolve(config.data.corpus)
+        if url and corpus and f"{storage.resolve(url)}/".startswith(f"{corpus}/"):
+            raise UserError(f"{key}={url} is inside data.corpus, and would be read as text.")
         if url and "/runtime_resources/" in storage.resolve(url):
             raise UserError(
                 f"{key}={url} is inside the job's temporary folder, which Ray deletes. "

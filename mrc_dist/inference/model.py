@@ -123,6 +123,7 @@ def predict_files(
     columns: Mapping[str, str] | None,
     skip_bad_records: bool,
     corpus: str | None,
+    text_encoding: str,
     device: str | None,
     trust_code: bool,
 ) -> Conversion:
@@ -134,7 +135,7 @@ def predict_files(
     conversions, first = loaded._conversions(skip_bad_records), loaded._first
     records = loaded._records(files, encoding, columns)
     if corpus:
-        records = with_passages(records, first.preparer, Corpus([corpus], encoding))
+        records = with_passages(records, first.preparer, Corpus([corpus], text_encoding))
     with prediction_file(output, first.decoder, submission) as write:
         for example, probabilities in loaded._averaged(records, conversions):
             write(example, first.decoder.decode(example, probabilities))

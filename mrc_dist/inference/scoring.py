@@ -6,11 +6,12 @@ from typing import Any
 from mrc_dist import storage
 from mrc_dist.errors import BadRecord, UserError
 from mrc_dist.tasks import TASKS, Task
-from mrc_dist.tasks.fields import distinct
+from mrc_dist.tasks.fields import distinct, fields_of
 from mrc_dist.tasks.protocol import Prediction, Scorer
+from mrc_dist.tasks.retrieval import asks_only
 from mrc_dist.tasks.scores import Tally
 from mrc_dist.text import tables
-from mrc_dist.text.files import field_name
+from mrc_dist.text.files import Record, field_name
 
 
 def score_files(
@@ -38,7 +39,7 @@ def score_files(
     tally, seen, missing = Tally(scorer), set[str](), 0
     for record in (record for url in files for record in scorer.records(url, encoding, columns)):
         try:
-            identifier, reference = scorer.reference(record)
+            identifier, reference = scorer.reference(_with_empty_passage(record))
             if (identifier := str(distinct(identifier, seen))) in seen:
                 raise BadRecord(f"an earlier record has the same id ({identifier})")
         except BadRecord as error:
@@ -57,6 +58,14 @@ def score_files(
     if not seen & predicted.keys():
         raise UserError(f"No id in {predictions} is that of a question in {', '.join(files)}.")
     return scores | {"missing": missing, "unmatched": len(predicted.keys() - seen)}
+
+
+def _with_empty_passage(record: Record) -> Record:
+    """Questions that were answered through retrieval have none, and a score needs none."""
+    fields = asks_only(record)
+    if fields is None or "yesno_answer" in fields or fields_of(record).keys() - fields.keys():
+        return record  # it has one, though perhaps an empty one
+    return Record(record.file, record.place, fields | {"context": ""})
 
 
 def _first_fields(url: str, encoding: str, columns: Mapping[str, str]) -> Set[str]:

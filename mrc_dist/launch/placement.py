@@ -34,9 +34,12 @@ class Demand:
 def _room_on(node: Node, cpus: int, gpus: float) -> int:
     if not gpus:
         return int(node.cpus // cpus)
-    # A worker's share of a GPU cannot span two of them.
-    whole, part = divmod(node.gpus + 1e-6, 1)
-    return int(min(node.cpus // cpus, whole * ((1 + 1e-6) // gpus) + part // gpus))
+    return int(min(node.cpus // cpus, (node.gpus + 1e-6) // _taken(gpus)))
+
+
+def _taken(gpus: float) -> float:
+    """A worker's share cannot span two GPUs, so 0.4 takes up a half."""
+    return gpus and 1 / ((1 + 1e-6) // gpus)
 
 
 def room(nodes: Iterable[Node], demand: Demand) -> int:
@@ -51,7 +54,7 @@ def place(nodes: Sequence[Node], demand: Demand, workers: int) -> tuple[list[str
     for node in sorted(nodes, key=lambda node: -room([node], demand)):
         here = min(room([node], demand), workers - len(addresses))
         addresses += [node.address] * here
-        cpus, gpus = node.cpus - here * demand.cpus, node.gpus - here * demand.gpus
+        cpus, gpus = node.cpus - here * demand.cpus, node.gpus - here * _taken(demand.gpus)
         left.append(replace(node, cpus=cpus, gpus=gpus))
     return addresses, left
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import gettempdir
 
 import psutil
 
@@ -34,7 +35,8 @@ def _environment(**values: str) -> Iterator[None]:
 @contextmanager
 def private_ray() -> Iterator[None]:
     with (
-        storage.scratch() as folder,
+        # Ray's sockets lie 77 bytes deeper, and their paths may have 107.
+        storage.scratch("/tmp" if len(os.fsencode(gettempdir())) > 16 else None) as folder,
         ExitStack() as after_shutdown,
         _environment(
             RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # loopback only; read when Ray is imported

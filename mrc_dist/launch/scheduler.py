@@ -8,7 +8,7 @@ its checkpoint on whatever fits by then.
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from threading import Event
 from typing import Protocol
@@ -46,6 +46,7 @@ class _Team:
     run: Run | None
     started: bool = False
     growing: bool = False
+    born: float = field(default_factory=time.monotonic)
 
 
 class Scheduler:
@@ -67,6 +68,7 @@ class Scheduler:
         self._numbers = count()
         self._crashes: Counter[str] = Counter()  # since the run's last new checkpoint
         self._saved: Counter[str] = Counter()
+        self._waiting_since: dict[str, float] = {}
         self._crowded = False
         self._nodes = nodes()
         self._nodes_at = self._busy_at = time.monotonic()
@@ -144,13 +146,14 @@ class Scheduler:
             del self._active[number]
             if run and event.unplaced:
                 self._crowded = True
-                self._requeue(run, "the cluster is busy; waiting for room")
+                self._unplaced(run, team)
             elif run:
                 self._crashed(run, event.cause)
         elif run is None or event.run != run.name:
             return  # another rank's echo of an end that is already known
         elif isinstance(event, Progress):
             team.started = True
+            self._waiting_since.pop(run.name, None)
             if event.saved_step > self._saved[run.name]:
                 self._saved[run.name], self._crashes[run.name] = event.saved_step, 0
             self._tell(event)
@@ -175,6 +178,14 @@ class Scheduler:
         if team.run:
             self._queue.remove(team.run)
         self._teams.give(number, team.run)
+
+    def _unplaced(self, run: Run, team: _Team) -> None:
+        since = self._waiting_since.setdefault(run.name, team.born)
+        if time.monotonic() - since > team.demand.timeout:
+            message = f"Other jobs have left no room for {team.demand} for {team.demand.timeout} s."
+            self._tell(Ended(run.name, "failed", message))
+        else:
+            self._requeue(run, "the cluster is busy; waiting for room")
 
     def _regrow(self, number: int, run: Run) -> None:
         self._teams.give(number, None)

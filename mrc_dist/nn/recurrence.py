@@ -7,6 +7,7 @@ Arrays are (words, directions, ...), with sequences end to end. Direction 1 read
 Gates are in torch's order: input, forget, candidate, output.
 """
 
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -20,11 +21,19 @@ from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 Array = np.ndarray
-_compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+_ONE_AT_A_TIME = threading.Lock()  # overlapping calls would not restore the limit on BLAS
 _ONE, _HALF, _SATURATED = np.float32(1), np.float32(0.5), np.float32(9)
 # tanh(x) = x P(x²)/Q(x²), to within 4e-7 for |x| ≤ 9. Unlike libm's, this one vectorises.
 _P = tuple(np.array([1, 0.133803144, 0.00349475454, 2.05960178e-05, 1.33379602e-08], "f4"))
 _Q = tuple(np.array([1, 0.467136318, 0.0258737776, 0.000328429817, 7.76941961e-07], "f4"))
+
+
+def _compiled(function: Callable[..., Any]) -> Any:
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # nowhere to write, as in a read-only container
+        return numba.njit(**options)(function)
 
 
 @_compiled
@@ -130,7 +139,7 @@ def _run(kernel: Callable[..., None], lengths: Array, *tensors: Tensor) -> None:
         way, members = job
         kernel(way, firsts[members], lengths[members], *arrays)
 
-    with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
+    with _ONE_AT_A_TIME, _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
         list((pool.map if threads > 1 else map)(work, jobs))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -30,6 +31,11 @@ _SHAPING = (
     "blocks",
     "heads",
 )
+# What is learned beside the weights stays, where the new data teaches nothing of it.
+_LEARNED = {
+    "yesno.json": lambda found: not found["weights"],
+    "abstains.json": lambda found: not found,
+}
 
 
 def carry_over(source: str, config: Config, folder: Path) -> dict[str, str]:
@@ -46,6 +52,12 @@ def carry_over(source: str, config: Config, folder: Path) -> dict[str, str]:
         pieces = [path.read_bytes() for f in (old, folder) for path in f.glob("tokenizer.json")]
         if len(pieces) == 1 or len(set(pieces)) > 1:
             raise UserError(f"train.init_from: {source} has another model.encoder. Set the same.")
+        if len({path.read_bytes() for f in (old, folder) for path in f.glob("dictionary.txt")}) > 1:
+            raise UserError(f"train.init_from: {source} has another data.dictionary. Set the same.")
+        for name, empty in _LEARNED.items():
+            both = (old / name).exists() and (folder / name).exists()
+            if both and empty(json.loads((folder / name).read_bytes())):
+                shutil.copyfile(old / name, folder / name)
         (folder / INITIAL).mkdir(exist_ok=True)
         shutil.copyfile(old / WEIGHTS, folder / _START)
         added = [_extend(old, folder, name) for name in VOCABULARIES if (old / name).exists()]

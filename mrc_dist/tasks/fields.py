@@ -1,6 +1,8 @@
 """Checks the fields of a record against a typed form, and says plainly what is wrong."""
 
+import ast
 import json
+import re
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, count
@@ -90,9 +92,12 @@ def _characters(values: Iterable[Any], depth: int) -> int:
 def cell_list(value: Any, separator: str | None = None) -> Any:
     """A list, which a table's cell gives as JSON, as one item, or with `separator` between."""
     if isinstance(value, str):
-        if value.startswith('["') or value == "[]":
-            with suppress(ValueError, RecursionError):
-                return json.loads(value)
+        if value.startswith("[") and value.endswith("]"):
+            for parse in (json.loads, ast.literal_eval):  # pandas writes Python's form
+                with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                    items = list(parse(value))
+                    if not re.fullmatch(r"\[\d+\]", value):  # a citation is text
+                        return items
         return value.split(separator) if separator else [value]
     return value if isinstance(value, list) else [value]
 

@@ -1,5 +1,6 @@
 """Questions on one context: SQuAD's form (CMRC's and DRCD's too), MRQA's, and plain rows."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -13,6 +14,7 @@ from mrc_dist.tasks.fields import Form, Id, cell_list, generated_id, located, pl
 from mrc_dist.text import tables
 from mrc_dist.text.files import Record
 
+_WITHIN_WORD = re.compile(r"[0-9]{2}|[A-Za-z]{2}")
 _SPLINTER_MARK = " [MASK]."
 
 
@@ -36,6 +38,7 @@ class SquadQuestion(Form):
         answers = fields.get("answers", fields.get("answer", []))
         if isinstance(answers, dict) and isinstance(answers.get("text"), list):  # Hugging Face's
             starts = chain(cell_list(answers.get("answer_start")), [None] * len(answers["text"]))
+            fields.setdefault("is_impossible", not answers["text"])
             pairs = zip(answers["text"], starts, strict=False)
             answers = [{"text": text, "answer_start": start} for text, start in pairs]
         start = fields.get("answer_start") or None
@@ -58,23 +61,30 @@ class SquadQuestion(Form):
     def locate(self, counts: Counter[str]) -> tuple[int, int] | None:
         """Start and exclusive end of the first answer that the context holds.
 
-        A wrong or missing offset is repaired to the occurrence of the text nearest to it.
+        A wrong or missing offset is repaired to the nearest occurrence of the text.
         """
-        folded = self.context.lower()
-        for context in [self.context] + [folded] * (len(folded) == len(self.context)):
+        for flags in (re.NOFLAG, re.IGNORECASE):
             for answer in self.marked + self.answers:
-                text = (
-                    answer.text.strip() if context is self.context else answer.text.strip().lower()
-                )
-                stated = answer.answer_start
+                text, stated = answer.text.strip(), answer.answer_start
                 near = max(stated or 0, 0) + len(answer.text) - len(answer.text.lstrip())
-                found = (context.find(text, near), context.rfind(text, 0, near + len(text)))
-                if text and max(found) >= 0:
-                    start = min((s for s in found if s >= 0), key=lambda s: abs(s - near))
-                    if stated is None or stated < 0 or start != near:
-                        counts["repaired: answer offset wrong or missing"] += 1
-                    return start, start + len(text)
+                if (
+                    text
+                    and stated is not None
+                    and stated >= 0
+                    and self.context.startswith(text, near)
+                ):
+                    return near, near + len(text)
+                found = re.finditer(f"(?={re.escape(text)})", self.context, flags) if text else ()
+                if spans := [(match.start(), match.start() + len(text)) for match in found]:
+                    counts["repaired: answer offset wrong or missing"] += 1
+                    return min(
+                        spans, key=lambda span: (self._splits_word(span), abs(span[0] - near))
+                    )
         return None
+
+    def _splits_word(self, span: tuple[int, int]) -> bool:
+        """As the answer 5 would in 2015."""
+        return any(edge and _WITHIN_WORD.match(self.context, edge - 1) for edge in span)
 
 
 class _Paragraph(Form):

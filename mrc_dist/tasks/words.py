@@ -16,8 +16,9 @@ from mrc_dist.text.segmenting import Segmenter
 from mrc_dist.text.vectors import read_vectors, train_vectors
 from mrc_dist.text.vocabulary import Vocabulary
 
-SEGMENTER_KEYS = ["data.segmenter", "data.clean", "data.dictionary"]
+SEGMENTER_KEYS = ["data.segmenter", "data.clean", "data.dictionary", "data.text_encoding"]
 VECTOR_KEYS = [
+    "data.text_encoding",
     "data.min_count",
     "data.vectors",
     "data.vector_corpus",
@@ -37,7 +38,7 @@ def segmenter_for(data: WordSettings, assets: Path | None) -> Segmenter:
         dictionary = stored.read_text("utf-8") if stored.exists() else ""
     elif data.dictionary:
         url = storage.resolve(data.dictionary)
-        dictionary = "".join(line for _, line in lines(url, data.encoding))
+        dictionary = "".join(line for _, line in lines(url, data.text_encoding))
     else:
         dictionary = ""
     return Segmenter(data.segmenter, data.clean, dictionary)
@@ -71,7 +72,7 @@ def make_word_assets(
         text = chain(sentences(), further)
         table = train_vectors(text, vocabulary, width, data.vector_epochs, data.vector_threads)
     else:
-        table = read_vectors(storage.resolve(data.vectors), vocabulary, width, data.encoding)
+        table = read_vectors(storage.resolve(data.vectors), vocabulary, width, data.text_encoding)
     (folder / INITIAL).mkdir(exist_ok=True)
     np.save(folder / VECTORS, table)
     covered = [word for word, row in vocabulary.ids.items() if not np.isnan(table[row, 0])]
@@ -89,7 +90,7 @@ def _share(words: Iterable[str], counts: Counter[str]) -> str:
 
 def _corpus_chunks(data: WordSettings) -> Iterator[list[str]]:
     for url in storage.matching(data.vector_corpus):
-        texts = (line for _, line in lines(url, data.encoding))
+        texts = (line for _, line in lines(url, data.text_encoding))
         while chunk := list(islice(texts, 1000)):
             yield chunk
 

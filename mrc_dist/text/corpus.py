@@ -51,9 +51,10 @@ def passages_of(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _terms(text: str) -> list[str]:
-    """Words, and each character of the Chinese ones: names are often cut in other ways."""
+    """Words, and the pairs of characters in long Chinese ones: 门票 must find 门票价格."""
     words = _WORD.findall(" ".join(Segmenter("rjieba", cleaning=False)(text).words))
-    return words + [c for word in words if len(word) > 2 and word > "\u2e80" for c in word]
+    long = (word for word in words if len(word) > 2 and word > "\u2e80")
+    return words + [word[n : n + 2] for word in long for n in range(len(word) - 1)]
 
 
 class Corpus:
@@ -112,7 +113,8 @@ class Corpus:
             if "\0" in text:
                 raise UnicodeError
         except UnicodeError:
-            return f"it is not {self._codec.removesuffix('-sig')} text (data.encoding, --encoding)"
+            name = self._codec.removesuffix("-sig")
+            return f"it is not {name} text (--encoding, data.text_encoding)"
         except OSError as error:
             return str(error.strerror or error)
         for start, end in passages_of(text):

@@ -85,7 +85,8 @@ def lines(url: str, encoding: str, blank: bool = False) -> Iterator[tuple[int, s
     except UnicodeError:
         raise UserError(
             f"{url}, line {max(number, 1)}: this is not {encoding} text. "
-            "Set data.encoding (or --encoding) to the file's own, such as gb18030 or utf-16."
+            "Set data.encoding (or --encoding) to the file's own, such as gb18030 or utf-16. "
+            "For vectors and dictionaries the key is data.text_encoding."
         ) from None
     except (EOFError, zlib.error) as error:
         raise UserError(f"{url}, line {number + 1}: cut off or damaged ({error}).") from None
@@ -100,7 +101,7 @@ def json_records(url: str, encoding: str) -> Iterator[Record]:
     if first is None:
         raise UserError(f"{url}, line 1: the file is empty.")
     opening = first[1].strip()
-    if opening[0] == "[" or (opening[0] == "{" and opening[-1] in "{["):
+    if opening[0] == "[" or (opening[0] == "{" and opening[-1] in "{[,:"):
         yield from _json_document(url, list(chain([first], numbered)))
     else:
         for number, line in chain([first], numbered):

@@ -1,22 +1,20 @@
 """CSV, TSV and xlsx files as records: one for each row under the header."""
 
 import csv
-import datetime
-import io
-import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any
 
 from mrc_dist import storage
 from mrc_dist.errors import BadRecord, UserError
+from mrc_dist.text import workbooks
 from mrc_dist.text.files import LONGEST_RECORD, Record, field_name, json_records, lines
-
-Row = tuple[str, list[str]]  # its place, and its cells
+from mrc_dist.text.workbooks import Row
 
 _HEADER_WITHIN = 50
 _QUESTION = {"question", "query"}
 _REPEATABLE = {"answer", "answers", "documents", "options"}
+_EITHER = {"answer": "answers", "answers": "answer", "context": "documents", "documents": "context"}
 csv.field_size_limit(max(csv.field_size_limit(), LONGEST_RECORD))
 
 
@@ -41,7 +39,7 @@ def records(url: str, encoding: str, columns: Mapping[str, str]) -> Iterator[Rec
         taken = {renames[name] for name in given if name in renames}
         return [renames.get(name, "" if name in taken else name) for name in given]
 
-    sheets = _sheets(url) if "xls" in suffix(url) else [_delimited(url, encoding, names)]
+    sheets = workbooks.sheets(url) if "xls" in suffix(url) else [_delimited(url, encoding, names)]
     headed = found = False
     for rows in sheets:
         header = next((r for _, r in islice(rows, _HEADER_WITHIN) if _is_header(names(r))), None)
@@ -75,8 +73,9 @@ def _fields(names: list[str], cells: list[str]) -> dict[str, Any] | BadRecord:
             fields.setdefault(name, []).extend([cell] if cell else [])
         elif name and fields.setdefault(name, cell) != cell:
             return BadRecord(f"two columns are called {name}")
-    # An empty question or id is a missing one. Any other empty cell is empty text.
-    return {k: v for k, v in fields.items() if v or not (k in _QUESTION or k.endswith("id"))}
+    # An empty cell is empty text, unless that makes no sense or another column stands in for it.
+    absent = _QUESTION | {name for name, other in _EITHER.items() if fields.get(other)}
+    return {k: v for k, v in fields.items() if v or not (k in absent or k.endswith("id"))}
 
 
 def _delimited(url: str, encoding: str, names: Callable[[list[str]], list[str]]) -> Iterator[Row]:
@@ -84,7 +83,7 @@ def _delimited(url: str, encoding: str, names: Callable[[list[str]], list[str]])
     top = [line for _, line in islice(lines(url, encoding), _HEADER_WITHIN)]
     if not top:
         raise UserError(f"{url}, line 1: the file is empty.")
-    splits = ((next(csv.reader([line], delimiter=s)), s) for line in top for s in ",\t;|")
+    splits = ((next(csv.reader([line[:10_000]], delimiter=s)), s) for line in top for s in ",\t;|")
     fitting = [(len(cells) > 1, s) for cells, s in splits if _is_header(names(cells))]
     separator = max(fitting, key=lambda pair: pair[0], default=(False, ","))[1]
     quoted = separator != "\t" or _quotes_pair_up(url, encoding)
@@ -99,7 +98,9 @@ def _delimited(url: str, encoding: str, names: Callable[[list[str]], list[str]])
             yield f"line {start}", cells
             start = reader.line_num + 1
     except csv.Error as error:
-        raise UserError(f"{url}, line {start}: a quote is left open, or stray ({error}).") from None
+        cause = f"a cell has more than {LONGEST_RECORD:,} characters"
+        cause = cause if "limit" in str(error) else f"a quote is left open, or stray ({error})"
+        raise UserError(f"{url}, line {start}: {cause}.") from None
 
 
 def _quotes_pair_up(url: str, encoding: str) -> bool:
@@ -109,34 +110,3 @@ def _quotes_pair_up(url: str, encoding: str) -> bool:
         return not any("\t" in cell and "\n" in cell for cells in rows for cell in cells)
     except csv.Error:
         return False
-
-
-def _sheets(url: str) -> Iterable[Iterator[Row]]:
-    import openpyxl
-
-    content = io.BytesIO(storage.read(url))
-    try:
-        if sum(member.file_size for member in zipfile.ZipFile(content).infolist()) > 2**31:
-            raise UserError(f"{url} unpacks to more than 2 GB. Save it as CSV.")
-        book = openpyxl.load_workbook(content, read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError):
-        raise UserError(f"{url} is no xlsx workbook. Save it as .xlsx or .csv.") from None
-
-    def rows(sheet: Any) -> Iterator[Row]:
-        sheet.reset_dimensions()  # some programs state them wrongly, and rows would be lost
-        for number, cells in enumerate(sheet.iter_rows(), 1):
-            yield f"sheet {sheet.title}, row {number}", [*map(_shown, cells), ""]
-
-    return (rows(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible")
-
-
-def _shown(cell: Any) -> str:
-    """Much as the spreadsheet shows it: an answer typed as 15% is stored as 0.15."""
-    value, form = cell.value, cell.number_format or ""
-    if isinstance(value, datetime.datetime):
-        if "年" in form:
-            return f"{value.year}年{value.month}月" + f"{value.day}日" * ("日" in form)
-        return value.isoformat(" ").removesuffix(" 00:00:00")
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return f"{100 * value:.15g}%" if "%" in form else f"{value:.15g}"
-    return "" if value is None else str(value)

@@ -1,13 +1,18 @@
 """What the driver and a run's workers tell each other. Importing this loads no torch."""
 
+import re
 import socket
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from mrc_dist import storage
 from mrc_dist.errors import Halted, RunError, UserError, disk_full_message, is_disk_full
 from mrc_dist.settings import Config
+
+# Faults of a model's code, which another try would repeat.
+_BUGS = (TypeError, AttributeError, NameError, LookupError, ArithmeticError, AssertionError)
 
 # In a run's folder.
 RESULT = "result.json"
@@ -88,7 +93,11 @@ class Ended:
             return cls(run.name, "halted", str(error))
         if isinstance(error, RunError | UserError):
             return cls(run.name, "failed", str(error))
-        return cls(run.name, "crashed", f"{type(error).__name__}: {error}")
+        frames = traceback.extract_tb(error.__traceback__)[-1:]
+        place = "".join(f" (at {frame.filename}:{frame.lineno}; see logs/)" for frame in frames)
+        shapes = type(error) is RuntimeError and re.search("shape|size of tensor", str(error))
+        outcome: Any = "failed" if shapes or isinstance(error, _BUGS) else "crashed"
+        return cls(run.name, outcome, f"{type(error).__name__}: {error}{place}")
 
 
 # Tells the driver how a run is doing, and returns whether the driver asks it to stop.

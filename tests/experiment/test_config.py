@@ -85,6 +85,19 @@ def test_a_sweep_spans_a_grid_that_overrides_narrow(tmp_path):
     assert [cell["source"] for cell in cells(path, "data.train=a.*")] == ["a", "a"]
 
 
+def test_an_override_leaves_an_ablations_own_values_alone():
+    (experiment,) = load("dureader/ablation", "data.vectors=glove.txt")
+    vectors = {cell.settings["variant"]: cell.config.data.vectors for cell in experiment.cells}
+    assert (vectors["full"], vectors["no_vectors"]) == ("glove.txt", "random")
+
+
+def test_a_baseline_is_read_by_its_keys_type():
+    swept = ["demo", "sweep.train.lr=[1e-3, 1e-4]"]
+    assert load(*swept, "baseline=train.lr=1e-3")[0].config.baseline == "train.lr=0.001"
+    with pytest.raises(UserError, match="is no AXIS=VALUE"):
+        load(*swept, "baseline=train.lr=1")
+
+
 def test_with_several_configs_output_is_their_parent():
     experiments = load("demo", "dureader/mixed", "output=out")
     assert [e.config.output for e in experiments] == ["out/demo", "out/dureader-mixed"]

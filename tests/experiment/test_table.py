@@ -45,6 +45,11 @@ def test_published_samples_are_named_by_seed_and_size(tmp_path, small):
     cell = train(tmp_path, settings, own, {"seeds": [1, 2]}, recipe=recipe)
     assert [run["examples"] for run in cell["runs"]] == [2, 3]
     assert not cell["same_training_data"]
+    for shots in ([3], [3, 4]):
+        write_lines(tmp_path / f"{shots[-1]}.jsonl", rows[: shots[-1]])
+        sized = {"data.train": tmp_path / "%shots%.jsonl", "sweep": {"data.shots": shots}}
+        plain = {key: value for key, value in settings.items() if key != "data.shots"}
+        assert train(tmp_path / "sized", plain, sized, recipe=recipe)["complete"]
     write_lines(tmp_path / "2-9.jsonl", rows)
     with pytest.raises(UserError, match="has changed for seed 2"):
         train(tmp_path, settings, own, {"seeds": [1, 2]}, recipe=recipe)

@@ -42,6 +42,16 @@ def test_an_export_answers_from_files_as_the_command_does(mrc, tmp_path, small, 
     assert loaded.ask("nothing like this", documents)["answers"] == []
 
 
+def test_a_gb18030_sheet_beside_utf_8_documents_is_predicted_and_scored(mrc, tmp_path, trained):
+    sheet = tmp_path / "a.csv"
+    sheet.write_bytes((GUIDE / "questions.csv").read_text("utf-8").encode("gb18030"))
+    reading = ["--encoding=gb18030", "--columns={question: 问题, answer: 答案}"]
+    corpus = f"--corpus={GUIDE / 'documents'}"
+    assert mrc("predict", trained, sheet, "-o", tmp_path / "p", corpus, *reading).status == 0
+    scores = json.loads(mrc("evaluate", tmp_path / "p", sheet, "--json", *reading).out)
+    assert (scores["questions"], scores["missing"]) == (200, 0)
+
+
 def test_new_rows_move_no_held_out_question(tmp_path, small):
     header, *rows = (GUIDE / "questions.csv").read_text("utf-8").splitlines(keepends=True)
     settings = {

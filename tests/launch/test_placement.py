@@ -1,7 +1,7 @@
 import pytest
 
 from mrc_dist.errors import UserError
-from mrc_dist.launch.placement import Node, demand_for, room
+from mrc_dist.launch.placement import Node, demand_for, place, room
 from mrc_dist.settings import Resources
 
 CPUS = [Node("a", 8, 0)]
@@ -28,6 +28,14 @@ def test_auto_fills_the_cluster(nodes, asked, runs, cpus, gpus, fit):
 def test_what_can_never_fit_says_so(asked):
     with pytest.raises(UserError, match="can never fit: a has 8 CPU and 0 GPU"):
         demand_for(Resources(**asked), CPUS, 1, inline=False)
+
+
+def test_what_a_share_leaves_of_a_gpu_is_not_pooled():
+    nodes = [Node("a", 32, 2)]
+    demand = demand_for(Resources(gpus_per_worker=0.4), nodes, 9, inline=False)
+    for _ in range(4):
+        _, nodes = place(nodes, demand, 1)
+    assert nodes[0].gpus == 0
 
 
 def test_two_ranks_never_share_a_gpu():

@@ -90,6 +90,11 @@ def test_a_range_of_workers_shrinks_and_grows_with_the_cluster():
     assert (teams.sizes, teams.outcomes) == ([2, 1, 4], {"a": "done"})
 
 
+def test_a_run_fails_when_other_jobs_never_leave_room():
+    teams = Scripted(lambda *_: iter([Gone(unplaced=True)])).train("a", timeout=0)
+    assert teams.outcomes == {"a": "failed"}
+
+
 def test_a_run_fails_when_its_nodes_stay_away():
     def script(name, tries, cluster):
         cluster.nodes = []

@@ -26,7 +26,7 @@ def test_only_changed_files_are_read_again_and_unreadable_ones_are_counted(tmp_p
     for name, text in files.items():
         (tmp_path / name).write_bytes(text.encode("gb18030" if name == "c.txt" else "utf-8-sig"))
     Corpus([str(tmp_path)], "utf-8").update()
-    (tmp_path / "a.txt").write_text('南京的秋天很短 "OR" NEAR(', "utf-8")
+    (tmp_path / "a.txt").write_text('南京的停车场 "OR" NEAR(', "utf-8")
     read, add = [], Corpus._add
     monkeypatch.setattr(Corpus, "_add", lambda *given: read.append(given[2]) or add(*given))
     corpus = Corpus([str(tmp_path)], "utf-8")
@@ -34,6 +34,7 @@ def test_only_changed_files_are_read_again_and_unreadable_ones_are_counted(tmp_p
     assert (read, corpus.files, len(corpus.unread)) == ([f"{tmp_path}/a.txt"], 2, 2)
     assert "--encoding" in corpus.unread[f"{tmp_path}/c.txt"]
     assert corpus.search("北京", 5) == []
+    assert len(corpus.search("怎么停车", 5)) == 1
     assert [found.file[-4:] for found in corpus.search('上海的 雨季" OR', 5)] == ["b.md", ".txt"]
     (tmp_path / "b.md").unlink()
     corpus.update()

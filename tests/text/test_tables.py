@@ -1,4 +1,5 @@
 import csv
+import datetime
 import io
 
 import openpyxl
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from mrc_dist.errors import UserError
 from mrc_dist.tasks import TASKS, Task
 from mrc_dist.tasks.conversion import Conversion
+from mrc_dist.tasks.fields import cell_list
 from mrc_dist.text import tables
 from tests.support import config_of, write_lines
 
@@ -56,6 +58,44 @@ def test_a_workbook_with_a_title_numbers_and_other_names(tmp_path):
     book.save(tmp_path / "a.xlsx")
     found = read(tmp_path / "a.xlsx", question="问题", answer="答案")
     assert found == [ROWS[0], {"question": "几成", "context": "a", "answer": "15%"}]
+
+
+@pytest.mark.parametrize(
+    ("value", "form", "shown"),
+    [
+        (3.5, "0.00", "3.50"),
+        (10, "000", "010"),
+        (1 / 3, "0.0%", "33.3%"),
+        (1200, "#,##0", "1,200"),
+        (datetime.time(8, 30), "h:mm", "8:30"),
+        (datetime.datetime(2024, 5, 1), 'm"月"d"日"', "5月1日"),
+        (45413, 31, "2024年5月1日"),
+    ],
+)
+def test_cells_read_as_shown_and_merged_ones_serve_each_row(tmp_path, value, form, shown):
+    book = openpyxl.Workbook()
+    for row in (["question", "context", "answer"], ["a", "both", "x"], ["b", None, value]):
+        book.active.append(row)
+    book.active.merge_cells("B2:B3")
+    book.active["C3"].number_format = str(form)
+    if isinstance(form, int):
+        book.active["C3"]._style.numFmtId = form
+    book.save(tmp_path / "a.xlsx")
+    assert read(tmp_path / "a.xlsx")[1] == {"question": "b", "context": "both", "answer": shown}
+
+
+@pytest.mark.parametrize(
+    ("cell", "items"),
+    [('[ "a", "b" ]', ["a", "b"]), ("['a']", ["a"]), ("[1]", ["[1]"]), ("[注]", ["[注]"])],
+)
+def test_lists_in_cells(cell, items):
+    assert cell_list(cell) == items
+
+
+def test_a_misspelt_column_is_refused(mrc, tmp_path):
+    (tmp_path / "a.csv").write_text("question,answer,right\nq,a,0\n")
+    given = [f"data.train={tmp_path}/a.csv", "data.columns={label: rihgt}", f"output={tmp_path}"]
+    assert "has no column for label" in mrc("prepare", "selection/demo", *given).err
 
 
 @pytest.mark.parametrize(

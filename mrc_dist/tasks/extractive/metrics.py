@@ -61,7 +61,7 @@ class TaskScorer(Scorer):
     metrics = ("f1", "exact_match")
 
     def recognises(self, reference: Set[str], prediction: Set[str]) -> bool:
-        ours = bool(reference & {"data", "header", "qas", "context"})
+        ours = bool(reference & {"data", "header", "qas", "context"}) or "start" in prediction
         return ours and not prediction & {"spans", "question_id"}
 
     def records(self, url: str, encoding: str, columns: Mapping[str, str]) -> Iterator[Record]:

@@ -78,6 +78,7 @@ class TaskPreparer(Preparer):
             return self._training_examples(question, asked, pages, marked, counts)
 
         passages = self._choose(self.data.dev_passages, pages, asked, question.source)
+        self._count_cut(passages, counts)
         positions = joined(passages).positions
         if not len(positions):
             counts["answered with nothing: no text to read"] += 1
@@ -131,6 +132,7 @@ class TaskPreparer(Preparer):
             passages = [reconstructed(p, answers).cut(0, self.data.passage_words) for p in pages]
         else:
             passages = self._choose(self.data.train_passages, pages, asked, question.source)
+        self._count_cut(passages, counts)
         label = _marked_label(passages[0], marked) if marked else _label(pages, passages, answers)
         if label is None:
             counts["dropped: the chosen passages do not hold the answer"] += 1
@@ -157,6 +159,10 @@ class TaskPreparer(Preparer):
         ]
         span = [label.start + shift, label.end + shift]
         return [self._example(question, asked, passages) | {"span": span, "opinions": opinions}]
+
+    def _count_cut(self, passages: list[Passage], counts: Counter[str]) -> None:
+        if any(len(passage.words) >= self.data.passage_words for passage in passages):
+            counts["cut: a passage reaches data.passage_words"] += 1
 
     def _choose(self, way: str, pages: list[Page], asked: list[str], source: str) -> list[Passage]:
         return [choose(way, page, asked, source, self.data.passage_words) for page in pages]

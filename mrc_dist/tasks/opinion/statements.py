@@ -16,7 +16,7 @@ _WHICH = re.compile(
     r"(?:哪一?[个种款家些里]?|那个|谁)(?:比较|更)?(.+)"
 )
 _A_NOT_A = re.compile(r"([\u4e00-\u9fff]{1,4})[不没木]\1")
-_WHETHER = {"是否": "是", "能否": "能", "可否": "可以", "有无": "有"}
+_WHETHER = {"是否": "是", "能否": "能", "可否": "可以", "有无(?![线糖限痛])": "有"}
 _NEGATION = re.compile(r"[不没无否未别勿莫]|非(?!常)|\b(?:no|not|never|cannot|false)\b|n't")
 _CANNOT = re.compile("不能|不可以|不行")
 # The surest first, since "不一定" may also be the denial of "一定".
@@ -36,15 +36,20 @@ class Statement(NamedTuple):
 
 
 def statement_of(question: str) -> str:
-    text = question.strip()
+    text, offers_choice = question.strip(), _offers_choice(question)
     while text and _ENDING.fullmatch(text, len(text) - 1):
         text = text[:-1]
-    if compared := _WHICH.fullmatch(text):
+    if offers_choice and (compared := _WHICH.fullmatch(text)):
         return "{}比{}{}".format(*compared.groups())
     text = _A_NOT_A.sub(r"\1", text)
     for asked, stated in _WHETHER.items():
-        text = text.replace(asked, stated)
-    return text.partition("还是")[0].rstrip(",， ") or text
+        text = re.sub(asked, stated, text)
+    return (offers_choice and text.partition("还是")[0].rstrip(",， ")) or text
+
+
+def _offers_choice(question: str) -> bool:
+    """Before 吗, 还是 means "still" and 那个 means "that"."""
+    return not question.rstrip("?？。 ").endswith(("吗", "嘛"))
 
 
 def interpret(question: str, options: Iterable[str]) -> Statement:
@@ -100,7 +105,7 @@ def _first_named(question: str, one: str, other: str) -> str | None:
     """Of a choice's two options, the one that stands before the "or"."""
     compared = _WHICH.match(question)
     sides = compared.groups()[:2] if compared else re.split(r"还是|\bor\b", question, maxsplit=1)
-    if len(sides) < 2:
+    if len(sides) < 2 or not _offers_choice(question):
         return None
     left, right = sides
     denial_first = _negations(left) > _negations(right)

@@ -37,11 +37,15 @@ def _label(value: Any) -> bool | None:
 Label = Annotated[bool | None, BeforeValidator(_label)]
 
 
+def _labels(value: Any) -> Any:
+    return value.strip("[]").split(",") if isinstance(value, str) else value
+
+
 class Question(Form):
     id: Id | None = None
     question: str
     candidates: Texts
-    labels: list[Label] = []
+    labels: Annotated[list[Label], BeforeValidator(_labels)] = []
     missed: list[str] = []  # right answers that are not among the candidates
 
     def reference(self) -> Reference | None:
@@ -108,10 +112,14 @@ def grouped(rows: Iterable[Record]) -> Iterator[Record]:
             "candidates": [],
             "labels": [],
         }
+        note = "" if "label" in fields else "read as an FAQ, since there is no column `label`"
         key = row.question if row.id is None else row.id
-        body = questions.setdefault(key, Record(record.file, record.place, new)).body
+        body = questions.setdefault(key, Record(record.file, record.place, new, note=note)).body
         body["candidates"] += row.answer
         body["labels"] += [row.label if "label" in fields else True] * len(row.answer)
+        if row.id is None:  # a plain `id` may be the row's or the question's
+            own = fields.get("id")
+            body["id"] = own if body.setdefault("first_id", own) == own else None
         body["open"] = "label" not in fields
     return _with_pools(list(questions.values()))
 

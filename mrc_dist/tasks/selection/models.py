@@ -134,7 +134,7 @@ class TaskReader(Reader):
             for part in _parts(sorted(texts, key=lambda text: (len(text), text))):
                 batch = self._texts(part, []) if asked else self._texts([], part)
                 states, sequences = model.read(to_device(batch, device))
-                yield from zip(part, states.split(sequences.lengths.tolist()), strict=True)
+                yield from zip(part, states.cpu().split(sequences.lengths.tolist()), strict=True)
 
         def score(pairs: list[tuple[str, str]]) -> Iterator[float]:
             questions = {q: s[:, 0].mean(0) for q, s in read({q for q, _ in pairs}, asked=True)}
@@ -143,9 +143,8 @@ class TaskReader(Reader):
                 states = [answers[text] for _, text in part]
                 sequences = Sequences(np.array([len(one) for one in states]), device)
                 asked = torch.stack([questions[question] for question, _ in part])
-                yield from (
-                    model.compare(asked, torch.cat(states), sequences) / TEMPERATURE
-                ).tolist()
+                cosines = model.compare(asked.to(device), torch.cat(states).to(device), sequences)
+                yield from (cosines / TEMPERATURE).tolist()
 
         return score
 

@@ -69,6 +69,11 @@ def test_squads_offset_is_followed_or_repaired(offset, word):
     assert examples(record, True)[0]["span"] == [word, word]
 
 
+def test_an_answer_without_an_offset_is_not_sought_inside_a_number():
+    record = {"question": "fee", "context": "In 2015 it was 5", "answer": 5}
+    assert examples(record, True)[0]["span"] == [4, 4]
+
+
 @real_data
 def test_raw_and_preprocessed_files_give_the_same_examples():
     for question in read_lines(REAL / "dureader/search.train.json")[:20]:
