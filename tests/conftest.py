@@ -13,6 +13,7 @@ from tests.support.encoders import save_encoder
 from tests.support.ranks import Team
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["RAY_worker_niceness"] = "0"  # or other tests would starve them  # noqa: SIM112
 os.environ.pop("RAY_ADDRESS", None)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

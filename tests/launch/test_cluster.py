@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
+from joblib import cpu_count
 
 from tests.support import arguments, logged, same_weights, train, weights
 from tests.support.jobs import Job
@@ -22,7 +23,7 @@ def steps_logged(output):
 
 def test_six_runs_share_two_warm_workers_on_loopback(tmp_path, tiny, trained):
     settings = tiny | {"seeds": [1, 2, 3, 4, 5, 6], "output": tmp_path}
-    settings["resources.cpus_per_worker"] = len(os.sched_getaffinity(0)) // 2
+    settings["resources.cpus_per_worker"] = cpu_count() // 2  # within a container's quota, as Ray
     workers, addresses = set(), set()
     with Job.mrc("run", "demo", *arguments(settings)) as job:
         while job.process.poll() is None:
@@ -53,7 +54,7 @@ def test_no_way_of_stopping_a_run_changes_it(mrc, tmp_path, tiny, on_ranks):
         job.until(lambda: steps_logged(output) >= 9)
         job.kill()
 
-    with Job.mrc(*command, "resources.timeout=30") as job:
+    with Job.mrc(*command) as job:
         job.until(lambda: steps_logged(output) >= 25)
         job.workers()[-1].kill()
         job.until(lambda: steps_logged(output) >= 50)
