@@ -8,7 +8,7 @@ Gates are in torch's order: input, forget, candidate, output.
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
@@ -22,13 +22,13 @@ from torch import Tensor
 
 Array = np.ndarray
 _ONE_AT_A_TIME = threading.Lock()  # overlapping calls would not restore the limit on BLAS
-_ONE, _HALF, _SATURATED = np.float32(1), np.float32(0.5), np.float32(9)
+ONE, HALF, _SATURATED = np.float32(1), np.float32(0.5), np.float32(9)
 # tanh(x) = x P(x²)/Q(x²), to within 4e-7 for |x| ≤ 9. Unlike libm's, this one vectorises.
 _P = tuple(np.array([1, 0.133803144, 0.00349475454, 2.05960178e-05, 1.33379602e-08], "f4"))
 _Q = tuple(np.array([1, 0.467136318, 0.0258737776, 0.000328429817, 7.76941961e-07], "f4"))
 
 
-def _compiled(function: Callable[..., Any]) -> Any:
+def compiled(function: Callable[..., Any]) -> Any:
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
     try:
         return numba.njit(cache=True, **options)(function)
@@ -36,8 +36,8 @@ def _compiled(function: Callable[..., Any]) -> Any:
         return numba.njit(**options)(function)
 
 
-@_compiled
-def _tanh(x: Any) -> Any:
+@compiled
+def tanh(x: Any) -> Any:
     x = _SATURATED if x > _SATURATED else -_SATURATED if x < -_SATURATED else x  # NaN stays
     y = x * x
     above = _P[0] + y * (_P[1] + y * (_P[2] + y * (_P[3] + y * _P[4])))
@@ -45,7 +45,7 @@ def _tanh(x: Any) -> Any:
     return x * above / below
 
 
-@_compiled
+@compiled
 def _forward(
     way: int,
     firsts: Array,
@@ -59,8 +59,8 @@ def _forward(
     going, hidden = len(lengths), states.shape[2]
     state, cell = np.zeros((going, hidden), np.float32), np.zeros((going, hidden), np.float32)
     recurrent, transposed = np.empty((going, 4 * hidden), np.float32), weights[way].T.copy()
-    scale = np.full(4 * hidden, _HALF)  # sigmoid(x) = (tanh(x/2) + 1)/2
-    scale[2 * hidden : 3 * hidden] = _ONE
+    scale = np.full(4 * hidden, HALF)  # sigmoid(x) = (tanh(x/2) + 1)/2
+    scale[2 * hidden : 3 * hidden] = ONE
     for step in range(lengths[0]):
         while lengths[going - 1] <= step:
             going -= 1
@@ -70,15 +70,15 @@ def _forward(
             given, gate = inputs[word, way], gates[word, way]
             for j in range(4 * hidden):
                 total = given[j] + recurrent[s, j]
-                gate[j] = scale[j] * _tanh(scale[j] * total) + (_ONE - scale[j])
-            i, f, g, o = _quarters(gate)
+                gate[j] = scale[j] * tanh(scale[j] * total) + (ONE - scale[j])
+            i, f, g, o = quarters(gate)
             for j in range(hidden):
                 cell[s, j] = cells[word, way, j] = f[j] * cell[s, j] + i[j] * g[j]
             for j in range(hidden):
-                state[s, j] = states[word, way, j] = o[j] * _tanh(cell[s, j])
+                state[s, j] = states[word, way, j] = o[j] * tanh(cell[s, j])
 
 
-@_compiled
+@compiled
 def _backward(
     way: int,
     firsts: Array,
@@ -98,26 +98,34 @@ def _backward(
         for s in range(going):
             word = firsts[s] + (lengths[s] - 1 - step if way else step)
             before = cells[word + (1 if way else -1), way] if step else nothing
-            i, f, g, o = _quarters(gates[word, way])
-            d_i, d_f, d_g, d_o = _quarters(d_gate[s])
-            d_c = d_cell[s]
-            for j in range(hidden):
-                squashed, d_h = _tanh(cells[word, way, j]), d_state[s, j] + d_states[word, way, j]
-                d_o[j] = d_h * squashed * o[j] * (_ONE - o[j])
-                d_c[j] += d_h * o[j] * (_ONE - squashed * squashed)
-            for j in range(hidden):
-                d_i[j] = d_c[j] * g[j] * i[j] * (_ONE - i[j])
-                d_g[j] = d_c[j] * i[j] * (_ONE - g[j] * g[j])
-            for j in range(hidden):
-                d_f[j] = d_c[j] * before[j] * f[j] * (_ONE - f[j])
-                d_c[j] *= f[j]
+            now, d_out = cells[word, way], d_states[word, way]
+            cell_gradient(gates[word, way], now, before, d_out, d_state[s], d_cell[s], d_gate[s])
             for j in range(4 * hidden):
                 d_inputs[word, way, j] = d_gate[s, j]
         np.dot(d_gate[:going], weights[way], d_state[:going])
 
 
-@_compiled
-def _quarters(row: Array) -> tuple[Array, Array, Array, Array]:
+@compiled
+def cell_gradient(
+    gate: Array, cell: Array, before: Array, d_out: Array, d_state: Array, d_c: Array, d_gate: Array
+) -> None:
+    """Fills `d_gate`, and takes the cell's gradient `d_c` back one step."""
+    i, f, g, o = quarters(gate)
+    d_i, d_f, d_g, d_o = quarters(d_gate)
+    for j in range(len(cell)):
+        squashed, d_h = tanh(cell[j]), d_state[j] + d_out[j]
+        d_o[j] = d_h * squashed * o[j] * (ONE - o[j])
+        d_c[j] += d_h * o[j] * (ONE - squashed * squashed)
+    for j in range(len(cell)):
+        d_i[j] = d_c[j] * g[j] * i[j] * (ONE - i[j])
+        d_g[j] = d_c[j] * i[j] * (ONE - g[j] * g[j])
+    for j in range(len(cell)):
+        d_f[j] = d_c[j] * before[j] * f[j] * (ONE - f[j])
+        d_c[j] *= f[j]
+
+
+@compiled
+def quarters(row: Array) -> tuple[Array, Array, Array, Array]:
     size = len(row) // 4
     return row[:size], row[size : 2 * size], row[2 * size : 3 * size], row[3 * size :]
 
@@ -127,7 +135,7 @@ def _blas() -> Any:
     return ThreadpoolController().select(internal_api="openblas")
 
 
-def _run(kernel: Callable[..., None], lengths: Array, *tensors: Tensor) -> None:
+def run(kernel: Callable[..., None], lengths: Array, *tensors: Tensor) -> None:
     """Each of torch's threads takes one direction of some of the sequences, longest first."""
     arrays = [tensor.detach().numpy() for tensor in tensors]
     ways, threads = len(arrays[0]), torch.get_num_threads()
@@ -153,7 +161,7 @@ class Recurrence(torch.autograd.Function):
     def forward(context: Any, inputs: Tensor, weights: Tensor, lengths: Array) -> Tensor:
         gates = torch.empty_like(inputs)
         cells, states = (inputs.new_empty(*inputs.shape[:2], weights.shape[2]) for _ in range(2))
-        _run(_forward, lengths, weights, inputs, gates, cells, states)
+        run(_forward, lengths, weights, inputs, gates, cells, states)
         context.save_for_backward(weights, gates, cells, states)
         context.lengths = lengths
         return states
@@ -162,10 +170,14 @@ class Recurrence(torch.autograd.Function):
     def backward(context: Any, d_states: Tensor) -> tuple[Tensor, Tensor, None]:
         (weights, gates, cells, states), lengths = context.saved_tensors, context.lengths
         d_inputs = torch.empty_like(gates)
-        _run(_backward, lengths, weights, gates, cells, d_states.contiguous(), d_inputs)
-        d_weights = []
-        for way in range(len(weights)):
-            before = states[:, way].roll(-1 if way else 1, 0)
-            before[lengths.cumsum() - (1 if way else lengths)] = 0
-            d_weights.append(d_inputs[:, way].T @ before)
-        return d_inputs, torch.stack(d_weights), None
+        run(_backward, lengths, weights, gates, cells, d_states.contiguous(), d_inputs)
+        before = states_before(states, lengths)
+        return d_inputs, torch.stack([d_inputs[:, n].T @ one for n, one in enumerate(before)]), None
+
+
+def states_before(states: Tensor, lengths: Array) -> Iterator[Tensor]:
+    """For each direction, the state in which each word was met."""
+    for way in range(states.shape[1]):
+        before = states[:, way].roll(-1 if way else 1, 0)
+        before[lengths.cumsum() - (1 if way else lengths)] = 0
+        yield before

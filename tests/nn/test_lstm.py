@@ -4,7 +4,7 @@ import torch
 
 from mrc_dist.nn.lstm import LSTM
 from mrc_dist.nn.padding import Sequences
-from mrc_dist.nn.recurrence import _tanh
+from mrc_dist.nn.recurrence import tanh
 
 
 @pytest.fixture(params=[1, 3])
@@ -46,4 +46,4 @@ def test_values_and_gradients_are_torchs(threads, kernel, directions, lengths):
 
 def test_our_tanh_is_exact_to_rounding_and_hides_no_nan():
     values = np.float32([*np.linspace(-12, 12, 20001), np.inf, -np.inf, np.nan])
-    np.testing.assert_allclose([_tanh(x) for x in values], np.tanh(values), atol=4e-7)
+    np.testing.assert_allclose([tanh(x) for x in values], np.tanh(values), atol=4e-7)

@@ -29,6 +29,19 @@ class Matcher(nn.Module):
 
     def forward(self, words: Tensor, passages: Sequences, question: Tensor, mask: Tensor) -> Tensor:
         """`question` is (passages, question_len, hidden). Returns (words, 2 × hidden)."""
+        if words.device.type != "cpu":
+            return self.stepwise(words, passages, question, mask)
+        from mrc_dist.nn.matching import Matching
+
+        inputs = self.of_passage(words).float().unflatten(-1, (2, -1))
+        asked = self.of_question(question).float().unflatten(-1, (2, -1))
+        fixed = self.of_state, self.salience[..., 0], asked, mask.sum(1), passages.owners
+        return Matching.apply(inputs, passages.lengths, *fixed).flatten(1)
+
+    def stepwise(
+        self, words: Tensor, passages: Sequences, question: Tensor, mask: Tensor
+    ) -> Tensor:
+        """The same in torch's operators, for a GPU."""
         hidden = self.hidden
         order, going, sources, slots = _schedule(passages)
         given = self.of_passage(words).view(-1, 5 * hidden).index_select(0, sources)

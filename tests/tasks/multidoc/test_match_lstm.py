@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import torch
 
 from mrc_dist.nn.padding import Sequences
@@ -21,12 +22,13 @@ def step_by_step(matcher, words, question, way):
     return torch.stack(states[::-1] if way else states)
 
 
-def test_the_batched_recurrence_is_the_plain_one():
+@pytest.mark.parametrize("kernel", [Matcher.forward, Matcher.stepwise])
+def test_the_fast_recurrences_are_the_plain_one(kernel):
     torch.manual_seed(0)
     lengths, asked = [3, 40, 17, 1], [2, 5, 1, 4]
     matcher, words, question = Matcher(6), torch.randn(sum(lengths), 6), torch.randn(4, 5, 6)
     mask = torch.arange(5) < torch.tensor(asked)[:, None]
-    found = matcher(words, Sequences(np.array(lengths), words.device), question, mask)
+    found = kernel(matcher, words, Sequences(np.array(lengths), words.device), question, mask)
     expected = torch.cat(
         [
             torch.cat([step_by_step(matcher, own, q[:n], way) for way in (0, 1)], dim=1)
