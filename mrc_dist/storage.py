@@ -136,14 +136,15 @@ def stamps(url: str) -> dict[str, str]:
             for path, info in found.items()
             if not name(path).startswith(".")
         }
-    statuses, folders = ({}, [url]) if os.path.isdir(url) else ({url: os.stat(url)}, [])
+    stamp = "{0.st_size} {0.st_ctime_ns}".format
+    files, folders = ({}, [url]) if os.path.isdir(url) else ({url: stamp(os.stat(url))}, [])
     while folders:
         for entry in (entry for entry in os.scandir(folders.pop()) if entry.name[0] != "."):
             if entry.is_dir(follow_symlinks=False):
                 folders.append(entry.path)
             elif entry.is_file():
-                statuses[entry.path] = entry.stat()
-    return {path: f"{found.st_size} {found.st_ctime_ns}" for path, found in statuses.items()}
+                files[entry.path] = stamp(entry.stat())
+    return files
 
 
 def cache_folder(kind: str) -> Path:

@@ -1,6 +1,7 @@
 """Text to a pretrained encoder's pieces, with their offsets, and pieces to the encoder's input."""
 
 import functools
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -119,3 +120,7 @@ class PieceSegmenter:
         real = offsets[:, 0] < offsets[:, 1]  # a piece for a bare space stands nowhere
         starts, ends = cleaned.starts[offsets[real, 0]], cleaned.ends[offsets[real, 1] - 1]
         return Words(list(map(str, ids[real].tolist())), np.stack([starts, ends], axis=1), [])
+
+    def ceiling(self, wanted: Counter[str]) -> Callable[[str], int]:
+        """Numbers cannot be looked for in the text, so any text may hold them all."""
+        return lambda text: wanted.total()

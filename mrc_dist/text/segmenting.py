@@ -3,6 +3,7 @@
 import functools
 import io
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -34,6 +35,25 @@ class Segmenter:
     def __call__(self, text: str) -> Words:
         return _segment(self, text)
 
+    def ceiling(self, wanted: Counter[str]) -> Callable[[str], int]:
+        """At most how many of `wanted` are among a text's words, without segmenting it."""
+        words, counts = _folded(" ".join(wanted)).split(), list(wanted.values())
+
+        def most(text: str) -> int:
+            return sum(map(min, map(_searchable(text, self.cleaning).count, words), counts))
+
+        return most
+
+
+def _folded(text: str) -> str:
+    """Unlike lower case, this does not depend on a letter's neighbours."""
+    return text.encode(errors="replace").decode().casefold()
+
+
+@functools.lru_cache(maxsize=1)  # each of a question's answers asks in turn
+def _searchable(text: str, cleaning: bool) -> str:
+    return _folded(clean(text).text if cleaning else text)
+
 
 @functools.lru_cache(maxsize=64)  # neighbouring questions often share a passage
 def _segment(segmenter: Segmenter, text: str) -> Words:
@@ -43,11 +63,15 @@ def _segment(segmenter: Segmenter, text: str) -> Words:
     if segmenter.tagging:
         tags = [tag for piece, tag in pieces if not piece.isspace()]
         pieces = [piece for piece, _ in pieces]
-    lengths = np.fromiter(map(len, pieces), np.int32, len(pieces))
-    real = ~np.fromiter(map(str.isspace, pieces), bool, len(pieces))
-    ends = lengths.cumsum()[real]
-    offsets = np.stack([cleaned.starts[ends - lengths[real]], cleaned.ends[ends - 1]], axis=1)
-    return Words([piece.lower() for piece in pieces if not piece.isspace()], offsets, tags)
+    words = " ".join(pieces).lower().split()
+    lengths = np.fromiter(map(len, pieces), np.intp, len(pieces))
+    ends = lengths.cumsum()
+    if len(words) < len(pieces):
+        real = ~np.fromiter(map(str.isspace, pieces), bool, len(pieces))
+        lengths, ends = lengths[real], ends[real]
+    offsets = np.empty((len(words), 2), np.int32)
+    offsets[:, 0], offsets[:, 1] = cleaned.starts[ends - lengths], cleaned.ends[ends - 1]
+    return Words(words, offsets, tags)
 
 
 @functools.lru_cache(maxsize=4)

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Set
 from functools import reduce
-from operator import or_
 from typing import Annotated, Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from mrc_dist.text.files import Record, json_records
 
 GAMMA = 1.2
 ORDERS = (1, 2, 3, 4)
+_CHARACTERS = 0x110000  # in Unicode
 
 
 def rouge_l(prediction: str, references: Sequence[str], agree: Sequence[bool], bonus: int) -> float:
@@ -39,18 +39,32 @@ def rouge_l(prediction: str, references: Sequence[str], agree: Sequence[bool], b
     return (1 + GAMMA**2) * precision * recall / (recall + GAMMA**2 * precision)
 
 
-def _grams(text: str, order: int) -> Counter[str]:
-    return Counter([text[start : start + order] for start in range(len(text) - order + 1)])
-
-
 def clipped_matches(prediction: str, references: Sequence[str]) -> list[int]:
-    """For each order, the prediction's n-grams, each up to its most in any one reference."""
+    """For each order, the prediction's n-grams, each up to its most in any one reference.
+
+    All texts' 4-grams are sorted once, which puts equal n-grams of every order side by side.
+    """
     if not references:
         return [0] * len(ORDERS)
-    return [
-        (_grams(prediction, n) & reduce(or_, (_grams(text, n) for text in references))).total()
-        for n in ORDERS
-    ]
+    texts = [prediction, *references]
+    owners = np.repeat(np.arange(len(texts)), [len(text) + 1 for text in texts])
+    joined = " ".join(texts) + " " * len(ORDERS)
+    codes = np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), "<i4").astype(np.int64)
+    # Each text ends on a code of its own, so an n-gram that runs past its end matches nothing.
+    codes[np.bincount(owners).cumsum() - 1] = _CHARACTERS + np.arange(len(texts))
+    grams = np.stack([codes[order - 1 :][: len(owners)] for order in ORDERS])
+    ranking = np.lexsort((grams[2] << 32 | grams[3], grams[0] << 32 | grams[1]))
+    grams, owners = grams[:, ranking], owners[ranking]
+    new = np.ones(grams.shape, bool)
+    np.logical_or.accumulate(grams[:, 1:] != grams[:, :-1], out=new[:, 1:])
+    numbers = new.cumsum().reshape(new.shape) - 1  # equal n-grams share one
+    counts = (
+        np.bincount(numbers[:, owners == owner].ravel(), minlength=numbers[-1, -1] + 1)
+        for owner in range(len(texts))
+    )
+    return np.add.reduceat(
+        np.minimum(next(counts), reduce(np.maximum, counts)), numbers[:, 0]
+    ).tolist()
 
 
 def bleu_4(matches: np.ndarray, candidates: np.ndarray, length: float, closest: float) -> float:

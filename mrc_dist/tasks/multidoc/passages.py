@@ -10,7 +10,8 @@ import numpy as np
 
 from mrc_dist.tasks.multidoc.formats import Document
 from mrc_dist.tasks.multidoc.positions import COLUMNS, TITLE
-from mrc_dist.text.segmenting import Words
+from mrc_dist.text.pieces import PieceSegmenter
+from mrc_dist.text.segmenting import Segmenter
 
 _SENTENCE_END = re.compile(r"[。！？!?；;…]|\.(?=\s)")
 RANKED_PARAGRAPHS = 3
@@ -34,16 +35,18 @@ def joined(parts: Sequence[Passage]) -> Passage:
 class Page:
     """A document whose paragraphs are segmented only if a choice needs them."""
 
-    def __init__(self, number: int, document: Document, segmenter: Callable[[str], Words]) -> None:
+    def __init__(
+        self, number: int, document: Document, segmenter: Segmenter | PieceSegmenter
+    ) -> None:
         self.number = number
         self.document = document
-        self._segmenter = segmenter
+        self.segmenter = segmenter
 
     def text(self, paragraph: int) -> str:
         return self.document.title if paragraph == TITLE else self.document.paragraphs[paragraph]
 
     def paragraph(self, number: int) -> Passage:
-        words, offsets, _ = self._segmenter(self.text(number))
+        words, offsets, _ = self.segmenter(self.text(number))
         positions = np.zeros((len(words), COLUMNS), np.int32)
         positions[:, :2] = self.number, number
         positions[:, 2:4] = offsets
@@ -63,18 +66,29 @@ class Page:
 
 
 def overlap(words: Sequence[str], target: Counter[str]) -> int:
-    return (Counter(filter(target.__contains__, words)) & target).total()
+    found = Counter(filter(target.__contains__, words))
+    return sum(map(min, found.values(), map(target.__getitem__, found)))
 
 
 def best_recall(page: Page, targets: Sequence[Sequence[str]]) -> Passage:
-    """The paragraph that holds the greatest share of any one target; ties go to the shorter."""
-    wanted = [Counter(target) for target in targets if target]
+    """The paragraph that holds the greatest share of any one target; ties go to the shorter.
 
-    def merit(paragraph: Passage) -> tuple[float, int]:
-        recalls = (overlap(paragraph.words, target) / target.total() for target in wanted)
-        return max(recalls, default=0), -len(paragraph.words)
-
-    return max(page.paragraphs(), key=merit, default=joined([]))
+    Segmenting is the cost, so paragraphs are tried by the most that they could hold.
+    """
+    wanted = [(Counter(target), len(target)) for target in targets if target]
+    ceilings = [(page.segmenter.ceiling(target), size) for target, size in wanted]
+    texts = page.document.paragraphs
+    hopes = [max((most(text) / size for most, size in ceilings), default=0) for text in texts]
+    best, merit = joined([]), (-1.0, 0, 0)
+    for number in sorted(range(len(texts)), key=lambda number: -hopes[number]):
+        if hopes[number] < merit[0]:
+            break
+        paragraph = page.paragraph(number)
+        recalls = (overlap(paragraph.words, target) / size for target, size in wanted)
+        own = max(recalls, default=0), -len(paragraph.words), -number
+        if paragraph.words and own > merit:
+            best, merit = paragraph, own
+    return best
 
 
 def reconstructed(page: Page, targets: Sequence[Sequence[str]]) -> Passage:

@@ -1,8 +1,11 @@
 import json
+import random
+from collections import Counter
 
 import pytest
 
 import mrc_dist
+from mrc_dist.tasks.multidoc.metrics import clipped_matches
 from tests.support import REAL, read_lines, real_data, write_lines
 
 
@@ -32,6 +35,24 @@ def test_the_contest_rewards_the_right_opinion(tmp_path, opinion, expected):
     reference = {"answers": ["可以使用"], "question_type": "YES_NO", "yesno_answers": ["Yes"]}
     scores = score(tmp_path, [{"answer": "可以不行", "yesno": opinion}], [reference])
     assert (scores["rouge_l"], scores["contest_rouge_l"]) == pytest.approx((50, expected))
+
+
+def test_sorted_n_grams_match_as_counted_ones_do():
+    def counted(prediction, references, n):
+        own, *others = (
+            Counter(text[i : i + n] for i in range(len(text) - n + 1))
+            for text in [prediction, *references]
+        )
+        return sum(min(own[gram], max(other[gram] for other in others)) for gram in own)
+
+    chance = random.Random(0)
+    for _ in range(500):
+        prediction, *references = (
+            "".join(chance.choices("啊啊啊 \0\ud83d\U0010ffff", k=chance.randrange(14)))
+            for _ in range(chance.randint(2, 5))
+        )
+        expected = [counted(prediction, references, n) for n in (1, 2, 3, 4)]
+        assert clipped_matches(prediction, references) == expected
 
 
 @real_data

@@ -1,0 +1,29 @@
+import random
+from collections import Counter
+
+import pytest
+
+from mrc_dist.tasks.multidoc.formats import Document
+from mrc_dist.tasks.multidoc.passages import Page, best_recall
+from mrc_dist.text.segmenting import Segmenter
+
+PARTS = [*"的门票 aAΣςİß!", "门票价格", "a<b>a", "&#65;", "!!", "\u200b", "\ud83d", "www.a.cn"]
+
+
+@pytest.mark.parametrize("cleaning", [True, False])
+@pytest.mark.parametrize("library", ["jieba", "rjieba"])
+def test_skipping_hopeless_paragraphs_changes_no_choice(library, cleaning):
+    chance, segmenter = random.Random(0), Segmenter(library, cleaning)
+
+    def texts(count):
+        return ["".join(chance.choices(PARTS, k=chance.randrange(7))) for _ in range(count)]
+
+    def merit(words, targets):
+        shares = [(Counter(words) & Counter(t)).total() / len(t) for t in targets if t]
+        return max(shares, default=0), -len(words)
+
+    for _ in range(500):
+        page = Page(0, Document(paragraphs=texts(6)), segmenter)
+        targets = [segmenter(text).words for text in texts(2)]
+        expected = max(page.paragraphs(), key=lambda p, t=targets: merit(p.words, t))
+        assert best_recall(page, targets).positions.tolist() == expected.positions.tolist()
