@@ -7,6 +7,7 @@ from threading import Event
 from typing import Any, TypeVar
 
 from mrc_dist.launch import Launcher, Tell
+from mrc_dist.launch.environment import environment
 from mrc_dist.launch.placement import Demand, Node
 from mrc_dist.training.run import Progress, Run
 
@@ -46,13 +47,13 @@ class InlineLauncher(Launcher):
 
         from mrc_dist.training.ranks import Ranks, join
 
-        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
         ranks = Ranks(0, 1, torch.device("cuda:0" if demand.gpus else "cpu"))
-        join(dist.HashStore(), ranks, demand.cpus, demand.timeout)
+        with environment(GLOO_SOCKET_IFNAME="lo", **ranks.variables):
+            join(dist.HashStore(), ranks, demand.cpus, demand.timeout)
 
-        from mrc_dist.training.worker import train
+            from mrc_dist.training.worker import train
 
-        ended = train(run, ranks, report)
+            ended = train(run, ranks, report)
         tell(replace(ended, outcome="failed") if ended.outcome == "crashed" else ended)
 
     def close(self) -> None:

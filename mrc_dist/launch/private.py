@@ -13,23 +13,10 @@ import psutil
 
 from mrc_dist import storage
 from mrc_dist.launch import sweeper
+from mrc_dist.launch.environment import environment
 
 # Ray reads a token once a process, so every private Ray of this process shares it.
 _TOKEN = secrets.token_hex(32)
-
-
-@contextmanager
-def _environment(**values: str) -> Iterator[None]:
-    before = {key: os.environ.get(key) for key in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for key, value in before.items():
-            if value is None:
-                os.environ.pop(key, None)
-            else:
-                os.environ[key] = value
 
 
 @contextmanager
@@ -38,7 +25,7 @@ def private_ray() -> Iterator[None]:
         # Ray's sockets lie 77 bytes deeper, and their paths may have 107.
         storage.scratch("/tmp" if len(os.fsencode(gettempdir())) > 16 else None) as folder,
         ExitStack() as after_shutdown,
-        _environment(
+        environment(
             RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # loopback only; read when Ray is imported
             RAY_USAGE_STATS_ENABLED="0",
             RAY_AUTH_MODE="token",
@@ -57,7 +44,7 @@ def private_ray() -> Iterator[None]:
         home = {"HOME": str(Path.home())}
         user_site = os.environ.get("PYTHONUSERBASE", str(Path.home() / ".local"))
         try:
-            with _environment(HOME=folder, PYTHONUSERBASE=user_site):
+            with environment(HOME=folder, PYTHONUSERBASE=user_site):
                 ray.init(
                     address="local",
                     include_dashboard=False,

@@ -24,6 +24,11 @@ class Ranks:
         """The one rank that writes."""
         return self.rank == 0
 
+    @property
+    def variables(self) -> dict[str, str]:
+        """DeepSpeed reads its device from these, the first of them when it is imported."""
+        return {"DS_ACCELERATOR": self.device.type, "LOCAL_RANK": str(self.device.index or 0)}
+
     def sum(self, values: torch.Tensor) -> list[float]:
         if self.size > 1:
             dist.all_reduce(values)
@@ -52,9 +57,7 @@ def join(store: dist.Store, ranks: Ranks, threads: int, timeout: int) -> None:
     on_gpu = ranks.device.type == "cuda"
     if on_gpu:
         torch.cuda.set_device(ranks.device)
-    # DeepSpeed reads its device from these, the first of them when it is imported.
-    os.environ["DS_ACCELERATOR"] = ranks.device.type
-    os.environ["LOCAL_RANK"] = str(ranks.device.index or 0)
+    os.environ.update(ranks.variables)
     if dist.is_initialized():  # an earlier inline run's, which DeepSpeed remembers
         return
     dist.init_process_group(

@@ -1,5 +1,6 @@
 import errno
 import json
+import os
 import statistics
 from pathlib import Path
 
@@ -114,3 +115,11 @@ def test_a_dry_run_writes_nothing_and_estimates_the_disk(mrc, tmp_path, tiny, tr
 def test_an_output_in_a_jobs_temporary_folder_is_refused(tmp_path, tiny):
     with pytest.raises(UserError, match="temporary folder"):
         train(tmp_path / "runtime_resources/working_dir_files/x/runs", tiny)
+
+
+def test_an_inline_run_leaves_no_variable_that_misleads_a_later_job(tmp_path, tiny, monkeypatch):
+    names = {"GLOO_SOCKET_IFNAME", "DS_ACCELERATOR", "LOCAL_RANK"}
+    for name in names:
+        monkeypatch.delenv(name, raising=False)
+    assert train(tmp_path, tiny)["complete"]
+    assert not names & os.environ.keys()

@@ -8,10 +8,11 @@ import mrc_dist
 from tests.support import logged, parts, read_lines, train
 
 ENCODER = {"model.encoder": ...}
+SORTED = {"data.train_passages": "sorted", "data.dev_passages": "sorted"}
 MODELS = {
     "mixed": ("multidoc", {"model.features": ["in_question", "in_documents", "edit", "jaccard"]}),
     "bidaf": ("multidoc", {"model.type": "bidaf"}),
-    "match_lstm": ("multidoc", {"model.type": "match_lstm", "data.dev_passages": "sorted"}),
+    "match_lstm": ("multidoc", {"model.type": "match_lstm"} | SORTED),
     "qanet": ("multidoc", {"model.type": "qanet", "model.blocks": 1, "model.heads": 2}),
     "reader": ("multidoc", {"model.type": "transformer"} | ENCODER),
     "stacked": ("opinion", {}),
@@ -64,8 +65,7 @@ def test_every_weight_gets_a_gradient_and_batch_mates_change_nothing(tmp_path, m
 
 def test_it_fits_a_small_batch_and_predicts_the_same_after_loading(tmp_path, model):
     recipe, settings = model
-    steps = 120 if settings.get("model.type") == "match_lstm" else 50
-    cell = train(tmp_path, settings, {"train.min_steps": steps, "train.lr": 0.01}, recipe=recipe)
+    cell = train(tmp_path, settings, {"train.min_steps": 50, "train.lr": 0.01}, recipe=recipe)
     assert cell["complete"], cell["runs"]
     scores = cell["ensemble"]["dev"]
     assert next(iter(scores.values())) >= 80

@@ -98,6 +98,10 @@ class Pointer(nn.Module):
         self.gates = nn.Linear(width, 3 * hidden)
         self.of_state = nn.Linear(hidden, hidden, bias=False)
         self.score = nn.Linear(hidden, 1, bias=False)
+        # Only the state tells an end from a start. If it begins small, both steps learn to point
+        # at both words, and tanh saturates before they part.
+        nn.init.constant_(self.gates.bias, 2)
+        nn.init.normal_(self.of_state.weight, std=4 * hidden**-0.5)
 
     def forward(self, states: Tensor, questions: Sequences) -> Tensor:
         keys = self.of_word(states)
