@@ -89,7 +89,7 @@ def show_scores(scores: dict[str, Any]) -> None:
 
 
 def show_results(output: str, results: dict[str, Any]) -> None:
-    from mrc_dist.experiment.table import grid, notes
+    from mrc_dist.experiment.table import grid, notes, spread
 
     out, cells = console(sys.stdout), results["cells"]
     splits = [split for split in ("dev", "test") if any(split in cell["mean"] for cell in cells)]
@@ -99,16 +99,13 @@ def show_results(output: str, results: dict[str, Any]) -> None:
     def scores(entry: dict[str, Any]) -> list[str]:
         return [f"{entry[split][m]:.2f}" if split in entry else "" for split, m in columns]
 
-    def spread(cell: dict[str, Any]) -> list[str]:
-        pairs = zip(scores(cell["mean"]), scores(cell["std"]), strict=True)
-        return [mean and f"{mean} ± {std}" for mean, std in pairs]
-
     out.print(plain(f"\n{output}"), style="bold")
     if len(cells) == 1:
         (cell,) = cells
         mixed = "" if cell["same_training_data"] else " †"
         rows = [[f"seed {run['seed']}", *scores(run)] for run in cell["runs"]]
-        rows += [["mean ± std", *spread(cell)], ["ensemble" + mixed, *scores(cell["ensemble"])]]
+        rows.append(["mean ± std", *(spread(cell, *column) for column in columns)])
+        rows.append(["ensemble" + mixed, *scores(cell["ensemble"])])
         out.print(table(["", *headers], rows))
         if (dev := cell["ensemble"].get("dev", {})).keys() & {"by", "classes"}:
             out.print("\nThe ensemble on dev", style="bold")

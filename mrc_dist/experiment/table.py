@@ -42,11 +42,19 @@ def _splits(results: Results) -> list[str]:
     return [s for s in ("dev", "test") if any(s in cell["mean"] for cell in results["cells"])]
 
 
+def spread(cell: dict[str, Any], split: str, metric: str) -> str:
+    """One run has none, and "± 0.00" would claim that seeds agree."""
+    if split not in cell["mean"]:
+        return ""
+    several = len(cell["runs"]) - len(cell["missing"]) > 1
+    return f"{cell['mean'][split][metric]:.2f}" + f" ± {cell['std'][split][metric]:.2f}" * several
+
+
 def _mean(cell: dict[str, Any], split: str, metric: str) -> str:
     if split not in cell["mean"]:
         return ""
     gain = cell.get("gain", {}).get(split)
-    text = f"{cell['mean'][split][metric]:.2f} ± {cell['std'][split][metric]:.2f}"
+    text = spread(cell, split, metric)
     return text + (f" ({gain[metric]:+.2f})" if gain else "") + " *" * (not cell["complete"])
 
 

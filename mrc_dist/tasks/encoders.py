@@ -38,7 +38,7 @@ def make_assets(settings: EncoderSettings, folder: Path) -> dict[str, str]:
     with hub.opened(settings.source()) as path, torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)  # for any weight that the checkpoint lacks
         network, head = _ours(Path(path)) if Path(path, "model.json").exists() else _theirs(path)
-        network.save_pretrained(folder / INITIAL)
+        hub.save(network, folder / INITIAL)
         network.config.save_pretrained(folder)
         save_file(head, folder / _HEAD)
         auto_tokenizer(path).save_pretrained(folder)

@@ -1,8 +1,10 @@
 """The one door to transformers' loaders: a name on the hub, or a folder on any storage."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from mrc_dist import storage
@@ -21,6 +23,16 @@ def transformers() -> Any:
     transformers.logging.disable_default_handler()
     transformers.logging.enable_propagation()
     return transformers
+
+
+def save(network: Any, folder: Path) -> None:
+    """Where accelerate is installed, saving would import DeepSpeed, which then guesses a device."""
+    hidden = sys.modules.setdefault("deepspeed", None) is None  # type: ignore[arg-type]
+    try:
+        network.save_pretrained(folder)
+    finally:
+        if hidden:
+            del sys.modules["deepspeed"]
 
 
 @contextmanager

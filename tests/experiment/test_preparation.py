@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -85,3 +87,15 @@ def test_word2vec_learns_from_a_further_corpus_too(tmp_path, tiny):
     a, b, c = (weights(tmp_path / name)["embedding.weight"] for name in "abc")
     assert a.equal(b)
     assert not a.equal(c)
+
+
+def test_fetching_an_encoder_leaves_deepspeed_to_the_workers(tmp_path, small):
+    recipe, settings = small("extractive")
+    script = (
+        "import sys; from mrc_dist.cli.main import app\n"
+        "app(sys.argv[1:], standalone_mode=False)\n"
+        "assert 'deepspeed' not in sys.modules"
+    )
+    command = ["prepare", recipe, "--inline", *arguments(settings | {"output": tmp_path})]
+    subprocess.run([sys.executable, "-c", script, *command], check=True)
+    assert list(tmp_path.glob("prepared/assets-*/*/model.safetensors"))

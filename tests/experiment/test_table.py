@@ -50,6 +50,7 @@ def test_published_samples_are_named_by_seed_and_size(tmp_path, small):
         sized = {"data.train": tmp_path / "%shots%.jsonl", "sweep": {"data.shots": shots}}
         plain = {key: value for key, value in settings.items() if key != "data.shots"}
         assert train(tmp_path / "sized", plain, sized, recipe=recipe)["complete"]
+    assert "±" not in (tmp_path / "sized/results.md").read_text()  # one seed has no spread
     write_lines(tmp_path / "2-9.jsonl", rows)
     with pytest.raises(UserError, match="has changed for seed 2"):
         train(tmp_path, settings, own, {"seeds": [1, 2]}, recipe=recipe)
