@@ -14,7 +14,7 @@ from tests.support import REAL
 
 TRAINING = [training.mixed, training.stacked, training.match_lstm]
 ROWS = [*TRAINING, text.labels, text.scores, text.ask, whole.start, whole.preparation]
-ROWS += [whole.scaling, whole.sweep, whole.memory]
+ROWS += [whole.scaling, whole.sweep, whole.memory, whole.checkpointing]
 
 
 def main():

@@ -1,11 +1,18 @@
 import json
 import multiprocessing
+import os
 import time
 from concurrent.futures import ProcessPoolExecutor
 from itertools import cycle, islice
+from typing import NamedTuple
 
-from tests.support import arguments, read_lines
+from tests.support import arguments, read_lines, write_lines
 from tests.support.jobs import Job
+
+
+class Spent(NamedTuple):
+    seconds: float
+    megabytes: float
 
 
 def timed(function, *given):
@@ -21,12 +28,17 @@ def apart(function, *given):
 
 
 def mrc(*words, **settings):
-    """Seconds from start to exit. Keyword names have __ for a dot."""
+    """Seconds from start to exit, and the first process's peak MB. Names have __ for a dot."""
     dotted = {key.replace("__", "."): value for key, value in settings.items()}
     with Job.mrc(*words, *arguments(dotted)) as job:
-        seconds, status = timed(job.process.wait)
+        seconds, (_, status, usage) = timed(os.wait4, job.process.pid, 0)
         assert status == 0
-    return seconds
+    return Spent(seconds, usage.ru_maxrss / 1024)
+
+
+def opinions(data, path):
+    rows = [row for s in ("train", "dev") for row in read_lines(data / f"opinion/oqmrc.{s}.json")]
+    return write_lines(path, (rows * 10)[:2048])
 
 
 def raw_dureader(data, path, count=None):

@@ -10,11 +10,11 @@ from mrc_dist.shards import plan
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.tasks import Task
 from scripts.benchmarks import textbook
-from scripts.benchmarks.tools import apart, mrc, raw_dureader
+from scripts.benchmarks.tools import apart, mrc, opinions, raw_dureader
 from tests.support import config_of, logged, read_lines, write_lines
 
 ON_GPU = torch.cuda.is_available()
-WARM, STEPS = (20, 60) if ON_GPU else (3, 6)
+WARM, STEPS = (20, 60) if ON_GPU else (3, 9)
 
 
 def _loop(recipe, output, kind, packs, steps):
@@ -110,6 +110,5 @@ def match_lstm(data, folder):
 
 
 def stacked(data, folder):
-    rows = [row for s in ("train", "dev") for row in read_lines(data / f"opinion/oqmrc.{s}.json")]
-    train = write_lines(folder / "train.json", (rows * 10)[:2048])
+    train = opinions(data, folder / "train.json")
     return _compare("opinion/stacked", textbook.Stacked, train, folder)

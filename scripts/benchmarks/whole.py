@@ -1,13 +1,12 @@
 """Whole commands, from start to exit."""
 
-import os
 import subprocess
 import sys
 
 import numpy as np
 
-from scripts.benchmarks.tools import apart, mrc, raw_dureader, timed
-from tests.support import arguments, logged, read_lines
+from scripts.benchmarks.tools import apart, mrc, opinions, raw_dureader, timed
+from tests.support import logged, read_lines, write_lines
 from tests.support.jobs import Job
 
 TINY = "google/bert_uncased_L-2_H-128_A-2"
@@ -40,7 +39,8 @@ def preparation(data, folder):
         train = raw_dureader(data, folder / "train.json", copies * count)
         settings = {"data__train": train, "data__dev": raw_dureader(data, folder / "dev.json", 2)}
         settings |= {"data__segmenter": segmenter, "data__vectors": "random"}
-        ours = mrc("prepare", "dureader/mixed", output=folder / segmenter, **settings) / copies
+        spent = mrc("prepare", "dureader/mixed", output=folder / segmenter, **settings)
+        ours = spent.seconds / copies
         yield f"{segmenter}, {copies} copies: {count / ours:.0f}/s, {theirs / ours:.1f}×"
 
 
@@ -80,7 +80,7 @@ def sweep(data, folder, steps=20):
     dev, sizes = data / "squad/dev.small.jsonl", [16, 32, 64, 128]
     settings = {"model__type": "span", "model__encoder": TINY, "sweep__data__shots": sizes}
     settings |= {"train__max_steps": steps, "train__save_model": False, "output": folder / "out"}
-    ours = mrc("run", "fewshot/calibrated", data__train=pattern, data__dev=dev, **settings)
+    ours = mrc("run", "fewshot/calibrated", data__train=pattern, data__dev=dev, **settings).seconds
 
     def script(seed, shots):
         train = pattern.replace("%seed%", str(seed)).replace("%shots%", str(shots))
@@ -94,22 +94,23 @@ def sweep(data, folder, steps=20):
 
 def memory(data, folder):
     """One process, so that its peak is the whole. A tenth of the questions is held out for dev."""
+    settings = {"data__dev": None, "data__test": None, "data__train_passages": "gold"}
+    settings |= {"data__segmenter": "rjieba", "seeds": [1], "train__epochs": 1, "model__hidden": 8}
     found = []
     for count in (2000, 20_000):
-        settings = {
-            "data.train": raw_dureader(data, folder / "train.json", count),
-            "data.dev": None,
-        }
-        settings |= {"data.segmenter": "rjieba", "data.train_passages": "gold", "data.test": None}
-        settings |= {
-            "seeds": [1],
-            "train.epochs": 1,
-            "model.hidden": 8,
-            "output": folder / str(count),
-        }
-        with Job.mrc("run", "demo", "--inline", *arguments(settings)) as job:
-            seconds, (_, status, usage) = timed(os.wait4, job.process.pid, 0)
-            assert status == 0
-        found.append((usage.ru_maxrss / 1024, seconds))
-        yield "{:,} questions: {:,.0f} MB, {:.0f} s".format(count, *found[-1])
-    yield "{:.2f}× the memory, {:.1f}× the time".format(*np.divide(found[1], found[0]))
+        train, output = raw_dureader(data, folder / "train.json", count), folder / str(count)
+        found.append(mrc("run", "demo", "--inline", data__train=train, output=output, **settings))
+        yield "{:,} questions: {:.0f} s, {:,.0f} MB".format(count, *found[-1])
+    yield "{:.1f}× the time, {:.2f}× the memory".format(*np.divide(found[1], found[0]))
+
+
+def checkpointing(data, folder):
+    train = opinions(data, folder / "train.json")
+    dev = write_lines(folder / "dev.json", read_lines(train)[:2])
+    settings = {"data__train": train, "data__dev": dev, "data__vectors": "random", "seeds": [1]}
+    settings |= {"data__segmenter": "rjieba", "train__max_steps": 4, "train__log_every": 1}
+    for name, on in {"without": False, "with": True}.items():
+        settings |= {"model__gradient_checkpointing": on, "output": folder / name}
+        peak = mrc("run", "opinion/stacked", "--inline", **settings).megabytes
+        step = np.diff(logged(folder / name, "seconds")).mean()
+        yield f"{name}: {peak:,.0f} MB, {step:.1f} s a step"
