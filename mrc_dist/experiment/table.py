@@ -70,7 +70,8 @@ def grid(results: Results) -> tuple[list[str], list[list[str]], int]:
     across = len({shown(cell["settings"].get(_COLUMNS)) for cell in cells}) > 1
     axes = [axis for axis in cells[0]["settings"] if not (across and axis == _COLUMNS)]
     rows: dict[tuple[str, ...], dict[str, str]] = {}
-    for kind, text in (("", _mean), ("ensemble ", _ensemble)):
+    several = any(len(cell["runs"]) > 1 for cell in cells)  # one run is its own ensemble
+    for kind, text in [("", _mean), *[("ensemble ", _ensemble)] * several]:
         for cell in cells:
             row = rows.setdefault(tuple(shown(cell["settings"][axis]) for axis in axes), {})
             shots = f", {cell['settings'][_COLUMNS]} shots" if across else ""

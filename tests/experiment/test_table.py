@@ -30,6 +30,7 @@ def test_a_few_shot_sweep(tmp_path, small):
     markdown = (tmp_path / "results.md").read_text()
     assert markdown.startswith("| head | dev f1, 2 shots | dev f1, 4 shots |")
     assert all(part in markdown for part in (f"({gain:+.2f})", r"=1+1\|\_", "different samples"))
+    assert "| ensemble dev f1, 2 shots |" in markdown
     assert r"$\pm$" in (tmp_path / "results.tex").read_text()
     rows = list(csv.DictReader((tmp_path / "results.csv").open(encoding="utf-8-sig")))
     assert (rows[1]["head"], float(rows[1]["dev_f1_gain"])) == ("'=1+1|_", gain)
@@ -50,7 +51,9 @@ def test_published_samples_are_named_by_seed_and_size(tmp_path, small):
         sized = {"data.train": tmp_path / "%shots%.jsonl", "sweep": {"data.shots": shots}}
         plain = {key: value for key, value in settings.items() if key != "data.shots"}
         assert train(tmp_path / "sized", plain, sized, recipe=recipe)["complete"]
-    assert "±" not in (tmp_path / "sized/results.md").read_text()  # one seed has no spread
+    of_one_seed = (tmp_path / "sized/results.md").read_text()
+    assert "±" not in of_one_seed
+    assert "ensemble" not in of_one_seed
     write_lines(tmp_path / "2-9.jsonl", rows)
     with pytest.raises(UserError, match="has changed for seed 2"):
         train(tmp_path, settings, own, {"seeds": [1, 2]}, recipe=recipe)
