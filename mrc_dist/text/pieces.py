@@ -1,8 +1,7 @@
 """Text to a pretrained encoder's pieces, with their offsets, and pieces to the encoder's input."""
 
 import functools
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -121,6 +120,6 @@ class PieceSegmenter:
         starts, ends = cleaned.starts[offsets[real, 0]], cleaned.ends[offsets[real, 1] - 1]
         return Words(list(map(str, ids[real].tolist())), np.stack([starts, ends], axis=1), [])
 
-    def ceiling(self, wanted: Counter[str]) -> Callable[[str], int]:
+    def most(self, words: Sequence[str], texts: Sequence[str]) -> np.ndarray:
         """Numbers cannot be looked for in the text, so any text may hold them all."""
-        return lambda text: wanted.total()
+        return np.full((len(texts), len(words)), np.inf)

@@ -3,8 +3,7 @@
 import functools
 import io
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -35,24 +34,20 @@ class Segmenter:
     def __call__(self, text: str) -> Words:
         return _segment(self, text)
 
-    def ceiling(self, wanted: Counter[str]) -> Callable[[str], int]:
-        """At most how many of `wanted` are among a text's words, without segmenting it."""
-        words, counts = _folded(" ".join(wanted)).split(), list(wanted.values())
-
-        def most(text: str) -> int:
-            return sum(map(min, map(_searchable(text, self.cleaning).count, words), counts))
-
-        return most
+    def most(self, words: Sequence[str], texts: Sequence[str]) -> np.ndarray:
+        """(texts, words): at most how often each word is among a text's, without segmenting it."""
+        texts = [_folded(clean(text).text if self.cleaning else text) for text in texts]
+        words, whole = _folded(" ".join(words)).split(), " ".join(texts)
+        present = [number for number, word in enumerate(words) if word in whole]
+        sought, counts = [words[n] for n in present], np.zeros((len(texts), len(words)), int)
+        for row, text in zip(counts, texts, strict=True):
+            row[present] = list(map(text.count, sought))
+        return counts
 
 
 def _folded(text: str) -> str:
     """Unlike lower case, this does not depend on a letter's neighbours."""
     return text.encode(errors="replace").decode().casefold()
-
-
-@functools.lru_cache(maxsize=1)  # each of a question's answers asks in turn
-def _searchable(text: str, cleaning: bool) -> str:
-    return _folded(clean(text).text if cleaning else text)
 
 
 @functools.lru_cache(maxsize=64)  # neighbouring questions often share a passage

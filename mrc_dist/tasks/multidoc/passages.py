@@ -75,10 +75,11 @@ def best_recall(page: Page, targets: Sequence[Sequence[str]]) -> Passage:
 
     Segmenting is the cost, so paragraphs are tried by the most that they could hold.
     """
-    wanted = [(Counter(target), len(target)) for target in targets if target]
-    ceilings = [(page.segmenter.ceiling(target), size) for target, size in wanted]
     texts = page.document.paragraphs
-    hopes = [max((most(text) / size for most, size in ceilings), default=0) for text in texts]
+    if len(texts) == 1:
+        return page.paragraph(0)
+    wanted = [(Counter(target), len(target)) for target in targets if target]
+    hopes = _most_recall(page, wanted)
     best, merit = joined([]), (-1.0, 0, 0)
     for number in sorted(range(len(texts)), key=lambda number: -hopes[number]):
         if hopes[number] < merit[0]:
@@ -89,6 +90,16 @@ def best_recall(page: Page, targets: Sequence[Sequence[str]]) -> Passage:
         if paragraph.words and own > merit:
             best, merit = paragraph, own
     return best
+
+
+def _most_recall(page: Page, wanted: list[tuple[Counter[str], int]]) -> list[float]:
+    words = list({word for target, _ in wanted for word in target})
+    most = page.segmenter.most(words, page.document.paragraphs)
+    recalls = np.zeros(len(most))
+    for target, size in wanted:
+        held = np.minimum(most, [target.get(word, 0) for word in words]).sum(1)
+        recalls = np.maximum(recalls, held / size)
+    return recalls.tolist()
 
 
 def reconstructed(page: Page, targets: Sequence[Sequence[str]]) -> Passage:

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from mrc_dist.tasks.multidoc.formats import Document
-from mrc_dist.tasks.multidoc.passages import Page, best_recall
+from mrc_dist.tasks.multidoc.passages import Page, best_recall, joined
 from mrc_dist.text.segmenting import Segmenter
 
 PARTS = [*"的门票 aAΣςİß!", "门票价格", "a<b>a", "&#65;", "!!", "\u200b", "\ud83d", "www.a.cn"]
@@ -22,8 +22,9 @@ def test_skipping_hopeless_paragraphs_changes_no_choice(library, cleaning):
         shares = [(Counter(words) & Counter(t)).total() / len(t) for t in targets if t]
         return max(shares, default=0), -len(words)
 
-    for _ in range(500):
-        page = Page(0, Document(paragraphs=texts(6)), segmenter)
-        targets = [segmenter(text).words for text in texts(2)]
-        expected = max(page.paragraphs(), key=lambda p, t=targets: merit(p.words, t))
+    for _ in range(1000):
+        page = Page(0, Document(paragraphs=texts(chance.randrange(8))), segmenter)
+        targets = [segmenter(text).words for text in texts(chance.randrange(4))]
+        every = page.paragraphs()
+        expected = max(every, key=lambda p, t=targets: merit(p.words, t), default=joined([]))
         assert best_recall(page, targets).positions.tolist() == expected.positions.tolist()
