@@ -1,6 +1,7 @@
 """What each Ray Train worker does: meet its team, then train the runs that the board holds."""
 
 import faulthandler
+import gc
 import os
 import socket
 import time
@@ -26,6 +27,8 @@ _STDERR = 2
 def serve(board: Any, team: int, demand: Demand) -> None:
     ranks = meet(demand)
     from mrc_dist.training.worker import train  # DeepSpeed must be imported after `meet`
+
+    gc.freeze()  # the collection before each run need not search the libraries
 
     def report(progress: Progress) -> bool:
         # A rank that reports nothing in time logs where it is stuck and exits, to be replaced.

@@ -43,20 +43,28 @@ class _OwnRendezvous(BackendConfig):
         return _SharedDevices
 
 
-class _PrivateTrainer(DataParallelTrainer):
+class _Trainer(DataParallelTrainer):
+    """Without Ray Data's actor, which would cost a process a team: our workers read shards."""
+
+    unwanted: tuple[str, ...] = ("DatasetsCallback",)
+
+    def _create_default_callbacks(self) -> list[Any]:
+        callbacks = super()._create_default_callbacks()
+        return [c for c in callbacks if type(c).__name__ not in self.unwanted]
+
+
+class _PrivateTrainer(_Trainer):
     """Without the actor that frees a dead driver's resources: a private Ray dies with its driver.
 
     It would cost a process a team, and log a failure each second for want of a dashboard.
     """
 
-    def _create_default_callbacks(self) -> list[Any]:
-        callbacks = super()._create_default_callbacks()
-        return [c for c in callbacks if type(c).__name__ != "PlacementGroupCleanerCallback"]
+    unwanted = (*_Trainer.unwanted, "PlacementGroupCleanerCallback")
 
 
 class RayTeams(Teams):
     def __init__(self, private: bool) -> None:
-        self._trainer_type = _PrivateTrainer if private else DataParallelTrainer
+        self._trainer_type = _PrivateTrainer if private else _Trainer
         os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.5")
         os.environ.setdefault("RAY_TRAIN_COLLECTIVE_TIMEOUT_S", "600")
         os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")
