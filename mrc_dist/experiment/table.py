@@ -70,8 +70,10 @@ def grid(results: Results) -> tuple[list[str], list[list[str]], int]:
     across = len({shown(cell["settings"].get(_COLUMNS)) for cell in cells}) > 1
     axes = [axis for axis in cells[0]["settings"] if not (across and axis == _COLUMNS)]
     rows: dict[tuple[str, ...], dict[str, str]] = {}
-    several = any(len(cell["runs"]) > 1 for cell in cells)  # one run is its own ensemble
-    for kind, text in [("", _mean), *[("ensemble ", _ensemble)] * several]:
+    kinds = {"": _mean}
+    if any(len(cell["runs"]) > 1 for cell in cells):  # one run is its own ensemble
+        kinds["ensemble "] = _ensemble
+    for kind, text in kinds.items():
         for cell in cells:
             row = rows.setdefault(tuple(shown(cell["settings"][axis]) for axis in axes), {})
             shots = f", {cell['settings'][_COLUMNS]} shots" if across else ""
