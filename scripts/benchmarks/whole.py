@@ -35,13 +35,19 @@ def preparation(data, folder):
     once = raw_dureader(data, folder / "once.json")
     count, theirs = len(read_lines(once)), apart(_jieba_alone, once)
     yield f"jieba alone: {count / theirs:.0f} questions/s"
-    for segmenter, copies in {"jieba": 10, "rjieba": 40}.items():
+
+    def seconds(segmenter, copies):
         train = raw_dureader(data, folder / "train.json", copies * count)
         settings = {"data__train": train, "data__dev": raw_dureader(data, folder / "dev.json", 2)}
         settings |= {"data__segmenter": segmenter, "data__vectors": "random"}
-        spent = mrc("prepare", "dureader/mixed", output=folder / segmenter, **settings)
-        ours = spent.seconds / copies
+        output = folder / f"{segmenter}-{copies}"
+        return mrc("prepare", "dureader/mixed", output=output, **settings).seconds
+
+    for segmenter, copies in {"jieba": 10, "rjieba": 40}.items():
+        first, every = seconds(segmenter, 1), seconds(segmenter, copies)
+        ours, further = every / copies, (every - first) / (copies - 1)
         yield f"{segmenter}, {copies} copies: {count / ours:.0f}/s, {theirs / ours:.1f}×"
+        yield f"{segmenter}: {first:.0f} s for one copy, {theirs / further:.1f}× for the others"
 
 
 def scaling(data, folder):
