@@ -12,7 +12,7 @@ from scripts.benchmarks.tools import apart, mrc, opinions, raw_dureader
 from tests.support import logged, read_lines, write_lines
 
 WARM, STEPS = (20, 60) if ON_GPU else (3, 9)
-TURNS = 128  # of the stack and a bare loop; their difference is small beside a step's noise
+TURNS = 48  # of the stack and a bare loop; their difference is small beside a step's noise
 
 
 def _textbook(recipe, cache, kind, packs, count):
