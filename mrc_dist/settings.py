@@ -152,8 +152,8 @@ class TrainSettings(Settings):
     eval_batch_size: Count = 32
     patience: Count | None = None
     log_every: Count = 10
-    checkpoint_every: Count = 500
-    checkpoint_minutes: Positive = 10.0
+    checkpoint_every: Count | None = None
+    checkpoint_minutes: Literal["auto"] | Positive = "auto"
     keep_checkpoints: Count = 2
 
 
@@ -161,7 +161,7 @@ class Resources(Settings):
     workers: Count | tuple[Count, Count] = 1
     cpus_per_worker: Literal["auto"] | Count = "auto"
     gpus_per_worker: Literal["auto"] | Annotated[float, Field(ge=0, le=1)] = "auto"
-    zero_stage: Annotated[int, Field(ge=0, le=3)] = 1
+    zero_stage: Literal["auto"] | Annotated[int, Field(ge=0, le=3)] = "auto"
     accumulation: Count = 1
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     retries: Natural = 3

@@ -1,39 +1,102 @@
 """A transformers model behind the layout of the other layers: sequences end to end."""
 
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
-from mrc_dist.nn.padding import Sequences
+from mrc_dist.nn import packing
+from mrc_dist.nn.padding import GROUP_COST, Padding, Sequences
+
+MOST_PADDED = 1.15  # times the real tokens, where a GPU reads groups of like length
 
 
 class Encoder(nn.Module):
-    def __init__(self, network: Any) -> None:
+    """A GPU reads a batch in one packed pass, and a CPU in groups of like length.
+
+    ZeRO sets `one_pass` where all ranks must call the same layers in the same order.
+    """
+
+    def __init__(self, network: Any, gradient_checkpointing: bool = False) -> None:
         super().__init__()
         self.network = network
         self.width: int = network.config.hidden_size
+        self.one_pass = False
+        self._own_attention = network.config._attn_implementation
+        if gradient_checkpointing:
+            for layer in _layers(network):
+                layer.forward = partial(_recomputed, layer.forward)
 
     def forward(self, batch: dict[str, Any]) -> Tensor:
         """(pieces of the whole batch, width)."""
-        sequences, outputs = self._read(batch)
-        return sequences.grouped.flatten([output.last_hidden_state for output in outputs])
+        pieces = batch["pieces"]
+        sequences = Sequences(batch["piece_lengths"], pieces.device)
+        if self._packs(pieces.device):
+            return self._read_packed(pieces, sequences).last_hidden_state.squeeze(1)
+        padding, outputs = self._read_groups(pieces, sequences)
+        return padding.flatten([output.last_hidden_state for output in outputs])
 
-    def _read(self, batch: dict[str, Any]) -> tuple[Sequences, list[Any]]:
-        """Groups of like length are read apart."""
-        sequences = Sequences(batch["piece_lengths"], batch["pieces"].device)
-        padding, outputs = sequences.grouped, []
-        segmented = getattr(self.network.config, "type_vocab_size", 0) > 1
-        for group, padded in zip(padding.groups, padding.pad(batch["pieces"]), strict=True):
-            ids, segments, seen = padded.unbind(-1)
-            inputs = {"token_type_ids": segments} if segmented else {}
-            outputs.append(self.network(input_ids=ids, attention_mask=seen * group.mask, **inputs))
-        return sequences, outputs
+    def _packs(self, device: torch.device) -> bool:
+        return packing.can_pack(self.network.config) and (self.one_pass or device.type != "cpu")
+
+    def _read_packed(self, pieces: Tensor, sequences: Sequences) -> Any:
+        ids, segments, attended = pieces.unbind(-1)
+        inputs = packing.packed_inputs(self.network.config, sequences, attended)
+        return self._read(ids[:, None], segments[:, None], **inputs)
+
+    def _read_groups(self, pieces: Tensor, sequences: Sequences) -> tuple[Padding, list[Any]]:
+        if self.one_pass:
+            padding = sequences.whole
+        elif pieces.device.type == "cpu":
+            padding = sequences.grouped
+        else:
+            padding = sequences.in_groups(GROUP_COST["cuda"], MOST_PADDED)
+        self.network.config._attn_implementation = self._own_attention
+        outputs = []
+        for group, padded in zip(padding.groups, padding.pad(pieces), strict=True):
+            ids, segments, attended = padded.unbind(-1)
+            outputs.append(self._read(ids, segments, attention_mask=attended * group.mask))
+        return padding, outputs
+
+    def _read(self, ids: Tensor, segments: Tensor, **inputs: Any) -> Any:
+        config = self.network.config
+        if getattr(config, "type_vocab_size", 0) > 1:
+            inputs["token_type_ids"] = segments
+        # The first DeBERTa masks its scores with fp32's lowest number, which 16 bits cannot hold.
+        needs_fp32 = config.model_type == "deberta"
+        with torch.autocast(ids.device.type, enabled=False) if needs_fp32 else nullcontext():
+            return self.network(input_ids=ids, **inputs)
 
 
 class Classifier(Encoder):
     def forward(self, batch: dict[str, Any]) -> Tensor:
         """(sequences, classes)."""
-        sequences, outputs = self._read(batch)
-        order = torch.cat([group.members for group in sequences.grouped.groups])
-        return torch.cat([output.logits for output in outputs])[order.argsort()]
+        pieces = batch["pieces"]
+        sequences = Sequences(batch["piece_lengths"], pieces.device)
+        if self._packs(pieces.device):  # the head scores every token; a sequence's is its first
+            logits = self._read_packed(pieces, sequences).logits
+            return logits.index_select(0, sequences.tensor(sequences.firsts))
+        padding, outputs = self._read_groups(pieces, sequences)
+        order = torch.cat([group.members for group in padding.groups])
+        return torch.cat([output.logits for output in outputs]).index_select(0, order.argsort())
+
+    def _packs(self, device: torch.device) -> bool:
+        pools_first = getattr(self.network.config, "classifier_pooling", "cls") == "cls"
+        return pools_first and super()._packs(device)
+
+
+def _layers(module: nn.Module) -> Iterator[nn.Module]:
+    """The members of the outermost lists. transformers' own switch lacks MPNet and ALBERT."""
+    for child in module.children():
+        yield from child if isinstance(child, nn.ModuleList) else _layers(child)
+
+
+def _recomputed(forward: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
+    if not torch.is_grad_enabled():
+        return forward(*arguments, **named)
+    # Stopping early would skip the hook with which ZeRO-3 releases a layer's last weight.
+    return checkpoint(partial(forward, **named), *arguments, use_reentrant=False, early_stop=False)

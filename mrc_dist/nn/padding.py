@@ -1,5 +1,6 @@
 """Sequences lie end to end, as (words, ...). This pads or reorders them where a layer needs it."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -33,10 +34,19 @@ class Sequences:
 
     @cached_property
     def grouped(self) -> "Padding":
-        """Sorted into the groups of like length that cost least to read."""
+        """Sorted into the groups of like length that cost a word model least to read."""
+        return self.in_groups(GROUP_COST.get(self._device.type, GROUP_COST["cuda"]))
+
+    def in_groups(self, group_cost: int, most_padded: float = math.inf) -> "Padding":
+        """The cheapest groups, split further while they hold over `most_padded` times the words."""
         order = np.argsort(-self.lengths, kind="stable")
-        cuts = _cheapest_cuts(self.lengths[order], GROUP_COST.get(self._device.type, 50_000))
-        return Padding(self, [order[start:stop] for start, stop in pairwise(cuts)])
+        while True:
+            cuts = _cheapest_cuts(self.lengths[order], group_cost)
+            groups = [order[start:stop] for start, stop in pairwise(cuts)]
+            padded = sum(self.lengths[group[0]] * len(group) for group in groups)
+            if padded <= most_padded * self.lengths.sum():
+                return Padding(self, groups)
+            group_cost //= 2
 
     @cached_property
     def whole(self) -> "Padding":
@@ -109,7 +119,8 @@ class Padding:
         return [part.unflatten(0, g.mask.shape) for part, g in zip(parts, self.groups, strict=True)]
 
     def flatten(self, padded: Sequence[Tensor]) -> Tensor:
-        joined = torch.cat([part.flatten(0, 1) for part in padded])
+        parts = [part.flatten(0, 1) for part in padded]
+        joined = parts[0] if len(parts) == 1 else torch.cat(parts)
         return joined.index_select(0, self._slot_of_word)
 
 

@@ -8,25 +8,17 @@ from torch import Tensor, nn
 Weights = dict[str, Tensor]
 
 
-def _tensors(model: nn.Module) -> Weights:
-    """Frozen weights and stored buffers are included; a tied weight appears once."""
+def weights_of(model: nn.Module) -> Weights:
+    """Not copies. Frozen weights and stored buffers are included; a tied weight appears once."""
     first_names: dict[int, tuple[str, Tensor]] = {}
     for name, tensor in model.state_dict(keep_vars=True).items():
         first_names.setdefault(id(tensor), (name, tensor))
     return dict(first_names.values())
 
 
-def on_host(tensor: Tensor) -> Tensor:
-    return tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
-
-
-def copy_weights(model: nn.Module) -> Weights:
-    return {name: on_host(tensor) for name, tensor in _tensors(model).items()}
-
-
 @torch.no_grad()
 def set_weights(model: nn.Module, weights: Mapping[str, Tensor]) -> None:
-    tensors = _tensors(model)
+    tensors = weights_of(model)
     for name in sorted(tensors.keys() | weights.keys()):
         if name not in tensors or name not in weights or tensors[name].shape != weights[name].shape:
             raise ValueError(f"the weight {name} does not fit the model")

@@ -78,9 +78,9 @@ def start_from(assets: Path, model: nn.Module) -> None:
     import safetensors.torch
     import torch
 
-    from mrc_dist.nn.weights import copy_weights, set_weights
+    from mrc_dist.nn.weights import set_weights, weights_of
 
-    old, weights = safetensors.torch.load_file(assets / _START), copy_weights(model)
+    old, weights = safetensors.torch.load_file(assets / _START), weights_of(model)
     for name in old.keys() & weights.keys():
         module = model.get_submodule(name.rpartition(".")[0])
         if isinstance(module, torch.nn.Embedding | torch.nn.EmbeddingBag):

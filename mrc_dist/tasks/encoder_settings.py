@@ -17,6 +17,7 @@ def is_folder(encoder: str) -> bool:
 
 class EncoderSettings(ModelSettings):
     encoder: Location | None = None
+    gradient_checkpointing: bool = False
 
     @property
     def pretrained(self) -> bool:

@@ -6,7 +6,6 @@ The driver fetches the encoder once, into the prepared data. No worker contacts 
 from __future__ import annotations
 
 import copy
-import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -85,37 +84,37 @@ def _config(assets: Path, dropout: float) -> Any:
     return config
 
 
-@functools.lru_cache(maxsize=1)
-def _shared(assets: Path, dropout: float) -> Any:
-    """A worker's next run starts from a copy of this, not from the disk."""
+def encoder(assets: Path, pretrained: bool, settings: EncoderSettings) -> Encoder:
     import torch
 
-    with torch.random.fork_rng(devices=[]):  # a run's random numbers must not depend on the cache
-        load = hub.transformers().AutoModel.from_pretrained
-        return load(assets / INITIAL, config=_config(assets, dropout), trust_remote_code=False)
-
-
-def encoder(assets: Path, pretrained: bool, dropout: float) -> Encoder:
     from mrc_dist.nn.encoder import Encoder
 
+    kind, config = hub.transformers().AutoModel, _config(assets, settings.dropout)
     if pretrained:
-        network = copy.deepcopy(_shared(assets, dropout))
+        with torch.random.fork_rng(devices=[]):  # a missing pooler must not shift the head's start
+            mapped = kind.from_pretrained(assets / INITIAL, config=config, trust_remote_code=False)
+        network = copy.deepcopy(mapped)  # so that no weight stays mapped to the file
     else:
-        network = hub.transformers().AutoModel.from_config(_config(assets, dropout))
+        network = kind.from_config(config)
     network.pooler = None  # it would get no gradient
-    return Encoder(network)
+    return Encoder(network, settings.gradient_checkpointing)
 
 
-def classifier(assets: Path, pretrained: bool, dropout: float, classes: int) -> Classifier:
+def classifier(
+    assets: Path, pretrained: bool, settings: EncoderSettings, classes: int
+) -> Classifier:
     """A checkpoint's own head is kept if it has as many classes."""
     from mrc_dist.nn.encoder import Classifier
 
-    kind, config = hub.transformers().AutoModelForSequenceClassification, _config(assets, dropout)
+    kind = hub.transformers().AutoModelForSequenceClassification
+    config = _config(assets, settings.dropout)
     config.num_labels = classes
-    if not pretrained:
-        return Classifier(kind.from_config(config))
-    options = {"config": config, "ignore_mismatched_sizes": True, "trust_remote_code": False}
-    return Classifier(kind.from_pretrained(assets / INITIAL, **options))
+    if pretrained:
+        options = {"config": config, "ignore_mismatched_sizes": True, "trust_remote_code": False}
+        network = copy.deepcopy(kind.from_pretrained(assets / INITIAL, **options))
+    else:
+        network = kind.from_config(config)
+    return Classifier(network, settings.gradient_checkpointing)
 
 
 def collate(inputs: Sequence[Input]) -> Batch:

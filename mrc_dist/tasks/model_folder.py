@@ -1,5 +1,6 @@
 """A trained model as a folder: weights, assets and settings. It works wherever it is copied."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import safetensors.torch
@@ -7,6 +8,7 @@ from pydantic import ValidationError
 
 from mrc_dist import storage
 from mrc_dist.errors import UserError
+from mrc_dist.nn.streaming import Stream, write_tensors
 from mrc_dist.nn.weights import Weights
 from mrc_dist.settings import Config
 from mrc_dist.tasks import TASKS, Task
@@ -17,8 +19,9 @@ WEIGHTS = "model.safetensors"
 _UNSTORED = ("output", "seeds", "baseline", "resources")
 
 
-def save_model(url: str, config: Config, assets: Path, weights: Weights) -> None:
-    storage.write(f"{url}/{WEIGHTS}", safetensors.torch.save(weights))
+def save_model(url: str, config: Config, assets: Path, weights: Mapping[str, Stream]) -> None:
+    with storage.writing(f"{url}/{WEIGHTS}") as file:
+        write_tensors(file, weights)
     for path in sorted(assets.iterdir()):
         if path.name not in (INITIAL, "manifest.json") and not path.name.startswith("."):
             storage.upload(path, f"{url}/{path.name}")

@@ -2,22 +2,26 @@
 
 They hold whole tensors under the model's own names, so any worker count and ZeRO stage can
 continue from them. The learning rate, the data position and the random state all follow from
-the step.
+the step. Only the leader touches the file, a chunk at a time.
 """
 
 import hashlib
 import json
 import re
-from collections.abc import Callable
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-import safetensors.torch
 import torch
 
 from mrc_dist import storage
 from mrc_dist.errors import UserError
-from mrc_dist.nn.weights import Weights
+from mrc_dist.nn.streaming import Stream, open_tensors, write_tensors
+from mrc_dist.training.fragments import Fragment
+from mrc_dist.training.optimizer import Counters
 
 FORMAT = 1
 _NAME = re.compile(r"step-\d+\.([0-9a-f]{16})\.safetensors")
@@ -40,14 +44,17 @@ class State:
 @dataclass
 class Checkpoint:
     state: State
-    counters: dict[str, Any]
-    weights: Weights
-    moments: Weights
-    best: Weights
+    counters: Counters
+    weights: Mapping[str, Stream] = field(default_factory=dict)
+    moments: Mapping[str, Stream] = field(default_factory=dict)
+    best: Mapping[str, Stream] = field(default_factory=dict)
 
-
-def _checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+    def tensors(self) -> dict[str, Stream]:
+        return {
+            f"{part}/{name}": tensor
+            for part in _PARTS
+            for name, tensor in getattr(self, part).items()
+        }
 
 
 def stored(folder: str) -> list[str]:
@@ -55,39 +62,65 @@ def stored(folder: str) -> list[str]:
     return [name for name in reversed(storage.names(folder)) if _NAME.fullmatch(name)]
 
 
-def save(folder: str, checkpoint: Checkpoint, keep: int) -> None:
-    values = {"format": FORMAT, "state": asdict(checkpoint.state), "counters": checkpoint.counters}
-    tensors = {"values": torch.frombuffer(bytearray(storage.to_json(values)), dtype=torch.uint8)}
-    for part in _PARTS:
-        tensors |= {f"{part}/{name}": tensor for name, tensor in getattr(checkpoint, part).items()}
-    content = safetensors.torch.save(tensors)
-    name = f"step-{checkpoint.state.step:09d}.{_checksum(content)}.safetensors"
-    storage.write(f"{folder}/{name}", content)
-    for old in stored(folder)[keep:]:
-        storage.remove(f"{folder}/{old}")
+def draft(folder: str, checkpoint: Checkpoint, keep: int) -> Callable[[], None]:
+    """Write the tensors now. The function returned may finish the work while training goes on."""
+    step = checkpoint.state.step
+    values = {"state": asdict(checkpoint.state), "counters": asdict(checkpoint.counters)}
+    text = bytearray(storage.to_json({"format": FORMAT, **values}))
+    tensors = {"values": Fragment.whole(torch.frombuffer(text, dtype=torch.uint8))}
+    file = tempfile.TemporaryFile()
+    write_tensors(file, tensors | checkpoint.tensors())
+
+    def finish() -> None:
+        file.seek(0)
+        checksum = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        file.seek(0)
+        with file, storage.writing(f"{folder}/step-{step:09d}.{checksum}.safetensors") as target:
+            shutil.copyfileobj(file, target)
+        for old in stored(folder)[keep:]:
+            storage.remove(f"{folder}/{old}")
+
+    return finish
 
 
-def load(url: str) -> Checkpoint | None:
-    """None if the file is damaged."""
-    content = storage.read(url)
-    if not url.endswith(f".{_checksum(content)}.safetensors"):
-        return None
-    tensors = safetensors.torch.load(content)
-    values = json.loads(tensors.pop("values").numpy().tobytes())
+@contextmanager
+def newest_sound(folder: str, say: Callable[[str], None]) -> Iterator[Checkpoint | None]:
+    """The newest checkpoint that is whole, open for reading. Damaged ones are deleted."""
+    for name in stored(folder):
+        with storage.local_copy(f"{folder}/{name}") as path, path.open("rb") as file:
+            if name.endswith(f".{storage.digest(str(path))[:16]}.safetensors"):
+                yield _read(f"{folder}/{name}", open_tensors(file))
+                return
+        say(f"checkpoint {name} is damaged; falling back to the one before, or to the start")
+        storage.remove(f"{folder}/{name}")
+    yield None
+
+
+def _read(url: str, tensors: dict[str, Stream]) -> Checkpoint:
+    values = json.loads(torch.cat(list(tensors.pop("values").chunks())).numpy().tobytes())
     if values["format"] > FORMAT:
         raise UserError(f"{url} has format {values['format']}. Upgrade mrc-dist to open it.")
-    parts: dict[str, Weights] = {part: {} for part in _PARTS}
+    parts: dict[str, dict[str, Stream]] = {part: {} for part in _PARTS}
     for key, tensor in tensors.items():
         part, _, name = key.partition("/")
         parts[part][name] = tensor
-    return Checkpoint(State(**values["state"]), values["counters"], **parts)
+    return Checkpoint(State(**values["state"]), Counters(**values["counters"]), **parts)
 
 
-def newest_sound(folder: str, say: Callable[[str], None]) -> tuple[str | None, Checkpoint | None]:
-    """The newest checkpoint that is whole, and its URL. Damaged ones are deleted."""
-    for name in stored(folder):
-        if checkpoint := load(f"{folder}/{name}"):
-            return f"{folder}/{name}", checkpoint
-        say(f"checkpoint {name} is damaged; falling back to the one before, or to the start")
-        storage.remove(f"{folder}/{name}")
-    return None, None
+class Timer:
+    """When the next checkpoint is due by `train.checkpoint_minutes`."""
+
+    _SHORTEST_SECONDS = 60
+    _SHARE = 0.02  # of the time, under `auto`
+    _BYTES_A_SECOND = 200e6  # assumed until the first one has been timed
+
+    def __init__(self, minutes: float | str, size: int, now: float) -> None:
+        self._minutes = minutes
+        self.saved(now, seconds=size / self._BYTES_A_SECOND)
+
+    def saved(self, now: float, seconds: float) -> None:
+        """`seconds` is what a checkpoint has just cost."""
+        if isinstance(self._minutes, str):
+            self.due_at = now + max(self._SHORTEST_SECONDS, seconds / self._SHARE)
+        else:
+            self.due_at = now + 60 * self._minutes

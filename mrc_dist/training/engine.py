@@ -4,229 +4,204 @@ DeepSpeed holds fp32 weights in every precision. Lower precision is autocast ins
 forward pass, so that a checkpoint means the same thing everywhere.
 """
 
-import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import NamedTuple, TypeVar
 
-import deepspeed
+import numpy as np
 import torch
-from deepspeed import utils as zero
-from deepspeed.utils.z3_leaf_module import set_z3_leaf_module
 from torch import Tensor, nn
 
 from mrc_dist.errors import RunError
 from mrc_dist.nn.devices import to_device
-from mrc_dist.nn.weights import Weights, copy_weights, on_host
+from mrc_dist.nn.encoder import Encoder
+from mrc_dist.nn.streaming import Stream
+from mrc_dist.nn.weights import weights_of
 from mrc_dist.settings import Config
 from mrc_dist.tasks.protocol import Batch, Reader
+from mrc_dist.training import fragments, zero
+from mrc_dist.training.fragments import Fragment
+from mrc_dist.training.objective import Objective
+from mrc_dist.training.optimizer import MOMENTS, Adam, Counters
 from mrc_dist.training.ranks import Ranks
 
-# Otherwise a CPU run first compiles this optional op, which takes a minute and a compiler.
-deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
-zero.logger.handlers.clear()  # it prints to stdout, which belongs to the results
-zero.logger.propagate = True
-zero.logger.setLevel(logging.WARNING)
+T = TypeVar("T")
 
-_MOMENTS = ("exp_avg", "exp_avg_sq")
 _DTYPES = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
-_SCALE_GROWS_AFTER = 1000
 
 
-@dataclass
-class Counters:
-    """The optimizer's state besides its tensors. fp16 skips a step whose gradient overflows."""
-
-    updates: int = 0
-    loss_scale: float = 2.0**12
-    steps_since_overflow: int = 0
+class MicroBatch(NamedTuple):
+    batch: Batch
+    seed: int
+    counts: bool = True  # a rank without examples keeps in step on one that another rank has
 
 
 @dataclass(frozen=True)
 class Share:
-    """A rank's part of one step: a batch for each accumulation, or None where it has nothing."""
+    """A rank's part of one step: a micro-batch for each accumulation."""
 
-    batches: Sequence[Batch | None]
-    seeds: Sequence[int]
+    micro_batches: Sequence[MicroBatch]
     epoch: int
     examples: int  # on all ranks
 
 
-class _Anchor(torch.autograd.Function):
-    """A zero that depends on every weight.
+class Step(NamedTuple):
+    """The same on all ranks."""
 
-    It is made first, so its backward runs last and completes all gradients in one fixed
-    order. ZeRO needs that of every rank, whatever the lengths in its batch, whichever weights
-    it left unused, and even if it had no example. The price is that no reduction overlaps the
-    backward pass.
-    """
-
-    @staticmethod
-    def forward(context: Any, *weights: Tensor) -> Tensor:
-        context.shapes = [weight.shape for weight in weights]
-        return weights[0].new_zeros(())
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, ...]:
-        nothing = torch.zeros_like(gradient)
-        return tuple(nothing.expand(shape) for shape in context.shapes)
-
-
-class _Objective(nn.Module):
-    def __init__(self, model: nn.Module, reader: Reader, dtype: torch.dtype | None) -> None:
-        super().__init__()
-        self.model = model
-        self.reader = reader
-        self.dtype = dtype
-
-    def forward(
-        self, origin: Tensor, batch: Batch | None, epoch: int, weight: float
-    ) -> tuple[Tensor, Tensor]:
-        """ZeRO-3 takes the backward pass to be over when `origin` gets its gradient."""
-        anchor = _Anchor.apply(origin, *(p for p in self.model.parameters() if p.requires_grad))
-        if batch is None:
-            return anchor, anchor.new_zeros(len(self.reader.loss_names))
-        with torch.autocast(anchor.device.type, self.dtype, enabled=self.dtype is not None):
-            losses = self.reader.losses(self.model, batch, epoch)
-        logged = torch.stack([losses[name].detach().float() for name in self.reader.loss_names])
-        return anchor + weight * losses["loss"].float(), logged
+    losses: dict[str, float]  # means over the examples
+    norm: float  # of the gradient, before clipping
+    flags: list[bool]  # whether any rank had set each
 
 
 class Engine:
+    """All ranks must call the same methods in the same order. `model` is given on the host."""
+
     def __init__(self, model: nn.Module, reader: Reader, config: Config, ranks: Ranks) -> None:
-        self.counters = Counters()
-        self._model = model.to(ranks.device).train()
+        self.model = model.train()
+        self._reader = reader
         self._ranks = ranks
-        self._stage = config.resources.zero_stage
-        self._accumulation = config.resources.accumulation
-        self._clip = config.train.clip
+        self._dtype = _DTYPES[_precision(config, ranks.device)]
+        stage = config.resources.zero_stage
+        if stage == "auto":  # a single rank has nobody to share with
+            stage = 1 if ranks.size > 1 else 0
+        self._encoder = _layered_encoder(model, stage)
         self._trained = {name: p for name, p in model.named_parameters() if p.requires_grad}
-        dtype = _DTYPES[_precision(config, ranks.device)]
-        self._scaled = dtype == torch.float16
-        if self._scaled:  # unscaled as they arrive, so DeepSpeed clips true gradients
-            for weight in self._trained.values():
-                weight.register_hook(lambda gradient: gradient / self.counters.loss_scale)
-        self._adam = torch.optim.AdamW(
-            self._trained.values(), weight_decay=config.train.weight_decay, fused=True
+        for tensor in weights_of(model).values():
+            tensor.data = tensor.data.contiguous()
+        self.adam = Adam(self._trained.values(), config.train, self._dtype == torch.float16)
+        self._zero = zero.STAGES[stage](
+            Objective(model, self._encoder),
+            self.adam.optimizer,
+            config.resources.accumulation,
+            ranks,
         )
-        objective = _Objective(model, reader, dtype)
-        # ZeRO-3 gathers the model once a pass: ranks call its layers in different orders.
-        set_z3_leaf_module(objective, True)
-        self._engine, *_ = deepspeed.initialize(
-            model=objective, optimizer=self._adam, config=self._deepspeed_config()
-        )
-        # Adam's state exists only after a step, so take one that changes nothing.
-        self._step(Share([None] * self._accumulation, [0] * self._accumulation, 0, 1), lr=0.0)
-        self._set_updates(0)
+        model.to(ranks.device)  # the buffers
+        optimized = {self._zero.owned(weight).optimized for weight in self._trained.values()}
+        self.adam.start(optimized, ranks if stage else None)
+        self._order = 0  # a hash of the order in which this step's gradients were finished
+        if self._encoder and stage and ranks.size > 1:
+            for number, weight in enumerate(self._trained.values()):
+                weight.register_post_accumulate_grad_hook(partial(self._finished, number))
 
-    def _deepspeed_config(self) -> dict[str, Any]:
-        bucket = min(sum(weight.numel() for weight in self._trained.values()) + 4096, 50_000_000)
-        return {
-            # DeepSpeed only counts with this. The true batches come from the plan.
-            "train_micro_batch_size_per_gpu": 1,
-            "gradient_accumulation_steps": self._accumulation,
-            "gradient_clipping": (self._clip or 0.0) if self._stage else 0.0,
-            "zero_optimization": {
-                "stage": self._stage,
-                "reduce_bucket_size": bucket,
-                "overlap_comm": False,
-            },
-        }
-
-    def step(self, share: Share, lr: float) -> tuple[Tensor, float]:
-        """This rank's summed losses, and the norm of the whole batch's gradient before clipping."""
-        losses, norm = self._step(share, lr)
-        counters, applied = self.counters, math.isfinite(norm)
-        counters.updates += applied
-        if self._scaled:
-            counters.steps_since_overflow = counters.steps_since_overflow + 1 if applied else 0
-            if not applied:
-                counters.loss_scale /= 2
-            elif counters.steps_since_overflow % _SCALE_GROWS_AFTER == 0:
-                counters.loss_scale *= 2
-        return losses, norm
-
-    @property
-    def may_overflow(self) -> bool:
-        """Whether a gradient that is not finite may be due to the loss scale alone."""
-        return self._scaled and self.counters.loss_scale >= 2.0**-10
-
-    def _step(self, share: Share, lr: float) -> tuple[Tensor, float]:
-        for group in self._adam.param_groups:
-            group["lr"] = lr
+    def step(self, share: Share, lr: float, flags: Sequence[bool] = ()) -> Step:
+        """It waits for the device once: losses, norm and flags go in one all-reduce at the end."""
+        engine, device = self._zero.engine, self._ranks.device
+        self.adam.set_lr(lr)
+        self._order = 0
         # DeepSpeed averages over ranks and accumulations; the mean wanted is over examples.
-        weight = self._ranks.size * self._accumulation / share.examples
-        weight *= self.counters.loss_scale if self._scaled else 1
-        logged, norm = [], math.nan
-        for batch, seed in zip(share.batches, share.seeds, strict=True):
+        weight = self._ranks.size * len(share.micro_batches) / share.examples * self.adam.loss_scale
+        totals = torch.zeros(len(self._reader.loss_names), device=device)
+        for batch, seed, counts in share.micro_batches:
             torch.manual_seed(seed)
-            batch = batch and to_device(batch, self._ranks.device)
-            origin = torch.zeros((), device=self._ranks.device, requires_grad=True)
-            loss, losses = self._engine(origin, batch, share.epoch, weight)
-            logged.append(losses)
-            self._engine.backward(loss)
-            if self._stage == 0 and self._engine.is_gradient_accumulation_boundary():
-                norm = self._clip_without_zero()
-            self._engine.step()
-        if self._stage and not self._engine.optimizer.overflow:
-            norm = float(self._engine.get_global_grad_norm())
-        return torch.stack(logged).sum(0), norm
+            origin = torch.zeros((), device=device, requires_grad=True)
+            logged = totals if counts else totals.clone()
+            loss = engine(
+                origin, partial(self._loss, to_device(batch, device), share.epoch, logged)
+            )
+            engine.backward(loss * (weight if counts else 0.0))
+            engine.step()
+        mine = torch.tensor([self._order, *flags], dtype=torch.float32).to(
+            device, non_blocking=True
+        )
+        norm = self.adam.norm[None] if self._ranks.leader else totals.new_zeros(1)
+        true_norm, orders, *sums = self._ranks.sum(torch.cat([norm, mine, totals]))
+        if orders != self._order * self._ranks.size:
+            raise RunError(
+                "This encoder calls other layers on each worker. Set resources.zero_stage=1."
+            )
+        self.adam.count(applied=math.isfinite(true_norm))
+        means = [total / share.examples for total in sums[len(flags) :]]
+        losses = dict(zip(self._reader.loss_names, means, strict=True))
+        return Step(losses, true_norm, [bool(count) for count in sums[: len(flags)]])
 
-    def _clip_without_zero(self) -> float:
-        """At stage 0 DeepSpeed neither measures the gradient nor skips one that is not finite."""
-        weights = list(self._trained.values())
-        norm = nn.utils.get_total_norm([p.grad for p in weights if p.grad is not None])
-        if not norm.isfinite():
-            self._adam.zero_grad()
-        elif self._clip:
-            nn.utils.clip_grads_with_norm_(weights, self._clip, norm)
-        return float(norm)
+    def _loss(self, batch: Batch, epoch: int, totals: Tensor) -> Tensor:
+        """The batch's summed loss. All the losses to log are added to `totals`."""
+        with torch.autocast(
+            self._ranks.device.type,
+            self._dtype,
+            enabled=self._dtype is not None,
+            cache_enabled=self._zero.stage < 3,  # the cache holds a copy of every weight
+        ):
+            losses = self._reader.losses(self.model, batch, epoch)
+        totals += torch.stack([losses[name].detach().float() for name in self._reader.loss_names])
+        return losses["loss"].float()
 
-    def weights(self) -> Weights:
-        """Whole weights on every rank. All ranks must call this together."""
-        weights = list(self._model.parameters())
-        with deepspeed.zero.GatheredParameters(weights, enabled=self._stage == 3):
-            return copy_weights(self._model)
+    def _finished(self, number: int, weight: Tensor) -> None:
+        self._order = (self._order * 31 + number + 1) % 4093  # small, so that fp32 sums it exactly
 
-    def moments(self) -> Weights:
-        """Adam's whole state on the leader. All ranks must call this together."""
+    @torch.no_grad()
+    def infer(self, work: Callable[[], T]) -> T:
+        """Run `work`, which may call the model any number of times, in fp32 and without dropout."""
+        results, origin = [], torch.zeros((), device=self._ranks.device)
+
+        def run() -> Tensor:
+            self._zero.stop_prefetching()
+            with self._in_lockstep():
+                results.append(work())
+            return origin
+
+        self.model.eval()
+        self._zero.engine(origin, run)
+        self.model.train()
+        return results[0]
+
+    @contextmanager
+    def _in_lockstep(self) -> Iterator[None]:
+        """At stage 3 each pass of the encoder needs all ranks. Those that are done idle along."""
+        encoder, ranks = self._encoder, self._ranks
+        if encoder is None or self._zero.stage < 3 or ranks.size == 1:
+            yield
+            return
+
+        def anyone_works(this_rank: bool) -> bool:
+            return ranks.sum(torch.full((1,), float(this_rank), device=ranks.device))[0] > 0
+
+        def announce(module: nn.Module, inputs: object) -> None:
+            anyone_works(True)
+
+        with encoder.register_forward_pre_hook(announce):
+            yield
+        pieces = torch.tensor([[0, 0, 1]] * 8, device=ranks.device)
+        while anyone_works(False):
+            encoder({"pieces": pieces, "piece_lengths": np.array([len(pieces)])})
+
+    def weights(self) -> dict[str, Fragment]:
+        return {name: self._zero.fragment(t) for name, t in weights_of(self.model).items()}
+
+    def moments(self) -> dict[str, Fragment]:
         moments = {}
-        for key, weight, moment in self._moment_keys():
-            if self._stage:
-                value = zero.safe_get_full_optimizer_state(weight, moment)
-            else:
-                value = self._adam.state[weight][moment]
-            if self._ranks.leader:
-                moments[key] = on_host(value)
+        for name, weight in self._trained.items():
+            optimized, place, first = self._zero.owned(weight)
+            shape = self._zero.fragment(weight).shape
+            for moment in MOMENTS:
+                values = self.adam.optimizer.state[optimized][moment].view(-1)[place]
+                moments[f"{name}/{moment}"] = Fragment(values, shape, self._ranks, first)
         return moments
 
-    def restore(self, moments: Weights, counters: Counters) -> None:
-        for key, weight, moment in self._moment_keys():
-            value = moments[key].to(self._ranks.device)
-            if self._stage == 3:  # the "full" setter fails unless the ranks divide the size
-                each = weight.ds_tensor.numel()  # type: ignore[attr-defined]
-                padding = each * self._ranks.size - value.numel()
-                part = nn.functional.pad(value.flatten(), (0, padding)).split(each)
-                zero.safe_set_local_optimizer_state(weight, part[self._ranks.rank], moment)
-            elif self._stage:
-                zero.safe_set_full_optimizer_state(weight, value, moment)
-            else:
-                self._adam.state[weight][moment].copy_(value)
-        self.counters = counters
-        self._set_updates(counters.updates)
+    def set_weights(self, weights: Mapping[str, Stream]) -> None:
+        """To the leader's."""
+        fragments.fill(self.weights(), weights)
+        self._zero.weights_changed()
 
-    def _moment_keys(self) -> Iterator[tuple[str, nn.Parameter, str]]:
-        for name, weight in self._trained.items():
-            for moment in _MOMENTS:
-                yield f"{name}/{moment}", weight, moment
-
-    def _set_updates(self, updates: int) -> None:
-        for state in self._adam.state.values():
-            state["step"].fill_(updates)
+    def set_optimizer(self, moments: Mapping[str, Stream], counters: Counters) -> None:
+        """To the leader's moments."""
+        fragments.fill(self.moments(), moments)
+        self.adam.restore(counters)
 
     def close(self) -> None:
-        self._engine.destroy()
+        self._zero.engine.destroy()
+
+
+def _layered_encoder(model: nn.Module, stage: int) -> Encoder | None:
+    """The encoder whose gradients need not wait for the end of the backward pass."""
+    encoders = [module for module in model.modules() if isinstance(module, Encoder)]
+    if len(encoders) != 1 or stage == 1:  # stage 1 needs a gradient for every weight on every rank
+        return None
+    encoders[0].one_pass = stage > 1
+    return encoders[0]
 
 
 def _precision(config: Config, device: torch.device) -> str:

@@ -1,18 +1,17 @@
-"""Scores a split, each question exactly once, on a whole fp32 copy of the model.
+"""Scores a split, each question exactly once, on the model that is being trained, in fp32.
 
 Ranks take turns at the batches of a round, and the leader puts the round back in order. So
 memory stays flat, and stored probabilities line up with the shards whatever the worker count.
 """
 
 from collections.abc import Callable
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
-from mrc_dist.nn.weights import Weights, set_weights
 from mrc_dist.settings import Config
 from mrc_dist.shards import plan
 from mrc_dist.shards.dataset import Dataset
@@ -21,6 +20,7 @@ from mrc_dist.shards.writer import ShardWriter
 from mrc_dist.tasks import Task
 from mrc_dist.tasks.protocol import Probabilities, Reader, Reference
 from mrc_dist.tasks.scores import Tally
+from mrc_dist.training.engine import Engine
 from mrc_dist.training.ranks import Ranks
 
 SAMPLES = 5
@@ -40,35 +40,40 @@ class _Answered(NamedTuple):
 
 
 class Evaluator:
-    def __init__(self, config: Config, reader: Reader, assets: Path, ranks: Ranks) -> None:
+    def __init__(
+        self, config: Config, reader: Reader, assets: Path, engine: Engine, ranks: Ranks
+    ) -> None:
         task = Task(config.task)
         self.scorer = task.scorer()
         self._decoder = task.decoder(config, assets)
         self._reader = reader
-        self._model = reader.build(pretrained=False).eval()
+        self._engine = engine
         self._batch_size = config.train.eval_batch_size
         self._ranks = ranks
 
-    @torch.no_grad()
     def __call__(
-        self, weights: Weights, dataset: Dataset, tick: Callable[[], None], store: str | None = None
+        self, dataset: Dataset, tick: Callable[[], None], store: str | None = None
     ) -> Evaluation:
         """Scores on every rank. With `store`, the probabilities are written there as shards."""
         ranks = self._ranks
-        set_weights(self._model, weights)
-        predict = self._reader.predictor(self._model.to(ranks.device), ranks.device)
+        predict = self._reader.predictor(self._engine.model, ranks.device)
         rounds = self._my_batches_by_round(dataset.lengths)
         stream = dataset.stream(chain.from_iterable(rounds))
         tally = Tally(self.scorer)
         tally.add_unreadable(dataset.manifest["skipped"])
         writer = ShardWriter(store) if store and ranks.leader else None
         samples = ""
-        for batches in rounds:
+
+        def answer(batches: list[np.ndarray]) -> list[_Answered]:
             mine = []
             for positions, examples in zip(batches, stream, strict=False):
                 for found in zip(positions, examples, predict(examples), strict=True):
                     mine.append(self._answer(*found, storing=store is not None))
                 tick()
+            return mine
+
+        for batches in rounds:
+            mine = self._engine.infer(partial(answer, batches))
             for answered in sorted(ranks.gather(mine), key=lambda answered: answered.position):
                 if answered.reference is not None and answered.measured is not None:
                     tally.add_measured(answered.measured, answered.reference)
@@ -77,7 +82,6 @@ class Evaluator:
                 samples += answered.sample
         if writer:
             writer.finish()
-        self._model.cpu()
         return Evaluation(ranks.leaders(tally.scores()), samples)
 
     def _my_batches_by_round(self, lengths: np.ndarray) -> list[list[np.ndarray]]:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count, tee
+from itertools import tee
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ import torch
 from mrc_dist.shards import plan
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.tasks.protocol import Batch, Reader
-from mrc_dist.training.engine import Share
+from mrc_dist.training.engine import MicroBatch, Share
 from mrc_dist.training.ranks import Ranks
 from mrc_dist.training.run import Run
 from mrc_dist.training.schedule import Schedule
@@ -35,21 +35,28 @@ def _shares(run: Run, dataset: Dataset, reader: Reader, ranks: Ranks, done: int)
     schedule = Schedule(run.config.train, len(dataset))
     hands = ranks.size * run.config.resources.accumulation
     mine = range(ranks.rank, hands, ranks.size)
-    batches, to_read = tee(
-        plan.global_batches(
-            dataset.bounds, run.seed, run.config.train.batch_size, done, schedule.steps
-        )
+    batches = plan.global_batches(
+        dataset.bounds, run.seed, run.config.train.batch_size, done, schedule.steps
     )
-    dealt = (plan.deal(batch, dataset.lengths, hands) for batch in to_read)
-    stream = dataset.stream(every[hand] for every in dealt for hand in mine)
-    for step, batch in zip(count(done), batches):
+    dealt, to_read = tee(plan.deal(batch, dataset.lengths, hands) for batch in batches)
+    # With fewer examples than hands, an empty hand reads the shortest one, which then counts once.
+    stream = dataset.stream(
+        every[hand] if len(every[hand]) else np.concatenate(every)[-1:]
+        for every in to_read
+        for hand in mine
+    )
+    for step, every in enumerate(dealt, done):
         epoch = step // schedule.per_epoch
-        collated = [
-            _pinned(reader.collate(examples, _seed(run.seed, epoch)), ranks) if examples else None
-            for examples in (next(stream) for _ in mine)
+        micro_batches = [
+            MicroBatch(
+                _pinned(reader.collate(next(stream), _seed(run.seed, epoch)), ranks),
+                # Dropout is seeded afresh at each step, so a checkpoint needs no generator's state.
+                _seed(run.seed, step, hand),
+                counts=len(every[hand]) > 0,
+            )
+            for hand in mine
         ]
-        # Dropout is seeded afresh at each step, so a checkpoint needs no generator's state.
-        yield Share(collated, [_seed(run.seed, step, hand) for hand in mine], epoch, len(batch))
+        yield Share(micro_batches, epoch, sum(map(len, every)))
 
 
 def _seed(*parts: int) -> int:

@@ -7,8 +7,9 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from mrc_dist import storage
-from mrc_dist.training import checkpoints
-from mrc_dist.training.checkpoints import Checkpoint, State
+from mrc_dist.nn.streaming import byte_size
+from mrc_dist.training import checkpoints, fragments
+from mrc_dist.training.checkpoints import Checkpoint, Timer
 from mrc_dist.training.logs import RunLog
 from mrc_dist.training.run import CHECKPOINTS, PROGRESS, Progress, Report, Run
 
@@ -33,9 +34,11 @@ class Journal:
         self._upload: Future[None] | None = None
         self._saved_step = 0
         self._reported_at = self._published_at = -float("inf")
-        self._saved_at = time.monotonic()
 
-    def open(self, state: State) -> None:
+    def open(self, checkpoint: Checkpoint) -> None:
+        """`checkpoint` is the run as it starts or continues."""
+        state, size = checkpoint.state, sum(map(byte_size, checkpoint.tensors().values()))
+        self._timer = Timer(self._run.config.train.checkpoint_minutes, size, time.monotonic())
         self._saved_step = state.step
         if self._leader:
             self.check()
@@ -64,19 +67,29 @@ class Journal:
 
     @property
     def checkpoint_due(self) -> bool:
-        seconds = 60 * self._run.config.train.checkpoint_minutes
-        return self._leader and time.monotonic() - self._saved_at > seconds
+        return self._leader and time.monotonic() > self._timer.due_at
 
     def save(self, checkpoint: Checkpoint) -> None:
+        """On all ranks. Training waits for the tensors, but not for the checksum or the upload."""
+        if not self._leader:
+            fragments.supply(checkpoint.tensors())
+            return
+        started, step = time.monotonic(), checkpoint.state.step
+        self.wait()
+        self.check()
+        keep = self._run.config.train.keep_checkpoints
+        finish = checkpoints.draft(f"{self._run.folder}/{CHECKPOINTS}", checkpoint, keep)
+        drafted = time.monotonic()
+        self._timer.saved(drafted, drafted - started)
+
         def write() -> None:
-            keep = self._run.config.train.keep_checkpoints
-            checkpoints.save(f"{self._run.folder}/{CHECKPOINTS}", checkpoint, keep)
-            self._saved_step = checkpoint.state.step
+            before = time.thread_time()  # on a CPU, training loses this too
+            finish()
+            self._timer.saved(drafted, drafted - started + time.thread_time() - before)
+            self._saved_step = step
             self._publish()
 
-        if self._leader:
-            self._in_background(write)
-            self._saved_at = time.monotonic()
+        self._in_background(write)
 
     def check(self) -> None:
         """Raise unless this run's driver is alive and still owns the output."""

@@ -57,6 +57,8 @@ def join(store: dist.Store, ranks: Ranks, threads: int, timeout: int) -> None:
     on_gpu = ranks.device.type == "cuda"
     if on_gpu:
         torch.cuda.set_device(ranks.device)
+        # cuDNN's attention plans each new shape, and nearly every batch has one.
+        torch.backends.cuda.enable_cudnn_sdp(False)
     os.environ.update(ranks.variables)
     if dist.is_initialized():  # an earlier inline run's, which DeepSpeed remembers
         return

@@ -41,4 +41,5 @@ class Schedule:
         return step % (self.per_epoch if every == "epoch" else every) == 0
 
     def saves(self, step: int) -> bool:
-        return step % self.train.checkpoint_every == 0 and step < self.steps
+        every = self.train.checkpoint_every
+        return every is not None and step % every == 0 and step < self.steps

@@ -4,18 +4,17 @@ import math
 import time
 from collections import deque
 from contextlib import closing
-from dataclasses import asdict, dataclass, field, replace
-
-import torch
+from dataclasses import dataclass, field
 
 from mrc_dist.errors import RunError
-from mrc_dist.nn.weights import Weights
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.tasks.protocol import Reader
+from mrc_dist.training import fragments
 from mrc_dist.training.checkpoints import Checkpoint, State
 from mrc_dist.training.engine import Engine
 from mrc_dist.training.evaluation import Evaluation, Evaluator
 from mrc_dist.training.feed import feed
+from mrc_dist.training.fragments import Fragment
 from mrc_dist.training.journal import Journal
 from mrc_dist.training.ranks import Ranks
 from mrc_dist.training.run import Run
@@ -31,8 +30,8 @@ class Trainer:
     engine: Engine
     evaluator: Evaluator
     journal: Journal
-    state: State
-    best: Weights
+    state: State = field(default_factory=State)
+    best: dict[str, Fragment] = field(default_factory=dict)  # in the leader's host memory
     recent: deque[tuple[int, float]] = field(default_factory=lambda: deque(maxlen=20))
 
     def __post_init__(self) -> None:
@@ -48,18 +47,14 @@ class Trainer:
                 share = next(shares)
                 state.waited += time.perf_counter() - started
                 state.step += 1
-                summed, norm = self.engine.step(share, schedule.lr(state.step))
-                # The leader's clock and the driver's wish reach all ranks with the losses.
-                wishes = summed.new_tensor(
-                    [self.journal.checkpoint_due, self.journal.stop_requested]
-                )
-                *totals, save, stop = self.ranks.sum(torch.cat([summed, wishes]))
-                losses = [total / share.examples for total in totals]
-                self._record(losses, norm, share.examples, time.perf_counter() - started)
+                flags = [self.journal.checkpoint_due, self.journal.stop_requested]
+                step = self.engine.step(share, schedule.lr(state.step), flags)
+                save, stop = step.flags
+                self._record(step.losses, step.norm, share.examples, time.perf_counter() - started)
                 if schedule.evaluates(state.step):
                     self._evaluate()
                 if save or stop or schedule.saves(state.step):
-                    self._save()
+                    self.journal.save(self.checkpoint())
                 if stop:
                     return False
         return True
@@ -68,11 +63,10 @@ class Trainer:
         patience = self.run.config.train.patience
         return patience is not None and self.state.evaluations_since_best >= patience
 
-    def _record(self, means: list[float], norm: float, examples: int, seconds: float) -> None:
+    def _record(self, losses: dict[str, float], norm: float, examples: int, seconds: float) -> None:
         state = self.state
-        losses = dict(zip(self.reader.loss_names, means, strict=True))
         loss = losses["loss"]
-        if not math.isfinite(loss) or not (math.isfinite(norm) or self.engine.may_overflow):
+        if not math.isfinite(loss) or not (math.isfinite(norm) or self.engine.adam.may_overflow):
             raise RunError(
                 f"At step {state.step} the loss is {loss:.4g} and the gradient's norm {norm:.4g}. "
                 "Try a lower train.lr, train.clip=1 or resources.precision=fp32."
@@ -98,15 +92,22 @@ class Trainer:
             )
 
     def _evaluate(self) -> None:
-        state, weights = self.state, self.engine.weights()
+        state = self.state
         self.journal.tell(activity="scoring dev")
-        evaluation = self.evaluator(weights, self.datasets["dev"], self.journal.tell)
+        evaluation = self.evaluator(self.datasets["dev"], self.journal.tell)
         score = self.log_dev(evaluation)
         state.evaluations_since_best += 1
         if state.best_score is None or score > state.best_score:
             state.best_score, state.best_step, state.evaluations_since_best = score, state.step, 0
-            if self.run.config.train.keep == "best":
-                self.best = weights
+            if self.keeps_best and self.ranks.leader:
+                self.best = fragments.on_host(self.engine.weights(), reuse=self.best)
+            elif self.keeps_best:
+                fragments.supply(self.engine.weights())
+
+    @property
+    def keeps_best(self) -> bool:
+        """Whether the leader has weights to return to at the end."""
+        return self.run.config.train.keep == "best" and self.state.best_step is not None
 
     def log_dev(self, evaluation: Evaluation) -> float:
         """Returns the metric by which weights are chosen."""
@@ -119,9 +120,16 @@ class Trainer:
         )
         return float(evaluation.scores[metrics[0]])
 
-    def _save(self) -> None:
-        state = replace(self.state, history=list(self.state.history))
-        counters, engine = asdict(self.engine.counters), self.engine
-        self.journal.save(
-            Checkpoint(state, counters, engine.weights(), engine.moments(), self.best)
+    def checkpoint(self) -> Checkpoint:
+        """A view of the run as it is now. Nothing is copied."""
+        engine = self.engine
+        return Checkpoint(
+            self.state, engine.adam.counters, engine.weights(), engine.moments(), self.best
         )
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        """Only the leader's `checkpoint` need have tensors."""
+        self.state = checkpoint.state
+        self.engine.set_weights(checkpoint.weights)
+        self.engine.set_optimizer(checkpoint.moments, checkpoint.counters)
+        self.best = fragments.on_host(checkpoint.best, reuse={})

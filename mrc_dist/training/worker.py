@@ -3,7 +3,8 @@
 import functools
 import gc
 import logging
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import torch
@@ -11,16 +12,15 @@ import yaml
 
 from mrc_dist import storage
 from mrc_dist.errors import RunError
-from mrc_dist.nn.weights import set_weights
 from mrc_dist.shards.cache import BlockCache
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.tasks import Task
 from mrc_dist.tasks.continuing import start_from
 from mrc_dist.tasks.members import MODEL
 from mrc_dist.tasks.model_folder import save_model
-from mrc_dist.training import checkpoints
-from mrc_dist.training.checkpoints import Checkpoint, State
-from mrc_dist.training.engine import Counters, Engine
+from mrc_dist.training import checkpoints, fragments
+from mrc_dist.training.checkpoints import Checkpoint
+from mrc_dist.training.engine import Engine
 from mrc_dist.training.evaluation import Evaluator
 from mrc_dist.training.journal import Journal
 from mrc_dist.training.provenance import provenance
@@ -52,7 +52,10 @@ def train(run: Run, ranks: Ranks, report: Report) -> Ended:
             _finish(trainer, assets)
             return Ended(run.name, "done")
     except torch.OutOfMemoryError:
-        message = "The GPU's memory ran out. Raise resources.accumulation or resources.workers."
+        message = (
+            "The GPU's memory ran out. Raise resources.accumulation, set "
+            "model.gradient_checkpointing=true, or take more workers with resources.zero_stage=3."
+        )
         return Ended.by(run, RunError(message))
     except Exception as error:
         logging.getLogger(__name__).exception("%s, rank %d", run.name, ranks.rank)
@@ -72,43 +75,42 @@ def _set_up(run: Run, ranks: Ranks, journal: Journal, assets: Path) -> Trainer:
     cache = BlockCache(storage.cache_folder("blocks"), int(config.resources.cache_gb * 1e9))
     datasets = {split: Dataset(url, cache) for split, url in run.data.splits.items()}
     reader = Task(config.task).reader(config, assets)
-    checkpoint = _checkpoint(run, ranks, journal)
-    torch.manual_seed(run.seed)
-    model = reader.build(pretrained=checkpoint is None)
-    state = checkpoint.state if checkpoint else State()
+    with _checkpoint(run, ranks, journal) as checkpoint:
+        torch.manual_seed(run.seed)
+        model = reader.build(pretrained=checkpoint is None)
+        if config.train.init_from and not checkpoint:
+            start_from(assets, model)
+        engine = Engine(model, reader, config, ranks)
+        evaluator = Evaluator(config, reader, assets, engine, ranks)
+        trainer = Trainer(run, ranks, reader, datasets, engine, evaluator, journal)
+        if checkpoint:
+            trainer.restore(checkpoint)
+    journal.open(trainer.checkpoint())
     if checkpoint:
-        set_weights(model, checkpoint.weights)
-    elif config.train.init_from:
-        start_from(assets, model)
-    engine = Engine(model, reader, config, ranks)
-    journal.open(state)
-    if checkpoint:
-        engine.restore(checkpoint.moments, Counters(**checkpoint.counters))
-        journal.say(f"continuing after step {state.step}")
+        journal.say(f"continuing after step {trainer.state.step}")
     else:
         settings = config.flat() | {"seeds": run.seed}
         journal.log(0, texts={"settings": yaml.safe_dump(settings, allow_unicode=True)})
-    evaluator = Evaluator(config, reader, assets, ranks)
-    best = checkpoint.best if checkpoint else {}
-    trainer = Trainer(run, ranks, reader, datasets, engine, evaluator, journal, state, best)
-    journal.tell(step=state.step, steps=trainer.schedule.steps)
+    journal.tell(step=trainer.state.step, steps=trainer.schedule.steps)
     return trainer
 
 
-def _checkpoint(run: Run, ranks: Ranks, journal: Journal) -> Checkpoint | None:
-    url, checkpoint = None, None
-    if ranks.leader:
-        url, checkpoint = checkpoints.newest_sound(f"{run.folder}/{CHECKPOINTS}", journal.say)
-    url = ranks.leaders(url)
-    if url and not (checkpoint := checkpoint or checkpoints.load(url)):
-        raise OSError(f"{url} reached rank {ranks.rank} damaged")
-    return checkpoint
+@contextmanager
+def _checkpoint(run: Run, ranks: Ranks, journal: Journal) -> Iterator[Checkpoint | None]:
+    """The one to continue from. Only the leader's has tensors."""
+    if not ranks.leader:
+        yield ranks.leaders(None)
+        return
+    with checkpoints.newest_sound(f"{run.folder}/{CHECKPOINTS}", journal.say) as checkpoint:
+        ranks.leaders(checkpoint and Checkpoint(checkpoint.state, checkpoint.counters))
+        yield checkpoint
 
 
 def _finish(trainer: Trainer, assets: Path) -> None:
     """The result is written last: a run without one continues from its checkpoint."""
     run, state, journal = trainer.run, trainer.state, trainer.journal
-    weights = trainer.best or trainer.engine.weights()
+    if trainer.keeps_best:
+        trainer.engine.set_weights(trainer.best)
     scores = {}
     for split, dataset in trainer.datasets.items():
         if split == "train":
@@ -116,24 +118,26 @@ def _finish(trainer: Trainer, assets: Path) -> None:
         journal.tell(activity=f"predicting {split}", seconds_left=None)
         journal.check()
         store = f"{run.folder}/{PROBABILITIES}/{split}"
-        evaluation = trainer.evaluator(weights, dataset, journal.tell, store)
+        evaluation = trainer.evaluator(dataset, journal.tell, store)
         if evaluation.scores:
             scores[split] = evaluation.scores
         if split == "dev" and not (state.step and trainer.schedule.evaluates(state.step)):
             trainer.log_dev(evaluation)
     if not trainer.ranks.leader:
+        if run.config.train.save_model:
+            fragments.supply(trainer.engine.weights())
         return
     journal.flush()
     if run.config.train.save_model:
-        save_model(f"{run.folder}/{MODEL}", run.config, assets, weights)
+        save_model(f"{run.folder}/{MODEL}", run.config, assets, trainer.engine.weights())
     if drawn := trainer.datasets["train"].manifest.get("sample"):
         storage.write_document(f"{run.folder}/sample.json", {"ids": drawn})
     result = {
         "status": "done",
         "seed": run.seed,
         "steps": state.step,
-        "kept_step": state.best_step if trainer.best else state.step,
-        "selected_on_dev": bool(trainer.best),
+        "kept_step": state.best_step if trainer.keeps_best else state.step,
+        "selected_on_dev": trainer.keeps_best,
         "examples": state.examples,
         "seconds": state.seconds,
         "workers": trainer.ranks.size,

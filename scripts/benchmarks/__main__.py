@@ -9,12 +9,12 @@ from pathlib import Path
 
 import torch
 
-from scripts.benchmarks import text, training, whole
+from scripts.benchmarks import text, training, whole, zero
 from tests.support import REAL
 
 TRAINING = [training.mixed, training.stacked, training.match_lstm]
 ROWS = [*TRAINING, text.labels, text.scores, text.ask, whole.start, whole.preparation]
-ROWS += [whole.scaling, whole.sweep, whole.memory, whole.checkpointing]
+ROWS += [whole.scaling, whole.sweep, whole.memory, whole.checkpointing, zero.zero]
 
 
 def main():

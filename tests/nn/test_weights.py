@@ -1,7 +1,7 @@
 import pytest
 from torch import nn
 
-from mrc_dist.nn.weights import copy_weights, set_weights
+from mrc_dist.nn.weights import set_weights, weights_of
 
 
 def tied():
@@ -13,7 +13,7 @@ def tied():
 
 def test_tied_and_frozen_weights_survive():
     one, other = tied(), tied()
-    set_weights(other, copy_weights(one))
+    set_weights(other, weights_of(one))
     assert other[1].weight is other[0].weight
     assert other[1].weight.equal(one[0].weight)
     assert other[1].bias.equal(one[1].bias)
@@ -21,4 +21,4 @@ def test_tied_and_frozen_weights_survive():
 
 def test_weights_of_another_model_are_refused():
     with pytest.raises(ValueError, match="does not fit"):
-        set_weights(nn.Linear(2, 2), copy_weights(nn.Linear(2, 1)))
+        set_weights(nn.Linear(2, 2), weights_of(nn.Linear(2, 1)))

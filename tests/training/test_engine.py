@@ -63,10 +63,10 @@ def test_low_precision_stays_near_fp32(tmp_path, tiny, plain, precision, stage):
 
 @pytest.mark.parametrize("stage", STAGES)
 def test_fp16_skips_overflowing_steps_until_its_scale_fits(tmp_path, tiny, monkeypatch, stage):
-    from mrc_dist.training import engine
+    from mrc_dist.training import optimizer
 
-    counters = engine.Counters
-    monkeypatch.setattr(engine, "Counters", lambda: counters(loss_scale=2.0**24))
+    counters = optimizer.Counters
+    monkeypatch.setattr(optimizer, "Counters", lambda: counters(loss_scale=2.0**24))
     settings = {"resources.precision": "fp16", "resources.zero_stage": stage, "train.keep": "last"}
     assert train(tmp_path, tiny, settings)["complete"]
     with pytest.raises(KeyError):

@@ -48,7 +48,7 @@ class TaskReader(Reader):
 
     def build(self, pretrained: bool) -> nn.Module:
         settings = self.config.model
-        encoder = encoders.encoder(self.assets, pretrained, settings.dropout)
+        encoder = encoders.encoder(self.assets, pretrained, settings)
         kind = model_class(settings, self.assets) if settings.custom else HEADS[settings.type]
         head = kind(settings, encoder.width)
         untrained = settings.own_head == "auto" and self.config.train.max_steps == 0
@@ -110,10 +110,11 @@ class TaskReader(Reader):
             """Over places, the mean of start and end, and the mean of an input's questions."""
             return (terms.sum(2).mean(-1) * batch["shares"]).sum()
 
-        def log_probabilities() -> Tensor:
-            return model(batch).log_softmax(2).masked_fill(~allowed, 0)
-
-        found = log_probabilities()
+        if self.kl == "dropout":
+            scores, other_scores = model(_twice(batch)).chunk(2)
+        else:
+            scores = model(batch)
+        found = scores.log_softmax(2).masked_fill(~allowed, 0)
         loss = -total(found.gather(2, spans))
         if self.kl == "none":
             return {"loss": loss}
@@ -122,7 +123,7 @@ class TaskReader(Reader):
             gold = gold.scatter_add(2, spans, found.new_full(spans.shape, 1 - settings.smoothing))
             kl = total(gold.xlogy(gold) - gold * found)
         else:
-            again = log_probabilities()
+            again = other_scores.log_softmax(2).masked_fill(~allowed, 0)
             loss = (loss - total(again.gather(2, spans))) / 2
             kl = total((found.exp() - again.exp()) * (found - again)) / 2
         return {"loss": loss + settings.kl_weight * kl, "kl": kl}
@@ -142,6 +143,16 @@ class TaskReader(Reader):
             ]
 
         return predict
+
+
+def _twice(batch: Batch) -> Batch:
+    """Each input twice in one pass. Two passes would keep every gradient until both are done."""
+    return {
+        "pieces": batch["pieces"].repeat(2, 1),
+        "piece_lengths": np.tile(batch["piece_lengths"], 2),
+        "allowed": batch["allowed"].repeat(2, 1),
+        "marks": torch.cat([batch["marks"], batch["marks"] + len(batch["pieces"])]),
+    }
 
 
 def _joined(found: Sequence[Window], scores: Sequence[np.ndarray]) -> Probabilities:

@@ -40,7 +40,7 @@ class TaskReader(Reader):
     def build(self, pretrained: bool) -> nn.Module:
         settings = self.settings
         if settings.pretrained:
-            encoder = encoders.encoder(self.assets, pretrained, settings.dropout)
+            encoder = encoders.encoder(self.assets, pretrained, settings)
             return transformer.Transformer(encoder)
         vectors = initial_vectors(self.assets) if pretrained else None
         embedding = word_embedding(

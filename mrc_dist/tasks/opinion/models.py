@@ -40,10 +40,7 @@ class TaskReader(Reader):
     def build(self, pretrained: bool) -> nn.Module:
         settings = self.settings
         if settings.pretrained:
-            model = encoders.classifier(self.assets, pretrained, settings.dropout, len(CLASSES))
-            if settings.gradient_checkpointing:
-                model.network.gradient_checkpointing_enable({"use_reentrant": False})
-            return model
+            return encoders.classifier(self.assets, pretrained, settings, len(CLASSES))
         vectors = initial_vectors(self.assets) if pretrained else None
         embedding = word_embedding(
             len(self.vocabulary), settings.embedding, vectors, settings.freeze_embedding

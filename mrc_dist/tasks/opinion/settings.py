@@ -25,7 +25,6 @@ class OpinionModel(EncoderSettings):
     joint_decay: Annotated[float, Field(ge=0)] = 0.05
     residual: bool = False
     embedding_dropout: Share = 0.0
-    gradient_checkpointing: bool = False
     freeze_embedding: bool = False
 
     @property

@@ -44,10 +44,11 @@ class TaskReader(Reader):
     def build(self, pretrained: bool) -> nn.Module:
         settings = self.settings
         if self.crossed:
-            return encoders.classifier(self.assets, pretrained, settings.dropout, classes=1)
+            return encoders.classifier(self.assets, pretrained, settings, classes=1)
         kind = model_class(settings, self.assets) if settings.custom else Siamese
         if settings.pretrained:
-            encoder = encoders.encoder(self.assets, pretrained, min(settings.dropout, 0.1))
+            gentler = settings.model_copy(update={"dropout": min(settings.dropout, 0.1)})
+            encoder = encoders.encoder(self.assets, pretrained, gentler)
             return kind(settings, encoder, encoder.width)
         vectors = initial_vectors(self.assets) if pretrained else None
         embedding = word_embedding(

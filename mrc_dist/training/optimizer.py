@@ -1,0 +1,85 @@
+"""AdamW that clips, unscales and skips an overflow on the device, at every ZeRO stage alike."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+from mrc_dist.settings import TrainSettings
+from mrc_dist.training.ranks import Ranks
+
+MOMENTS = ("exp_avg", "exp_avg_sq")
+_SCALE_GROWS_AFTER = 1000
+_NORM_BLOCK = 1 << 20  # a CPU's fp32 norm of more elements than this loses digits
+
+
+@dataclass
+class Counters:
+    """The optimizer's state besides its tensors. fp16 skips a step whose gradient overflows."""
+
+    updates: int = 0
+    loss_scale: float = 2.0**12
+    steps_since_overflow: int = 0
+
+
+class Adam:
+    def __init__(self, weights: Iterable[Tensor], settings: TrainSettings, scaled: bool) -> None:
+        self.optimizer = torch.optim.AdamW(weights, weight_decay=settings.weight_decay, fused=True)
+        self.counters = Counters()
+        self.norm = torch.zeros(())  # of the last gradient, before clipping; still on the device
+        self._clip = settings.clip
+        self._scaled = scaled
+
+    def start(self, optimized: Iterable[Tensor], split_over: Ranks | None) -> None:
+        """`optimized` is what ZeRO has put in the weights' place, perhaps a part on each rank."""
+        for tensor in optimized:
+            state = {moment: torch.zeros_like(tensor) for moment in MOMENTS}
+            self.optimizer.state[tensor] = state | {"step": torch.zeros((), device=tensor.device)}
+        split = split_over is not None and split_over.size > 1
+        self.optimizer.register_step_pre_hook(lambda *_: self._measure_gradient(split))
+
+    def _measure_gradient(self, split: bool) -> None:
+        (group,) = self.optimizer.param_groups
+        gradients = (tensor.grad for tensor in group["params"] if tensor.grad is not None)
+        blocks = [block for whole in gradients for block in whole.flatten().split(_NORM_BLOCK)]
+        squared = (nn.utils.get_total_norm(blocks) / self.loss_scale).square()
+        if split:
+            dist.all_reduce(squared)
+        self.norm = squared.sqrt()
+        excess = torch.ones_like(self.norm)
+        if self._clip:
+            excess = ((self.norm + 1e-6) / self._clip).clamp(min=1)
+        # The fused kernel reads these two, as it does from torch's GradScaler.
+        self.optimizer.grad_scale = excess * self.loss_scale  # type: ignore[attr-defined]
+        self.optimizer.found_inf = (~self.norm.isfinite()).float()  # type: ignore[attr-defined]
+
+    @property
+    def loss_scale(self) -> float:
+        return self.counters.loss_scale if self._scaled else 1.0
+
+    @property
+    def may_overflow(self) -> bool:
+        """Whether a gradient that is not finite may be due to the loss scale alone."""
+        return self._scaled and self.counters.loss_scale >= 2.0**-10
+
+    def set_lr(self, lr: float) -> None:
+        for group in self.optimizer.param_groups:
+            group["lr"] = lr
+
+    def count(self, applied: bool) -> None:
+        """After each step, once the host knows whether its gradient was finite."""
+        counters = self.counters
+        counters.updates += applied
+        if self._scaled:
+            counters.steps_since_overflow = counters.steps_since_overflow + 1 if applied else 0
+            if not applied:
+                counters.loss_scale /= 2
+            elif counters.steps_since_overflow % _SCALE_GROWS_AFTER == 0:
+                counters.loss_scale *= 2
+
+    def restore(self, counters: Counters) -> None:
+        self.counters = counters
+        for state in self.optimizer.state.values():
+            state["step"].fill_(counters.updates)

@@ -1,0 +1,194 @@
+"""DeepSpeed's engine at each ZeRO stage, and where it keeps each weight and Adam's state.
+
+This is the only module that knows DeepSpeed's private parts, for which its version is pinned.
+"""
+
+import logging
+from functools import partial
+from typing import Any, NamedTuple
+from unittest import mock
+
+import deepspeed
+import torch
+from deepspeed.runtime.zero.linear import zero3_linear_wrap
+from deepspeed.utils import groups, logger
+from torch import Tensor, nn
+
+from mrc_dist.training.fragments import Fragment
+from mrc_dist.training.objective import Objective
+from mrc_dist.training.ranks import Ranks
+
+# Otherwise a CPU run first compiles this optional op, which takes a minute and a compiler.
+deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+logger.handlers.clear()  # it prints to stdout, which belongs to the results
+logger.propagate = True
+logger.setLevel(logging.WARNING)
+
+_LARGEST_BUCKET = 50_000_000  # elements
+_BUCKETS = 32  # in which a gradient is reduced
+
+
+class Owned(NamedTuple):
+    """The elements of a weight that this rank updates."""
+
+    optimized: Tensor  # the parameter that Adam sees
+    place: slice  # of those elements within it, flattened
+    first: int | None  # their start within the weight; None if every rank updates all of it
+
+
+class Zero:
+    """Stage 0. Gradients are neither measured nor clipped here, which would wait for the GPU."""
+
+    stage = 0
+
+    def __init__(
+        self, objective: Objective, adam: torch.optim.Optimizer, accumulation: int, ranks: Ranks
+    ) -> None:
+        self._ranks = ranks
+        self._size = sum(weight.numel() for weight in objective.parameters())
+        self._layered = objective.network is not None
+        config = {
+            # DeepSpeed only counts with this. The true batches come from the plan.
+            "train_micro_batch_size_per_gpu": 1,
+            "gradient_accumulation_steps": accumulation,
+            "gradient_clipping": 0.0,
+            "timers": {"throughput": {"enabled": False}},  # it waits for the GPU twice a step
+            "zero_optimization": {"stage": self.stage, **self._options(objective)},
+        }
+        # DeepSpeed would make a second group, with torch's timeout instead of ours.
+        groups._WORLD_GROUP = torch.distributed.group.WORLD
+        self.engine = self._initialize(objective, adam, config)
+
+    def _options(self, objective: Objective) -> dict[str, Any]:
+        trained = sum(weight.numel() for weight in objective.parameters() if weight.requires_grad)
+        return {"reduce_bucket_size": min(trained // _BUCKETS + 4096, _LARGEST_BUCKET)}
+
+    def _initialize(
+        self, objective: Objective, adam: torch.optim.Optimizer, config: dict[str, Any]
+    ) -> Any:
+        engine, *_ = deepspeed.initialize(model=objective, optimizer=adam, config=config)
+        # A single rank has nothing to reduce, but would copy the whole gradient to do so.
+        engine.enable_backward_allreduce = self.stage > 0 or self._ranks.size > 1
+        return engine
+
+    def fragment(self, tensor: Tensor) -> Fragment:
+        """Of a weight or a buffer."""
+        return Fragment.whole(tensor, self._ranks)
+
+    def owned(self, weight: Tensor) -> Owned:
+        return Owned(weight, slice(None), None)
+
+    def weights_changed(self) -> None:
+        """Call this after filling fragments."""
+
+    def stop_prefetching(self) -> None:
+        """Call this within a forward pass that calls other layers than a training step does."""
+
+
+class Zero1(Zero):
+    """Adam's state is split. Gradients are reduced after the backward pass, each to its owner."""
+
+    stage = 1
+
+    def _options(self, objective: Objective) -> dict[str, Any]:
+        # Overlapping needs the all-reduce, since DeepSpeed waits for the GPU before each reduce.
+        overlaps = self.stage == 2 and self._layered
+        return super()._options(objective) | {
+            "compute_grad_norm": False,
+            "overlap_comm": overlaps,
+            "use_multi_rank_bucket_allreduce": overlaps,
+        }
+
+    def _initialize(
+        self, objective: Objective, adam: torch.optim.Optimizer, config: dict[str, Any]
+    ) -> Any:
+        # The weights are then made flat on the host, and never lie on a GPU twice.
+        with mock.patch.object(deepspeed.get_accelerator(), "available_memory", return_value=0):
+            engine = super()._initialize(objective, adam, config)
+        optimizer = engine.optimizer
+        optimizer.check_grad_overflow = False
+        # DeepSpeed gives Adam an fp32 copy of this rank's weights. Ours are fp32 already.
+        (self._flat,) = optimizer.single_partition_of_fp32_groups
+        self._flat.data = optimizer.parallel_partitioned_bit16_groups[0][self._ranks.rank]
+        for weight in optimizer.bit16_groups[0]:
+            weight._hp_mapping = None  # a view of that copy
+        return engine
+
+    def owned(self, weight: Tensor) -> Owned:
+        start = weight.storage_offset() - self._flat.storage_offset()
+        place = slice(max(start, 0), max(start + weight.numel(), 0))
+        return Owned(self._flat, place, max(-start, 0))
+
+
+class Zero2(Zero1):
+    """Gradients are split too, as the backward pass makes them."""
+
+    stage = 2
+
+    def _initialize(
+        self, objective: Objective, adam: torch.optim.Optimizer, config: dict[str, Any]
+    ) -> Any:
+        engine = super()._initialize(objective, adam, config)
+        # As for 16-bit weights. Otherwise a rank keeps the whole gradient of any weight that it
+        # has a part of, such as the embedding, and a second one while it accumulates.
+        engine.optimizer._use_compact_grad_partition_buffer = lambda group: True
+        return engine
+
+
+class Zero3(Zero):
+    """Weights are split too, and gathered for each use."""
+
+    stage = 3
+
+    def _options(self, objective: Objective) -> dict[str, Any]:
+        options = super()._options(objective)
+        options["sub_group_size"] = 2 * self._size  # so that Adam sees the whole gradient at once
+        options["memory_efficient_linear"] = False  # it would replace torch's function for good
+        options["stage3_param_persistence_threshold"] = 0  # gathering those waits for the GPU
+        options["overlap_comm"] = self._layered
+        if self._layered:
+            options["stage3_prefetch_bucket_size"] = options["reduce_bucket_size"]
+            options["stage3_max_live_parameters"] = 2 * options["reduce_bucket_size"]
+            options["stage3_max_reuse_distance"] = 0
+        return options
+
+    def _initialize(
+        self, objective: Objective, adam: torch.optim.Optimizer, config: dict[str, Any]
+    ) -> Any:
+        # One weight at a time goes to the device, and is split there.
+        deepspeed.zero.Init(module=objective, config_dict_or_path=config)
+        for module in objective.modules():
+            if type(module) is nn.Linear:
+                module.forward = partial(_linear, module)  # type: ignore[method-assign]
+        engine = super()._initialize(objective, adam, config)
+        engine.optimizer._get_norm_groups = lambda: [0.0]  # stage 3 lacks `compute_grad_norm`
+        (self._flat,) = engine.optimizer.fp32_partitioned_groups_flat
+        return engine
+
+    def fragment(self, tensor: Any) -> Fragment:
+        if not hasattr(tensor, "ds_tensor"):
+            return super().fragment(tensor)
+        first = self._ranks.rank * len(tensor.ds_tensor)
+        values = tensor.ds_tensor.detach()[: max(tensor.ds_numel - first, 0)]
+        return Fragment(values, tensor.ds_shape, self._ranks, first)
+
+    def owned(self, weight: Tensor) -> Owned:
+        part = self.fragment(weight)
+        start = part.values.storage_offset() - self._flat.storage_offset()
+        return Owned(self._flat, slice(start, start + len(part.values)), part.first)
+
+    def weights_changed(self) -> None:
+        self.engine.optimizer.empty_partition_cache()
+
+    def stop_prefetching(self) -> None:
+        coordinator = self.engine.optimizer._get_param_coordinator()
+        if not coordinator.is_invalid_trace():
+            coordinator._invalidate_trace()
+
+
+def _linear(module: nn.Linear, inputs: Tensor) -> Tensor:
+    """torch's own would keep the gathered weight, or its 16-bit copy, for the backward pass."""
+    return zero3_linear_wrap(inputs, module.weight, module.bias)
+
+
+STAGES = (Zero, Zero1, Zero2, Zero3)

@@ -1,0 +1,130 @@
+"""Every way of reading a batch against transformers on each sequence alone."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from mrc_dist.nn import packing
+from mrc_dist.nn.encoder import MOST_PADDED, Classifier, Encoder
+from mrc_dist.nn.padding import GROUP_COST, Sequences
+
+OTHERS = ("deberta", "deberta-v2", "mpnet")
+LENGTHS = [5, 150, 9, 3, 140, 9]
+SIZES = {
+    "vocab_size": 50,
+    "hidden_size": 16,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "intermediate_size": 24,
+    "initializer_range": 0.3,
+    "pad_token_id": 1,
+}
+OWN = {
+    "albert": {"embedding_size": 8},
+    "modernbert": {"local_attention": 8, "classifier_pooling": "cls"},
+    "deberta": {"relative_attention": True, "pooler_hidden_size": 16},
+    "deberta-v2": {"relative_attention": True, "pooler_hidden_size": 16},
+}
+
+
+def network_of(family, kind=transformers.AutoModel, **more):
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(family, **SIZES | OWN.get(family, {}) | more)
+    return kind.from_config(config).eval()
+
+
+def batch_of(lengths=LENGTHS):
+    """The second half of each is the second segment, and its second piece is not attended to."""
+    ids = torch.randint(2, 50, (sum(lengths),), generator=torch.Generator().manual_seed(0))
+    segments = torch.cat([torch.arange(length) > length // 2 for length in lengths])
+    attended = torch.cat([torch.arange(length) != 1 for length in lengths])
+    return {"pieces": torch.stack([ids, segments, attended], 1), "piece_lengths": np.array(lengths)}
+
+
+def alone(network, batch):
+    for pieces in batch["pieces"].split(LENGTHS):
+        ids, segments, attended = pieces[None].unbind(-1)
+        segmented = getattr(network.config, "type_vocab_size", 0) > 1
+        more = {"token_type_ids": segments} if segmented else {}
+        yield network(input_ids=ids, attention_mask=attended, **more)
+
+
+def gradients(network, states):
+    network.zero_grad()
+    (states * torch.linspace(-1, 1, states.numel()).view_as(states)).sin().sum().backward()
+    return {name: w.grad for name, w in network.named_parameters() if w.grad is not None}
+
+
+@pytest.mark.parametrize("one_pass", [False, True])
+@pytest.mark.parametrize("family", packing.FAMILIES + OTHERS)
+def test_states_and_gradients_are_those_of_each_sequence_alone(family, one_pass):
+    network, batch = network_of(family), batch_of()
+    attended = batch["pieces"][:, 2] == 1  # in DeBERTa the others attend to the padding too
+    expected = torch.cat([out.last_hidden_state[0] for out in alone(network, batch)])[attended]
+    wanted = gradients(network, expected)
+    encoder = Encoder(network)
+    encoder.one_pass = one_pass
+    read = []
+    network.get_input_embeddings().register_forward_pre_hook(lambda _, ids: read.append(ids[0]))
+    states = encoder(batch)[attended]
+    torch.testing.assert_close(states, expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(gradients(network, states), wanted, atol=2e-3, rtol=1e-3)
+    assert len(read) == (1 if one_pass else 2)
+    if one_pass and family in packing.FAMILIES:
+        assert read[0].numel() == sum(LENGTHS)
+
+
+@pytest.mark.parametrize("one_pass", [False, True])
+@pytest.mark.parametrize(
+    ("family", "more"),
+    [(family, {}) for family in packing.FAMILIES + OTHERS if family != "splinter"]
+    + [("modernbert", {"classifier_pooling": "mean"})],
+)
+def test_classes_are_those_of_each_sequence_alone(family, more, one_pass):
+    network = network_of(family, transformers.AutoModelForSequenceClassification, **more)
+    expected = torch.cat([output.logits for output in alone(network, batch_of())])
+    classifier = Classifier(network)
+    classifier.one_pass = one_pass
+    torch.testing.assert_close(classifier(batch_of()), expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("one_pass", [False, True])
+@pytest.mark.parametrize("family", ["bert", "albert", "distilbert", "modernbert", *OTHERS])
+def test_gradient_checkpointing_keeps_less_and_changes_no_gradient(family, one_pass):
+    def step(checkpointing):
+        encoder, kept = Encoder(network_of(family), checkpointing).train(), {}
+        encoder.one_pass = one_pass
+
+        def keep(tensor):
+            kept[tensor.untyped_storage().data_ptr()] = tensor
+            return tensor
+
+        with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+            states = encoder(batch_of())
+        return gradients(encoder, states), sum(tensor.numel() for tensor in kept.values())
+
+    (plain, all_kept), (recomputed, kept) = step(False), step(True)
+    torch.testing.assert_close(recomputed, plain)
+    assert kept < all_kept / 3
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("family", packing.FAMILIES + OTHERS)
+def test_low_precision_is_finite_and_near(family, dtype):
+    encoder = Encoder(network_of(family, initializer_range=0.05), gradient_checkpointing=True)
+    encoder.one_pass = True
+    expected = encoder(batch_of())
+    with torch.autocast("cpu", dtype):
+        states = encoder(batch_of()).float()
+    torch.testing.assert_close(states, expected, atol=0.1, rtol=0)
+    assert all(gradient.isfinite().all() for gradient in gradients(encoder, states).values())
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_gpus_groups_are_few_and_hold_little_padding(seed):
+    lengths = np.random.RandomState(seed).lognormal(4, 0.8, 32).clip(3, 512).astype(int)
+    sequences = Sequences(lengths, torch.device("cpu"))
+    groups = sequences.in_groups(GROUP_COST["cuda"], MOST_PADDED).groups
+    assert sum(group.mask.numel() for group in groups) <= 1.15 * lengths.sum()
+    assert len(groups) < 12

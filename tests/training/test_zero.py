@@ -1,0 +1,102 @@
+"""Pretrained encoders, which ZeRO handles layer by layer."""
+
+import pytest
+import torch
+import transformers
+
+from tests.support import logged, read_lines, same_weights, train, weights
+
+STEPS = {"train.batch_size": 5, "train.max_steps": 6, "train.min_steps": 6, "train.lr": 1e-3}
+# Ranks get different numbers of batches to score, and each batch several passes of the encoder.
+SCORING = {"train.eval_every": 2, "train.keep": "best", "train.eval_batch_size": 2}
+MODELS = {
+    "reader": ("multidoc", {"model.type": "transformer"}),
+    "classifier": ("opinion", {"model.type": "transformer"}),
+    "two_dropouts": ("extractive", {"model.kl": "dropout", "data.window_pieces": 80}),
+    "bert_lstm": ("selection", {}),
+}
+
+
+@pytest.fixture
+def model(small, encoder):
+    def of(name):
+        task, own = MODELS[name]
+        recipe, settings = small(task)
+        own = {"model.encoder": encoder, "model.dropout": 0, "train.clip": 0.5} | own
+        return recipe, settings | STEPS | SCORING | own
+
+    return of
+
+
+def other_encoder(folder, encoder, family, **more):
+    config = transformers.AutoConfig.from_pretrained(encoder)
+    keys = ("vocab_size", "hidden_size", "num_attention_heads", "intermediate_size")
+    sizes = {key: getattr(config, key) for key in keys} | {"num_hidden_layers": 2}
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(family, **sizes | more)
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    transformers.AutoTokenizer.from_pretrained(encoder).save_pretrained(folder)
+    return str(folder)
+
+
+def assert_same_run(one, other):
+    assert logged(one) == pytest.approx(logged(other), abs=1e-4)
+    assert logged(one, "gradient_norm") == pytest.approx(logged(other, "gradient_norm"), rel=1e-3)
+    ours, theirs = (read_lines(output / "main/predictions.dev.jsonl") for output in (one, other))
+    for line, expected in zip(ours, theirs, strict=True):
+        assert line["probability"] == pytest.approx(expected["probability"], rel=1e-2)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_layout_takes_one_workers_steps(tmp_path, model, on_ranks, name):
+    """An epoch's last step has one example, so most micro-batches are then empty."""
+    recipe, settings = model(name)
+    train(tmp_path / "alone", settings, recipe=recipe)
+    for ranks, stage, accumulation in [(2, 0, 2), (2, 1, 1), (3, 2, 1), (2, 2, 2), (2, 3, 2)]:
+        on_ranks(ranks)
+        output = tmp_path / f"{ranks}-{stage}"
+        layout = {"resources.zero_stage": stage, "resources.accumulation": accumulation}
+        assert train(output, settings, layout, recipe=recipe)["complete"]
+        assert_same_run(output, tmp_path / "alone")
+
+
+@pytest.mark.parametrize(
+    ("family", "more"),
+    [
+        ("albert", {}),  # its layers share their weights
+        ("deberta-v2", {"relative_attention": True}),  # it reads a weight outside its module
+        ("mpnet", {}),
+    ],
+)
+def test_other_encoders_with_gradient_checkpointing(
+    tmp_path, model, encoder, on_ranks, family, more
+):
+    recipe, settings = model("reader")
+    settings["model.encoder"] = other_encoder(tmp_path / "encoder", encoder, family, **more)
+    train(tmp_path / "alone", settings, recipe=recipe)
+    on_ranks(2)
+    for stage in (2, 3):
+        layout = {"resources.zero_stage": stage, "model.gradient_checkpointing": True}
+        assert train(tmp_path / str(stage), settings, layout, recipe=recipe)["complete"]
+        assert_same_run(tmp_path / str(stage), tmp_path / "alone")
+
+
+@pytest.mark.parametrize(("stage", "precision"), [(2, "fp32"), (3, "fp32"), (3, "bf16")])
+def test_a_continued_run_is_the_unbroken_one(tmp_path, model, on_ranks, stage, precision):
+    recipe, settings = model("reader")
+    settings |= {"model.dropout": 0.2, "model.gradient_checkpointing": precision == "bf16"}
+    settings |= {"resources.zero_stage": stage, "resources.precision": precision}
+    on_ranks(3)
+    train(tmp_path / "whole", settings, recipe=recipe)
+    on_ranks(3, stop_at=2)
+    assert not train(tmp_path / "broken", settings, recipe=recipe)["complete"]
+    on_ranks(3)
+    train(tmp_path / "broken", settings, recipe=recipe)
+    assert same_weights(weights(tmp_path / "broken"), weights(tmp_path / "whole"))
+    assert logged(tmp_path / "broken") == logged(tmp_path / "whole")
+
+
+def test_stage_3_leaves_torch_as_it_was(tmp_path, model):
+    recipe, settings = model("classifier")
+    assert train(tmp_path, settings, {"resources.zero_stage": 3}, recipe=recipe)["complete"]
+    assert torch.nn.functional.linear is torch._C._nn.linear
