@@ -9,10 +9,13 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from mrc_dist.errors import UserError
 from mrc_dist.nn import packing
 from mrc_dist.nn.padding import GROUP_COST, Padding, Sequences
 
 MOST_PADDED = 1.15  # times the real tokens, where a GPU reads groups of like length
+# These cannot be packed, but are known to call the same layers for any input.
+PADDED_FAMILIES = ("deberta", "deberta-v2", "megatron-bert", "mpnet", "roformer")
 
 
 class Encoder(nn.Module):
@@ -28,8 +31,22 @@ class Encoder(nn.Module):
         self.one_pass = False
         self._own_attention = network.config._attn_implementation
         if gradient_checkpointing:
-            for layer in _layers(network):
+            self._recompute_layers()
+
+    def _recompute_layers(self) -> None:
+        if self.keeps_order:  # transformers' own switch lacks MPNet and ALBERT
+            for layer in _layers(self.network):
                 layer.forward = partial(_recomputed, layer.forward)
+        elif self.network.supports_gradient_checkpointing:
+            self.network.gradient_checkpointing_enable({"use_reentrant": False})
+        else:
+            kind = self.network.config.model_type
+            raise UserError(f"model.gradient_checkpointing: an encoder of type {kind} lacks it.")
+
+    @property
+    def keeps_order(self) -> bool:
+        """Others may skip layers at random, or choose them by the input's length."""
+        return self.network.config.model_type in packing.FAMILIES + PADDED_FAMILIES
 
     def forward(self, batch: dict[str, Any]) -> Tensor:
         """(pieces of the whole batch, width)."""
@@ -90,7 +107,7 @@ class Classifier(Encoder):
 
 
 def _layers(module: nn.Module) -> Iterator[nn.Module]:
-    """The members of the outermost lists. transformers' own switch lacks MPNet and ALBERT."""
+    """The members of the outermost lists."""
     for child in module.children():
         yield from child if isinstance(child, nn.ModuleList) else _layers(child)
 

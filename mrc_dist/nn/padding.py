@@ -25,7 +25,11 @@ class Sequences:
         self._device = device
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self._device, non_blocking=True)
+        values = torch.from_numpy(array)
+        # A copy from memory that is not pinned may wait for the work before it.
+        if self._device.type == "cuda" and torch.cuda.is_available():
+            values = values.pin_memory()
+        return values.to(self._device, non_blocking=True)
 
     @cached_property
     def owners(self) -> Tensor:

@@ -81,16 +81,15 @@ class Engine:
         model.to(ranks.device)  # the buffers
         optimized = {self._zero.owned(weight).optimized for weight in self._trained.values()}
         self.adam.start(optimized, ranks if stage else None)
-        self._order = 0  # a hash of the order in which this step's gradients were finished
-        if self._encoder and stage and ranks.size > 1:
-            for number, weight in enumerate(self._trained.values()):
-                weight.register_post_accumulate_grad_hook(partial(self._finished, number))
+
+    @property
+    def splits_layers(self) -> bool:
+        return self._encoder is not None and self._zero.stage > 1
 
     def step(self, share: Share, lr: float, flags: Sequence[bool] = ()) -> Step:
         """It waits for the device once: losses, norm and flags go in one all-reduce at the end."""
         engine, device = self._zero.engine, self._ranks.device
         self.adam.set_lr(lr)
-        self._order = 0
         # DeepSpeed averages over ranks and accumulations; the mean wanted is over examples.
         weight = self._ranks.size * len(share.micro_batches) / share.examples * self.adam.loss_scale
         totals = torch.zeros(len(self._reader.loss_names), device=device)
@@ -103,19 +102,14 @@ class Engine:
             )
             engine.backward(loss * (weight if counts else 0.0))
             engine.step()
-        mine = torch.tensor([self._order, *flags], dtype=torch.float32).to(
-            device, non_blocking=True
-        )
-        norm = self.adam.norm[None] if self._ranks.leader else totals.new_zeros(1)
-        true_norm, orders, *sums = self._ranks.sum(torch.cat([norm, mine, totals]))
-        if orders != self._order * self._ranks.size:
-            raise RunError(
-                "This encoder calls other layers on each worker. Set resources.zero_stage=1."
-            )
-        self.adam.count(applied=math.isfinite(true_norm))
+        mine = torch.tensor(flags, dtype=torch.float32).to(device, non_blocking=True)
+        # Only the leader's norm is summed, so that all ranks get the very same number.
+        own_norm = self.adam.norm[None] if self._ranks.leader else totals.new_zeros(1)
+        norm, *sums = self._ranks.sum(torch.cat([own_norm, mine, totals]))
+        self.adam.count(applied=math.isfinite(norm))
         means = [total / share.examples for total in sums[len(flags) :]]
         losses = dict(zip(self._reader.loss_names, means, strict=True))
-        return Step(losses, true_norm, [bool(count) for count in sums[: len(flags)]])
+        return Step(losses, norm, [bool(count) for count in sums[: len(flags)]])
 
     def _loss(self, batch: Batch, epoch: int, totals: Tensor) -> Tensor:
         """The batch's summed loss. All the losses to log are added to `totals`."""
@@ -128,9 +122,6 @@ class Engine:
             losses = self._reader.losses(self.model, batch, epoch)
         totals += torch.stack([losses[name].detach().float() for name in self._reader.loss_names])
         return losses["loss"].float()
-
-    def _finished(self, number: int, weight: Tensor) -> None:
-        self._order = (self._order * 31 + number + 1) % 4093  # small, so that fp32 sums it exactly
 
     @torch.no_grad()
     def infer(self, work: Callable[[], T]) -> T:
@@ -198,7 +189,9 @@ class Engine:
 def _layered_encoder(model: nn.Module, stage: int) -> Encoder | None:
     """The encoder whose gradients need not wait for the end of the backward pass."""
     encoders = [module for module in model.modules() if isinstance(module, Encoder)]
-    if len(encoders) != 1 or stage == 1:  # stage 1 needs a gradient for every weight on every rank
+    if len(encoders) != 1 or not encoders[0].keeps_order:
+        return None
+    if stage == 1:  # it needs a gradient for every weight on every rank, which the anchor gives
         return None
     encoders[0].one_pass = stage > 1
     return encoders[0]

@@ -1,8 +1,8 @@
 """The module that DeepSpeed is given in place of the model.
 
-ZeRO needs all ranks to gather weights and finish gradients in one order. A pretrained encoder
-keeps to one, so it is handled layer by layer. Any other part of a model may branch on its batch,
-so its weights are gathered together and their gradients are finished together.
+ZeRO needs all ranks to gather weights and finish gradients in one order. An encoder that
+keeps to one is handled layer by layer. Any other part of a model may branch on its batch, so its
+weights are gathered together and their gradients are finished together.
 """
 
 from collections.abc import Callable

@@ -91,6 +91,14 @@ def _set_up(run: Run, ranks: Ranks, journal: Journal, assets: Path) -> Trainer:
     else:
         settings = config.flat() | {"seeds": run.seed}
         journal.log(0, texts={"settings": yaml.safe_dump(settings, allow_unicode=True)})
+    if (
+        config.model.pretrained
+        and config.resources.zero_stage in (2, 3)
+        and not engine.splits_layers
+    ):
+        journal.say(
+            "this kind of encoder is not split by layer, so ZeRO saves no more than stage 1"
+        )
     journal.tell(step=trainer.state.step, steps=trainer.schedule.steps)
     return trainer
 

@@ -150,6 +150,7 @@ class Zero3(Zero):
             options["stage3_prefetch_bucket_size"] = options["reduce_bucket_size"]
             options["stage3_max_live_parameters"] = 2 * options["reduce_bucket_size"]
             options["stage3_max_reuse_distance"] = 0
+            options["stage3_allgather_sequential"] = True  # gathering several at once copies them
         return options
 
     def _initialize(
@@ -160,6 +161,8 @@ class Zero3(Zero):
         for module in objective.modules():
             if type(module) is nn.Linear:
                 module.forward = partial(_linear, module)  # type: ignore[method-assign]
+        if objective.network is not None:
+            objective.network.get_input_embeddings().register_forward_hook(_forget_table)
         engine = super()._initialize(objective, adam, config)
         engine.optimizer._get_norm_groups = lambda: [0.0]  # stage 3 lacks `compute_grad_norm`
         (self._flat,) = engine.optimizer.fp32_partitioned_groups_flat
@@ -189,6 +192,16 @@ class Zero3(Zero):
 def _linear(module: nn.Linear, inputs: Tensor) -> Tensor:
     """torch's own would keep the gathered weight, or its 16-bit copy, for the backward pass."""
     return zero3_linear_wrap(inputs, module.weight, module.bias)
+
+
+def _forget_table(module: nn.Embedding, inputs: Any, rows: Tensor) -> None:
+    """Frees the gathered embedding before its gradient is made, which needs only its shape."""
+
+    def forget(gradient: Tensor) -> None:
+        module.weight.data = gradient.new_full((), torch.nan).expand(module.weight.shape)
+
+    if rows.requires_grad:
+        rows.register_hook(forget)
 
 
 STAGES = (Zero, Zero1, Zero2, Zero3)

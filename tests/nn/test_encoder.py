@@ -6,10 +6,9 @@ import torch
 import transformers
 
 from mrc_dist.nn import packing
-from mrc_dist.nn.encoder import MOST_PADDED, Classifier, Encoder
+from mrc_dist.nn.encoder import MOST_PADDED, PADDED_FAMILIES, Classifier, Encoder
 from mrc_dist.nn.padding import GROUP_COST, Sequences
 
-OTHERS = ("deberta", "deberta-v2", "mpnet")
 LENGTHS = [5, 150, 9, 3, 140, 9]
 SIZES = {
     "vocab_size": 50,
@@ -57,7 +56,7 @@ def gradients(network, states):
 
 
 @pytest.mark.parametrize("one_pass", [False, True])
-@pytest.mark.parametrize("family", packing.FAMILIES + OTHERS)
+@pytest.mark.parametrize("family", packing.FAMILIES + PADDED_FAMILIES)
 def test_states_and_gradients_are_those_of_each_sequence_alone(family, one_pass):
     network, batch = network_of(family), batch_of()
     attended = batch["pieces"][:, 2] == 1  # in DeBERTa the others attend to the padding too
@@ -78,7 +77,7 @@ def test_states_and_gradients_are_those_of_each_sequence_alone(family, one_pass)
 @pytest.mark.parametrize("one_pass", [False, True])
 @pytest.mark.parametrize(
     ("family", "more"),
-    [(family, {}) for family in packing.FAMILIES + OTHERS if family != "splinter"]
+    [(family, {}) for family in packing.FAMILIES + PADDED_FAMILIES if family != "splinter"]
     + [("modernbert", {"classifier_pooling": "mean"})],
 )
 def test_classes_are_those_of_each_sequence_alone(family, more, one_pass):
@@ -90,7 +89,7 @@ def test_classes_are_those_of_each_sequence_alone(family, more, one_pass):
 
 
 @pytest.mark.parametrize("one_pass", [False, True])
-@pytest.mark.parametrize("family", ["bert", "albert", "distilbert", "modernbert", *OTHERS])
+@pytest.mark.parametrize("family", ["bert", "albert", "distilbert", "modernbert", *PADDED_FAMILIES])
 def test_gradient_checkpointing_keeps_less_and_changes_no_gradient(family, one_pass):
     def step(checkpointing):
         encoder, kept = Encoder(network_of(family), checkpointing).train(), {}
@@ -110,7 +109,7 @@ def test_gradient_checkpointing_keeps_less_and_changes_no_gradient(family, one_p
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("family", packing.FAMILIES + OTHERS)
+@pytest.mark.parametrize("family", packing.FAMILIES + PADDED_FAMILIES)
 def test_low_precision_is_finite_and_near(family, dtype):
     encoder = Encoder(network_of(family, initializer_range=0.05), gradient_checkpointing=True)
     encoder.one_pass = True

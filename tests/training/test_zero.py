@@ -65,7 +65,8 @@ def test_every_layout_takes_one_workers_steps(tmp_path, model, on_ranks, name):
     [
         ("albert", {}),  # its layers share their weights
         ("deberta-v2", {"relative_attention": True}),  # it reads a weight outside its module
-        ("mpnet", {}),
+        ("roformer", {}),  # it has a frozen table of positions
+        ("convbert", {"embedding_size": 16}),  # it is kept whole
     ],
 )
 def test_other_encoders_with_gradient_checkpointing(
@@ -100,3 +101,10 @@ def test_stage_3_leaves_torch_as_it_was(tmp_path, model):
     recipe, settings = model("classifier")
     assert train(tmp_path, settings, {"resources.zero_stage": 3}, recipe=recipe)["complete"]
     assert torch.nn.functional.linear is torch._C._nn.linear
+
+
+def test_deepspeed_uses_the_process_group_that_has_our_timeout(tmp_path, tiny):
+    train(tmp_path, tiny, {"resources.zero_stage": 2, "train.max_steps": 1})
+    from deepspeed.utils import groups
+
+    assert groups._get_data_parallel_group() is torch.distributed.group.WORLD

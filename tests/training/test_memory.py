@@ -1,0 +1,44 @@
+"""The limits of docs/memory.md, on a BERT with a 36th of BERT-base's weights in its proportions."""
+
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+import pytest
+
+from scripts.benchmarks import stand_in
+
+BERT = {
+    "vocab_size": 5087,
+    "hidden_size": 128,
+    "num_attention_heads": 2,
+    "intermediate_size": 512,
+    "max_position_embeddings": 85,
+}
+
+
+@pytest.fixture(scope="module")
+def sizes():
+    """Measured in a process of its own, which has no real process group."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+
+        def measure(size, rank, **resources):
+            dotted = {f"resources.{key}": value for key, value in resources.items()}
+            return process.submit(stand_in.measure, BERT, dotted, size, rank).result()
+
+        yield measure
+
+
+def test_one_worker_holds_little_besides_weights_gradient_and_moments(sizes):
+    assert 4 <= sizes(1, 0, accumulation=2)["training"] <= 4.3
+
+
+def test_stage_2_never_holds_the_whole_gradient(sizes):
+    found = sizes(8, 1, zero_stage=2, accumulation=2)
+    assert 1.375 <= found["training"] <= 1.9
+    assert max(found["saving"], found["resuming"]) <= 0.3
+
+
+def test_stage_3_never_holds_the_whole_model(sizes):
+    found = sizes(8, 0, zero_stage=3, precision="bf16")
+    assert 0.5 <= found["scoring"] <= found["training"] <= 0.85
+    assert max(found["saving"], found["resuming"]) <= 1.0

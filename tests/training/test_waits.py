@@ -1,0 +1,56 @@
+"""How often a step would wait for a GPU: each time that the host reads a result of the model."""
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+from torch.utils.weak import WeakIdKeyDictionary
+
+from tests.support import train
+
+READS = ("_local_scalar_dense", "nonzero", "masked_select", "equal")
+
+
+class Waits(TorchDispatchMode):
+    """Takes the batch, and whatever is computed from it, to lie on the device."""
+
+    def __init__(self, batch):
+        super().__init__()
+        self.count = 0
+        self._on_device = WeakIdKeyDictionary(dict.fromkeys(self._storages(batch)))
+
+    def _storages(self, values):
+        return [v.untyped_storage() for v in tree_leaves(values) if isinstance(v, torch.Tensor)]
+
+    def __torch_dispatch__(self, function, types, arguments=(), named=None):
+        found = function(*arguments, **named or {})
+        if any(storage in self._on_device for storage in self._storages([arguments, named])):
+            self._on_device.update(dict.fromkeys(self._storages(found)))
+            self.count += function.overloadpacket.__name__ in READS
+        return found
+
+
+@pytest.mark.parametrize("stage", [0, 1, 2, 3])
+def test_an_encoders_step_reads_the_device_once(tmp_path, small, encoder, monkeypatch, stage):
+    from mrc_dist.training.engine import Engine
+
+    counts, step, tolist = [], Engine.step, torch.Tensor.tolist
+
+    def counted_step(engine, share, *more):
+        engine.model.encoder.one_pass = True  # as on a GPU
+        with Waits(share.micro_batches[0].batch) as waits, monkeypatch.context() as patch:
+
+            def read(tensor):
+                waits.count += 1
+                return tolist(tensor)
+
+            patch.setattr(torch.Tensor, "tolist", read)
+            found = step(engine, share, *more)
+        counts.append(waits.count)
+        return found
+
+    monkeypatch.setattr(Engine, "step", counted_step)
+    recipe, settings = small("extractive")
+    settings = settings | {"train.min_steps": 4, "train.clip": 1, "resources.precision": "fp16"}
+    assert train(tmp_path, settings, {"resources.zero_stage": stage}, recipe=recipe)["complete"]
+    assert counts[-2:] == [1, 1]  # ZeRO-3's first steps also compare the ranks' layers
