@@ -97,11 +97,10 @@ class Engine:
             torch.manual_seed(seed)
             origin = torch.zeros((), device=device, requires_grad=True)
             logged = totals if counts else totals.clone()
-            loss = engine(
-                origin, partial(self._loss, to_device(batch, device), share.epoch, logged)
-            )
-            engine.backward(loss * (weight if counts else 0.0))
-            engine.step()
+            work = partial(self._loss, to_device(batch, device), share.epoch, logged)
+            with self._zero.running():
+                engine.backward(engine(origin, work) * (weight if counts else 0.0))
+                engine.step()
         mine = torch.tensor(flags, dtype=torch.float32).to(device, non_blocking=True)
         # Only the leader's norm is summed, so that all ranks get the very same number.
         own_norm = self.adam.norm[None] if self._ranks.leader else totals.new_zeros(1)
@@ -135,7 +134,8 @@ class Engine:
             return origin
 
         self.model.eval()
-        self._zero.engine(origin, run)
+        with self._zero.running():
+            self._zero.engine(origin, run)
         self.model.train()
         return results[0]
 

@@ -4,6 +4,7 @@ This is the only module that knows DeepSpeed's private parts, for which its vers
 """
 
 import logging
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 from unittest import mock
@@ -45,6 +46,7 @@ class Zero:
         self, objective: Objective, adam: torch.optim.Optimizer, accumulation: int, ranks: Ranks
     ) -> None:
         self._ranks = ranks
+        self._accumulation = accumulation
         self._size = sum(weight.numel() for weight in objective.parameters())
         self._layered = objective.network is not None
         config = {
@@ -71,6 +73,10 @@ class Zero:
         engine.enable_backward_allreduce = self.stage > 0 or self._ranks.size > 1
         return engine
 
+    def running(self) -> AbstractContextManager[object]:
+        """Around every use of `engine`."""
+        return nullcontext()
+
     def fragment(self, tensor: Tensor) -> Fragment:
         """Of a weight or a buffer."""
         return Fragment.whole(tensor, self._ranks)
@@ -91,8 +97,9 @@ class Zero1(Zero):
     stage = 1
 
     def _options(self, objective: Objective) -> dict[str, Any]:
-        # Overlapping needs the all-reduce, since DeepSpeed waits for the GPU before each reduce.
-        overlaps = self.stage == 2 and self._layered
+        # To overlap, DeepSpeed waits for the GPU after each backward pass, and before each reduce
+        # that is no all-reduce.
+        overlaps = self.stage == 2 and self._layered and self._accumulation == 1
         return super()._options(objective) | {
             "compute_grad_norm": False,
             "overlap_comm": overlaps,
@@ -145,7 +152,7 @@ class Zero3(Zero):
         options["sub_group_size"] = 2 * self._size  # so that Adam sees the whole gradient at once
         options["memory_efficient_linear"] = False  # it would replace torch's function for good
         options["stage3_param_persistence_threshold"] = 0  # gathering those waits for the GPU
-        options["overlap_comm"] = self._layered
+        options["overlap_comm"] = False  # see `running`; prefetching overlaps all the same
         if self._layered:
             options["stage3_prefetch_bucket_size"] = options["reduce_bucket_size"]
             options["stage3_max_live_parameters"] = 2 * options["reduce_bucket_size"]
@@ -167,6 +174,14 @@ class Zero3(Zero):
         engine.optimizer._get_norm_groups = lambda: [0.0]  # stage 3 lacks `compute_grad_norm`
         (self._flat,) = engine.optimizer.fp32_partitioned_groups_flat
         return engine
+
+    def running(self) -> AbstractContextManager[object]:
+        """All work is on one stream, so DeepSpeed need not wait for the GPU at every layer."""
+        return mock.patch.multiple(
+            deepspeed.get_accelerator(),
+            resolves_data_dependency=lambda: True,
+            handles_memory_backpressure=lambda: True,
+        )
 
     def fragment(self, tensor: Any) -> Fragment:
         if not hasattr(tensor, "ds_tensor"):
