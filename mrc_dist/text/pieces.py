@@ -35,7 +35,7 @@ def auto_tokenizer(path: str) -> Any:
 def _load(source: str) -> _Loaded:
     with hub.opened(source) as path:
         config = hub.transformers().AutoConfig.from_pretrained(path, trust_remote_code=False)
-        full = auto_tokenizer(path)
+        full, positions = auto_tokenizer(path), _positions(config)
     if not hasattr(full, "backend_tokenizer") or None in (full.cls_token_id, full.sep_token_id):
         raise UserError(f"model.encoder: {source} is not an encoder of BERT's kind.")
     tokenizer, first, separator = full.backend_tokenizer, full.cls_token_id, full.sep_token_id
@@ -43,10 +43,25 @@ def _load(source: str) -> _Loaded:
     tokenizer.no_truncation()
     tokenizer.encode_special_tokens = True  # a user's "[SEP]" is text
     between = tokenizer.encode("a", "a").ids.count(separator) - 1  # RoBERTa has two
-    longest = min(full.model_max_length, getattr(config, "max_position_embeddings", 512))
+    longest = min(full.model_max_length, positions)
     marks = (getattr(config, "question_token_id", None), full.mask_token_id)
     question = next((mark for mark in marks if mark is not None), None)
     return _Loaded(tokenizer, [[first], [separator] * between, [separator]], longest, question)
+
+
+def _positions(config: Any) -> int:
+    """How many tokens the encoder can number.
+
+    RoBERTa, MPNet and their kin count from the row after the padding index. No config says so,
+    but their table of positions has that index. The meta device shows it without any weights.
+    """
+    import torch
+
+    with torch.device("meta"):
+        network = hub.transformers().AutoModel.from_config(config, trust_remote_code=False)
+    table = getattr(getattr(network, "embeddings", None), "position_embeddings", None)
+    padding = getattr(table, "padding_idx", None)
+    return getattr(config, "max_position_embeddings", 512) - (0 if padding is None else padding + 1)
 
 
 class Pieces:
