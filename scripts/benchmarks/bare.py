@@ -12,15 +12,14 @@ from mrc_dist.nn.devices import choose_device, to_device
 from mrc_dist.shards import plan
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.tasks import Task
-from tests.support import config_of
 
 ON_GPU = torch.cuda.is_available()
 
 
-def prepared(recipe, cache, steps):
+def prepared(recipe, cache, steps, overrides=None):
     """The config, the reader, and the examples of seed 1's first `steps` batches."""
     (assets,), (shards,) = cache.glob("assets-*"), cache.glob("train-*")
-    config, dataset = config_of(recipe), Dataset(str(shards))
+    config, dataset = load_experiments([recipe], overrides or {})[0].config, Dataset(str(shards))
     chosen = plan.global_batches(dataset.bounds, 1, config.train.batch_size, 0, steps)
     return config, Task(config.task).reader(config, assets), list(dataset.stream(chosen))
 

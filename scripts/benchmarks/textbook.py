@@ -28,10 +28,10 @@ class LSTM(nn.LSTM):
         return pad_packed_sequence(super().forward(packed)[0], batch_first=True)[0]
 
 
-def span_loss(scores, batch):
-    joined, mask = padded(scores.float(), batch["lengths"])
-    shares = joined.masked_fill(~mask[..., None], -1e4).log_softmax(1)
-    return -shares.gather(1, batch["span"][:, None]).mean()
+def span_loss(scores, mask, span):
+    """`scores` is (questions, words of all a question's passages, 2)."""
+    shares = scores.float().masked_fill(~mask[..., None], -1e4).log_softmax(1)
+    return -shares.gather(1, span[:, None]).mean()
 
 
 class Reader(nn.Module):
@@ -59,13 +59,16 @@ class Mixed(Reader):
 
     def forward(self, batch):
         u, asked, h, mask = self.encode(batch)
+        scores = self.read(u, asked, h, mask, batch["passage_lengths"])
+        return span_loss(*padded(scores[mask], batch["lengths"]), batch["span"])
+
+    def read(self, u, asked, h, mask, lengths):
         s = (h @ u.mT).masked_fill(~asked[:, None], -1e4)
         a = s.softmax(-1) @ u
         g = torch.cat([h, a, h * a, h * (softmax(s.amax(-1), mask)[:, None] @ h)], dim=-1)
         c = softmax(self.query(g) @ self.key(g).mT / self.d**0.5, mask[:, None]) @ g
-        m = self.starts(torch.cat([g, c], dim=-1), batch["passage_lengths"])
-        ends = self.end(self.ends(m, batch["passage_lengths"]))
-        return span_loss(torch.cat([self.start(m), ends], dim=-1)[mask], batch)
+        m = self.starts(torch.cat([g, c], dim=-1), lengths)
+        return torch.cat([self.start(m), self.end(self.ends(m, lengths))], dim=-1)
 
 
 class Match(nn.Module):
@@ -95,21 +98,28 @@ class MatchLSTM(Reader):
         self.score, self.cell = nn.Linear(d, 1), nn.LSTMCell(8 * d, d)
 
     def forward(self, batch):
-        def attended(layer, x, mask):
-            found = softmax(layer(x) @ x.mT / x.shape[-1] ** 0.5, mask[:, None]) @ x
-            return torch.cat([x, found], dim=-1)
-
         u, asked, h, mask = self.encode(batch)
+        x = self.read(u, asked, h, mask, batch["passage_lengths"])
+        x, mask = padded(x[mask], batch["lengths"])
+        return span_loss(self.point(x, mask), mask, batch["span"])
+
+    def attended(self, layer, x, mask):
+        found = softmax(layer(x) @ x.mT / x.shape[-1] ** 0.5, mask[:, None]) @ x
+        return torch.cat([x, found], dim=-1)
+
+    def read(self, u, asked, h, mask, lengths):
         words = h.unbind(1)
         ways = self.rightward(words, u, asked), self.leftward(words[::-1], u, asked)[::-1]
         x = torch.cat([torch.stack(states, dim=1) for states in ways], dim=-1)
-        x, mask = padded(attended(self.within, x, mask)[mask], batch["lengths"])
-        x = attended(self.across, x, mask)
+        return self.attended(self.within, x, mask)
+
+    def point(self, x, mask):
+        x = self.attended(self.across, x, mask)
         keys = self.of_word(x)
         start = self.score(keys.tanh())
         state, _ = self.cell((softmax(start[..., 0], mask)[:, None] @ x)[:, 0])
         end = self.score((keys + self.of_state(state)[:, None]).tanh())
-        return span_loss(torch.cat([start, end], dim=-1)[mask], batch)
+        return torch.cat([start, end], dim=-1)
 
 
 class Stacked(nn.Module):
@@ -122,15 +132,17 @@ class Stacked(nn.Module):
         self.heads = nn.ModuleList(nn.Linear(2 * d, 3) for _ in self.layers)
 
     def forward(self, batch):
-        (stated, lengths), loss = batch["lengths"], 0
+        stated, lengths = batch["lengths"]
         first, second = batch["tokens"].split([stated.sum(), lengths.sum()])
         u = self.statement(self.embedding(padded(first, stated)[0]), stated)
         right, left = u.chunk(2, dim=-1)
         query = torch.cat([right[range(len(u)), stated - 1], left[:, 0]], dim=-1)
-        ids, mask = padded(second, lengths)
-        x = self.embedding(ids)
+        return self.loss(query, *padded(second, lengths), lengths, batch["labels"])
+
+    def loss(self, query, ids, mask, lengths, labels):
+        x, loss = self.embedding(ids), 0
         for layer, head in zip(self.layers, self.heads, strict=True):
             x = layer(x, lengths)
             gist = (softmax((x @ query[..., None])[..., 0], mask)[:, None] @ x)[:, 0]
-            loss += nn.functional.cross_entropy(head(self.dropout(gist)), batch["labels"])
+            loss += nn.functional.cross_entropy(head(self.dropout(gist)), labels)
         return loss

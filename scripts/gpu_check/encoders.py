@@ -1,0 +1,35 @@
+"""Encoders with random weights, so that neither the check nor most tests need the hub."""
+
+import string
+
+import torch
+
+from mrc_dist.text import hub
+from scripts.make_samples import FOLDER as SAMPLES
+
+TINY = {
+    "hidden_size": 16,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "intermediate_size": 32,
+    "initializer_range": 0.2,
+}
+
+
+def save_encoder(folder, kind="Bert", head="Model", sizes=TINY, characters=None):
+    """By default it knows the samples' characters. Without `sizes` it is as large as BERT-base."""
+    import transformers
+
+    texts = (path.read_text("utf-8") for path in SAMPLES.glob("*.jsonl"))
+    han = characters or sorted({c for text in texts for c in text if c > "~"})
+    letters = string.ascii_lowercase + string.digits
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "[QUESTION]", *string.punctuation]
+    pieces += [*letters, *(f"##{c}" for c in letters), "the", "town", "is", "market", *han]
+    vocabulary = {piece: number for number, piece in enumerate(pieces)}
+    getattr(transformers, f"{kind}Tokenizer")(vocab=vocabulary).save_pretrained(folder)
+    config = getattr(transformers, f"{kind}Config")(
+        vocab_size=len(pieces), **sizes, **{"question_token_id": 5} if kind == "Splinter" else {}
+    )
+    torch.manual_seed(0)
+    hub.save(getattr(transformers, kind + head)(config), folder)
+    return str(folder)

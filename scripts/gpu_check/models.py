@@ -1,0 +1,132 @@
+"""Every built-in model at a tiny size, and the runs that are made of each."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from scripts.make_samples import FOLDER as SAMPLES
+
+PRECISIONS = ("fp32", "bf16", "fp16")
+STAGES = (0, 1, 2, 3)
+QUESTIONS, STEPS = 11, 6  # in batches of 6 and 5
+
+_RECIPES = {"multidoc": "demo", "extractive": "fewshot/demo"}
+_ENCODER = {"model.encoder": ...}
+_SORTED = {"data.train_passages": "sorted", "data.dev_passages": "sorted"}
+_SMOOTH = {"model.margin": 2.0}  # no pair reaches the hinge's corner, where rounding would decide
+_CHECKPOINTING = {"model.gradient_checkpointing": True}
+
+# A task, a model.type, and further settings.
+MODELS = {
+    "mixed": ("multidoc", "mixed", {}),
+    "bidaf": ("multidoc", "bidaf", {}),
+    "match_lstm": ("multidoc", "match_lstm", _SORTED),
+    "qanet": ("multidoc", "qanet", {"model.blocks": 1, "model.heads": 2}),
+    "reader": ("multidoc", "transformer", _ENCODER),
+    "stacked": ("opinion", "stacked", {"model.tokens": "word_character_pos"}),
+    "classifier": ("opinion", "transformer", _ENCODER),
+    "span": ("extractive", "span", _ENCODER),
+    "qass": ("extractive", "qass", _ENCODER),
+    "calibrated": ("extractive", "calibrated", _ENCODER | {"model.gates": 3}),
+    "siamese": ("selection", "siamese", _SMOOTH),
+    "bert_lstm": ("selection", "siamese", _ENCODER | _SMOOTH | {"train.lr": 2e-3}),
+    "cross_encoder": ("selection", "cross_encoder", _ENCODER),
+}
+CHECKPOINTED = [
+    n for n, (_, kind, own) in MODELS.items() if kind == "stacked" or ... in own.values()
+]
+
+
+def write_inputs(folder):
+    """The first questions of each task's sample, and an encoder for them."""
+    from scripts.gpu_check.encoders import TINY, save_encoder
+
+    for task in {task for task, _, _ in MODELS.values()}:
+        lines = (SAMPLES / f"{task}.train.jsonl").read_bytes().splitlines(keepends=True)
+        (folder / f"{task}.jsonl").write_bytes(b"".join(lines[:QUESTIONS]))
+    save_encoder(folder / "encoder", sizes=TINY | {"num_hidden_layers": 2})
+    return f"{QUESTIONS} questions a task, and a two-layer BERT"
+
+
+@dataclass(frozen=True)
+class Case:
+    """One run of one model. A model's runs share their prepared data."""
+
+    folder: Path
+    model: str
+    device: str = "cpu"
+    precision: str = "fp32"
+    stage: int = 0
+    checkpointing: bool = False
+    label: str = ""  # tells apart the runs that differ in `overrides` or in their workers
+    overrides: dict = field(default_factory=dict)
+
+    def __str__(self):
+        words = [self.model, self.precision, f"ZeRO-{self.stage}"]
+        return ", ".join(filter(None, [*words, self.checkpointing and "checkpointing", self.label]))
+
+    @property
+    def recipe(self):
+        task = MODELS[self.model][0]
+        return _RECIPES.get(task, f"{task}/demo")
+
+    @property
+    def questions(self):
+        return self.folder / f"{MODELS[self.model][0]}.jsonl"
+
+    @property
+    def output(self):
+        return self.folder / "runs" / str(self).replace(", ", "-").replace(" ", "-")
+
+    @property
+    def run_folder(self):
+        return self.output / "main" / "seed-1"
+
+    @property
+    def settings(self):
+        task, kind, own = MODELS[self.model]
+        settings = {
+            "output": str(self.output),
+            "seeds": [1],
+            "data.train": str(self.questions),
+            "data.dev": str(self.questions),
+            "data.test": [],
+            "data.cache": str(self.folder / "prepared" / self.model),
+            "model.type": kind,
+            "model.dropout": 0,  # devices draw different random numbers
+            "train.batch_size": 6,
+            "train.epochs": STEPS // 2,
+            "train.min_steps": 0,
+            "train.lr": 5e-3 if ... in own.values() or kind == "qanet" else 0.02,
+            "train.schedule": "constant",
+            "train.warmup": 0,
+            "train.clip": 1.0,
+            "train.keep": "last",
+            "train.eval_every": "end",
+            "train.log_every": 1,
+            "train.checkpoint_every": 1000,
+            "resources.cpus_per_worker": 1,
+            "resources.gpus_per_worker": int(self.device == "cuda"),
+            "resources.precision": self.precision,
+            "resources.zero_stage": self.stage,
+        }
+        if task == "extractive":
+            settings["data.shots"] = None
+        else:
+            settings |= {"data.segmenter": "rjieba", "data.min_count": 1, "model.hidden": 16}
+        settings |= {k: str(self.folder / "encoder") if v is ... else v for k, v in own.items()}
+        return settings | (_CHECKPOINTING if self.checkpointing else {}) | self.overrides
+
+
+def cases(folder, models, device, precisions, small):
+    """Each model at each precision and stage. With `small`, the models take those in turn."""
+    layouts = [(precision, stage) for stage in STAGES for precision in precisions]
+    lower = [(precisions[1], stage) for stage in STAGES]
+    found = []
+    for number, model in enumerate(MODELS):
+        chosen = [layouts[5 * number % len(layouts)]] if small else layouts
+        found += [Case(folder, model, device, *layout) for layout in chosen]
+    for number, model in enumerate(CHECKPOINTED):
+        chosen = [lower[-number % len(lower)]] if small else lower
+        found += [Case(folder, model, device, *layout, checkpointing=True) for layout in chosen]
+    # By stage, so that one that hangs cannot take the time of those below it.
+    return sorted((case for case in found if case.model in models), key=lambda case: case.stage)

@@ -1,0 +1,84 @@
+"""Runs on two real ranks: NCCL between two GPUs, or gloo between two CPU processes."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import torch
+
+import mrc_dist
+from mrc_dist.experiment import lease
+from mrc_dist.experiment.config import load_experiments
+from mrc_dist.experiment.inputs import Inputs
+from mrc_dist.experiment.preparation import Preparation
+from mrc_dist.training.ranks import Ranks, join
+from mrc_dist.training.run import Run
+from scripts.gpu_check import agreement
+from scripts.gpu_check.models import STAGES, Case
+from scripts.gpu_check.report import Failed
+from scripts.gpu_check.runs import metrics
+from scripts.gpu_check.workers import Pool
+
+_LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+
+
+def cases(folder, models, device, precisions, small):
+    """An LSTM reader, an encoder, and an encoder with gradient checkpointing."""
+    label = "two ranks over " + ("NCCL" if device == "cuda" else "gloo")
+    kinds = [("mixed", False), ("reader", False), ("bert_lstm", True)]
+    return [
+        Case(folder, model, device, precision, stage, checkpointing, label)
+        for stage in STAGES
+        for model, checkpointing in (kinds[1:2] if small else kinds)
+        for precision in precisions[: 1 if small else 2]
+        if model in models
+    ]
+
+
+class Pair:
+    def __init__(self, folder, variables, modules):
+        self._pool = Pool(2, folder / "logs" / "rank", variables | _LOOPBACK, modules)
+        self._folder = folder
+        self._groups = 0
+
+    def check(self, case, reference, seconds, deadline):
+        config = load_experiments([case.recipe], case.settings)[0].config
+        data = Preparation(config, Inputs({}).files(config, 1), 1).target  # the reference made it
+        store = str(self._folder / f"rendezvous-{self._groups}")
+        with lease.hold(str(case.output), print) as claim:
+            run = Run(case.model, str(case.run_folder), config, 1, data, claim)
+            with ThreadPoolExecutor(2) as threads:
+                calls = [
+                    threads.submit(one.call, _train, (run, rank, store), seconds, deadline)
+                    for rank, one in enumerate(self._pool.workers)
+                ]
+        if errors := [f"rank {n}: {c.exception()}" for n, c in enumerate(calls) if c.exception()]:
+            for worker in self._pool.workers:  # the other may be left inside a collective
+                worker.kill()
+            self._groups += 1
+            raise Failed("\n".join(errors))
+        return self._pool.workers[0].call(_compare, (case, reference), seconds, deadline)
+
+    def close(self):
+        self._pool.close()
+
+
+@cache
+def _joined(rank, store, on_gpu):
+    ranks = Ranks(rank, 2, torch.device(f"cuda:{rank}" if on_gpu else "cpu"))
+    join(torch.distributed.FileStore(store, 2), ranks, threads=1, timeout=600)
+    return ranks
+
+
+def _train(run, rank, store):
+    ranks = _joined(rank, store, bool(run.config.resources.gpus_per_worker))
+    from mrc_dist.training.worker import train  # DeepSpeed reads its device when it is imported
+
+    ended = train(run, ranks, lambda progress: False)
+    if ended.outcome != "done":
+        raise Failed(ended.message)
+
+
+def _compare(case, reference):
+    mrc_dist.run(case.recipe, case.settings, inline=True)  # the run is done, so this only decodes
+    lines = metrics(case.output, case.device == "cuda", workers=2)
+    return agreement.compare(case, lines, reference)

@@ -1,0 +1,44 @@
+"""Made-up questions with lengths like those of real ones, to time training on.
+
+A word is one Chinese character, and so one token of an encoder too.
+"""
+
+import json
+
+import numpy as np
+
+CHARACTERS = [chr(0x4E00 + number) for number in range(20_000)]
+_SHARES = 1 / np.arange(1, len(CHARACTERS) + 1)  # Zipf's law
+_BOUNDS = _SHARES.cumsum()[:-1] / _SHARES.sum()
+
+
+def _words(random, median, spread, most):
+    count = int(np.clip(random.lognormal(np.log(median), spread), 3, most))
+    return [CHARACTERS[number] for number in _BOUNDS.searchsorted(random.random(count))]
+
+
+def _multidoc(random, median, most):
+    passages = [_words(random, median, 1.1, most) for _ in range(5)]
+    return {
+        "question": " ".join(_words(random, 6, 0.4, 30)),
+        "documents": [{"paragraphs": [" ".join(words)]} for words in passages],
+        "answers": [" ".join(passages[0][:20])],
+    }
+
+
+def _opinion(random, median, most):
+    options = ["可以", "不可以", "无法确定"]
+    return {
+        "question": " ".join(_words(random, 6, 0.4, 30)),
+        "passage": " ".join(_words(random, median, 0.75, most)),
+        "options": options,
+        "answer": options[random.integers(3)],
+    }
+
+
+def write(path, task, count, median, most):
+    """Passages' lengths are log-normal around `median` words, and cut at `most`."""
+    random, make = np.random.default_rng(0), {"multidoc": _multidoc, "opinion": _opinion}[task]
+    rows = ({"id": number} | make(random, median, most) for number in range(count))
+    path.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows), "utf-8")
+    return str(path)

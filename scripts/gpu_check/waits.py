@@ -1,0 +1,83 @@
+"""Counts how often a training step makes the host wait for the GPU, and where."""
+
+import logging
+import re
+import warnings
+from collections import Counter
+from contextlib import contextmanager
+from unittest import mock
+
+import torch
+
+from scripts.gpu_check.report import Failed
+
+MOST = 2
+WARNING = "called a synchronizing CUDA operation"  # torch's own words
+_SETTLING = 2  # steps that may still be setting things up
+
+
+class _Listener(logging.Handler):
+    """A run sends warnings to the log. Its metrics have a line for each step that is done."""
+
+    def __init__(self, metrics):
+        super().__init__()
+        self.seen = []
+        self._metrics = metrics
+
+    def emit(self, record):
+        if found := re.match(rf"(.*?:\d+): \w+: {WARNING}", record.getMessage()):
+            done = self._metrics.read_bytes().count(b"\n") if self._metrics.exists() else 0
+            self.seen.append((done, found[1]))
+
+
+@contextmanager
+def counted(metrics, device):
+    """Yields a list of (steps done, place in the code), with an entry for each wait."""
+    listener, logger = _Listener(metrics), logging.getLogger("py.warnings")
+    logger.addHandler(listener)
+    try:
+        with warnings.catch_warnings(), _warning_of_waits(device):
+            warnings.filterwarnings("always", WARNING)
+            yield listener.seen
+    finally:
+        logger.removeHandler(listener)
+
+
+@contextmanager
+def _warning_of_waits(device):
+    if device != "cuda":
+        yield
+        return
+    synchronize = torch.cuda.Event.synchronize
+
+    def loudly(event):  # torch's debug mode leaves events out
+        warnings.warn(WARNING, stacklevel=2)
+        synchronize(event)
+
+    torch.cuda.set_sync_debug_mode("warn")
+    try:
+        with mock.patch.object(torch.cuda.Event, "synchronize", loudly):
+            yield
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+def per_step(seen, steps):
+    """Each place's waits in a step. Those after the last step belong to evaluation."""
+    places = Counter(place for done, place in seen if _SETTLING <= done < steps)
+    return {place: count / (steps - _SETTLING) for place, count in places.items()}
+
+
+def check(found):
+    """`found` pairs each of a model's cases with its waits in a step."""
+    by_stage = {}
+    for case, places in sorted(found, key=lambda pair: sum(pair[1].values())):
+        if not places:
+            raise Failed(f"no wait was seen in {case}, though each step logs its loss")
+        by_stage[case.stage] = places
+    counts = {stage: sum(places.values()) for stage, places in sorted(by_stage.items())}
+    said = ", ".join(f"{count:g} at ZeRO-{stage}" for stage, count in counts.items())
+    if over := [stage for stage, count in counts.items() if count > MOST]:
+        places = {place: n for stage in over for place, n in by_stage[stage].items()}
+        raise Failed(said + "".join(f"\n{n:g} at {place}" for place, n in places.items()))
+    return said

@@ -1,0 +1,68 @@
+import os
+import sys
+from typing import get_args
+
+import pytest
+import torch
+
+from mrc_dist.tasks import TASKS, Task
+from scripts.gpu_check import models, speed
+from tests.support import ROOT
+from tests.support.jobs import Job
+
+COMMAND = [sys.executable, "-m", "scripts.gpu_check"]
+
+
+def test_every_built_in_model_is_checked():
+    built_in = set()
+    for task in TASKS:
+        literal, _custom = get_args(Task(task).config_type.dotted_fields()["model.type"].annotation)
+        built_in |= {(task, kind) for kind in get_args(literal)}
+    assert {(task, kind) for task, kind, _ in models.MODELS.values()} == built_in
+
+
+def test_the_whole_check_has_every_layout_of_each_model_and_the_small_one_of_some(tmp_path):
+    layouts = {(precision, stage) for precision in ("fp32", "bf16", "fp16") for stage in range(4)}
+    whole, small = (
+        [
+            case
+            for case in models.cases(tmp_path, models.MODELS, "cuda", models.PRECISIONS, small)
+            if not case.checkpointing
+        ]
+        for small in (False, True)
+    )
+    for model in models.MODELS:
+        assert {(c.precision, c.stage) for c in whole if c.model == model} == layouts
+    assert {case.model for case in small} == set(models.MODELS)
+    assert {(case.precision, case.stage) for case in small} == layouts
+
+
+def test_without_a_gpu_it_says_so():
+    with Job(*COMMAND, environment={"CUDA_VISIBLE_DEVICES": ""}) as job:
+        assert job.finish() == 2
+        assert job.output.startswith("Nothing was checked")
+
+
+def test_checks_that_get_no_time_fail_the_command():
+    with Job(*COMMAND, "--cpu", "--minutes", 0.001, "--parts", "resume") as job:
+        assert job.finish() == 1
+        assert "FAILED  kill and resume: not run" in job.output
+
+
+def test_it_passes_small_on_the_cpu_without_what_a_bare_machine_lacks(tmp_path):
+    for name in ("ray", "pytest", "gensim", "jieba", "s3fs", "openpyxl"):
+        (tmp_path / f"{name}.py").write_text("raise ImportError('not on a bare machine')")
+    path = os.pathsep.join([str(tmp_path), str(ROOT)])
+    with Job(*COMMAND, "--cpu", "--small", environment={"PYTHONPATH": path}) as job:
+        assert job.finish(580) == 0
+        said = [f"ok      {model} predicts" for model in models.MODELS]
+        said += [f"ZeRO-{stage}, two ranks over gloo" for stage in range(4)]
+        said += [f"| `{row.recipe}` |" for row in speed.ROWS.values()]
+        assert [one for one in [*said, "ok      kill and resume"] if one not in job.output] == []
+
+
+@pytest.mark.gpu
+def test_it_passes_whole_on_a_gpu():
+    with Job(*COMMAND) as job:
+        assert job.finish(500) == 0
+        assert torch.cuda.get_device_name(0) in job.output

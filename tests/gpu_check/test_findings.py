@@ -1,0 +1,69 @@
+"""The check must notice the faults that it is there for."""
+
+import warnings
+from dataclasses import replace
+
+import pytest
+
+from mrc_dist.nn.lstm import LSTM
+from mrc_dist.tasks.multidoc.models import TaskReader
+from scripts.gpu_check import agreement, waits
+from scripts.gpu_check.models import Case, write_inputs
+from scripts.gpu_check.report import Failed
+
+
+@pytest.fixture(scope="module")
+def reference(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("check")
+    write_inputs(folder)
+    return agreement.make_reference(folder, "mixed")
+
+
+@pytest.fixture
+def case(reference, request):
+    """In bf16, whose tolerances are the widest."""
+    return Case(reference.case.folder, "mixed", precision="bf16", label=request.node.name)
+
+
+def test_a_wrong_learning_rate_shows_in_the_losses(case, reference):
+    slower = replace(case, overrides={"train.lr": 0.7 * case.settings["train.lr"]})
+    with pytest.raises(Failed, match="the losses are"):
+        agreement.check_training(slower, reference)
+
+
+def test_a_wrong_scale_shows_in_the_norms(case, reference, monkeypatch):
+    def doubled(*arguments, losses=TaskReader.losses):
+        loss = losses(*arguments)["loss"]
+        return {"loss": 2 * loss - loss.detach()}
+
+    monkeypatch.setattr(TaskReader, "losses", doubled)
+    with pytest.raises(Failed, match=r"^the norms are"):
+        agreement.check_training(case, reference)
+
+
+def test_a_weight_that_the_optimizer_does_not_reach_is_named(case, reference, monkeypatch):
+    def detached(self, *arguments, build=LSTM.__init__):
+        build(self, *arguments)
+        self.weight_hh.register_hook(lambda gradient: 0 * gradient)
+
+    monkeypatch.setattr(LSTM, "__init__", detached)
+    with pytest.raises(Failed, match=r"less than half as far.*start_encoder\.weight_hh"):
+        agreement.check_training(case, reference)
+
+
+@pytest.mark.parametrize("count", [0, 2, 3])
+def test_waits_are_counted_by_step_and_place(case, reference, monkeypatch, count):
+    def waiting(*arguments, losses=TaskReader.losses):
+        for _ in range(count):
+            warnings.warn(f"{waits.WARNING} (Triggered internally)", stacklevel=1)
+        return losses(*arguments)
+
+    monkeypatch.setattr(TaskReader, "losses", waiting)
+    found = [(case, agreement.check_training(case, reference).waits)]
+    if count == 2:
+        assert waits.check(found) == "2 at ZeRO-0"
+    else:
+        with pytest.raises(
+            Failed, match=r"3 at .*test_findings\.py" if count else "no wait was seen"
+        ):
+            waits.check(found)
