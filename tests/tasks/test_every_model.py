@@ -6,38 +6,13 @@ import torch
 
 import mrc_dist
 from tests.support import logged, parts, read_lines, train
-
-ENCODER = {"model.encoder": ...}
-SORTED = {"data.train_passages": "sorted", "data.dev_passages": "sorted"}
-MODELS = {
-    "mixed": ("multidoc", {"model.features": ["in_question", "in_documents", "edit", "jaccard"]}),
-    "bidaf": ("multidoc", {"model.type": "bidaf"}),
-    "match_lstm": ("multidoc", {"model.type": "match_lstm"} | SORTED),
-    "qanet": ("multidoc", {"model.type": "qanet", "model.blocks": 1, "model.heads": 2}),
-    "reader": ("multidoc", {"model.type": "transformer"} | ENCODER),
-    "stacked": ("opinion", {}),
-    "residual": ("opinion", {"model.residual": True, "model.joint": False}),
-    "characters": ("opinion", {"model.tokens": "character"}),
-    "word_pos": ("opinion", {"model.tokens": "word_character_pos"}),
-    "classifier": ("opinion", {"model.type": "transformer"} | ENCODER),
-    "span": ("extractive", {"model.type": "span"}),
-    "qass": ("extractive", {"model.type": "qass"}),
-    "one_gate": ("extractive", {"model.gates": 1, "model.kl": "none"}),
-    "two_gates": ("extractive", {}),
-    "three_gates": ("extractive", {"model.gates": 3, "model.kl": "dropout"}),
-    "bert_lstm": ("selection", ENCODER),
-    "words": ("selection", {"model.hardest": True}),
-    "pooling": ("selection", {"model.lstm": False, "model.attention": False} | ENCODER),
-    "cross_encoder": ("selection", {"model.type": "cross_encoder"} | ENCODER),
-}
+from tests.support.models import MODELS, settings_of
 
 
 @pytest.fixture(params=MODELS)
 def model(request, small, encoder):
-    task, own = MODELS[request.param]
-    recipe, settings = small(task)
-    own = {key: encoder if value is ... else value for key, value in own.items()}
-    return recipe, settings | own | {"model.dropout": 0}
+    recipe, settings = settings_of(request.param, small, encoder)
+    return recipe, settings | {"model.dropout": 0}
 
 
 def test_every_weight_gets_a_gradient_and_batch_mates_change_nothing(tmp_path, model):
