@@ -13,7 +13,7 @@ from scripts.gpu_check.report import Report
 from scripts.gpu_check.workers import Pool
 
 # When each phase must end, and how long one of its checks may take, as shares of the time limit.
-_PHASES = {"references": (0.35, 0.25), "checks": (0.62, 0.125), "speed": (0.96, 0.2)}
+_PHASES = {"references": (0.35, 0.25), "checks": (0.62, 0.19), "speed": (0.96, 0.2)}
 _MOST_WORKERS = 8
 _VARIABLES = {"OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"}
 _NO_GPU = _VARIABLES | {"CUDA_VISIBLE_DEVICES": ""}

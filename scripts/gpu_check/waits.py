@@ -1,10 +1,11 @@
 """Counts how often a training step makes the host wait for the GPU, and where."""
 
 import logging
-import re
+import traceback
 import warnings
 from collections import Counter
 from contextlib import contextmanager
+from pathlib import Path
 from unittest import mock
 
 import torch
@@ -12,8 +13,11 @@ import torch
 from scripts.gpu_check.report import Failed
 
 MOST = 2
+# At stage 3 DeepSpeed itself waits at each layer, so that stage is only counted.
+HELD_STAGES = (0, 1, 2)
 WARNING = "called a synchronizing CUDA operation"  # torch's own words
 _SETTLING = 2  # steps that may still be setting things up
+_PASSING_ON = (str(Path(torch.__file__).parent), logging.__file__, warnings.__file__, __file__)
 
 
 class _Listener(logging.Handler):
@@ -25,9 +29,13 @@ class _Listener(logging.Handler):
         self._metrics = metrics
 
     def emit(self, record):
-        if found := re.match(rf"(.*?:\d+): \w+: {WARNING}", record.getMessage()):
+        if WARNING in record.getMessage():
             done = self._metrics.read_bytes().count(b"\n") if self._metrics.exists() else 0
-            self.seen.append((done, found[1]))
+            frames = [
+                f for f in traceback.extract_stack() if not f.filename.startswith(_PASSING_ON)
+            ]
+            places = (f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames[-2:])
+            self.seen.append((done, " > ".join(places)))
 
 
 @contextmanager
@@ -77,7 +85,10 @@ def check(found):
         by_stage[case.stage] = places
     counts = {stage: sum(places.values()) for stage, places in sorted(by_stage.items())}
     said = ", ".join(f"{count:g} at ZeRO-{stage}" for stage, count in counts.items())
-    if over := [stage for stage, count in counts.items() if count > MOST]:
-        places = {place: n for stage in over for place, n in by_stage[stage].items()}
-        raise Failed(said + "".join(f"\n{n:g} at {place}" for place, n in places.items()))
+    over = [stage for stage, count in counts.items() if count > MOST]
+    for stage in over:
+        places = ", ".join(f"{count:g} at {place}" for place, count in by_stage[stage].items())
+        said += f". ZeRO-{stage} is over the target of {MOST}: {places}"
+    if set(over) & set(HELD_STAGES):
+        raise Failed(said)
     return said
