@@ -4,6 +4,7 @@ It needs no Ray, no download and no data. docs/gpu-check.md describes each check
 """
 
 import argparse
+import signal
 import sys
 import tempfile
 from contextlib import nullcontext
@@ -33,6 +34,7 @@ def main():
 
     if not options.cpu and (cause := why_no_gpu()):
         parser.exit(2, f"Nothing was checked: {cause} To try the CPU, add --cpu --small.\n")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the workers end too
     with nullcontext(options.keep) if options.keep else tempfile.TemporaryDirectory() as folder:
         device, minutes = ("cpu", 24) if options.cpu else ("cuda", 8)
         plan = Plan(Path(folder).absolute(), device, options.small, options.minutes or minutes)

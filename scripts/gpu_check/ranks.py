@@ -1,6 +1,6 @@
 """Runs on two real ranks: NCCL between two GPUs, or gloo between two CPU processes."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from functools import cache
 
 import torch
@@ -19,6 +19,7 @@ from scripts.gpu_check.runs import metrics
 from scripts.gpu_check.workers import Pool
 
 _LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+_PARTING_SECONDS = 3  # for a rank to give its own cause, once the other has failed
 
 
 def cases(folder, models, device, precisions, small):
@@ -43,6 +44,8 @@ class Pair:
     def check(self, case, reference, seconds, deadline):
         config = load_experiments([case.recipe], case.settings)[0].config
         data = Preparation(config, Inputs({}).files(config, 1), 1).target  # the reference made it
+        if not all(worker.running for worker in self._pool.workers):
+            self._disband()
         store = str(self._folder / f"rendezvous-{self._groups}")
         with lease.hold(str(case.output), print) as claim:
             run = Run(case.model, str(case.run_folder), config, 1, data, claim)
@@ -51,12 +54,19 @@ class Pair:
                     threads.submit(one.call, _train, (run, rank, store), seconds, deadline)
                     for rank, one in enumerate(self._pool.workers)
                 ]
+                wait(calls, return_when=FIRST_EXCEPTION)
+                wait(calls, timeout=_PARTING_SECONDS)
+                if not all(call.done() and not call.exception() for call in calls):
+                    self._disband()  # the other rank may be left inside a collective
         if errors := [f"rank {n}: {c.exception()}" for n, c in enumerate(calls) if c.exception()]:
-            for worker in self._pool.workers:  # the other may be left inside a collective
-                worker.kill()
-            self._groups += 1
             raise Failed("\n".join(errors))
         return self._pool.workers[0].call(_compare, (case, reference), seconds, deadline)
+
+    def _disband(self):
+        """The next check starts two new processes, which meet anew."""
+        for worker in self._pool.workers:
+            worker.kill()
+        self._groups += 1
 
     def close(self):
         self._pool.close()

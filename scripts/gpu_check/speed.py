@@ -3,6 +3,7 @@
 import gc
 import math
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +14,6 @@ from mrc_dist.experiment.config import load_experiments
 from scripts.benchmarks.bare import prepared
 from scripts.gpu_check import texts, tuned
 from scripts.gpu_check.encoders import TINY, save_encoder
-from scripts.gpu_check.report import Failed
 from scripts.gpu_check.runs import train
 
 SORTED = "sorted"  # one group a step, of examples that are batched by length
@@ -73,15 +73,24 @@ def measure(folder, name, device, precision, small):
 
     # The baseline runs second, and so with every setting that our run gave this process.
     config, reader, batches = prepared(row.recipe, own / "prepared", steps, settings)
-    best = (math.inf, None, None)
-    for layout in row.layouts[: 2 if small else None]:
+
+    def timed(layout, give_up):
         held = _reset_peak(device)
         model = baseline(row, config.model, reader).to(device).train()
         arranged = arrange(model, reader, batches[warm:], layout, device)
-        theirs = _seconds(model, arranged, warm // 2, precision, give_up=best[0])
-        if theirs < best[0]:
-            best = (theirs, layout, _peak(device, held))
-        del model, arranged
+        spent = _seconds(model, arranged, warm // 2, precision, give_up)
+        return spent, layout, _peak(device, held)
+
+    best = (math.inf, None, None)
+    try:
+        for layout in row.layouts[: 2 if small else None]:
+            with suppress(torch.OutOfMemoryError):  # a layout with less padding may still fit
+                best = min(best, timed(layout, give_up=best[0]), key=lambda found: found[0])
+        if math.isinf(best[0]):
+            raise MemoryError("no layout of the baseline fits the GPU")
+    except Exception as error:
+        error.add_note(f"We had trained {examples / seconds:,.1f} examples a second.")
+        raise
     theirs, layout, their_peak = best
     speeds = examples / seconds, examples / theirs
     return Speed(row.recipe, config.train.batch_size, *speeds, layout, our_peak, their_peak)
@@ -154,7 +163,7 @@ def _seconds(model, batches, warm, precision, give_up):
     last = loss.item()  # its copy is queued after Adam's kernels, so this waits for them too
     seconds = time.perf_counter() - started
     if not math.isfinite(last):
-        raise Failed(f"the baseline's loss is {last}")
+        raise ArithmeticError(f"the baseline's loss is {last}")
     return seconds
 
 

@@ -81,6 +81,10 @@ class Worker:
             )
         self._ready = False
 
+    @property
+    def running(self):
+        return self._process is not None
+
     def call(self, function, arguments, seconds, deadline):
         """Raises Failed after `seconds`, or at `deadline` on the monotonic clock."""
         if self._closed or time.monotonic() > deadline:

@@ -61,6 +61,13 @@ def test_gradient_checkpointing_never_waits(prepare, name):
         train(reader, model, examples)
 
 
+@pytest.mark.parametrize("name", ["reader", "classifier"])
+def test_no_encoder_would_fetch_a_gpus_kernels_from_the_hub(prepare, name):
+    """transformers does, at the first `train()` or `eval()` on a GPU, unless USE_HUB_KERNELS=NO."""
+    _, model, _, _ = prepare(name)
+    assert not any(getattr(module, "use_kernels", False) for module in model.modules())
+
+
 def test_a_model_that_leaves_its_indices_on_the_host_is_caught(prepare, monkeypatch):
     reader, model, examples, _ = prepare("stacked")
     monkeypatch.setattr(Sequences, "tensor", lambda self, array: torch.from_numpy(array))
