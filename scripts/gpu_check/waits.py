@@ -13,8 +13,6 @@ import torch
 from scripts.gpu_check.report import Failed
 
 MOST = 2
-# At stage 3 DeepSpeed itself waits at each layer, so that stage is only counted.
-HELD_STAGES = (0, 1, 2)
 WARNING = "called a synchronizing CUDA operation"  # torch's own words
 _SETTLING = 2  # steps that may still be setting things up
 _PASSING_ON = (str(Path(torch.__file__).parent), logging.__file__, warnings.__file__, __file__)
@@ -89,6 +87,6 @@ def check(found):
     for stage in over:
         places = ", ".join(f"{count:g} at {place}" for place, count in by_stage[stage].items())
         said += f". ZeRO-{stage} is over the target of {MOST}: {places}"
-    if set(over) & set(HELD_STAGES):
+    if over:
         raise Failed(said)
     return said

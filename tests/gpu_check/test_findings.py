@@ -67,8 +67,3 @@ def test_waits_are_counted_by_step_and_place(case, reference, monkeypatch, count
             Failed, match=r"3 at .*test_findings\.py" if count else "no wait was seen"
         ):
             waits.check(found)
-
-
-def test_stage_3s_own_waits_are_shown_but_fail_nothing(case):
-    found = [(case, {"ranks.py:1": 1}), (replace(case, stage=3), {"gather.py:2": 9})]
-    assert waits.check(found).endswith("ZeRO-3 is over the target of 2: 9 at gather.py:2")
