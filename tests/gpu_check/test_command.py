@@ -1,24 +1,19 @@
 import os
 import sys
-from typing import get_args
 
 import pytest
 import torch
 
-from mrc_dist.tasks import TASKS, Task
 from scripts.gpu_check import models, speed
 from tests.support import ROOT
 from tests.support.jobs import Job
+from tests.support.models import built_in_types
 
 COMMAND = [sys.executable, "-m", "scripts.gpu_check"]
 
 
 def test_every_built_in_model_is_checked():
-    built_in = set()
-    for task in TASKS:
-        literal, _custom = get_args(Task(task).config_type.dotted_fields()["model.type"].annotation)
-        built_in |= {(task, kind) for kind in get_args(literal)}
-    assert {(task, kind) for task, kind, _ in models.MODELS.values()} == built_in
+    assert {(task, kind) for task, kind, _ in models.MODELS.values()} == built_in_types()
 
 
 def test_the_whole_check_has_every_layout_of_each_model_and_the_small_one_of_some(tmp_path):

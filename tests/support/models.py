@@ -1,5 +1,9 @@
 """Every model of every task, with the variants that run other code."""
 
+from typing import get_args
+
+from mrc_dist.tasks import TASKS, Task
+
 ENCODER = {"model.encoder": ...}
 SORTED = {"data.train_passages": "sorted", "data.dev_passages": "sorted"}
 MODELS = {
@@ -23,6 +27,15 @@ MODELS = {
     "pooling": ("selection", {"model.lstm": False, "model.attention": False} | ENCODER),
     "cross_encoder": ("selection", {"model.type": "cross_encoder"} | ENCODER),
 }
+
+
+def built_in_types():
+    """Each task with each value of its model.type."""
+    found = set()
+    for task in TASKS:
+        literal, _custom = get_args(Task(task).config_type.dotted_fields()["model.type"].annotation)
+        found |= {(task, kind) for kind in get_args(literal)}
+    return found
 
 
 def settings_of(name, small, encoder):

@@ -5,14 +5,19 @@ import pytest
 import torch
 
 import mrc_dist
-from tests.support import logged, parts, read_lines, train
-from tests.support.models import MODELS, settings_of
+from tests.support import config_of, logged, parts, read_lines, train
+from tests.support.models import MODELS, built_in_types, settings_of
 
 
 @pytest.fixture(params=MODELS)
 def model(request, small, encoder):
     recipe, settings = settings_of(request.param, small, encoder)
     return recipe, settings | {"model.dropout": 0}
+
+
+def test_no_built_in_model_is_left_out(small, encoder):
+    configs = [config_of(*settings_of(name, small, encoder)) for name in MODELS]
+    assert {(config.task, config.model.type) for config in configs} == built_in_types()
 
 
 def test_every_weight_gets_a_gradient_and_batch_mates_change_nothing(tmp_path, model):
