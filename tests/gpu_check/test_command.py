@@ -39,7 +39,7 @@ def test_without_a_gpu_it_says_so():
 
 
 def test_checks_that_get_no_time_fail_the_command():
-    with Job(*COMMAND, "--cpu", "--minutes", 0.001, "--parts", "resume") as job:
+    with Job(*COMMAND, "--cpu", "--minutes", 1e-9, "--parts", "resume") as job:
         assert job.finish() == 1
         assert "FAILED  kill and resume: not run" in job.output
 
