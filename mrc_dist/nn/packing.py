@@ -45,7 +45,12 @@ def packed_inputs(config: Any, sequences: Sequences, attended: Tensor) -> dict[s
         (padded & group.mask)[:, None, None]
         for padded, group in zip(padding.pad(attended.bool()), padding.groups, strict=True)
     ]
-    return {"position_ids": sequences.tensor(positions[:, None]), "layout": _Layout(padding, masks)}
+    return {
+        "position_ids": sequences.tensor(positions[:, None]),
+        "layout": _Layout(padding, masks),
+        # It goes unused, but without one Splinter waits for the GPU to look for padding.
+        "attention_mask": attended[:, None],
+    }
 
 
 def _attention(
@@ -53,7 +58,7 @@ def _attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    attention_mask: None,
+    attention_mask: Tensor | None,
     *,
     layout: _Layout,
     dropout: float = 0.0,

@@ -14,6 +14,8 @@ from mrc_dist.errors import UserError, is_disk_full
 def transformers() -> Any:
     # Otherwise loading some checkpoints asks a further service to convert them.
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
+    # Otherwise each worker with a GPU downloads compiled kernels, and runs them.
+    os.environ.setdefault("USE_HUB_KERNELS", "NO")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")

@@ -6,8 +6,10 @@ import torch
 import transformers
 
 from mrc_dist.nn import packing
+from mrc_dist.nn.devices import to_device
 from mrc_dist.nn.encoder import MOST_PADDED, PADDED_FAMILIES, Classifier, Encoder
 from mrc_dist.nn.padding import GROUP_COST, Sequences
+from tests.support.fake_cuda import CUDA, fake_cuda, move
 
 LENGTHS = [5, 150, 9, 3, 140, 9]
 SIZES = {
@@ -127,3 +129,14 @@ def test_a_gpus_groups_are_few_and_hold_little_padding(seed):
     groups = sequences.in_groups(GROUP_COST["cuda"], MOST_PADDED).groups
     assert sum(group.mask.numel() for group in groups) <= 1.15 * lengths.sum()
     assert len(groups) < 12
+
+
+@pytest.mark.parametrize("family", packing.FAMILIES)
+def test_a_gpu_reads_only_the_real_tokens_and_is_not_waited_for(family):
+    encoder, batch, read = Encoder(network_of(family)).train(), batch_of(), []
+    encoder.network.get_input_embeddings().register_forward_pre_hook(
+        lambda _, inputs: read.append(inputs[0].numel())
+    )
+    with fake_cuda():
+        move(encoder, CUDA)(to_device(batch, CUDA))
+    assert read == [sum(LENGTHS)]
