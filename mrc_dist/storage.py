@@ -60,6 +60,15 @@ def _filesystem(url: str) -> fsspec.AbstractFileSystem:
         raise UserError(f"{url}: {error}") from error
 
 
+def _url_like(url: str, path: str) -> str:
+    """The URL of a path that was found under `url`, with the same scheme.
+
+    fsspec would give its first name for the store: s3 for s3a, gs for gcs, abfs for az.
+    """
+    found = _filesystem(url).unstrip_protocol(path)
+    return f"{url.partition('://')[0]}://{found.partition('://')[2]}"
+
+
 def _call(url: str, action: Callable[[fsspec.AbstractFileSystem], T]) -> T:
     filesystem = _filesystem(url)
     if is_local(url):
@@ -109,7 +118,7 @@ def glob(pattern: str) -> list[str]:
     paths = sorted(path for path, info in found.items() if info["type"] != "directory")
     if is_local(pattern):
         return paths
-    return [_filesystem(pattern).unstrip_protocol(path) for path in paths]
+    return [_url_like(pattern, path) for path in paths]
 
 
 def matching(patterns: Iterable[str]) -> list[str]:
@@ -130,9 +139,7 @@ def stamps(url: str) -> dict[str, str]:
     if not is_local(url):
         found = _call(url, lambda fs: fs.find(url, detail=True))
         return {
-            _filesystem(url).unstrip_protocol(
-                path
-            ): f"{info['size']} {info.get('ETag', info.get('mtime'))}"
+            _url_like(url, path): f"{info['size']} {info.get('ETag', info.get('mtime'))}"
             for path, info in found.items()
             if not name(path).startswith(".")
         }
@@ -250,8 +257,12 @@ def local_copy(url: str) -> Iterator[Path]:
         return
     with scratch() as folder:
         copy = Path(folder, name(url))
+        # Not `url` itself: a store's own paths may leave out its host, or add a slash.
+        root = _url_like(url, _filesystem(url)._strip_protocol(url))
         for file in _files_under(url):
-            target = copy / os.path.relpath(file, url)
+            target = copy / os.path.relpath(file, root)
+            if not target.resolve().is_relative_to(copy.resolve()):
+                raise UserError(f"{file} has a name that leads out of {url}.")
             target.parent.mkdir(parents=True, exist_ok=True)
             _call(url, methodcaller("get_file", file, str(target)))
         yield copy
@@ -259,7 +270,7 @@ def local_copy(url: str) -> Iterator[Path]:
 
 def _files_under(url: str) -> list[str]:
     """fsspec's own recursive calls would read a name such as `run[1]` as a glob."""
-    return [_filesystem(url).unstrip_protocol(path) for path in _call(url, lambda fs: fs.find(url))]
+    return [_url_like(url, path) for path in _call(url, lambda fs: fs.find(url))]
 
 
 def scratch(within: str | None = None) -> AbstractContextManager[str]:

@@ -49,6 +49,21 @@ def test_names_that_look_like_globs_are_only_names(folder):
     assert storage.names(folder) == ["run1"]
 
 
+@pytest.mark.parametrize("root", ["s3a://bucket/folder", "memory://folder"])
+def test_any_name_of_a_store_is_kept_and_copied_within_the_scratch_folder(root, request):
+    if root.startswith("s3a"):
+        request.getfixturevalue("server")
+    storage.write(f"{root}/inner/a", b"a")
+    for found in (storage.glob(f"{root}/*/a"), storage.stamps(root)):
+        (url,) = found
+        assert url.partition(":")[0] == root.partition(":")[0]
+        assert storage.read(url) == b"a"
+    with storage.local_copy(root) as folder, storage.local_copy(f"{root}/inner/a") as file:
+        assert (folder / "inner/a").read_bytes() == file.read_bytes() == b"a"
+    storage.remove(root)
+    assert not storage.exists(f"{root}/inner/a")
+
+
 def test_a_store_that_is_down_is_an_error_not_an_absent_file(server, monkeypatch):
     monkeypatch.setattr(storage, "RETRY_PAUSES", ())
     monkeypatch.setattr(s3fs.S3FileSystem, "retries", 1)
