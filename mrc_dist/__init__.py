@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 
 __all__ = ["evaluate", "load", "run"]
 
+# Otherwise torch hands some CUDA operators to Triton, which needs a C compiler at first use.
+# torch reads this when it is imported.
+os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")
+
 
 def run(
     config: str | os.PathLike[str],

@@ -7,6 +7,10 @@ class UserError(ValueError):
     """A mistake that the user can mend. The message names the place and the remedy."""
 
 
+class NoRoom(UserError):
+    """A run's workers do not fit on the nodes. On a cluster, more may yet join."""
+
+
 class BadRecord(UserError):
     """One record cannot be read. The message is the cause; the reader adds the place."""
 

@@ -220,7 +220,7 @@ def status(
 def doctor(
     configs: Annotated[list[str] | None, typer.Argument(metavar=f"[{_CONFIGS}]")] = None,
 ) -> None:
-    """Check the cluster, and whether a config's runs will work on it."""
+    """Check the cluster, and train a config's model for two steps on each kind of node."""
     experiments = _experiments(configs) if configs else []
     from mrc_dist.cli import tables
     from mrc_dist.experiment.doctor import examine

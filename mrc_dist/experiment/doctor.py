@@ -1,22 +1,33 @@
-"""Checks, in about a minute, the things that make a run fail after an hour."""
+"""Checks the things that keep a job from starting, or make it fail after an hour."""
 
+import os
 import platform
 import secrets
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from importlib import metadata
+from pathlib import Path
+from threading import Event
 from typing import NamedTuple
 
 from mrc_dist import storage
 from mrc_dist.errors import UserError
-from mrc_dist.experiment import chatter
+from mrc_dist.experiment import chatter, lease, trial
 from mrc_dist.experiment.config import Experiment
 from mrc_dist.experiment.forecast import forecast_on
 from mrc_dist.experiment.preparation import cache_of
+from mrc_dist.experiment.sizing import choice
 from mrc_dist.experiment.visibility import check_every_node_sees
 from mrc_dist.launch import Launcher
 from mrc_dist.launch.cluster import RayLauncher
+from mrc_dist.launch.placement import Demand, Node, demand_for, room
+from mrc_dist.launch.scheduler import MORE_NODES
+from mrc_dist.launch.warmup import missing_kinds, start_nodes
+from mrc_dist.settings import Config, Resources
+from mrc_dist.training.run import Ended, Progress, Run
 
 _LIBRARIES = ("torch", "ray", "deepspeed", "webdataset", "transformers", "numba", "jieba", "numpy")
 
@@ -33,15 +44,45 @@ def examine(experiments: Sequence[Experiment]) -> Iterator[Finding]:
         chatter.diverted(scratch, streams=True),
         closing(RayLauncher()) as launcher,
     ):
-        for node in launcher.nodes():
-            yield Finding(f"node {node.address}", True, f"{node.cpus:g} CPU, {node.gpus:g} GPU")
+        capacity = launcher.capacity()
+        demands = [_demand(e.config.resources, capacity) for e in experiments]
+        demands = demands or [_demand(Resources(), capacity)]
+        yield from _nodes(launcher, [demand for demand in demands if demand])
         yield from _software(launcher)
         folders = (f for e in experiments for f in (e.config.output, cache_of(e.config)))
         for folder in dict.fromkeys(map(storage.resolve, folders)):
             yield _tried(f"storage {folder}", partial(_storage, launcher, folder))
-        yield _tried("all-reduce", launcher.try_all_reduce)
-        if experiments:
-            yield _tried("runs", partial(_runs, launcher, experiments))
+        gpus = any(node.gpus for node in launcher.nodes())
+        gpus &= any(demand is None or demand.gpus for demand in demands)
+        yield _tried("all-reduce", partial(launcher.try_all_reduce, gpus))
+        if not experiments:
+            return
+        yield (runs := _tried("runs", partial(_runs, launcher, experiments)))
+        for experiment, demand in zip(experiments, demands, strict=True):
+            if runs.good and demand:
+                for config in trial.distinct_models(experiment):
+                    yield from _steps(launcher, config, demand)
+
+
+def _demand(resources: Resources, capacity: list[Node]) -> Demand | None:
+    """None if it cannot fit, which the check of the runs explains."""
+    with suppress(UserError):
+        return demand_for(resources, capacity, 1, inline=False)
+    return None
+
+
+def _nodes(launcher: RayLauncher, demands: list[Demand]) -> Iterator[Finding]:
+    starting = missing_kinds(launcher, demands)
+    for kind in launcher.kinds:
+        detail = f"up to {kind.most} with {kind.node().size}"
+        detail += "; starting one" if kind in starting else ""
+        yield Finding(f"autoscaler's {kind.name} nodes", True, detail)
+    if demands:
+        start_nodes(launcher, demands)
+    for kind in missing_kinds(launcher, demands):
+        yield Finding(f"a {kind.name} node", False, f"None came in time. {MORE_NODES}")
+    for node in launcher.nodes():
+        yield Finding(f"node {node.address}", True, node.size)
 
 
 def _tried(subject: str, check: Callable[[], str]) -> Finding:
@@ -81,21 +122,33 @@ def _write_probe(url: str) -> None:
     storage.write(f"{url}-{secrets.token_hex(4)}", b"")
 
 
-def _storage(launcher: Launcher, folder: str) -> str:
-    probes = f"{folder}/doctor-{secrets.token_hex(4)}"
+@contextmanager
+def _folder_within(parent: str) -> Iterator[str]:
+    """One of our own, which goes at the end, with any local folders that were made for it."""
+    folder = f"{parent}/doctor-{secrets.token_hex(4)}"
+    made = [p for p in Path(folder).parents if not p.exists()] if storage.is_local(folder) else []
     try:
+        yield folder
+    finally:
+        storage.remove(folder)
+        with suppress(OSError):  # something else has been put there since
+            for path in made:
+                os.rmdir(path)
+
+
+def _storage(launcher: Launcher, folder: str) -> str:
+    with _folder_within(folder) as probes:
         storage.write(f"{probes}/driver", secrets.token_bytes(16))
         check_every_node_sees(launcher, [f"{probes}/driver"])
         for node, error in launcher.on_every_node(partial(_write_probe, f"{probes}/node")).items():
             if error:
                 raise UserError(f"Node {node} cannot write to {folder}: {error}")
-    finally:
-        storage.remove(probes)
     return "every node reads and writes it"
 
 
 def _runs(launcher: Launcher, experiments: Sequence[Experiment]) -> str:
-    forecasts = forecast_on(launcher.nodes(), experiments, inline=False)
+    capacity = launcher.capacity()
+    forecasts = forecast_on(capacity, experiments, inline=False)
     for planned in forecasts:
         if planned.missing:
             raise UserError(planned.missing[0])
@@ -105,4 +158,55 @@ def _runs(launcher: Launcher, experiments: Sequence[Experiment]) -> str:
                 f"and has {planned.free_bytes / 1e9:.1f} GB free."
             )
     runs = [run for planned in forecasts for run in planned.runs if not run.done]
-    return f"{len(runs)} to train, {sum(bool(run.addresses) for run in runs)} at a time"
+    pairs = zip(experiments, forecasts, strict=True)
+    choices = (choice(e.config.resources, f.runs[0].demand, capacity) for e, f in pairs)
+    counts = f"{len(runs)} to train, {sum(bool(run.addresses) for run in runs)} at a time."
+    return " ".join([counts, *dict.fromkeys(choices)])
+
+
+def _steps(launcher: RayLauncher, config: Config, demand: Demand) -> Iterator[Finding]:
+    subject = f"training {trial.model_name(config)}"
+    try:
+        with (
+            _folder_within(storage.resolve(config.output)) as folder,
+            lease.hold(folder, print) as claim,
+        ):
+            config = trial.shortened(config, folder)
+            data = trial.prepare(config)
+            places = _places(launcher.nodes(), demand)
+            if not places:
+                raise UserError(f"The nodes that are up have no room for {demand}. {MORE_NODES}")
+            for number, (name, placed) in enumerate(places.items()):
+                run = Run(name, f"{folder}/{number}", config, config.seeds[0], data, claim)
+                yield _tried(f"{subject} on {name}", partial(_step, launcher, run, placed))
+    except (UserError, OSError) as error:
+        yield Finding(subject, False, str(error))
+
+
+def _places(nodes: list[Node], demand: Demand) -> dict[str, Demand]:
+    """The demand, confined to each kind of node. A range of workers is tried on two or more."""
+    kinds = defaultdict(list)
+    for node in nodes:
+        if room([node], demand):
+            kinds[f"{node.group} nodes" if node.group else f"nodes of {node.size}"].append(node)
+    places = {}
+    for name, alike in kinds.items():
+        workers = min(max(demand.fewest, 2), demand.most, room(alike, demand))
+        ids = tuple(node.id for node in alike)
+        places[name] = replace(demand, fewest=workers, most=workers, nodes=ids)
+    return places
+
+
+def _step(launcher: RayLauncher, run: Run, demand: Demand) -> str:
+    events: list[Progress | Ended] = []
+    launcher.train([(run, demand)], Event(), events.append)
+    ended = next(event for event in events if isinstance(event, Ended))
+    if ended.outcome != "done":
+        raise UserError(ended.message)
+    losses = [e.loss for e in events if isinstance(e, Progress) and e.loss is not None]
+    did = f"the loss is {losses[-1]:.4g}" if losses else "it predicts"
+    resources = run.config.resources
+    return (
+        f"{did} on {demand}, with precision {resources.precision} and "
+        f"ZeRO stage {resources.zero_stage}"
+    )

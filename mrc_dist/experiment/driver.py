@@ -15,11 +15,12 @@ from mrc_dist.experiment.preparation import Preparation
 from mrc_dist.experiment.registry import REGISTRY, Registry, run_path
 from mrc_dist.experiment.report import write_report
 from mrc_dist.experiment.results import cell_entry, read_results
+from mrc_dist.experiment.sizing import size_workers
 from mrc_dist.experiment.table import add_gains, write_tables
 from mrc_dist.experiment.visibility import check_every_node_sees, refuse_temporary_folders
 from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.launch import Launcher
-from mrc_dist.launch.placement import Demand, demand_for
+from mrc_dist.launch.placement import Demand
 from mrc_dist.shards.format import MANIFEST
 from mrc_dist.tasks import Task
 from mrc_dist.tasks.members import ENSEMBLE, RESULTS
@@ -114,8 +115,7 @@ def run_experiments(
         total = sum(len(output.runs) for output in outputs)
         if runs:
             watcher.doing("looking at the machines")
-            nodes = launcher.nodes()
-            demands = [demand_for(run.config.resources, nodes, total, inline) for run in runs]
+            demands = size_workers(runs, total, inline, launcher, watcher)
             check_every_node_sees(launcher, (f"{output.url}/{REGISTRY}" for output in outputs))
         _prepare(outputs, launcher, watcher)
         if runs:

@@ -52,9 +52,9 @@ class Forecast:
 
 
 def forecast(experiments: Sequence[Experiment], inline: bool) -> list[Forecast]:
-    """Writes nothing, and starts no Ray."""
+    """Writes nothing, and starts no Ray and no node."""
     with closing(launch.launcher(inline or not launch.has_cluster())) as launcher:
-        return forecast_on(launcher.nodes(), experiments, inline)
+        return forecast_on(launcher.capacity(), experiments, inline)
 
 
 def forecast_on(

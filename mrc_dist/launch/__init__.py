@@ -7,14 +7,25 @@ from itertools import zip_longest
 from threading import Event
 from typing import Any, Protocol, TypeVar
 
-from mrc_dist.launch.placement import Demand, Node
+from mrc_dist.launch.placement import Demand, Node, Request
 from mrc_dist.training.run import Ended, Progress, Run
 
 T = TypeVar("T")
 
 
 class Launcher(Protocol):
-    def nodes(self) -> list[Node]: ...
+    @property
+    def one_machine(self) -> bool:
+        """Whether no other node can ever join."""
+
+    def nodes(self) -> list[Node]:
+        """Those that are up."""
+
+    def capacity(self) -> list[Node]:
+        """Those that are up, and those that an autoscaler could start."""
+
+    def request(self, requests: Iterable[Request]) -> None:
+        """Ask the autoscaler for room, in place of what was asked before."""
 
     def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
         """Results in order, with a bounded number of items in flight."""

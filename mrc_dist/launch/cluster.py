@@ -2,21 +2,34 @@
 
 import os
 import sys
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
+from itertools import islice
+from pathlib import Path
 from threading import Event
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import psutil
 
 from mrc_dist.errors import Halted, UserError
 from mrc_dist.launch import Launcher, Tell, connected, has_cluster
-from mrc_dist.launch.placement import Demand, Node
+from mrc_dist.launch.kinds import Kind, accelerator_of, read_kinds, with_startable
+from mrc_dist.launch.placement import Demand, Node, Request
 from mrc_dist.launch.private import private_ray
 from mrc_dist.launch.scheduler import Scheduler
 from mrc_dist.training.run import Run
 
+if TYPE_CHECKING:
+    from mrc_dist.launch.requests import Requests
+
 T = TypeVar("T")
+
+_HEAD = "node:__internal_head__"
+_ALONE_SECONDS = 20  # work that the driver finishes by then is not worth a node
+_ANSWER_SECONDS = 1800 + 600  # a node may first install cluster/runtime_env.yaml's libraries
 
 
 class RayLauncher(Launcher):
@@ -49,21 +62,82 @@ class RayLauncher(Launcher):
     def _alive(self) -> list[dict[str, Any]]:
         return [node for node in self._ray.nodes() if node["Alive"]]
 
+    @cached_property
+    def one_machine(self) -> bool:
+        """A Ray that the caller's own `ray.init()` started counts too."""
+        if self._private:
+            return True
+        with suppress(psutil.Error):
+            return any(child.name() == "gcs_server" for child in psutil.Process().children())
+        return False
+
     def nodes(self) -> list[Node]:
         return [
-            Node(node["NodeManagerAddress"], *(node["Resources"].get(k, 0) for k in ("CPU", "GPU")))
+            Node(
+                node["NodeManagerAddress"],
+                node["Resources"].get("CPU", 0),
+                node["Resources"].get("GPU", 0),
+                id=node["NodeID"],
+                group=node["Labels"].get("ray.io/node-group", ""),
+                accelerator=accelerator_of(node["Resources"]),
+            )
             for node in self._alive()
         ]
 
+    @cached_property
+    def kinds(self) -> list[Kind]:
+        """What the autoscaler may start."""
+        if self.one_machine:
+            return []
+        head = next(node for node in self._alive() if _HEAD in node["Resources"])
+        logs = str(Path(head["RayletSocketName"]).parents[1] / "logs")
+        if head["NodeID"] == self._ray.get_runtime_context().get_node_id():
+            return read_kinds(logs)
+        on_head = self._ray.remote(num_cpus=0, resources={_HEAD: 0.001})(read_kinds)
+        return list(self._result(on_head.remote(logs), timeout=_ANSWER_SECONDS))
+
+    def capacity(self) -> list[Node]:
+        return with_startable(self.nodes(), self.kinds)
+
+    def _new_requests(self) -> "Requests":
+        self.nodes()  # Ray must be started before it is imported anywhere else
+        from mrc_dist.launch.requests import Requests
+
+        requests = Requests()
+        self._cleanup.callback(requests.set, [])  # the caller's own connection outlives us
+        return requests
+
+    @cached_property
+    def _requests(self) -> "Requests":
+        return self._new_requests()
+
+    def keep_nodes_up(self) -> None:
+        """Until the launcher closes, the autoscaler takes no node that is now up for idle."""
+        if self.kinds:
+            nodes = (node for node in self.nodes() if node.cpus)
+            self._new_requests().set(Request(1, 0, 0, node=node.id) for node in nodes)
+
+    def request(self, requests: Iterable[Request]) -> None:
+        if not self.one_machine:
+            self._requests.set(requests)
+
     def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+        """While no node has a CPU, the driver does the work itself."""
+        rest, started = iter(items), time.monotonic()
+        try:
+            while not (cpus := int(sum(node.cpus for node in self.nodes()))):
+                if time.monotonic() - started > _ALONE_SECONDS:
+                    self.request([Request(1, 1, 0)])
+                if not (one := list(islice(rest, 1))):
+                    return
+                yield function(one[0])
+        finally:
+            self.request([])
         remote, shared = self._ray.remote(_apply), self._ray.put(function)
-        limit = 2 * int(sum(node.cpus for node in self.nodes()))
-        if not limit:
-            raise UserError("No node of the cluster has a CPU for Ray. Start a worker node.")
         flying: deque[Any] = deque()
-        for item in items:
+        for item in rest:
             flying.append(remote.remote(shared, item))
-            if len(flying) > limit:
+            if len(flying) > 2 * cpus:
                 yield self._result(flying.popleft())
         while flying:
             yield self._result(flying.popleft())
@@ -78,10 +152,11 @@ class RayLauncher(Launcher):
             for node in self._alive()
         ]
         answers: dict[str, T | Exception] = {}
+        deadline = time.monotonic() + _ANSWER_SECONDS
         for node, call in calls:
-            name = f"{node['NodeManagerAddress']} ({node['NodeID'][:6]})"
+            name = f"{node['NodeManagerAddress']} ({node['NodeID'][-6:]})"
             try:
-                answers[name] = self._result(call, timeout=600)
+                answers[name] = self._result(call, timeout=max(deadline - time.monotonic(), 1))
             except (self._ray.exceptions.RayError, OSError, UserError) as error:
                 if any(other["NodeID"] == node["NodeID"] for other in self._alive()):
                     answers[name] = error
@@ -101,15 +176,17 @@ class RayLauncher(Launcher):
 
         teams = RayTeams(self._private)
         try:
-            Scheduler(runs, teams, self.nodes, stop, tell).run()
+            request = None if self.one_machine else self.request
+            Scheduler(runs, teams, self.nodes, stop, tell, request).run()
         finally:
+            self.request([])
             teams.close()
 
-    def try_all_reduce(self) -> str:
+    def try_all_reduce(self, on_gpus: bool) -> str:
         nodes = self.nodes()
         from mrc_dist.launch.probe import try_all_reduce
 
-        return try_all_reduce(nodes, self._private)
+        return try_all_reduce(nodes, on_gpus, self._private)
 
     def close(self) -> None:
         self._cleanup.close()

@@ -8,17 +8,27 @@ from typing import Any, TypeVar
 
 from mrc_dist.launch import Launcher, Tell
 from mrc_dist.launch.environment import environment
-from mrc_dist.launch.placement import Demand, Node
+from mrc_dist.launch.gpus import count_gpus
+from mrc_dist.launch.placement import Demand, Node, Request
+from mrc_dist.launch.preflight import require_gpu
 from mrc_dist.training.run import Progress, Run
 
 T = TypeVar("T")
 
 
 class InlineLauncher(Launcher):
-    def nodes(self) -> list[Node]:
-        import torch
+    @property
+    def one_machine(self) -> bool:
+        return True
 
-        return [Node("this process", len(os.sched_getaffinity(0)), torch.cuda.device_count())]
+    def nodes(self) -> list[Node]:
+        return [Node("this process", len(os.sched_getaffinity(0)), count_gpus())]
+
+    def capacity(self) -> list[Node]:
+        return self.nodes()
+
+    def request(self, requests: Iterable[Request]) -> None:
+        pass
 
     def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
         return map(function, items)
@@ -47,6 +57,8 @@ class InlineLauncher(Launcher):
 
         from mrc_dist.training.ranks import Ranks, join
 
+        if demand.gpus:
+            require_gpu(0)
         ranks = Ranks(0, 1, torch.device("cuda:0" if demand.gpus else "cpu"))
         with environment(GLOO_SOCKET_IFNAME="lo", **ranks.variables):
             join(dist.HashStore(), ranks, demand.cpus, demand.timeout)

@@ -7,7 +7,7 @@ import socket
 import time
 from collections.abc import Iterator
 from datetime import timedelta
-from itertools import count
+from itertools import chain, count
 from typing import TYPE_CHECKING, Any
 
 import psutil
@@ -15,8 +15,10 @@ import ray
 import ray.train
 from ray.train.collective import broadcast_from_rank_zero
 
+from mrc_dist.errors import Halted
 from mrc_dist.launch.placement import Demand
-from mrc_dist.training.run import Progress, Run
+from mrc_dist.launch.preflight import require_gpu, require_storage
+from mrc_dist.training.run import Ended, Progress, Run
 
 if TYPE_CHECKING:
     from mrc_dist.training.ranks import Ranks
@@ -25,7 +27,15 @@ _STDERR = 2
 
 
 def serve(board: Any, team: int, demand: Demand) -> None:
-    ranks = meet(demand)
+    orders = _orders(board, team)
+    if (first := next(orders, None)) is None:
+        return
+    try:
+        require_storage(first)
+        ranks = meet(demand)
+    except Halted as error:
+        ray.get(board.post.remote(team, Ended.by(first, error)))
+        raise
     from mrc_dist.training.worker import train  # DeepSpeed must be imported after `meet`
 
     gc.freeze()  # the collection before each run need not search the libraries
@@ -36,7 +46,7 @@ def serve(board: Any, team: int, demand: Demand) -> None:
         return ranks.leader and ray.get(board.post.remote(team, progress), timeout=demand.timeout)
 
     try:
-        for run in _orders(board, team):
+        for run in chain([first], orders):
             ended = train(run, ranks, report)
             faulthandler.cancel_dump_traceback_later()
             broken = ended.outcome not in ("done", "stopped")
@@ -65,6 +75,8 @@ def meet(demand: Demand) -> "Ranks":
 
     context = ray.train.get_context()
     device = get_device() if demand.gpus else torch.device("cpu")
+    if demand.gpus:
+        require_gpu(device.index)
     ranks = Ranks(context.get_world_rank(), context.get_world_size(), device)
     # Gloo would otherwise use the address of the host's name, which is often loopback.
     for interface, addresses in psutil.net_if_addrs().items():

@@ -4,7 +4,7 @@ import time
 from functools import partial
 from typing import Any
 
-from mrc_dist.errors import UserError
+from mrc_dist.errors import Halted, UserError
 from mrc_dist.launch.member import meet
 from mrc_dist.launch.placement import Demand, Node, room
 from mrc_dist.launch.scheduler import Gone
@@ -15,9 +15,9 @@ _NUMBERS = 4_000_000
 _SECONDS = 120
 
 
-def try_all_reduce(nodes: list[Node], private: bool) -> str:
+def try_all_reduce(nodes: list[Node], on_gpus: bool, private: bool) -> str:
     """One worker a GPU. Without GPUs, one a node, or two on a single node."""
-    gpus = float(any(node.gpus for node in nodes))
+    gpus = float(on_gpus)
     demand = Demand(1, 1, 1, gpus, timeout=_SECONDS // 2)
     usable = sum(bool(room([node], demand)) for node in nodes)
     workers = room(nodes, demand) if gpus else min(max(usable, 2), room(nodes, demand))
@@ -31,6 +31,8 @@ def try_all_reduce(nodes: list[Node], private: bool) -> str:
             for _, event in teams.news(set()):
                 if isinstance(event, Gone):
                     raise UserError(event.cause or "Other jobs hold the cluster's resources.")
+                if isinstance(event, Ended) and event.outcome != "done":
+                    raise UserError(event.message)
                 if isinstance(event, Ended):
                     return event.message
         raise UserError("The workers did not meet. Check firewalls and NCCL_SOCKET_IFNAME.")
@@ -42,7 +44,11 @@ def _reduce(board: Any, demand: Demand) -> None:
     import ray
     import torch
 
-    ranks = meet(demand)
+    try:
+        ranks = meet(demand)
+    except Halted as error:
+        ray.get(board.post.remote(0, Ended("probe", "halted", str(error))))
+        raise
     import mrc_dist.training.engine  # noqa: F401  (DeepSpeed must load on every worker)
 
     ranks.sum(torch.ones(1, device=ranks.device))

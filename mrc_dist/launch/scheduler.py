@@ -2,23 +2,30 @@
 
 Starting workers takes far longer than a small run, so a team stays warm and takes the next
 run of its size. A run whose team is lost goes back to the head of the queue, and continues from
-its checkpoint on whatever fits by then.
+its checkpoint on whatever fits by then. For runs that find no room, the autoscaler is asked.
 """
 
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, islice
 from threading import Event
 from typing import Protocol
 
 from mrc_dist.launch import Tell
-from mrc_dist.launch.placement import Demand, Node, place, room, team_size
+from mrc_dist.launch.placement import Demand, Node, Request, place, room, spread, team_size
 from mrc_dist.training.run import Ended, Progress, Run
 
 _PAUSE = 0.1
 _NODES_SECONDS = 2.0
+_REMINDER_SECONDS = 60
+_MOST_REQUESTS = 256  # the rest of a long queue is asked for as these start
+
+MORE_NODES = (
+    "`ray status` shows why no node comes. Add nodes, raise the autoscaler's max_workers or "
+    "maxReplicas, or raise resources.timeout to wait longer."
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,7 @@ class _Team:
     demand: Demand
     workers: int
     run: Run | None
+    reserved: Demand  # what it holds, which may be a larger share of a GPU
     started: bool = False
     growing: bool = False
     born: float = field(default_factory=time.monotonic)
@@ -57,13 +65,17 @@ class Scheduler:
         nodes: Callable[[], list[Node]],
         stop: Event,
         tell: Tell,
+        request: Callable[[list[Request]], None] | None = None,
     ) -> None:
+        """`request` asks for more nodes. One machine has none."""
         self._queue = deque(run for run, _ in runs)
         self._demands = {run.name: demand for run, demand in runs}
         self._teams = teams
         self._read_nodes = nodes
         self._stop = stop
         self._tell = tell
+        self._request = request
+        self._announced, self._announced_at = 0, 0.0  # how many runs were said to wait
         self._active: dict[int, _Team] = {}
         self._numbers = count()
         self._crashes: Counter[str] = Counter()  # since the run's last new checkpoint
@@ -78,6 +90,7 @@ class Scheduler:
             if not self._stop.is_set():
                 self._watch_nodes()
                 self._start_teams()
+            self._ask_for_room()
             time.sleep(_PAUSE)
             stopping = {n for n, t in self._active.items() if t.growing or self._stop.is_set()}
             for number, event in self._teams.news(stopping):
@@ -92,7 +105,7 @@ class Scheduler:
     def _free(self) -> list[Node]:
         nodes = self._nodes
         for team in self._active.values():
-            _, nodes = place(nodes, team.demand, team.workers)
+            _, nodes = place(nodes, team.reserved, team.workers)
         return nodes
 
     def _start_teams(self) -> None:
@@ -104,17 +117,54 @@ class Scheduler:
                 full.add(demand)
                 continue
             workers = demand.fewest if self._crowded else workers
-            number = next(self._numbers)
+            number, reserved = next(self._numbers), self._reservation(free, demand)
             self._queue.remove(run)
-            self._active[number] = _Team(demand, workers, run)
-            self._teams.start(number, demand, workers)
+            self._active[number] = _Team(demand, workers, run, reserved)
+            self._ask_for_room()
+            self._teams.start(number, reserved, workers)
             self._teams.give(number, run)
             self._tell(Progress(run.name, f"starting {workers} worker" + "s" * (workers > 1)))
-            _, free = place(free, demand, workers)
+            _, free = place(free, reserved, workers)
         if self._active:
             self._busy_at = time.monotonic()
         else:
             self._give_up_on_lost_nodes()
+
+    def _reservation(self, free: list[Node], demand: Demand) -> Demand:
+        """Other jobs, or runs with another share, may need the room that spreading would take."""
+        if self._crowded or any(self._demands[run.name].gpus != demand.gpus for run in self._queue):
+            return demand
+        return spread(free, demand, len(self._queue))
+
+    def _ask_for_room(self) -> None:
+        if self._request is None:
+            return
+        teams = [team for team in self._active.values() if team.run]
+        # A request would take the room that a starting team is about to take.
+        if self._stop.is_set() or any(team.growing or not team.started for team in teams):
+            self._request([])
+            return
+        free = self._free()
+        waiting = [self._demands[run.name] for run in islice(self._queue, _MOST_REQUESTS)]
+        requests = [Request(d.fewest, d.cpus, d.gpus) for d in waiting if not d.nodes]
+        short = [(demand, demand.most - demand.fewest) for demand in waiting]
+        short += [(t.demand, t.demand.most - t.workers) for t in teams if not room(free, t.demand)]
+        for demand, more in short:
+            requests += [Request(1, demand.cpus, demand.gpus)] * more
+        self._request(requests[:_MOST_REQUESTS])
+        self._announce()
+
+    def _announce(self) -> None:
+        """When more runs wait than was said, and now and then while nothing trains."""
+        count, now = len(self._queue), time.monotonic()
+        remind = not self._active and now - self._announced_at > _REMINDER_SECONDS
+        if count and (count > self._announced or remind):
+            demands = Counter(str(self._demands[run.name]) for run in self._queue)
+            needs = " and ".join(f"{n} run{'s' * (n > 1)} of {one}" for one, n in demands.items())
+            note = f"waiting for room; asked the cluster for {needs}"
+            self._tell(Progress(self._queue[0].name, "waiting", note=note))
+            self._announced_at = now
+        self._announced = count
 
     def _give_up_on_lost_nodes(self) -> None:
         for run in list(self._queue):
@@ -122,7 +172,7 @@ class Scheduler:
             if time.monotonic() - self._busy_at > demand.timeout:
                 self._queue.remove(run)
                 message = f"The cluster has had no room for {demand} for {demand.timeout} s."
-                self._tell(Ended(run.name, "failed", message))
+                self._tell(Ended(run.name, "failed", f"{message} {MORE_NODES}"))
 
     def _watch_nodes(self) -> None:
         """When a node joins and no run waits, runs with a range of workers restart larger."""

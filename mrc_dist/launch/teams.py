@@ -14,6 +14,14 @@ from typing import Any
 import ray
 from ray.train import FailureConfig, RunConfig, ScalingConfig
 from ray.train.backend import Backend, BackendConfig
+
+# Private parts, which is why pyproject.toml admits only the Ray that the tests ran with.
+from ray.train.v2._internal.callbacks import DatasetsCallback
+from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
+from ray.train.v2._internal.exceptions import (
+    WorkerGroupStartupTimeoutError,
+    WorkerHealthCheckFailedError,
+)
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from mrc_dist import storage
@@ -21,6 +29,7 @@ from mrc_dist.errors import Halted
 from mrc_dist.launch.board import Board
 from mrc_dist.launch.member import serve
 from mrc_dist.launch.placement import Demand
+from mrc_dist.launch.requests import NODE_ID
 from mrc_dist.launch.scheduler import Gone, Teams
 from mrc_dist.training.run import Ended, Progress, Run
 
@@ -46,11 +55,11 @@ class _OwnRendezvous(BackendConfig):
 class _Trainer(DataParallelTrainer):
     """Without Ray Data's actor, which would cost a process a team: our workers read shards."""
 
-    unwanted: tuple[str, ...] = ("DatasetsCallback",)
+    unwanted: tuple[type, ...] = (DatasetsCallback,)
 
     def _create_default_callbacks(self) -> list[Any]:
         callbacks = super()._create_default_callbacks()
-        return [c for c in callbacks if type(c).__name__ not in self.unwanted]
+        return [c for c in callbacks if not isinstance(c, self.unwanted)]
 
 
 class _PrivateTrainer(_Trainer):
@@ -59,7 +68,7 @@ class _PrivateTrainer(_Trainer):
     It would cost a process a team, and log a failure each second for want of a dashboard.
     """
 
-    unwanted = (*_Trainer.unwanted, "PlacementGroupCleanerCallback")
+    unwanted = (*_Trainer.unwanted, PlacementGroupCleanerCallback)
 
 
 class RayTeams(Teams):
@@ -69,7 +78,7 @@ class RayTeams(Teams):
         os.environ.setdefault("RAY_TRAIN_COLLECTIVE_TIMEOUT_S", "600")
         os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")
         os.environ.setdefault("RAY_TRAIN_METRICS_ENABLED", "0")
-        here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+        here = {NODE_ID: ray.get_runtime_context().get_node_id()}
         self.board = ray.remote(num_cpus=0, label_selector=here)(Board).remote()
         self._gone: queue.SimpleQueue[tuple[int, Gone]] = queue.SimpleQueue()
         self._threads: dict[int, threading.Thread] = {}
@@ -88,6 +97,11 @@ class RayTeams(Teams):
         spread: bool = False,
     ) -> None:
         resources = {"CPU": demand.cpus} | ({"GPU": demand.gpus} if demand.gpus else {})
+        selector = {NODE_ID: f"in({','.join(demand.nodes)})"} if demand.nodes else None
+        # Training runs off the main thread, and only the main heap can keep large blocks.
+        variables = {"MALLOC_ARENA_MAX": "1"}
+        # Ray may import torch in a worker before it imports this package.
+        variables["TORCH_DISABLE_NATIVE_JIT"] = os.environ.get("TORCH_DISABLE_NATIVE_JIT", "1")
         trainer = self._trainer_type(
             lambda: work(),  # Ray would pass a config to a function with any parameter
             backend_config=_OwnRendezvous(),
@@ -96,12 +110,12 @@ class RayTeams(Teams):
                 use_gpu=bool(demand.gpus),
                 resources_per_worker=resources,
                 placement_strategy="SPREAD" if spread else "PACK",
+                label_selector=selector,
             ),
             run_config=RunConfig(
                 name=f"team-{team}",
                 storage_path=self._scratch,
-                # Training runs off the main thread, and only the main heap can keep large blocks.
-                worker_runtime_env={"env_vars": {"MALLOC_ARENA_MAX": "1"}},
+                worker_runtime_env={"env_vars": variables},
                 # Ray would retry any exception, and on workers of the same size for ever.
                 failure_config=FailureConfig(
                     max_failures=0, controller_failure_limit=0, max_preemption_failures=0
@@ -144,9 +158,9 @@ class RayTeams(Teams):
 
 def _why(error: Exception) -> Gone:
     failure = getattr(error, "controller_failure", error)
-    if type(failure).__name__ == "WorkerGroupStartupTimeoutError":
+    if isinstance(failure, WorkerGroupStartupTimeoutError):
         return Gone(unplaced=True)
     failure = next(iter(getattr(error, "worker_failures", {}).values()), failure)
-    if type(failure).__name__ == "WorkerHealthCheckFailedError":
+    if isinstance(failure, WorkerHealthCheckFailedError):
         return Gone("A worker was lost, or was stuck for resources.timeout.")
     return Gone(str(failure).strip().splitlines()[-1] if str(failure).strip() else repr(failure))

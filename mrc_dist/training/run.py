@@ -29,19 +29,30 @@ class Claim:
     file: str
     token: str
 
+    @property
+    def output(self) -> str:
+        return self.folder.rpartition("/")[0]
+
     def check(self) -> None:
         """Called before writing, so that nothing of a replaced driver's gets written."""
         lease = storage.read_document(f"{self.folder}/{self.file}")
         if storage.names(self.folder)[-1:] > [self.file]:
-            raise Halted(f"Another driver has taken over {self.folder.rpartition('/')[0]}.")
+            raise Halted(f"Another driver has taken over {self.output}.")
         if lease is None or lease["token"] != self.token:
-            raise unseen(self.folder.rpartition("/")[0])
+            raise unseen(self.output)
 
 
 def unseen(url: str) -> UserError:
     return UserError(
         f"Node {socket.gethostname()} does not see what the driver wrote to {url}. Put output "
         "and data.cache on storage that every node shares, such as s3://..."
+    )
+
+
+def _no_compiler() -> str:
+    return (
+        f"torch needs a C compiler for a GPU kernel, and {socket.gethostname()} has none. Install "
+        "gcc there, or set TORCH_DISABLE_NATIVE_JIT=1 before torch is imported."
     )
 
 
@@ -91,6 +102,8 @@ class Ended:
             return cls(run.name, "halted", disk_full_message(error))
         if isinstance(error, Halted):
             return cls(run.name, "halted", str(error))
+        if "Failed to find C compiler" in str(error):  # Triton's words
+            return cls(run.name, "halted", _no_compiler())
         if isinstance(error, RunError | UserError):
             return cls(run.name, "failed", str(error))
         frames = traceback.extract_tb(error.__traceback__)[-1:]

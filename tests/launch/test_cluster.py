@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 from contextlib import suppress
 
 import psutil
@@ -77,12 +78,53 @@ def test_no_way_of_stopping_a_run_changes_it(mrc, tmp_path, tiny, on_ranks):
     assert logged(output) == logged(tmp_path / "whole")
 
 
-def test_doctor_passes_what_works_and_names_what_does_not(tmp_path):
-    with Job.mrc("doctor", "demo", f"output={tmp_path}", "resources.workers=9999") as job:
+def test_sigterm_stops_a_run_at_a_checkpoint_from_which_it_continues(tmp_path, tiny):
+    settings = tiny | {"model.dropout": 0.2, "train.epochs": 20, "train.eval_every": "end"}
+    settings["train.keep"] = "last"
+    output = tmp_path / "stopped"
+    with Job.mrc("run", "demo", *arguments(settings), f"output={output}") as job:
+        job.until(lambda: steps_logged(output) >= 3)
+        job.process.terminate()
+        assert job.finish() == 130
+        assert "The same command continues" in job.output
+    (checkpoint,) = output.glob("main/seed-1/checkpoints/*")  # none was due for 500 steps
+    assert int(checkpoint.name[5:14]) == steps_logged(output) < 100
+    train(output, settings)
+    train(tmp_path / "whole", settings)
+    assert same_weights(weights(output), weights(tmp_path / "whole"))
+
+
+def test_doctor_trains_the_configs_model_and_leaves_nothing(tmp_path, tiny):
+    settings = tiny | {"output": tmp_path / "new/out", "resources.workers": 2}
+    with Job.mrc("doctor", "demo", *arguments(settings), "resources.zero_stage=3") as job:
+        assert job.finish() == 0
+        for subject in ("software on", "storage", "all-reduce", "runs", "training mixed on nodes"):
+            assert f"ok    {subject}" in job.output
+        assert "on 2 × (1 CPU), with precision auto and ZeRO stage 3" in job.output
+    assert not list(tmp_path.iterdir())
+
+
+def logical(gpus):
+    """Ray counts these, and no driver stands behind them."""
+    sizes = json.dumps({"CPU": 8, "GPU": gpus})
+    hidden = ",".join(str(100 + number) for number in range(gpus))
+    return {"RAY_OVERRIDE_RESOURCES": sizes, "CUDA_VISIBLE_DEVICES": hidden}
+
+
+def test_a_gpu_that_torch_cannot_use_gets_one_message(tmp_path, tiny):
+    settings = tiny | {"seeds": [1, 2, 3], "output": tmp_path, "resources.gpus_per_worker": "auto"}
+    command = [sys.executable, "-m", "mrc_dist", "run", "demo", *arguments(settings)]
+    with Job(*command, environment=logical(gpus=1)) as job:
         assert job.finish() == 1
-        for line in ("ok    software on", "ok    storage", "ok    all-reduce", "FAIL  runs"):
-            assert line in job.output
-        assert "can never fit" in job.output
+        assert "Runs train on GPUs" in job.output
+        assert job.output.count("torch cannot use the GPU") == 1
+        assert "trying again" not in job.output
+
+
+def test_shares_of_a_gpu_spread_over_all_gpus():
+    with Job(sys.executable, "-m", "tests.launch.shares", 3, environment=logical(gpus=2)) as job:
+        assert job.finish() == 0
+        assert "runs on each GPU: [1, 2]" in job.output
 
 
 def test_every_tasks_demo_trains_side_by_side(tmp_path):

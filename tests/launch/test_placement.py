@@ -1,7 +1,10 @@
+from collections import Counter
+
 import pytest
 
 from mrc_dist.errors import UserError
-from mrc_dist.launch.placement import Node, demand_for, place, room
+from mrc_dist.launch.kinds import Kind, with_startable
+from mrc_dist.launch.placement import Demand, Node, demand_for, place, room, spread
 from mrc_dist.settings import Resources
 
 CPUS = [Node("a", 8, 0)]
@@ -41,3 +44,34 @@ def test_what_a_share_leaves_of_a_gpu_is_not_pooled():
 def test_two_ranks_never_share_a_gpu():
     with pytest.raises(ValueError, match="cannot share a GPU"):
         Resources(workers=2, gpus_per_worker=0.5)
+
+
+def test_auto_counts_the_gpus_that_can_be_started():
+    nodes = with_startable([Node("head", 8, 0)], [Kind("gpu", 16, 4, most=2)])
+    demand = demand_for(Resources(), nodes, 5, inline=False)
+    assert (demand.cpus, demand.gpus, room(nodes, demand)) == (4, 1, 8)
+
+
+def test_runs_on_cpus_are_not_sized_for_a_gpu_node_that_is_not_up():
+    nodes = with_startable([], [Kind("gpu", 96, 8, most=2), Kind("cpu", 16, 0, most=2)])
+    assert demand_for(Resources(gpus_per_worker=0), nodes, 2, inline=False).cpus == 16
+
+
+@pytest.mark.parametrize(
+    ("share", "runs", "shares"),
+    [
+        (0.25, 5, {1: 5}),
+        (0.25, 12, {0.5: 8, 1: 4}),
+        (0.25, 20, {0.25: 8, 0.5: 12}),
+        (0.25, 32, {0.25: 32}),
+        (0.3, 12, {0.3: 6, 1: 6}),
+    ],
+)
+def test_shares_of_a_gpu_widen_until_all_gpus_are_in_use(share, runs, shares):
+    nodes, taken = [Node(name, 32, 4, id=name) for name in "ab"], Counter()
+    for waiting in range(runs, 0, -1):
+        reserved = spread(nodes, Demand(1, 1, 1, share, 60), waiting)
+        addresses, nodes = place(nodes, reserved, 1)
+        assert addresses == list(reserved.nodes)
+        taken[reserved.gpus] += 1
+    assert taken == shares

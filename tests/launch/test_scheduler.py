@@ -3,7 +3,7 @@ from threading import Event
 import pytest
 
 from mrc_dist.launch import scheduler
-from mrc_dist.launch.placement import Demand, Node
+from mrc_dist.launch.placement import Demand, Node, Request
 from mrc_dist.launch.scheduler import Gone, Scheduler
 from mrc_dist.training.run import Ended, Progress, Run
 from tests.support import config_of
@@ -15,10 +15,16 @@ class Scripted:
     def __init__(self, script, cpus=2):
         self.script, self.nodes, self.stopping = script, [Node("a", cpus, 0)], set()
         self.sizes, self.tries, self.outcomes = [], [], {}
+        self.requests, self.notes, self.stop = [[]], [], Event()
         self._working, self._gone = {}, []
 
     def start(self, team, demand, workers):
+        assert not self.requests[-1], "a request would take this team's room"
         self.sizes.append(workers)
+
+    def request(self, requests):
+        if requests != self.requests[-1]:
+            self.requests.append(requests)
 
     def give(self, team, run):
         if run:
@@ -36,10 +42,11 @@ class Scripted:
         def tell(event):
             if isinstance(event, Ended):
                 self.outcomes[event.run] = event.outcome
+            self.notes.append(event.message if isinstance(event, Ended) else event.note)
 
         demand, config = Demand(*workers, 1, 0, timeout), config_of()
         runs = [(Run(name, "", config, 1, None, None), demand) for name in names]
-        Scheduler(runs, self, lambda: self.nodes, Event(), tell).run()
+        Scheduler(runs, self, lambda: self.nodes, self.stop, tell, self.request).run()
         return self
 
 
@@ -100,4 +107,56 @@ def test_a_run_fails_when_its_nodes_stay_away():
         cluster.nodes = []
         yield Gone("a node was lost")
 
-    assert Scripted(script).train("a", timeout=0).outcomes == {"a": "failed"}
+    teams = Scripted(script).train("a", timeout=0)
+    assert teams.outcomes == {"a": "failed"}
+    assert "max_workers" in teams.notes[-1]
+
+
+class Growing(Scripted):
+    """Starts with a head of no CPUs. Each request brings one node of one CPU, up to `most`."""
+
+    def __init__(self, script, most):
+        super().__init__(script, cpus=0)
+        self.most = most
+
+    def news(self, stopping):
+        if self.requests[-1] and len(self.nodes) <= self.most:
+            self.nodes = [*self.nodes, Node(f"node {len(self.nodes)}", 1, 0)]
+        return super().news(stopping)
+
+
+def slow(name, *_):
+    yield from [Progress(name, "training")] * 10
+    yield Ended(name, "done")
+
+
+def test_runs_start_as_nodes_arrive_and_the_request_shrinks_with_the_queue():
+    teams = Growing(slow, most=2).train("abcde")
+    assert teams.outcomes == dict.fromkeys("abcde", "done")
+    assert teams.sizes == [1, 1]
+    assert [len(requests) for requests in teams.requests if requests] == [5, 4, 3, 2, 1]
+    assert teams.requests[-1] == []
+    said = [note for note in teams.notes if note]
+    assert said == ["waiting for room; asked the cluster for 5 runs of 1 × (1 CPU)"]
+
+
+def test_the_fewest_workers_are_asked_for_together_and_the_rest_singly():
+    def script(name, tries, cluster):
+        while cluster.sizes[-1] < 3 and not cluster.stopping:
+            yield Progress(name, "training")
+        yield Ended(name, "stopped" if cluster.sizes[-1] < 3 else "done")
+
+    teams = Growing(script, most=3).train("a", workers=(2, 3))
+    assert teams.requests[1] == [Request(2, 1, 0), Request(1, 1, 0)]
+    assert (teams.sizes, teams.outcomes) == ([2, 3], {"a": "done"})
+
+
+def test_a_job_that_is_stopped_withdraws_its_request_before_its_runs_end():
+    def script(name, tries, cluster):
+        while not cluster.requests[-1]:
+            yield Progress(name, "training")
+        cluster.stop.set()
+        yield Progress(name, "training")
+        yield Ended(name, "failed" if cluster.requests[-1] else "stopped")
+
+    assert Scripted(script, cpus=1).train("ab").outcomes == {"a": "stopped"}

@@ -1,0 +1,50 @@
+"""Brings up one node of each kind that a run could land on, for `mrc doctor`."""
+
+import time
+from collections.abc import Sequence
+
+from mrc_dist.launch.cluster import RayLauncher
+from mrc_dist.launch.kinds import Kind
+from mrc_dist.launch.placement import Demand, Node, Request, room
+
+_PAUSE = 1.0
+
+
+def missing_kinds(launcher: RayLauncher, demands: Sequence[Demand]) -> list[Kind]:
+    nodes = launcher.nodes()
+    return [
+        kind
+        for kind in launcher.kinds
+        if any(room([kind.node()], demand) for demand in demands)
+        and not any(map(kind.includes, nodes))
+    ]
+
+
+def start_nodes(launcher: RayLauncher, demands: Sequence[Demand]) -> None:
+    """Return when each kind is up and each demand fits, or the time is up.
+
+    The nodes are then kept from counting as idle, until the launcher closes.
+    """
+    deadline = time.monotonic() + max(demand.timeout for demand in demands)
+    before: list[Node] = []
+    while time.monotonic() < deadline:
+        nodes, kinds = launcher.nodes(), missing_kinds(launcher, demands)
+        wanted = [Request(1, kind.cpus, kind.gpus, kind.accelerator) for kind in kinds]
+        # Ray is asked for a size, not a kind. So nodes that are up and as large are filled.
+        large = (n for n in nodes if any(n.cpus >= k.cpus and n.gpus >= k.gpus for k in kinds))
+        filling = [Request(1, node.cpus, node.gpus, node=node.id) for node in large]
+        wanted = wanted or [
+            Request(one.fewest, one.cpus, one.gpus)
+            for one in demands
+            if room(nodes, one) < one.fewest
+        ]
+        if not wanted:
+            break
+        if set(nodes) != set(before):  # an earlier request may lie on the node that has joined
+            launcher.request(filling)
+            time.sleep(_PAUSE)
+            launcher.request([*filling, *wanted])
+        before = nodes
+        time.sleep(_PAUSE)
+    launcher.request([])
+    launcher.keep_nodes_up()

@@ -1,0 +1,47 @@
+"""Prints how Ray deals its GPUs to N runs of a quarter each: python -m tests.launch.shares N"""
+
+import sys
+import time
+from collections import Counter
+from contextlib import closing
+from threading import Event
+
+from mrc_dist.launch.cluster import RayLauncher
+from mrc_dist.launch.placement import Demand
+from mrc_dist.training.run import Ended, Progress, Run
+from tests.support import config_of
+
+
+def hold_a_gpu(board, team, demand):
+    """In place of training: name the GPU, and keep it until dismissed."""
+    import ray
+
+    (run,) = ray.get(board.order.remote(team, 0))
+    gpu = f"{ray.get_runtime_context().get_node_id()} {ray.get_gpu_ids()}"
+    while not ray.get(board.post.remote(team, Progress(run.name, "holding", note=gpu))):
+        time.sleep(0.5)
+    ray.get(board.post.remote(team, Ended(run.name, "stopped")))
+
+
+def main(count):
+    with closing(RayLauncher()) as launcher:
+        launcher.nodes()
+        from mrc_dist.launch import teams
+
+        teams.serve = hold_a_gpu
+        held, stop = {}, Event()
+
+        def tell(event):
+            if isinstance(event, Progress) and event.activity == "holding":
+                held[event.run] = event.note
+            if len(held) == count:
+                stop.set()
+
+        config, demand = config_of(), Demand(1, 1, 1, 0.25, timeout=300)
+        runs = [(Run(str(n), "", config, 1, None, None), demand) for n in range(count)]
+        launcher.train(runs, stop, tell)
+    print("runs on each GPU:", sorted(Counter(held.values()).values()))
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

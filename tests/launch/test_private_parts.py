@@ -1,0 +1,47 @@
+"""What launch/ assumes of Ray beyond its public API. Mend launch/ before raising Ray's version."""
+
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+RAY = Path(find_spec("ray").origin).parent
+
+CALLBACKS = """
+from mrc_dist.launch import teams
+from ray.train import ControllerError, WorkerGroupError
+
+def callbacks(trainer):
+    return {type(one) for one in trainer(lambda: None)._create_default_callbacks()}
+
+ours = callbacks(teams._PrivateTrainer)
+assert callbacks(teams.DataParallelTrainer) - ours == set(teams._PrivateTrainer.unwanted)
+assert "_create_default_callbacks" in teams.DataParallelTrainer.fit.__code__.co_names
+assert teams._why(ControllerError(teams.WorkerGroupStartupTimeoutError(1))).unplaced
+lost = teams.WorkerHealthCheckFailedError("lost", OSError())
+assert "was lost" in teams._why(WorkerGroupError("", {0: lost})).cause
+"""
+
+
+def test_ray_trains_callbacks_and_errors():
+    assert subprocess.run([sys.executable, "-c", CALLBACKS]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("autoscaler/_private/autoscaler.py", '"StandardAutoscaler: {}".format(self.config)'),
+        ("autoscaler/v2/autoscaler.py", r'f"Using Autoscaling Config: \n{config.dump()}"'),
+        ("autoscaler/_private/kuberay/run_autoscaler.py", "MONITOR_LOG_FILE_NAME"),
+        ("_private/ray_constants.py", 'MONITOR_LOG_FILE_NAME = f"{PROCESS_TYPE_MONITOR}.log"'),
+        ("_common/constants.py", '"__internal_head__"'),
+        ("train/v2/_internal/constants.py", '"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S"'),
+        ("train/v2/_internal/constants.py", '"RAY_TRAIN_COLLECTIVE_TIMEOUT_S"'),
+        ("train/v2/_internal/constants.py", '"RAY_TRAIN_ENABLE_PREEMPTION_WATCHER"'),
+        ("train/v2/_internal/constants.py", '"RAY_TRAIN_METRICS_ENABLED"'),
+    ],
+)
+def test_the_logs_and_variables_that_we_rely_on(file, text):
+    assert text in (RAY / file).read_text("utf-8")
