@@ -1,4 +1,5 @@
-# Ray's cluster launcher, for AWS: a head without GPUs, and two pre-emptible nodes of four.
+# Ray's cluster launcher, for AWS: a head that only drives, and up to five pre-emptible GPU nodes.
+# They start when runs wait for them, a run a node, and stop when idle.
 #   ray up cluster/launcher.yaml
 #   ray dashboard cluster/launcher.yaml    # forwards port 8265, for `ray job submit`
 # Set the region, the image that cluster/Dockerfile built, a machine image with Docker and NVIDIA's
@@ -6,7 +7,8 @@
 # iam:PassRole for the workers'.
 cluster_name: mrc-dist
 auth_mode: token
-max_workers: 2
+max_workers: 5
+idle_timeout_minutes: 5
 provider:
   type: aws
   region: us-west-2
@@ -15,6 +17,7 @@ auth:
 docker:
   image: REGISTRY/mrc-dist:latest
   container_name: mrc-dist
+  worker_run_options: [--gpus=all]  # Ray adds only --runtime=nvidia, which shows this image no GPU
 head_node_type: head
 available_node_types:
   head:
@@ -24,20 +27,22 @@ available_node_types:
       ImageId: AMI
       IamInstanceProfile: {Name: HEAD_PROFILE}
   gpu:
-    # Runs are placed on the nodes that exist, and ask the autoscaler for no more.
-    min_workers: 2
-    max_workers: 2
-    resources: {}
+    min_workers: 0
+    max_workers: 5
+    resources: {}  # `ray up` fills these in from the instance type
     node_config:
-      InstanceType: g5.12xlarge
+      InstanceType: g5.2xlarge
       ImageId: AMI
       InstanceMarketOptions: {MarketType: spot}
       IamInstanceProfile: {Name: PROFILE}
 setup_commands: []
 head_setup_commands: [pip install --constraint /opt/mrc-dist/constraints.txt boto3]
+# A second `ray up` runs these again, in containers where Ray is still running.
 head_start_ray_commands:
+  - ray stop
   - >-
-    ray start --head --port=6379 --disable-usage-stats
+    ulimit -n 65536; ray start --head --port=6379 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
-  - ray start --address=$RAY_HEAD_IP:6379
+  - ray stop
+  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379

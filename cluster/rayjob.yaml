@@ -1,5 +1,6 @@
 # KubeRay: kubectl apply -f cluster/rayjob.yaml
 # Set the image that cluster/Dockerfile built, the bucket, and a secret with its AWS_* variables.
+# Five seeds train side by side, each on a GPU pod that starts for it and stops when idle.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
@@ -8,17 +9,19 @@ spec:
   entrypoint: >-
     python -m mrc_dist run dureader/mixed output=s3://BUCKET/runs/dureader
     'data.train=s3://BUCKET/dureader/*.train.json' 'data.dev=s3://BUCKET/dureader/*.dev.json'
-    'resources.workers=[1,4]'
+    'seeds=[1,2,3,4,5]'
   runtimeEnvYAML: |
     env_vars: {PYTHONUNBUFFERED: "1"}
   backoffLimit: 3  # a retry is a new cluster, which continues from the output
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     rayVersion: 2.61.0
+    enableInTreeAutoscaling: true
+    autoscalerOptions: {version: v2, idleTimeoutSeconds: 300}
     authOptions:
       mode: token
     headGroupSpec:
-      rayStartParams: {num-cpus: "0", disable-usage-stats: "true"}
+      rayStartParams: {num-cpus: "0", num-gpus: "0", disable-usage-stats: "true"}
       template:
         spec:
           containers:
@@ -29,9 +32,9 @@ spec:
                 limits: {cpu: "4", memory: 16Gi}
     workerGroupSpecs:
       - groupName: gpu
-        replicas: 2
-        minReplicas: 2
-        maxReplicas: 2
+        replicas: 0
+        minReplicas: 0
+        maxReplicas: 5
         rayStartParams: {}
         template:
           spec:
@@ -40,4 +43,4 @@ spec:
                 image: REGISTRY/mrc-dist:latest
                 envFrom: [{secretRef: {name: mrc-dist-storage}}]
                 resources:
-                  limits: {cpu: "16", memory: 64Gi, nvidia.com/gpu: "4"}
+                  limits: {cpu: "4", memory: 24Gi, nvidia.com/gpu: "1"}

@@ -1,4 +1,5 @@
-# For a Ray cluster that lacks the libraries. From the checkout:
+# For a Ray cluster that lacks the libraries. It must run Ray 2.61.0, on Python 3.11 to 3.13:
+# Ray lets no job change either. From the checkout:
 #   ray job submit --runtime-env cluster/runtime_env.yaml -- python -m mrc_dist run demo output=s3://...
 working_dir: .
 excludes: [/.git, /.venv, /data, /runs, /docs, /tests]  # an upload may hold 100 MiB

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # One Ray node a Slurm task. From a checkout that all nodes share, after `scripts/install`:
 #   sbatch cluster/slurm.sh dureader/mixed output=/shared/runs/dureader
+# Seeds train side by side, a GPU each, so ask for no more GPUs than there are runs.
 #SBATCH --job-name=mrc-dist
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=1
@@ -20,6 +21,8 @@ port=$((20000 + SLURM_JOB_ID % 10000))
 address=${nodes[0]}:$port  # this script runs on the first node
 gpus=${SLURM_GPUS_PER_TASK:-0}  # perhaps with a type, as in a100:4
 sizes=(--num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="${gpus##*:}")
+# Some versions of Slurm, from 22.05 on, do not pass this on to srun. Ray would get one CPU.
+task=(--nodes=1 --ntasks=1 --cpus-per-task="$SLURM_CPUS_PER_TASK")
 started=()
 home=$(mktemp -d)
 trap 'kill "${started[@]}" 2>/dev/null || true; rm -rf "$home"' EXIT
@@ -29,11 +32,11 @@ echo '{}' >"$home/ray_bootstrap_config.yaml"
 export HF_HOME=${HF_HOME:-$HOME/.cache/huggingface}
 export AWS_SHARED_CREDENTIALS_FILE=${AWS_SHARED_CREDENTIALS_FILE:-$HOME/.aws/credentials}
 export AWS_CONFIG_FILE=${AWS_CONFIG_FILE:-$HOME/.aws/config}
-srun --nodes=1 --ntasks=1 --nodelist="${nodes[0]}" env HOME="$home" \
+srun "${task[@]}" --nodelist="${nodes[0]}" env HOME="$home" \
     ray start --block --head --port="$port" --include-dashboard=false "${sizes[@]}" &
 started+=($!)
 for node in "${nodes[@]:1}"; do
-    srun --nodes=1 --ntasks=1 --nodelist="$node" ray start --block --address="$address" "${sizes[@]}" &
+    srun "${task[@]}" --nodelist="$node" ray start --block --address="$address" "${sizes[@]}" &
     started+=($!)
 done
 

@@ -7,52 +7,14 @@ Input files are read by the driver, on the first node. They must lie outside /tm
 """
 
 import json
-import os
-import secrets
-import subprocess
 import sys
 from contextlib import ExitStack
-from pathlib import Path
 
+from scripts.namespaces import RAY, connect
 from tests.support import s3
-from tests.support.jobs import Job
 
 HEAD, SECOND = "10.77.0.1", "10.77.0.2"
-RAY = str(Path(sys.executable).with_name("ray"))
 OUTPUT = "s3://bucket/out"
-ENVIRONMENT = s3.environment(HEAD, 9000) | {
-    "HOME": "/tmp",
-    "TMPDIR": "/tmp",
-    "RAY_AUTH_MODE": "token",
-    "RAY_AUTH_TOKEN": secrets.token_hex(32),
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
-    "RAY_API_SERVER_ADDRESS": "http://127.0.0.1:8265",
-}
-# The file keeps Ray from asking which cloud it is on.
-OWN_HOME = 'mount -t tmpfs none /tmp && echo {} >/tmp/ray_bootstrap_config.yaml && exec "$@"'
-
-
-def ip(words):
-    subprocess.run(["ip", *words.split()], check=True)
-
-
-def connect(stack):
-    spaces = {address: f"mrc-{os.getpid()}-{address}" for address in (HEAD, SECOND)}
-    for space in spaces.values():
-        ip(f"netns add {space}")
-        stack.callback(ip, f"netns delete {space}")
-    ip(f"link add eth0 netns {spaces[HEAD]} type veth peer eth0 netns {spaces[SECOND]}")
-    for address, space in spaces.items():
-        ip(f"-n {space} address add {address}/24 dev eth0")
-        ip(f"-n {space} link set eth0 up")
-        ip(f"-n {space} link set lo up")
-
-    def on(node, *command):
-        inside = ["ip", "netns", "exec", spaces[node], "sh", "-c", OWN_HOME, "sh"]
-        return stack.enter_context(Job(*inside, *command, environment=ENVIRONMENT))
-
-    return on
 
 
 def start_ray(on, node, *options):
@@ -64,10 +26,9 @@ def start_ray(on, node, *options):
 
 def main(arguments):
     with ExitStack() as stack:
-        on = connect(stack)
+        on = connect(stack, [HEAD, SECOND], s3.environment(HEAD, 9000))
         store = on(HEAD, sys.executable, "-m", "tests.support.s3", HEAD, 9000)
         head = start_ray(on, HEAD, "--head", "--port=6379")
-        second = start_ray(on, SECOND, f"--address={HEAD}:6379")
         store.until(lambda: "listening" in store.output)
 
         def stored(path):
@@ -80,6 +41,13 @@ def main(arguments):
         run = ["run", *arguments, f"output={OUTPUT}", "resources.workers=2"]
         submit = [RAY, "job", "submit", "--working-dir=.", "--submission-id"]
         mrc = ["--", sys.executable, "-m", "mrc_dist", *run]
+
+        job = on(HEAD, *submit, "unshared", *mrc, "output=/tmp/out")
+        job.until(lambda: "for nodes" in job.output, 300)
+        second = start_ray(on, SECOND, f"--address={HEAD}:6379")
+        assert job.finish() != 0
+        assert f"Node {SECOND}" in job.output and "does not see" in job.output
+        print("waited, then refused an output that the second node does not share", flush=True)
 
         job = on(HEAD, *submit, "stopped", *mrc)
         job.until(lambda: ": step " in job.output, 300)

@@ -26,4 +26,15 @@ def test_a_job_on_two_nodes_survives_the_loss_of_one():
     command = ["-m", "scripts.two_nodes", "demo", *settings, "train.checkpoint_every=10"]
     with Job(sys.executable, *command) as job:
         assert job.finish(550) == 0
+        assert "refused an output that the second node does not share" in job.output
         assert "ensemble" in job.output
+
+
+@pytest.mark.ray
+@pytest.mark.skipif(not has_namespaces(), reason="needs iproute2, and the right to use it")
+def test_a_job_takes_a_cluster_from_no_workers_and_back():
+    settings = ["seeds=[1,2]", "data.segmenter=rjieba", "model.hidden=4", "train.max_steps=3"]
+    with Job(sys.executable, "-m", "scripts.autoscaling", "demo", *settings) as job:
+        assert job.finish() == 0
+        assert "asked the cluster for 2 runs of 1 × (1 CPU)" in job.output
+        assert "Workers: 0, then 2, then 0." in job.output

@@ -11,6 +11,7 @@ import jsonschema
 import yaml
 
 from mrc_dist.experiment.config import load_experiments, split_arguments
+from mrc_dist.launch.kinds import Kind, read_kinds
 from tests.support import REAL, ROOT, real_data
 from tests.support.jobs import Job
 
@@ -85,4 +86,34 @@ def test_the_slurm_job_ends_with_the_runs_status(tmp_path):
         assert (job.finish(), job.output) == (7, "-m mrc_dist run demo\n")
     head, second = sorted((tmp_path / "started").read_text().splitlines())
     assert head.startswith("secret") and "--head --port=20001" in head
+    assert "--cpus-per-task=2" in head and "--cpus-per-task=2" in second
     assert second.startswith("secret") and "--address=a:20001" in second
+
+
+def test_the_launchers_workers_start_from_none_and_see_their_gpus():
+    config = read("launcher.yaml")
+    head, gpu = config["available_node_types"].values()
+    assert (head["resources"], gpu["min_workers"]) == ({"CPU": 0}, 0)
+    assert "--gpus=all" in config["docker"]["worker_run_options"]
+
+
+LOG_AS_KUBERAY = """
+import json, sys
+from ray.autoscaler._private.kuberay import autoscaling_config as kuberay
+from ray.autoscaler.v2.instance_manager.config import AutoscalingConfig
+cluster = {"metadata": {"name": "a", "namespace": "b"}, "spec": json.load(sys.stdin)}
+config = kuberay._derive_autoscaling_config_from_ray_cr(cluster)
+print("2026-01-01 00:00:00 INFO Using Autoscaling Config: ")
+print(AutoscalingConfig(config, skip_content_hash=True).dump())
+print("2026-01-01 00:00:01 INFO the next record: {")
+"""
+
+
+def test_the_rayjobs_gpu_pods_are_known_before_one_is_up(tmp_path):
+    spec = read("rayjob.yaml")["spec"]["rayClusterSpec"]
+    assert spec["enableInTreeAutoscaling"]
+    assert spec["workerGroupSpecs"][0]["minReplicas"] == 0
+    with (tmp_path / "monitor.log").open("w") as log:
+        command = [sys.executable, "-c", LOG_AS_KUBERAY]
+        subprocess.run(command, input=json.dumps(spec), stdout=log, text=True, check=True)
+    assert read_kinds(tmp_path) == [Kind("gpu", cpus=4, gpus=1, most=5)]
