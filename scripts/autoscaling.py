@@ -75,7 +75,7 @@ class Cluster:
         return count - 1
 
     def submit(self, *arguments):
-        # No --working-dir: fake nodes share a folder, and each would unpack it anew under the others.
+        # No --working-dir: fake nodes share a folder, where each would delete and unpack it anew.
         command = ["--", sys.executable, "-m", "mrc_dist", *arguments]
         return self.on(HOST, RAY, "job", "submit", *command)
 

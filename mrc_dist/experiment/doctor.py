@@ -45,8 +45,9 @@ def examine(experiments: Sequence[Experiment]) -> Iterator[Finding]:
         closing(RayLauncher()) as launcher,
     ):
         capacity = launcher.capacity()
-        demands = [_demand(e.config.resources, capacity) for e in experiments]
-        demands = demands or [_demand(Resources(), capacity)]
+        total = sum(len(e.cells) * len(e.config.seeds) for e in experiments)
+        asked = [e.config.resources for e in experiments] or [Resources(cpus_per_worker=1)]
+        demands = [_demand(resources, capacity, total) for resources in asked]
         yield from _nodes(launcher, [demand for demand in demands if demand])
         yield from _software(launcher)
         folders = (f for e in experiments for f in (e.config.output, cache_of(e.config)))
@@ -64,10 +65,10 @@ def examine(experiments: Sequence[Experiment]) -> Iterator[Finding]:
                     yield from _steps(launcher, config, demand)
 
 
-def _demand(resources: Resources, capacity: list[Node]) -> Demand | None:
+def _demand(resources: Resources, capacity: list[Node], runs: int) -> Demand | None:
     """None if it cannot fit, which the check of the runs explains."""
     with suppress(UserError):
-        return demand_for(resources, capacity, 1, inline=False)
+        return demand_for(resources, capacity, runs, inline=False)
     return None
 
 
@@ -80,7 +81,11 @@ def _nodes(launcher: RayLauncher, demands: list[Demand]) -> Iterator[Finding]:
     if demands:
         start_nodes(launcher, demands)
     for kind in missing_kinds(launcher, demands):
-        yield Finding(f"a {kind.name} node", False, f"None came in time. {MORE_NODES}")
+        detail = (
+            f"None came. {MORE_NODES} Kinds of one size need an accelerator_type:NAME resource "
+            "each, or Ray cannot be asked for one of them."
+        )
+        yield Finding(f"a {kind.name} node", False, detail)
     for node in launcher.nodes():
         yield Finding(f"node {node.address}", True, node.size)
 

@@ -7,7 +7,7 @@ import socket
 import time
 from collections.abc import Iterator
 from datetime import timedelta
-from itertools import chain, count
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import psutil
@@ -27,35 +27,41 @@ _STDERR = 2
 
 
 def serve(board: Any, team: int, demand: Demand) -> None:
-    orders = _orders(board, team)
-    if (first := next(orders, None)) is None:
-        return
-    try:
-        require_storage(first)
-        ranks = meet(demand)
-    except Halted as error:
-        ray.get(board.post.remote(team, Ended.by(first, error)))
-        raise
-    from mrc_dist.training.worker import train  # DeepSpeed must be imported after `meet`
-
-    gc.freeze()  # the collection before each run need not search the libraries
+    ranks = None
+    leader = ray.train.get_context().get_world_rank() == 0
 
     def report(progress: Progress) -> bool:
         # A rank that reports nothing in time logs where it is stuck and exits, to be replaced.
         faulthandler.dump_traceback_later(demand.timeout, exit=True, file=_STDERR)
-        return ranks.leader and ray.get(board.post.remote(team, progress), timeout=demand.timeout)
+        return leader and ray.get(board.post.remote(team, progress), timeout=demand.timeout)
 
     try:
-        for run in chain([first], orders):
+        for run in _orders(board, team):
+            try:
+                require_storage(run)
+                ranks = ranks or _set_up(demand)
+            except Halted as error:
+                ray.get(board.post.remote(team, Ended.by(run, error)))
+                raise
+            from mrc_dist.training.worker import train
+
             ended = train(run, ranks, report)
             faulthandler.cancel_dump_traceback_later()
             broken = ended.outcome not in ("done", "stopped")
-            if ranks.leader or broken:
+            if leader or broken:
                 ray.get(board.post.remote(team, ended))
             if broken and ranks.size > 1:
                 raise RuntimeError(ended.message)  # Ray then ends the ranks that wait for this one
     finally:
         faulthandler.cancel_dump_traceback_later()
+
+
+def _set_up(demand: Demand) -> "Ranks":
+    ranks = meet(demand)
+    import mrc_dist.training.worker  # noqa: F401  (DeepSpeed must be imported after `meet`)
+
+    gc.freeze()  # the collection before each run need not search the libraries
+    return ranks
 
 
 def _orders(board: Any, team: int) -> Iterator[Run]:

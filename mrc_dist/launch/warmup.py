@@ -21,14 +21,17 @@ def missing_kinds(launcher: RayLauncher, demands: Sequence[Demand]) -> list[Kind
 
 
 def start_nodes(launcher: RayLauncher, demands: Sequence[Demand]) -> None:
-    """Return when each kind is up and each demand fits, or the time is up.
+    """Return when a node has joined for each kind and each demand fits, or the time is up.
 
     The nodes are then kept from counting as idle, until the launcher closes.
     """
     deadline = time.monotonic() + max(demand.timeout for demand in demands)
-    before: list[Node] = []
+    before: list[Node] | None = None
+    most = len(launcher.nodes()) + len(missing_kinds(launcher, demands))
     while time.monotonic() < deadline:
         nodes, kinds = launcher.nodes(), missing_kinds(launcher, demands)
+        if len(nodes) >= most:  # Ray took another kind of that size, and would do so again
+            kinds = []
         wanted = [Request(1, kind.cpus, kind.gpus, kind.accelerator) for kind in kinds]
         # Ray is asked for a size, not a kind. So nodes that are up and as large are filled.
         large = (n for n in nodes if any(n.cpus >= k.cpus and n.gpus >= k.gpus for k in kinds))
@@ -40,8 +43,8 @@ def start_nodes(launcher: RayLauncher, demands: Sequence[Demand]) -> None:
         ]
         if not wanted:
             break
-        if set(nodes) != set(before):  # an earlier request may lie on the node that has joined
-            launcher.request(filling)
+        if before is None or set(nodes) != set(before):
+            launcher.request(filling)  # an earlier request may lie on the node that has joined
             time.sleep(_PAUSE)
             launcher.request([*filling, *wanted])
         before = nodes
