@@ -15,8 +15,10 @@ import ray
 import ray.train
 from ray.train.collective import broadcast_from_rank_zero
 
+from mrc_dist.errors import Halted
 from mrc_dist.launch.placement import Demand
-from mrc_dist.training.run import Progress, Run
+from mrc_dist.launch.preflight import require_gpu, require_storage
+from mrc_dist.training.run import Ended, Progress, Run
 
 if TYPE_CHECKING:
     from mrc_dist.training.ranks import Ranks
@@ -25,27 +27,41 @@ _STDERR = 2
 
 
 def serve(board: Any, team: int, demand: Demand) -> None:
-    ranks = meet(demand)
-    from mrc_dist.training.worker import train  # DeepSpeed must be imported after `meet`
-
-    gc.freeze()  # the collection before each run need not search the libraries
+    ranks = None
+    leader = ray.train.get_context().get_world_rank() == 0
 
     def report(progress: Progress) -> bool:
         # A rank that reports nothing in time logs where it is stuck and exits, to be replaced.
         faulthandler.dump_traceback_later(demand.timeout, exit=True, file=_STDERR)
-        return ranks.leader and ray.get(board.post.remote(team, progress), timeout=demand.timeout)
+        return leader and ray.get(board.post.remote(team, progress), timeout=demand.timeout)
 
     try:
         for run in _orders(board, team):
+            try:
+                require_storage(run)
+                ranks = ranks or _set_up(demand)
+            except Halted as error:
+                ray.get(board.post.remote(team, Ended.by(run, error)))
+                raise
+            from mrc_dist.training.worker import train
+
             ended = train(run, ranks, report)
             faulthandler.cancel_dump_traceback_later()
             broken = ended.outcome not in ("done", "stopped")
-            if ranks.leader or broken:
+            if leader or broken:
                 ray.get(board.post.remote(team, ended))
             if broken and ranks.size > 1:
                 raise RuntimeError(ended.message)  # Ray then ends the ranks that wait for this one
     finally:
         faulthandler.cancel_dump_traceback_later()
+
+
+def _set_up(demand: Demand) -> "Ranks":
+    ranks = meet(demand)
+    import mrc_dist.training.worker  # noqa: F401  (DeepSpeed must be imported after `meet`)
+
+    gc.freeze()  # the collection before each run need not search the libraries
+    return ranks
 
 
 def _orders(board: Any, team: int) -> Iterator[Run]:
@@ -65,6 +81,8 @@ def meet(demand: Demand) -> "Ranks":
 
     context = ray.train.get_context()
     device = get_device() if demand.gpus else torch.device("cpu")
+    if demand.gpus:
+        require_gpu(device.index)
     ranks = Ranks(context.get_world_rank(), context.get_world_size(), device)
     # Gloo would otherwise use the address of the host's name, which is often loopback.
     for interface, addresses in psutil.net_if_addrs().items():
