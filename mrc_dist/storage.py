@@ -177,31 +177,47 @@ def digest(url: str) -> str:
     return _call(url, compute)
 
 
+class Draft:
+    """A file that is written before it gets its name in `folder`, or else leaves nothing."""
+
+    def __init__(self, folder: str) -> None:
+        local = folder if is_local(folder) else tempfile.gettempdir()
+        os.makedirs(local, exist_ok=True)
+        self.path = f"{local}/.{uuid.uuid4().hex}{PARTIAL}"
+
+    @contextmanager
+    def discarded_on_error(self, url: str) -> Iterator[None]:
+        """An error of the system's then names `url`, and not the draft."""
+        try:
+            yield
+        except BaseException as error:
+            Path(self.path).unlink(missing_ok=True)
+            if isinstance(error, OSError) and error.errno and error.filename in (None, self.path):
+                error.filename, error.filename2 = url, None
+            raise
+
+    def publish(self, url: str, *, exclusive: bool = False) -> None:
+        with self.discarded_on_error(url):
+            with open(self.path, "r+b") as file:
+                os.fsync(file.fileno())
+            if is_local(url):
+                (_link if exclusive else os.replace)(self.path, url)
+            else:
+                mode = "create" if exclusive else "overwrite"
+                _call(url, lambda fs: fs.put_file(self.path, url, mode=mode))
+        Path(self.path).unlink(missing_ok=True)
+
+
 @contextmanager
 def writing(url: str, *, exclusive: bool = False) -> Iterator[IO[bytes]]:
     """A file that appears at `url` whole when the block ends, and not at all if it raises.
 
     With `exclusive`, of several writers one succeeds and the others get FileExistsError.
     """
-    folder = os.path.dirname(url) if is_local(url) else tempfile.gettempdir()
-    os.makedirs(folder, exist_ok=True)
-    partial = f"{folder}/.{uuid.uuid4().hex}{PARTIAL}"
-    try:
-        with open(partial, "xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if is_local(url):
-            (_link if exclusive else os.replace)(partial, url)
-        else:
-            mode = "create" if exclusive else "overwrite"
-            _call(url, lambda fs: fs.put_file(partial, url, mode=mode))
-    except OSError as error:
-        if error.errno and error.filename in (None, partial):
-            error.filename, error.filename2 = url, None
-        raise
-    finally:
-        Path(partial).unlink(missing_ok=True)
+    draft = Draft(os.path.dirname(url) if is_local(url) else url)
+    with draft.discarded_on_error(url), open(draft.path, "xb") as file:
+        yield file
+    draft.publish(url, exclusive=exclusive)
 
 
 def _link(partial: str, url: str) -> None:

@@ -8,8 +8,8 @@ from hypothesis import settings
 
 from mrc_dist import launch
 from mrc_dist.cli.main import main
+from scripts.gpu_check.encoders import save_encoder
 from tests.support import SAMPLES, read_lines, train, write_lines
-from tests.support.encoders import save_encoder
 from tests.support.ranks import Team
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"

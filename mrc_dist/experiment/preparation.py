@@ -84,6 +84,8 @@ class Preparation:
             members = member_folders(storage.resolve(config.train.init_from))
             self._start = members[(seed - 1) % len(members)]
             keys = [*keys, "train.init_from", *(k for k in self._keys if k.startswith("model."))]
+            if config.task != "opinion":  # only its released caches count this key
+                keys.remove("model.gradient_checkpointing")
         assets = self._folder("assets", keys + ["model.code"] * config.model.custom, self._start)
         self.target = Prepared(assets, self._read | {"train": train})
 

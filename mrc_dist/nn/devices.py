@@ -6,17 +6,14 @@ import torch
 
 from mrc_dist.errors import UserError
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
 
 
 def tune_cpu() -> None:
     """Process-wide settings, for processes that are ours. Call it before any tensor operation."""
     # Denormal numbers slow LSTMs several times over. Threads inherit the flag when they start.
     torch.set_flush_denormal(True)
-    # glibc would hand each large tensor back to the kernel, and fault it in again at the next step.
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, -1)
+    keep_freed_memory(True)
     # Enough for the shapes of a few steps. Older kernels would only fragment that heap.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
     # On AMD, oneDNN multiplies up to twice as fast as MKL. torch calls it only where it may round
@@ -28,6 +25,17 @@ def tune_cpu() -> None:
         fine = torch.full((256, 256), 1 + 2.0**-20)
         if not (fine @ torch.eye(256)).equal(fine):
             matmul.fp32_precision = "ieee"
+
+
+def keep_freed_memory(keep: bool) -> None:
+    """glibc would give each large tensor back to the kernel, and fault it in again a step later.
+
+    Keeping them is quicker, but tensors of many sizes leave holes that add to the peak.
+    """
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_MAX, 0 if keep else 65536)
+        mallopt(_M_MMAP_THRESHOLD, 1 << 20)
+        mallopt(_M_TRIM_THRESHOLD, -1)
 
 
 def choose_device(name: str | None) -> torch.device:

@@ -5,11 +5,8 @@ continue from them. The learning rate, the data position and the random state al
 the step. Only the leader touches the file, a chunk at a time.
 """
 
-import hashlib
 import json
 import re
-import shutil
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -57,6 +54,10 @@ class Checkpoint:
         }
 
 
+def _checksum(path: str) -> str:
+    return storage.digest(path)[:16]
+
+
 def stored(folder: str) -> list[str]:
     """The checkpoints' names, newest first."""
     return [name for name in reversed(storage.names(folder)) if _NAME.fullmatch(name)]
@@ -68,15 +69,12 @@ def draft(folder: str, checkpoint: Checkpoint, keep: int) -> Callable[[], None]:
     values = {"state": asdict(checkpoint.state), "counters": asdict(checkpoint.counters)}
     text = bytearray(storage.to_json({"format": FORMAT, **values}))
     tensors = {"values": Fragment.whole(torch.frombuffer(text, dtype=torch.uint8))}
-    file = tempfile.TemporaryFile()
-    write_tensors(file, tensors | checkpoint.tensors())
+    written = storage.Draft(folder)
+    with written.discarded_on_error(folder), open(written.path, "xb") as file:
+        write_tensors(file, tensors | checkpoint.tensors())
 
     def finish() -> None:
-        file.seek(0)
-        checksum = hashlib.file_digest(file, "sha256").hexdigest()[:16]
-        file.seek(0)
-        with file, storage.writing(f"{folder}/step-{step:09d}.{checksum}.safetensors") as target:
-            shutil.copyfileobj(file, target)
+        written.publish(f"{folder}/step-{step:09d}.{_checksum(written.path)}.safetensors")
         for old in stored(folder)[keep:]:
             storage.remove(f"{folder}/{old}")
 
@@ -88,7 +86,7 @@ def newest_sound(folder: str, say: Callable[[str], None]) -> Iterator[Checkpoint
     """The newest checkpoint that is whole, open for reading. Damaged ones are deleted."""
     for name in stored(folder):
         with storage.local_copy(f"{folder}/{name}") as path, path.open("rb") as file:
-            if name.endswith(f".{storage.digest(str(path))[:16]}.safetensors"):
+            if name.endswith(f".{_checksum(str(path))}.safetensors"):
                 yield _read(f"{folder}/{name}", open_tensors(file))
                 return
         say(f"checkpoint {name} is damaged; falling back to the one before, or to the start")

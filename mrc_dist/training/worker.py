@@ -12,6 +12,7 @@ import yaml
 
 from mrc_dist import storage
 from mrc_dist.errors import RunError
+from mrc_dist.nn.devices import keep_freed_memory
 from mrc_dist.shards.cache import BlockCache
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.tasks import Task
@@ -72,6 +73,8 @@ def _local_assets(url: str) -> tuple[Path, object]:
 def _set_up(run: Run, ranks: Ranks, journal: Journal, assets: Path) -> Trainer:
     gc.collect()  # the engine of this worker's last run is held only by reference cycles
     config = run.config
+    saves_memory = config.model.pretrained and config.resources.zero_stage in (2, 3)
+    keep_freed_memory(not saves_memory)
     cache = BlockCache(storage.cache_folder("blocks"), int(config.resources.cache_gb * 1e9))
     datasets = {split: Dataset(url, cache) for split, url in run.data.splits.items()}
     reader = Task(config.task).reader(config, assets)
@@ -91,11 +94,7 @@ def _set_up(run: Run, ranks: Ranks, journal: Journal, assets: Path) -> Trainer:
     else:
         settings = config.flat() | {"seeds": run.seed}
         journal.log(0, texts={"settings": yaml.safe_dump(settings, allow_unicode=True)})
-    if (
-        config.model.pretrained
-        and config.resources.zero_stage in (2, 3)
-        and not engine.splits_layers
-    ):
+    if saves_memory and not engine.splits_layers:
         journal.say(
             "this kind of encoder is not split by layer, so ZeRO saves no more than stage 1"
         )

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from mrc_dist.tasks import Task, squad
 from mrc_dist.tasks.extractive.windows import windows
 from mrc_dist.text.pieces import Pieces
+from scripts.gpu_check.encoders import save_encoder
 from tests.support import REAL, config_of, parts, real_data, train, weights, write_lines
-from tests.support.encoders import save_encoder
 
 NARROW = {"data.window_pieces": 30, "data.question_pieces": 22}
 
