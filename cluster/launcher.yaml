@@ -37,12 +37,10 @@ available_node_types:
       IamInstanceProfile: {Name: PROFILE}
 setup_commands: []
 head_setup_commands: [pip install --constraint /opt/mrc-dist/constraints.txt boto3]
-# A second `ray up` runs these again, in containers where Ray is still running.
+# A second `ray up` runs these again. A Ray that is running is left alone, and so are its jobs.
 head_start_ray_commands:
-  - ray stop
   - >-
-    ulimit -n 65536; ray start --head --port=6379 --disable-usage-stats
-    --autoscaling-config=~/ray_bootstrap_config.yaml
+    ulimit -n 65536; grep -qsx raylet /proc/[0-9]*/comm || ray start --head --port=6379
+    --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
-  - ray stop
-  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379
+  - ulimit -n 65536; grep -qsx raylet /proc/[0-9]*/comm || ray start --address=$RAY_HEAD_IP:6379

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import jsonschema
+import pytest
 import yaml
 
 from mrc_dist.experiment.config import load_experiments, split_arguments
@@ -26,6 +27,17 @@ def test_the_launcher_file_fits_rays_schema():
     schema = Path(find_spec("ray").origin).with_name("autoscaler") / "ray-schema.json"
     jsonschema.validate(read("launcher.yaml"), json.loads(schema.read_text()))
     assert read("launcher.yaml")["auth_mode"] == "token"
+
+
+@pytest.mark.parametrize("role", ["head", "worker"])
+@pytest.mark.parametrize(("process", "starts"), [("bash", True), ("raylet", False)])
+def test_a_second_ray_up_leaves_a_running_ray_alone(tmp_path, role, process, starts):
+    (tmp_path / "7").mkdir()
+    (tmp_path / "7/comm").write_text(f"{process}\n")
+    (command,) = read("launcher.yaml")[f"{role}_start_ray_commands"]
+    script = 'ray() { echo "$1"; }; ' + command.replace("/proc", str(tmp_path))
+    ended = subprocess.run(["bash", "-c", script], capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout) == (0, "start\n" if starts else "")
 
 
 def closed(schema):
