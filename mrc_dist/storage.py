@@ -11,6 +11,7 @@ import shutil
 import tempfile
 import time
 import uuid
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from operator import methodcaller
@@ -184,6 +185,7 @@ class Draft:
         local = folder if is_local(folder) else tempfile.gettempdir()
         os.makedirs(local, exist_ok=True)
         self.path = f"{local}/.{uuid.uuid4().hex}{PARTIAL}"
+        weakref.finalize(self, Path(self.path).unlink, missing_ok=True)  # if it is abandoned
 
     @contextmanager
     def discarded_on_error(self, url: str) -> Iterator[None]:

@@ -90,3 +90,13 @@ def test_a_run_on_an_unreliable_store_equals_a_local_one(mrc, server, tiny, trai
     assert remote.predict(questions) == local.predict(questions)
     (experiment,) = json.loads(mrc("status", "s3://bucket/out", "--json").out)["experiments"]
     assert [(r["path"], r["state"], r["step"]) for r in experiment["runs"]] == [(run, "done", 20)]
+
+
+def test_a_draft_appears_under_its_late_name_or_leaves_nothing(tmp_path):
+    published, abandoned = storage.Draft(str(tmp_path)), storage.Draft(str(tmp_path))
+    for draft in (published, abandoned):
+        with open(draft.path, "wb") as file:
+            file.write(b"whole")
+    published.publish(f"{tmp_path}/named")
+    del draft, abandoned
+    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("named", b"whole")]

@@ -78,7 +78,7 @@ class Engine:
             config.resources.accumulation,
             ranks,
         )
-        model.to(ranks.device)  # the buffers
+        _move_buffers(model, ranks.device)
         optimized = {self._zero.owned(weight).optimized for weight in self._trained.values()}
         self.adam.start(optimized, ranks if stage else None)
 
@@ -193,8 +193,18 @@ def _layered_encoder(model: nn.Module, stage: int) -> Encoder | None:
         return None
     if stage == 1:  # it needs a gradient for every weight on every rank, which the anchor gives
         return None
-    encoders[0].one_pass = stage > 1
-    return encoders[0]
+    (encoder,) = encoders
+    others = set(model.modules()) - set(encoder.modules())
+    if {w for module in others for w in module.parameters(recurse=False)} & {*encoder.parameters()}:
+        return None  # a weight that is tied to the encoder's is needed outside its layer
+    encoder.one_pass = stage > 1
+    return encoder
+
+
+def _move_buffers(model: nn.Module, device: torch.device) -> None:
+    """`model.to` would also let torch's RNNs move their weights out of ZeRO's buffer."""
+    for buffer in model.buffers():
+        buffer.data = buffer.data.to(device)
 
 
 def _precision(config: Config, device: torch.device) -> str:

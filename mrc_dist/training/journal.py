@@ -1,5 +1,6 @@
 """All that a run tells and stores while it trains. Only the leader's journal writes."""
 
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -74,13 +75,13 @@ class Journal:
         if not self._leader:
             fragments.supply(checkpoint.tensors())
             return
-        started, step = time.monotonic(), checkpoint.state.step
         self.wait()
         self.check()
+        started, step = time.monotonic(), checkpoint.state.step
         keep = self._run.config.train.keep_checkpoints
         finish = checkpoints.draft(f"{self._run.folder}/{CHECKPOINTS}", checkpoint, keep)
         drafted = time.monotonic()
-        self._timer.saved(drafted, drafted - started)
+        self._timer.saved(drafted, math.inf)  # under `auto`, none is due before this one is stored
 
         def write() -> None:
             before = time.thread_time()  # on a CPU, training loses this too

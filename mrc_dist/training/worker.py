@@ -54,8 +54,8 @@ def train(run: Run, ranks: Ranks, report: Report) -> Ended:
             return Ended(run.name, "done")
     except torch.OutOfMemoryError:
         message = (
-            "The GPU's memory ran out. Raise resources.accumulation, set "
-            "model.gradient_checkpointing=true, or take more workers with resources.zero_stage=3."
+            "The GPU's memory ran out. Raise resources.accumulation, or take more "
+            "resources.workers with resources.zero_stage=3."
         )
         return Ended.by(run, RunError(message))
     except Exception as error:

@@ -108,3 +108,46 @@ def test_deepspeed_uses_the_process_group_that_has_our_timeout(tmp_path, tiny):
     from deepspeed.utils import groups
 
     assert groups._get_data_parallel_group() is torch.distributed.group.WORLD
+
+
+OWN_MODEL = """
+import torch
+from torch import nn
+
+from mrc_dist.bases import Siamese
+
+
+class Rnn(nn.GRU):
+    def flatten_parameters(self):
+        '''As on a GPU, where each `to` moves the weights into a buffer of cuDNN's.'''
+        for weight in self.parameters():
+            weight.data = weight.data.clone()
+
+
+class Own(Siamese):
+    def __init__(self, settings, reader, width):
+        super().__init__(settings, reader, width)
+        self.rnn = Rnn(width, width)
+        self.register_buffer("calls", torch.tensor(0))
+        self.norm = nn.LayerNorm(width)
+        self.norm.weight = reader.network.embeddings.LayerNorm.weight
+
+    def compare(self, questions, read, answers):
+        self.calls += self.training
+        return super().compare(self.norm(self.rnn(questions[None])[0][0]), read, answers)
+"""
+
+
+@pytest.mark.parametrize("stage", [1, 3])
+def test_an_own_model_with_an_rnn_a_buffer_and_a_tied_weight_continues(
+    tmp_path, model, on_ranks, monkeypatch, stage
+):
+    (tmp_path / "own.py").write_text(OWN_MODEL)
+    monkeypatch.chdir(tmp_path)
+    recipe, settings = model("bert_lstm")
+    settings |= {"model.type": "own:Own", "model.lstm": False, "resources.zero_stage": stage}
+    for output, stop_at in [("whole", 99), ("broken", 2), ("broken", 99)]:
+        on_ranks(2, stop_at)
+        train(tmp_path / output, settings, {"train.keep": "last"}, recipe=recipe)
+    assert same_weights(weights(tmp_path / "broken"), weights(tmp_path / "whole"))
+    assert weights(tmp_path / "broken")["calls"] == 6
