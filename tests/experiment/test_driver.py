@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import mrc_dist
-from mrc_dist import storage
 from mrc_dist.errors import UserError
 from mrc_dist.shards.dataset import Dataset
 from tests.support import arguments, read_lines, same_weights, train, weights
@@ -87,14 +86,14 @@ def test_a_failed_run_stops_no_other_and_is_tried_again(mrc, tmp_path, tiny, mon
 
 
 def test_a_full_disk_stops_everything_with_one_message(mrc, tmp_path, tiny, trained, monkeypatch):
-    def write(url, content, real=storage.write, **options):
-        if "/checkpoints/step-000000008" in url:
-            raise OSError(errno.ENOSPC, "No space left on device", url)
-        real(url, content, **options)
+    def replace(source, target, real=os.replace):
+        if "/checkpoints/step-000000008" in str(target):
+            raise OSError(errno.ENOSPC, "No space left on device", source)
+        real(source, target)
 
     command = ["run", "demo", "--inline", *arguments(tiny), f"output={tmp_path}", "seeds=[1,2]"]
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "write", write)
+        patch.setattr(os, "replace", replace)
         ended = mrc(*command, "train.checkpoint_every=4")
     assert (ended.status, ended.err.count("The disk is full")) == (1, 1)
     assert not (tmp_path / "main/seed-2").exists()
