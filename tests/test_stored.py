@@ -6,7 +6,6 @@ import tarfile
 import pytest
 
 import mrc_dist
-from mrc_dist.tasks import TASKS
 from tests.support import ROOT, logged, read_lines, train
 
 
@@ -19,14 +18,29 @@ def stored(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("task", TASKS)
+def assert_same(now, then):
+    """Equal throughout, but for the rounding of probabilities."""
+    if isinstance(then, dict):
+        assert now.keys() == then.keys()
+        for key in then:
+            assert_same(now[key], then[key])
+    elif isinstance(then, list):
+        for one, other in zip(now, then, strict=True):
+            assert_same(one, other)
+    else:
+        assert now == (pytest.approx(then, rel=1e-3) if isinstance(then, float) else then)
+
+
+@pytest.mark.parametrize("task", ["extractive", "multidoc", "opinion", "selection"])
 def test_format_1(stored, task):
     folder = stored / task
     found = mrc_dist.load(folder / "export", device="cpu").predict(folder / "rows.jsonl")
-    for now, then in zip(found, read_lines(folder / "answers.jsonl"), strict=True):
-        assert now["probability"] == pytest.approx(then["probability"], rel=1e-3)
+    assert_same(found, read_lines(folder / "answers.jsonl"))
     before = sorted(folder.glob("stopped/prepared/*"))
+    first_steps = read_lines(folder / "stopped/main/seed-1/metrics.jsonl")[:2]
     assert train(folder / "stopped", recipe=folder / "config.yaml")["complete"]
     assert sorted(folder.glob("stopped/prepared/*")) == before
+    # They hold timings, which training again would change.
+    assert read_lines(folder / "stopped/main/seed-1/metrics.jsonl")[:2] == first_steps
     expected = json.loads((folder / "losses.json").read_text())
     assert logged(folder / "stopped") == pytest.approx(expected, abs=1e-4)
