@@ -29,7 +29,7 @@ def run(
     inline: bool = False,
 ) -> dict[str, Any]:
     """Do what `mrc run` does, and return what results.json holds. `overrides` has dotted keys."""
-    from mrc_dist.experiment.config import load_experiments
+    from mrc_dist.config.loading import load_experiments
     from mrc_dist.experiment.driver import run_experiments
     from mrc_dist.experiment.watcher import Watcher
 

@@ -114,7 +114,7 @@ class ModelSettings(Settings):
     options: dict[str, JsonValue] = {}  # for a model of the user's own
 
     @property
-    def pretrained(self) -> bool:
+    def uses_encoder(self) -> bool:
         """Whether the model reads an encoder's pieces, rather than words."""
         return False
 
@@ -205,7 +205,7 @@ class Config(Settings):
 
     @property
     def needs_training_data(self) -> bool:
-        return not (self.train.max_steps == 0 and self.model.pretrained and self.data.dev)
+        return not (self.train.max_steps == 0 and self.model.uses_encoder and self.data.dev)
 
     def files(self) -> dict[str, list[str]]:
         """The keys that name input files. Their content, not their path, identifies a run."""

@@ -13,7 +13,7 @@ import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from mrc_dist.tasks import squad
+from mrc_dist.formats import squad
 
 
 def excerpts(context):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from mrc_dist.experiment.recipes import recipe_names
+from mrc_dist.config.recipes import recipe_names
 from mrc_dist.tasks import TASKS, Task
 from tests.support import ROOT, SAMPLES
 from tests.support.jobs import Job

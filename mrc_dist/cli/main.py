@@ -39,7 +39,7 @@ Columns = Annotated[
 
 
 def _columns(text: str | None) -> dict[str, str] | None:
-    from mrc_dist.experiment.config import read_value
+    from mrc_dist.config.loading import read_value
 
     value = text and read_value(text)
     if value is not None and not isinstance(value, dict):
@@ -48,7 +48,7 @@ def _columns(text: str | None) -> dict[str, str] | None:
 
 
 def _experiments(arguments: list[str]) -> Any:
-    from mrc_dist.experiment.config import load_experiments, split_arguments
+    from mrc_dist.config.loading import load_experiments, split_arguments
 
     return load_experiments(*split_arguments(arguments))
 
@@ -64,7 +64,7 @@ def run(
     from mrc_dist.cli import progress, tables
 
     if dry_run:
-        from mrc_dist.experiment.forecast import forecast
+        from mrc_dist.checks.dry_run import forecast
 
         for planned in forecast(experiments, inline):
             tables.show_forecast(planned)
@@ -165,7 +165,7 @@ def ask(
 @app.command()
 def export(model: Trained, folder: Annotated[str, typer.Argument(help="A new folder.")]) -> None:
     """Copy a model or an ensemble, without the data that it was trained and scored on."""
-    from mrc_dist.inference.export import export as copy_models
+    from mrc_dist.artifacts.export import export as copy_models
 
     count = copy_models(model, folder)
     print(plain(f"Exported {count} model{'s' * (count > 1)} to {folder}."), file=sys.stderr)
@@ -179,7 +179,7 @@ def compare(
 ) -> None:
     """Show whether B is better than A, and on which questions."""
     from mrc_dist.cli import tables
-    from mrc_dist.experiment.comparison import compare as differences
+    from mrc_dist.reports.comparison import compare as differences
 
     (tables.show_json if as_json else tables.show_comparison)(differences(a, b))
 
@@ -211,7 +211,7 @@ def status(
 ) -> None:
     """Show each run's state and progress, from any machine."""
     from mrc_dist.cli import tables
-    from mrc_dist.experiment.status import status as read_status
+    from mrc_dist.reports.status import status as read_status
 
     (tables.show_json if as_json else tables.show_status)({"experiments": read_status(folder)})
 
@@ -222,8 +222,8 @@ def doctor(
 ) -> None:
     """Check the cluster, and train a config's model for two steps on each kind of node."""
     experiments = _experiments(configs) if configs else []
+    from mrc_dist.checks.doctor import examine
     from mrc_dist.cli import tables
-    from mrc_dist.experiment.doctor import examine
 
     if not tables.show_findings(examine(experiments)):
         raise typer.Exit(1)

@@ -11,8 +11,8 @@ from mrc_dist.cli.console import console, own_console, table
 from mrc_dist.cli.text import duration, plain, size
 
 if TYPE_CHECKING:
-    from mrc_dist.experiment.doctor import Finding
-    from mrc_dist.experiment.forecast import Forecast
+    from mrc_dist.checks.doctor import Finding
+    from mrc_dist.checks.dry_run import Forecast
 
 PROGRESS_HEADERS = ("step", "loss", "examples/s", "time left")
 
@@ -89,7 +89,7 @@ def show_scores(scores: dict[str, Any]) -> None:
 
 
 def show_results(output: str, results: dict[str, Any]) -> None:
-    from mrc_dist.experiment.table import grid, notes, spread
+    from mrc_dist.reports.table import grid, notes, spread
 
     out, cells = console(sys.stdout), results["cells"]
     splits = [split for split in ("dev", "test") if any(split in cell["mean"] for cell in cells)]

@@ -5,33 +5,33 @@ from contextlib import ExitStack, closing, contextmanager
 from threading import Event
 from typing import Any
 
-from mrc_dist import launch, storage
+from mrc_dist import launch, lease, storage
+from mrc_dist.config.loading import Experiment
 from mrc_dist.errors import Halted
-from mrc_dist.experiment import chatter, lease
-from mrc_dist.experiment.config import Experiment
+from mrc_dist.experiment import log_capture
 from mrc_dist.experiment.ensemble import Ensemble
 from mrc_dist.experiment.interruption import stopping_gently
-from mrc_dist.experiment.preparation import Preparation
-from mrc_dist.experiment.registry import REGISTRY, Registry, run_path
-from mrc_dist.experiment.report import write_report
+from mrc_dist.experiment.registry import Registry
 from mrc_dist.experiment.results import cell_entry, read_results
 from mrc_dist.experiment.sizing import size_workers
-from mrc_dist.experiment.table import add_gains, write_tables
 from mrc_dist.experiment.visibility import check_every_node_sees, refuse_temporary_folders
 from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.launch import Launcher
-from mrc_dist.launch.placement import Demand
-from mrc_dist.shards.format import MANIFEST
+from mrc_dist.launch.placement import ResourceRequest
+from mrc_dist.layout import CHECKPOINTS, ENSEMBLE, MANIFEST, REGISTRY, RESULT, RESULTS, run_path
+from mrc_dist.lease import Lease
+from mrc_dist.prepare.preparation import Preparation
+from mrc_dist.reports.page import write_report
+from mrc_dist.reports.table import add_gains, write_tables
 from mrc_dist.tasks import Task
-from mrc_dist.tasks.members import ENSEMBLE, RESULTS
-from mrc_dist.training.run import CHECKPOINTS, RESULT, Claim, Ended, Progress, Run
+from mrc_dist.training.run import Ended, Progress, Run
 
 
 class _Output:
     """An experiment whose output folder this driver holds."""
 
-    def __init__(self, experiment: Experiment, claim: Claim, prefix: str) -> None:
-        self.claim = claim
+    def __init__(self, experiment: Experiment, claim: Lease, prefix: str) -> None:
+        self.lease = claim
         self.registry = Registry(experiment)
         self.url = self.registry.output
         self.cells = [self.registry.place(cell) for cell in experiment.cells]
@@ -47,7 +47,7 @@ class _Output:
                 config=placed.cell.config,
                 seed=seed,
                 data=self.preparations[placed.path, seed].target,
-                claim=claim,
+                lease=claim,
                 hashes=self.preparations[placed.path, seed].hashes(),
             )
             for placed in self.cells
@@ -76,7 +76,7 @@ def _opened(
     with ExitStack() as stack:
         urls = [storage.resolve(experiment.config.output) for experiment in experiments]
         claims = [stack.enter_context(lease.hold(url, watcher.say)) for url in urls]
-        stack.enter_context(chatter.diverted(urls[0], streams=not inline))
+        stack.enter_context(log_capture.diverted(urls[0], streams=not inline))
         watcher.doing("reading the input files")
         outputs = [
             _Output(experiment, claim, f"{experiment.name}/" if len(experiments) > 1 else "")
@@ -126,7 +126,7 @@ def run_experiments(
         return [_report(output, launcher) for output in outputs]
 
 
-def _train(runs: list[tuple[Run, Demand]], launcher: Launcher, watcher: Watcher) -> None:
+def _train(runs: list[tuple[Run, ResourceRequest]], launcher: Launcher, watcher: Watcher) -> None:
     by_name = {run.name: run for run, _ in runs}
     for run in by_name.values():
         if storage.exists(f"{run.folder}/{RESULT}"):  # the record of an earlier failure
@@ -141,7 +141,7 @@ def _train(runs: list[tuple[Run, Demand]], launcher: Launcher, watcher: Watcher)
             stop.set()
         elif isinstance(event, Ended) and event.outcome == "failed":
             run = by_name[event.run]
-            run.claim.check()
+            run.lease.check()
             failure = {"status": "failed", "seed": run.seed, "error": event.message}
             storage.write_document(f"{run.folder}/{RESULT}", failure)
         watcher.run_changed(event)
@@ -162,7 +162,7 @@ def _report(output: _Output, launcher: Launcher) -> dict[str, Any]:
         entry["same_training_data"] = len({target.splits["train"] for target in targets}) == 1
         members = [storage.name(run["path"]) for run in entry["runs"] if run["status"] == "done"]
         folder = f"{output.url}/{placed.path}"
-        ensemble = Ensemble(folder, placed.cell.config, targets[0], members, output.claim)
+        ensemble = Ensemble(folder, placed.cell.config, targets[0], members, output.lease)
         if scores := ensemble.stored():
             entry["ensemble"] = scores
         elif members:
@@ -180,7 +180,7 @@ def _report(output: _Output, launcher: Launcher) -> dict[str, Any]:
         "cells": entries,
     }
     add_gains(results, config.baseline)
-    output.claim.check()
+    output.lease.check()
     write_tables(output.url, results)
     write_report(output.url, results)
     storage.write_document(f"{output.url}/{RESULTS}", results)

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from mrc_dist import storage
-from mrc_dist.experiment.analysis import QUESTIONS, Analysis
+from mrc_dist.layout import ENSEMBLE, PROBABILITIES, Prepared
+from mrc_dist.lease import Lease
+from mrc_dist.reports.analysis import QUESTIONS, Analysis
 from mrc_dist.settings import Config
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.tasks import Task
-from mrc_dist.tasks.members import ENSEMBLE
 from mrc_dist.tasks.scores import Tally
 from mrc_dist.tasks.submission import prediction_file
-from mrc_dist.training.run import PROBABILITIES, Claim, Prepared
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Ensemble:
     config: Config
     data: Prepared
     members: list[str]  # run folders within `folder`
-    claim: Claim
+    lease: Lease
 
     def stored(self) -> dict[str, Any] | None:
         """The scores, if the folder already holds this very ensemble."""
@@ -30,13 +30,13 @@ class Ensemble:
         return stored["scores"] if stored and stored["members"] == self.members else None
 
     def make(self) -> dict[str, Any]:
-        self.claim.check()
+        self.lease.check()
         storage.remove(f"{self.folder}/{ENSEMBLE}")
         storage.remove_partial_files(self.folder)
         with storage.local_copy(self.data.assets) as assets:
             found = {s: self._answer(s, assets) for s in self.data.splits if s != "train"}
         scores = {split: scores for split, scores in found.items() if scores}
-        self.claim.check()
+        self.lease.check()
         storage.write_document(
             f"{self.folder}/{ENSEMBLE}", {"members": self.members, "scores": scores}
         )

@@ -6,16 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from mrc_dist import storage
+from mrc_dist.config.loading import Cell, Experiment, identifies
+from mrc_dist.config.sweep import label
 from mrc_dist.errors import UserError
-from mrc_dist.experiment.config import Cell, Experiment, identifies
-from mrc_dist.experiment.inputs import Files, Inputs, has_files_by_seed
-from mrc_dist.experiment.sweep import shown
+from mrc_dist.layout import CHECKPOINTS, REGISTRY, RESULT, RESULTS, run_path
+from mrc_dist.prepare.files import Files, Inputs, has_files_by_seed
 from mrc_dist.settings import SHOTS
 from mrc_dist.tasks import Task
-from mrc_dist.tasks.members import RESULTS
-from mrc_dist.training.run import CHECKPOINTS, RESULT
 
-REGISTRY = "experiment.json"
 _LONGEST_NAME = 100
 
 
@@ -26,10 +24,6 @@ class Placed:
     cell: Cell
     files: dict[int, Files]  # by seed
     path: str  # within the output
-
-
-def run_path(cell_path: str, seed: int) -> str:
-    return f"{cell_path}/seed-{seed}"
 
 
 class Registry:
@@ -141,10 +135,6 @@ def _difference(key: str, old: dict[str, Any], new: dict[str, Any]) -> str:
     if key == "model.code":
         return f"{key}: the source of {new['config']['model.type']} has changed"
     return f"{key}: the content of {now} has changed" if was == now else f"{key}: {was} → {now}"
-
-
-def label(settings: dict[str, Any]) -> str:
-    return ",".join(f"{axis}={shown(value)}" for axis, value in settings.items())
 
 
 def folder_name(settings: dict[str, Any]) -> str:

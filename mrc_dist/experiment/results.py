@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from mrc_dist import storage
-from mrc_dist.experiment.registry import Placed, run_path
-from mrc_dist.training.run import RESULT
+from mrc_dist.experiment.registry import Placed
+from mrc_dist.layout import RESULT, run_path
 
 
 def read_results(folders: Sequence[str]) -> list[dict[str, Any] | None]:

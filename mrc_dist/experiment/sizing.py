@@ -8,10 +8,11 @@ from mrc_dist import storage
 from mrc_dist.errors import NoRoom, UserError
 from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.launch import Launcher
-from mrc_dist.launch.placement import Demand, Node, Request, demand_for, gpus_for
+from mrc_dist.launch.placement import Node, ResourceRequest, ScaleRequest, gpus_for, resolve_request
 from mrc_dist.launch.scheduler import MORE_NODES
+from mrc_dist.layout import CHECKPOINTS
 from mrc_dist.settings import Resources
-from mrc_dist.training.run import CHECKPOINTS, Run
+from mrc_dist.training.run import Run
 
 THREADS = "threads.json"  # in an output: the CPUs that `auto` gave each run that has no GPU
 _PAUSE = 1.0
@@ -19,16 +20,16 @@ _PAUSE = 1.0
 
 def size_workers(
     runs: Sequence[Run], total: int, inline: bool, launcher: Launcher, watcher: Watcher
-) -> list[Demand]:
+) -> list[ResourceRequest]:
     """`total` counts the finished runs too."""
     asked = list(dict.fromkeys(run.config.resources for run in runs))
     nodes = _wait_until_possible(asked, inline, launcher, watcher)
     had = _threads_of_continued(runs)
 
     @functools.cache
-    def demand(resources: Resources, cpus: int | None) -> Demand:
+    def demand(resources: Resources, cpus: int | None) -> ResourceRequest:
         on_cpus = not gpus_for(resources, nodes)
-        return demand_for(resources, nodes, total, inline, cpus if on_cpus else None)
+        return resolve_request(resources, nodes, total, inline, cpus if on_cpus else None)
 
     demands = [demand(run.config.resources, had.get(run.folder)) for run in runs]
     _store_threads(runs, demands)
@@ -38,7 +39,7 @@ def size_workers(
     return demands
 
 
-def choice(resources: Resources, demand: Demand, nodes: Sequence[Node]) -> str:
+def choice(resources: Resources, demand: ResourceRequest, nodes: Sequence[Node]) -> str:
     line = f"Runs train on {'GPUs' if demand.gpus else 'CPUs'}, with workers of {demand}"
     if resources.gpus_per_worker != "auto":
         return f"{line}."
@@ -80,15 +81,15 @@ def _wait_until_possible(
 
 def _misfit(resources: Resources, nodes: list[Node], inline: bool) -> NoRoom | None:
     try:
-        demand_for(resources, nodes, 1, inline)
+        resolve_request(resources, nodes, 1, inline)
     except NoRoom as error:
         return error
     return None
 
 
-def _smallest(resources: Resources, nodes: list[Node]) -> Request:
+def _smallest(resources: Resources, nodes: list[Node]) -> ScaleRequest:
     cpus = 1 if resources.cpus_per_worker == "auto" else resources.cpus_per_worker
-    return Request(resources.worker_range[0], cpus, gpus_for(resources, nodes))
+    return ScaleRequest(resources.worker_range[0], cpus, gpus_for(resources, nodes))
 
 
 def _stored_threads(output: str) -> dict[str, int]:
@@ -99,7 +100,7 @@ def _threads_of_continued(runs: Sequence[Run]) -> dict[str, int]:
     """By folder, for the runs that have a checkpoint."""
     stored = {
         f"{output}/{path}": cpus
-        for output in {run.claim.output for run in runs}
+        for output in {run.lease.output for run in runs}
         for path, cpus in _stored_threads(output).items()
     }
     return {
@@ -109,11 +110,11 @@ def _threads_of_continued(runs: Sequence[Run]) -> dict[str, int]:
     }
 
 
-def _store_threads(runs: Sequence[Run], demands: Sequence[Demand]) -> None:
+def _store_threads(runs: Sequence[Run], demands: Sequence[ResourceRequest]) -> None:
     by_output: dict[str, dict[str, int]] = {}
     for run, demand in zip(runs, demands, strict=True):
         if not demand.gpus and run.config.resources.cpus_per_worker == "auto":
-            path = run.folder.removeprefix(f"{run.claim.output}/")
-            by_output.setdefault(run.claim.output, {})[path] = demand.cpus
+            path = run.folder.removeprefix(f"{run.lease.output}/")
+            by_output.setdefault(run.lease.output, {})[path] = demand.cpus
     for output, threads in by_output.items():
         storage.write_document(f"{output}/{THREADS}", {"runs": _stored_threads(output) | threads})

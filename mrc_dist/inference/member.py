@@ -8,12 +8,12 @@ import torch
 from safetensors import SafetensorError
 
 from mrc_dist import storage
+from mrc_dist.artifacts.model_folder import read_config, read_weights
 from mrc_dist.errors import UserError
 from mrc_dist.nn.weights import set_weights
 from mrc_dist.shards import plan
 from mrc_dist.shards.format import Example
 from mrc_dist.tasks import Task
-from mrc_dist.tasks.model_folder import read_config, read_weights
 from mrc_dist.tasks.protocol import Probabilities
 
 

@@ -7,17 +7,17 @@ from typing import Any
 
 from mrc_dist import storage
 from mrc_dist.errors import UserError
+from mrc_dist.formats.records import Record
 from mrc_dist.inference.member import Member
+from mrc_dist.layout import model_folders
 from mrc_dist.nn.devices import choose_device, tune_cpu
+from mrc_dist.prepare.conversion import Conversion
+from mrc_dist.retrieval.corpus import Corpus
+from mrc_dist.retrieval.questions import with_passages
 from mrc_dist.shards import plan
 from mrc_dist.shards.format import Example
-from mrc_dist.tasks.conversion import Conversion
-from mrc_dist.tasks.members import member_folders
 from mrc_dist.tasks.protocol import Probabilities
-from mrc_dist.tasks.retrieval import with_passages
 from mrc_dist.tasks.submission import prediction_file
-from mrc_dist.text.corpus import Corpus
-from mrc_dist.text.files import Record
 
 Path = str | os.PathLike[str]
 _AROUND = 80  # characters on each side of an answer
@@ -30,7 +30,7 @@ class Model:
         self, urls: Sequence[str], device: str | None = None, trust_code: bool = False
     ) -> None:
         chosen = choose_device(device)
-        folders = [folder for url in urls for folder in member_folders(storage.resolve(url))]
+        folders = [folder for url in urls for folder in model_folders(storage.resolve(url))]
         self._members = [Member(folder, chosen, trust_code) for folder in folders]
         self._first = self._members[0]
         self._corpora: dict[tuple[str, ...], Corpus] = {}

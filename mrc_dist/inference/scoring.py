@@ -5,13 +5,13 @@ from typing import Any
 
 from mrc_dist import storage
 from mrc_dist.errors import BadRecord, UserError
+from mrc_dist.formats import tables
+from mrc_dist.formats.fields import distinct, fields_of
+from mrc_dist.formats.records import Record, field_name
+from mrc_dist.retrieval.questions import asks_only
 from mrc_dist.tasks import TASKS, Task
-from mrc_dist.tasks.fields import distinct, fields_of
 from mrc_dist.tasks.protocol import Prediction, Scorer
-from mrc_dist.tasks.retrieval import asks_only
 from mrc_dist.tasks.scores import Tally
-from mrc_dist.text import tables
-from mrc_dist.text.files import Record, field_name
 
 
 def score_files(

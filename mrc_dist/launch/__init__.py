@@ -7,7 +7,7 @@ from itertools import zip_longest
 from threading import Event
 from typing import Any, Protocol, TypeVar
 
-from mrc_dist.launch.placement import Demand, Node, Request
+from mrc_dist.launch.placement import Node, ResourceRequest, ScaleRequest
 from mrc_dist.training.run import Ended, Progress, Run
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ class Launcher(Protocol):
     def capacity(self) -> list[Node]:
         """Those that are up, and those that an autoscaler could start."""
 
-    def request(self, requests: Iterable[Request]) -> None:
+    def request(self, requests: Iterable[ScaleRequest]) -> None:
         """Ask the autoscaler for room, in place of what was asked before."""
 
     def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
@@ -33,13 +33,15 @@ class Launcher(Protocol):
     def on_every_node(self, function: Callable[[], T]) -> dict[str, T | Exception]:
         """What `function` returned or raised, by the node's address."""
 
-    def train(self, runs: Sequence[tuple[Run, Demand]], stop: Event, tell: "Tell") -> None:
+    def train(
+        self, runs: Sequence[tuple[Run, ResourceRequest]], stop: Event, tell: "OnEvent"
+    ) -> None:
         """Return when each run is done or has failed for good, or all have heeded `stop`."""
 
     def close(self) -> None: ...
 
 
-Tell = Callable[[Progress | Ended], None]
+OnEvent = Callable[[Progress | Ended], None]
 
 
 def connected() -> bool:
@@ -62,6 +64,6 @@ def launcher(inline: bool) -> Launcher:
         from mrc_dist.launch.inline import InlineLauncher
 
         return InlineLauncher()
-    from mrc_dist.launch.cluster import RayLauncher
+    from mrc_dist.launch.ray.launcher import RayLauncher
 
     return RayLauncher()

@@ -6,10 +6,10 @@ from dataclasses import replace
 from threading import Event
 from typing import Any, TypeVar
 
-from mrc_dist.launch import Launcher, Tell
+from mrc_dist.launch import Launcher, OnEvent
 from mrc_dist.launch.environment import environment
 from mrc_dist.launch.gpus import count_gpus
-from mrc_dist.launch.placement import Demand, Node, Request
+from mrc_dist.launch.placement import Node, ResourceRequest, ScaleRequest
 from mrc_dist.launch.preflight import require_gpu
 from mrc_dist.training.run import Progress, Run
 
@@ -27,7 +27,7 @@ class InlineLauncher(Launcher):
     def capacity(self) -> list[Node]:
         return self.nodes()
 
-    def request(self, requests: Iterable[Request]) -> None:
+    def request(self, requests: Iterable[ScaleRequest]) -> None:
         pass
 
     def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
@@ -39,7 +39,9 @@ class InlineLauncher(Launcher):
         except Exception as error:
             return {"this process": error}
 
-    def train(self, runs: Sequence[tuple[Run, Demand]], stop: Event, tell: Tell) -> None:
+    def train(
+        self, runs: Sequence[tuple[Run, ResourceRequest]], stop: Event, tell: OnEvent
+    ) -> None:
         def report(progress: Progress) -> bool:
             tell(progress)
             return stop.is_set()
@@ -50,7 +52,7 @@ class InlineLauncher(Launcher):
             self._train(run, demand, report, tell)
 
     def _train(
-        self, run: Run, demand: Demand, report: Callable[[Progress], bool], tell: Tell
+        self, run: Run, demand: ResourceRequest, report: Callable[[Progress], bool], tell: OnEvent
     ) -> None:
         import torch
         import torch.distributed as dist

@@ -26,7 +26,7 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Request:
+class ScaleRequest:
     """Room for workers that must start together, as asked of the autoscaler."""
 
     workers: int
@@ -37,7 +37,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Demand:
+class ResourceRequest:
     """What one run asks for. Runs of equal demand take turns on the same warm workers."""
 
     fewest: int
@@ -63,13 +63,15 @@ def _taken(gpus: float) -> float:
     return gpus and 1 / ((1 + 1e-6) // gpus)
 
 
-def room(nodes: Iterable[Node], demand: Demand) -> int:
+def room(nodes: Iterable[Node], demand: ResourceRequest) -> int:
     """How many such workers fit."""
     allowed = (node for node in nodes if not demand.nodes or node.id in demand.nodes)
     return sum(_room_on(node, demand.cpus, demand.gpus) for node in allowed)
 
 
-def place(nodes: Sequence[Node], demand: Demand, workers: int) -> tuple[list[str], list[Node]]:
+def place(
+    nodes: Sequence[Node], demand: ResourceRequest, workers: int
+) -> tuple[list[str], list[Node]]:
     """The workers' addresses, packed onto the roomiest nodes as Ray tries to, and what is left."""
     addresses: list[str] = []
     left = []
@@ -81,13 +83,13 @@ def place(nodes: Sequence[Node], demand: Demand, workers: int) -> tuple[list[str
     return addresses, left
 
 
-def team_size(nodes: Sequence[Node], demand: Demand, waiting: int) -> int:
+def group_size(nodes: Sequence[Node], demand: ResourceRequest, waiting: int) -> int:
     """Workers for the next of `waiting` runs, or 0. Side by side is quicker than one by one."""
     fit = room(nodes, demand)
     return min(max(fit // waiting, demand.fewest), demand.most) if fit >= demand.fewest else 0
 
 
-def spread(nodes: Sequence[Node], demand: Demand, waiting: int) -> Demand:
+def spread(nodes: Sequence[Node], demand: ResourceRequest, waiting: int) -> ResourceRequest:
     """What to reserve for the next of `waiting` runs that take a share of a GPU.
 
     Ray fills one GPU with shares before it uses the next. So a run reserves the largest share at
@@ -104,9 +106,9 @@ def spread(nodes: Sequence[Node], demand: Demand, waiting: int) -> Demand:
     return replace(wider, nodes=(roomiest.id,))
 
 
-def demand_for(
+def resolve_request(
     resources: Resources, nodes: Sequence[Node], runs: int, inline: bool, had: int | None = None
-) -> Demand:
+) -> ResourceRequest:
     """Resolve `auto`, or say why the request can never fit.
 
     Rounding depends on the thread count, so a continued run gets the CPUs that it `had`, if they
@@ -122,7 +124,7 @@ def demand_for(
         cpus = had
     if cpus == "auto":
         cpus = _cpus_for(nodes, gpus, runs * most)
-    demand = Demand(fewest, most, cpus, gpus, resources.timeout)
+    demand = ResourceRequest(fewest, most, cpus, gpus, resources.timeout)
     if room(nodes, demand) < fewest:
         have = Counter(f"{n.address} has {n.cpus:g} CPU and {n.gpus:g} GPU" for n in nodes)
         listed = "; ".join(f"{one} (up to {n})" if n > 1 else one for one, n in have.items())

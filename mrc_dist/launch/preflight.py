@@ -3,8 +3,9 @@
 from mrc_dist import storage
 from mrc_dist.errors import Halted, UserError
 from mrc_dist.launch.gpus import gpu_fault
-from mrc_dist.shards.format import MANIFEST
-from mrc_dist.training.run import Run, unseen
+from mrc_dist.layout import MANIFEST
+from mrc_dist.lease import unseen
+from mrc_dist.training.run import Run
 
 
 def require_gpu(index: int) -> None:
@@ -15,7 +16,7 @@ def require_gpu(index: int) -> None:
 
 def require_storage(run: Run) -> None:
     try:
-        run.claim.check()
+        run.lease.check()
         for folder in (run.data.assets, *run.data.splits.values()):
             if not storage.exists(f"{folder}/{MANIFEST}"):
                 raise unseen(folder)

@@ -13,8 +13,16 @@ from itertools import count, islice
 from threading import Event
 from typing import Protocol
 
-from mrc_dist.launch import Tell
-from mrc_dist.launch.placement import Demand, Node, Request, place, room, spread, team_size
+from mrc_dist.launch import OnEvent
+from mrc_dist.launch.placement import (
+    Node,
+    ResourceRequest,
+    ScaleRequest,
+    group_size,
+    place,
+    room,
+    spread,
+)
 from mrc_dist.training.run import Ended, Progress, Run
 
 _PAUSE = 0.1
@@ -37,7 +45,7 @@ class Gone:
 
 
 class Teams(Protocol):
-    def start(self, team: int, demand: Demand, workers: int) -> None: ...
+    def start(self, team: int, demand: ResourceRequest, workers: int) -> None: ...
 
     def give(self, team: int, run: Run | None) -> None:
         """The team's next run; None dismisses it."""
@@ -48,10 +56,10 @@ class Teams(Protocol):
 
 @dataclass
 class _Team:
-    demand: Demand
+    demand: ResourceRequest
     workers: int
     run: Run | None
-    reserved: Demand  # what it holds, which may be a larger share of a GPU
+    reserved: ResourceRequest  # what it holds, which may be a larger share of a GPU
     started: bool = False
     growing: bool = False
     born: float = field(default_factory=time.monotonic)
@@ -60,12 +68,12 @@ class _Team:
 class Scheduler:
     def __init__(
         self,
-        runs: Sequence[tuple[Run, Demand]],
+        runs: Sequence[tuple[Run, ResourceRequest]],
         teams: Teams,
         nodes: Callable[[], list[Node]],
         stop: Event,
-        tell: Tell,
-        request: Callable[[list[Request]], None] | None = None,
+        tell: OnEvent,
+        request: Callable[[list[ScaleRequest]], None] | None = None,
     ) -> None:
         """`request` asks for more nodes. One machine has none."""
         self._queue = deque(run for run, _ in runs)
@@ -112,7 +120,7 @@ class Scheduler:
         free, full = self._free(), set()
         for run in list(self._queue):
             demand = self._demands[run.name]
-            workers = 0 if demand in full else team_size(free, demand, len(self._queue))
+            workers = 0 if demand in full else group_size(free, demand, len(self._queue))
             if not workers:
                 full.add(demand)
                 continue
@@ -130,7 +138,7 @@ class Scheduler:
         else:
             self._give_up_on_lost_nodes()
 
-    def _reservation(self, free: list[Node], demand: Demand) -> Demand:
+    def _reservation(self, free: list[Node], demand: ResourceRequest) -> ResourceRequest:
         """Other jobs, or runs with another share, may need the room that spreading would take."""
         if self._crowded or any(self._demands[run.name].gpus != demand.gpus for run in self._queue):
             return demand
@@ -146,11 +154,11 @@ class Scheduler:
             return
         free = self._free()
         waiting = [self._demands[run.name] for run in islice(self._queue, _MOST_REQUESTS)]
-        requests = [Request(d.fewest, d.cpus, d.gpus) for d in waiting if not d.nodes]
+        requests = [ScaleRequest(d.fewest, d.cpus, d.gpus) for d in waiting if not d.nodes]
         short = [(demand, demand.most - demand.fewest) for demand in waiting]
         short += [(t.demand, t.demand.most - t.workers) for t in teams if not room(free, t.demand)]
         for demand, more in short:
-            requests += [Request(1, demand.cpus, demand.gpus)] * more
+            requests += [ScaleRequest(1, demand.cpus, demand.gpus)] * more
         self._request(requests[:_MOST_REQUESTS])
         self._announce()
 

@@ -2,7 +2,7 @@ import torch
 from torch import Tensor, nn
 
 
-def hide(scores: Tensor, mask: Tensor) -> Tensor:
+def mask_scores(scores: Tensor, mask: Tensor) -> Tensor:
     """Scores whose softmax gives padding no weight, and is finite even if all is padding."""
     return scores.masked_fill(~mask, torch.finfo(scores.dtype).min)
 
@@ -12,9 +12,9 @@ def attention_flow(
 ) -> Tensor:
     """BiDAF's [h; ũ; h⊙ũ; h⊙h̃]: (sequences, passage_len, width) to four times that width."""
     # (sequences, passage_len, question_len)
-    affinity = hide(passage @ question.transpose(1, 2), question_mask[:, None])
+    affinity = mask_scores(passage @ question.transpose(1, 2), question_mask[:, None])
     asked = affinity.softmax(-1) @ question
-    salience = hide(affinity.amax(-1), passage_mask).softmax(-1)
+    salience = mask_scores(affinity.amax(-1), passage_mask).softmax(-1)
     gist = salience[:, None] @ passage
     return torch.cat([passage, asked, passage * asked, passage * gist], dim=-1)
 
@@ -30,7 +30,7 @@ class SelfAttention(nn.Module):
     def forward(self, states: Tensor, mask: Tensor) -> Tensor:
         query = self.query(states) * self.query.out_features**-0.5
         affinity = query @ self.key(states).transpose(1, 2)
-        return hide(affinity, mask[:, None]).softmax(-1) @ states
+        return mask_scores(affinity, mask[:, None]).softmax(-1) @ states
 
 
 class FusedAttention(nn.Module):

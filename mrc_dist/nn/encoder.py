@@ -50,8 +50,8 @@ class Encoder(nn.Module):
 
     def forward(self, batch: dict[str, Any]) -> Tensor:
         """(pieces of the whole batch, width)."""
-        pieces = batch["pieces"]
-        sequences = Sequences(batch["piece_lengths"], pieces.device)
+        pieces = batch["tokens"]
+        sequences = Sequences(batch["token_lengths"], pieces.device)
         if self._packs(pieces.device):
             return self._read_packed(pieces, sequences).last_hidden_state.squeeze(1)
         padding, outputs = self._read_groups(pieces, sequences)
@@ -92,8 +92,8 @@ class Encoder(nn.Module):
 class Classifier(Encoder):
     def forward(self, batch: dict[str, Any]) -> Tensor:
         """(sequences, classes)."""
-        pieces = batch["pieces"]
-        sequences = Sequences(batch["piece_lengths"], pieces.device)
+        pieces = batch["tokens"]
+        sequences = Sequences(batch["token_lengths"], pieces.device)
         if self._packs(pieces.device):  # the head scores every token; a sequence's is its first
             logits = self._read_packed(pieces, sequences).logits
             return logits.index_select(0, sequences.tensor(sequences.firsts))

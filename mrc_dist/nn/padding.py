@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mrc_dist.nn.attention import hide
+from mrc_dist.nn.attention import mask_scores
 
 # What one more group costs, in padded words. On a GPU padding is cheap and a launch is not.
 GROUP_COST = {"cpu": 200, "cuda": 50_000}
@@ -72,7 +72,7 @@ class Sequences:
     def attend(self, scores: Tensor, words: Tensor) -> Tensor:
         """Each sequence's (width,) mean of its words, weighted by the softmax of their scores."""
         padded, mask = self.padded(scores.float())
-        weights = self.whole.flatten([hide(padded, mask).softmax(-1)])
+        weights = self.whole.flatten([mask_scores(padded, mask).softmax(-1)])
         return self.sums(weights[:, None] * words)
 
     def sums(self, words: Tensor) -> Tensor:

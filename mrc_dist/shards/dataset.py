@@ -10,9 +10,10 @@ import numpy as np
 
 from mrc_dist import storage
 from mrc_dist.errors import UserError
+from mrc_dist.layout import INDEX, MANIFEST
 from mrc_dist.shards import plan
 from mrc_dist.shards.cache import BlockCache
-from mrc_dist.shards.format import INDEX, MANIFEST, Example, decode, from_npy
+from mrc_dist.shards.format import Example, decode, from_npy
 
 _READERS = 8
 

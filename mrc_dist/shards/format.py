@@ -15,8 +15,6 @@ from mrc_dist.storage import to_json
 
 Example = dict[str, Any]
 
-MANIFEST = "manifest.json"
-INDEX = "index.npy"
 INDEX_ROW = np.dtype(
     [("shard", "<u4"), ("offset", "<u8"), ("size", "<u4"), ("length", "<u4"), ("crc", "<u4")]
 )

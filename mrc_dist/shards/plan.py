@@ -42,7 +42,7 @@ def global_batches(
         yield order[position * batch_size : (position + 1) * batch_size]
 
 
-def deal(examples: np.ndarray, lengths: np.ndarray, hands: int) -> list[np.ndarray]:
+def split_by_length(examples: np.ndarray, lengths: np.ndarray, hands: int) -> list[np.ndarray]:
     """Split a batch into `hands` of like lengths, dealing back and forth from the longest."""
     ordered = examples[np.argsort(-lengths[examples].astype(np.int64), kind="stable")]
     turn = np.arange(len(ordered)) % (2 * hands)

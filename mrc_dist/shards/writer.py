@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from mrc_dist import storage
-from mrc_dist.shards.format import INDEX, INDEX_ROW, MANIFEST, Example, encode, to_npy
+from mrc_dist.layout import INDEX, MANIFEST
+from mrc_dist.shards.format import INDEX_ROW, Example, encode, to_npy
 
 SHARD_BYTES = 32 << 20
 

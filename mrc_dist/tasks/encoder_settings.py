@@ -20,28 +20,28 @@ class EncoderSettings(ModelSettings):
     gradient_checkpointing: bool = False
 
     @property
-    def pretrained(self) -> bool:
+    def uses_encoder(self) -> bool:
         return self.encoder is not None
 
     @model_validator(mode="after")
     def _has_encoder(self) -> Self:
-        if self.pretrained and not self.encoder:
+        if self.uses_encoder and not self.encoder:
             raise ValueError(f"type {self.type} needs model.encoder, a hub name or a folder")
         return self
 
     def source(self) -> str:
         """The hub name, or the folder with the weights: ours may be named by their experiment."""
         from mrc_dist import storage
-        from mrc_dist.tasks.members import member_folders
+        from mrc_dist.layout import model_folders
 
         assert self.encoder
         if not is_folder(self.encoder):
             return self.encoder
         url = storage.resolve(self.encoder)
-        return url if storage.exists(f"{url}/config.json") else member_folders(url)[0]
+        return url if storage.exists(f"{url}/config.json") else model_folders(url)[0]
 
     def files(self) -> dict[str, list[str]]:
-        if not (self.pretrained and self.encoder and is_folder(self.encoder)):
+        if not (self.uses_encoder and self.encoder and is_folder(self.encoder)):
             return super().files()
         try:
             return super().files() | {"encoder": [f"{self.source()}/*"]}

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mrc_dist.layout import INITIAL
 from mrc_dist.tasks.encoder_settings import EncoderSettings
-from mrc_dist.tasks.protocol import INITIAL, Batch
+from mrc_dist.tasks.protocol import Batch
 from mrc_dist.text import hub
-from mrc_dist.text.pieces import Input, Pieces, auto_tokenizer
+from mrc_dist.text.tokenizer import Input, Tokenizer, auto_tokenizer
 
 if TYPE_CHECKING:
     from mrc_dist.nn.encoder import Classifier, Encoder
@@ -26,8 +27,8 @@ _DROPOUTS = ("hidden_dropout_prob", "attention_probs_dropout_prob", "dropout", "
 _HEAD_DROPOUTS = ("classifier_dropout", "seq_classif_dropout")
 
 
-def pieces_for(settings: EncoderSettings, assets: Path | None) -> Pieces:
-    return Pieces(assets or settings.source)
+def pieces_for(settings: EncoderSettings, assets: Path | None) -> Tokenizer:
+    return Tokenizer(assets or settings.source)
 
 
 def make_assets(settings: EncoderSettings, folder: Path) -> dict[str, str]:
@@ -124,6 +125,6 @@ def collate(inputs: Sequence[Input]) -> Batch:
     ids = np.concatenate([one.ids for one in inputs]).astype(np.int64)
     segments = np.concatenate([np.arange(len(one.ids)) >= one.second for one in inputs])
     return {
-        "pieces": torch.from_numpy(np.stack([ids, segments, np.ones_like(ids)], axis=1)),
-        "piece_lengths": np.array([len(one.ids) for one in inputs]),
+        "tokens": torch.from_numpy(np.stack([ids, segments, np.ones_like(ids)], axis=1)),
+        "token_lengths": np.array([len(one.ids) for one in inputs]),
     }

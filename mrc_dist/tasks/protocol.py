@@ -17,14 +17,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
+from mrc_dist.formats import tables
+from mrc_dist.formats.records import Record
 from mrc_dist.shards.format import Example
-from mrc_dist.text import tables
-from mrc_dist.text.files import Record
 
 if TYPE_CHECKING:
     import torch
-
-INITIAL = "initial"
 
 Batch = dict[str, Any]
 Probabilities = dict[str, np.ndarray]

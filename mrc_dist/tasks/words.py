@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from mrc_dist import storage
-from mrc_dist.tasks.protocol import INITIAL, Map
+from mrc_dist.formats.records import lines
+from mrc_dist.layout import INITIAL
+from mrc_dist.tasks.protocol import Map
 from mrc_dist.tasks.word_settings import WordSettings
-from mrc_dist.text.files import lines
 from mrc_dist.text.segmenting import Segmenter
 from mrc_dist.text.vectors import read_vectors, train_vectors
 from mrc_dist.text.vocabulary import Vocabulary

@@ -8,7 +8,7 @@ import numpy as np
 
 from mrc_dist import storage
 from mrc_dist.errors import UserError
-from mrc_dist.text.files import lines
+from mrc_dist.formats.records import lines
 from mrc_dist.text.vocabulary import Vocabulary
 
 

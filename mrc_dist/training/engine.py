@@ -157,7 +157,7 @@ class Engine:
             yield
         pieces = torch.tensor([[0, 0, 1]] * 8, device=ranks.device)
         while anyone_works(False):
-            encoder({"pieces": pieces, "piece_lengths": np.array([len(pieces)])})
+            encoder({"tokens": pieces, "token_lengths": np.array([len(pieces)])})
 
     def weights(self) -> dict[str, Fragment]:
         return {name: self._zero.fragment(t) for name, t in weights_of(self.model).items()}

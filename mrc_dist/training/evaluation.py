@@ -82,7 +82,7 @@ class Evaluator:
                 samples += answered.sample
         if writer:
             writer.finish()
-        return Evaluation(ranks.leaders(tally.scores()), samples)
+        return Evaluation(ranks.broadcast(tally.scores()), samples)
 
     def _my_batches_by_round(self, lengths: np.ndarray) -> list[list[np.ndarray]]:
         rounds = []

@@ -38,7 +38,7 @@ def _shares(run: Run, dataset: Dataset, reader: Reader, ranks: Ranks, done: int)
     batches = plan.global_batches(
         dataset.bounds, run.seed, run.config.train.batch_size, done, schedule.steps
     )
-    dealt, to_read = tee(plan.deal(batch, dataset.lengths, hands) for batch in batches)
+    dealt, to_read = tee(plan.split_by_length(batch, dataset.lengths, hands) for batch in batches)
     # With fewer examples than hands, an empty hand reads the shortest one, which then counts once.
     stream = dataset.stream(
         every[hand] if len(every[hand]) else np.concatenate(every)[-1:]

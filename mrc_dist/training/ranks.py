@@ -42,7 +42,7 @@ class Ranks:
         dist.gather_object(items, parts if self.leader else None)
         return [item for part in parts for item in part]
 
-    def leaders(self, value: T) -> T:
+    def broadcast(self, value: T) -> T:
         """The leader's `value`, on every rank."""
         box = [value]
         if self.size > 1:

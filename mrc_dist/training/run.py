@@ -7,46 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from mrc_dist import storage
 from mrc_dist.errors import Halted, RunError, UserError, disk_full_message, is_disk_full
+from mrc_dist.layout import Prepared
+from mrc_dist.lease import Lease
 from mrc_dist.settings import Config
 
 # Faults of a model's code, which another try would repeat.
 _BUGS = (TypeError, AttributeError, NameError, LookupError, ArithmeticError, AssertionError)
-
-# In a run's folder.
-RESULT = "result.json"
-PROGRESS = "progress.json"
-CHECKPOINTS = "checkpoints"
-PROBABILITIES = "probabilities"
-
-
-@dataclass(frozen=True)
-class Claim:
-    """A driver's right to write an output: the lease file with the highest number is its own."""
-
-    folder: str
-    file: str
-    token: str
-
-    @property
-    def output(self) -> str:
-        return self.folder.rpartition("/")[0]
-
-    def check(self) -> None:
-        """Called before writing, so that nothing of a replaced driver's gets written."""
-        lease = storage.read_document(f"{self.folder}/{self.file}")
-        if storage.names(self.folder)[-1:] > [self.file]:
-            raise Halted(f"Another driver has taken over {self.output}.")
-        if lease is None or lease["token"] != self.token:
-            raise unseen(self.output)
-
-
-def unseen(url: str) -> UserError:
-    return UserError(
-        f"Node {socket.gethostname()} does not see what the driver wrote to {url}. Put output "
-        "and data.cache on storage that every node shares, such as s3://..."
-    )
 
 
 def _no_compiler() -> str:
@@ -57,21 +24,13 @@ def _no_compiler() -> str:
 
 
 @dataclass(frozen=True)
-class Prepared:
-    """Where a run's assets and each of its splits' shards are."""
-
-    assets: str
-    splits: dict[str, str]
-
-
-@dataclass(frozen=True)
 class Run:
     name: str
     folder: str
     config: Config
     seed: int
     data: Prepared
-    claim: Claim
+    lease: Lease
     hashes: dict[str, list[str]] = field(default_factory=dict)  # of the input files, by key
 
 

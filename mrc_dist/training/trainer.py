@@ -15,8 +15,8 @@ from mrc_dist.training.engine import Engine
 from mrc_dist.training.evaluation import Evaluation, Evaluator
 from mrc_dist.training.feed import feed
 from mrc_dist.training.fragments import Fragment
-from mrc_dist.training.journal import Journal
 from mrc_dist.training.ranks import Ranks
+from mrc_dist.training.reporter import Reporter
 from mrc_dist.training.run import Run
 from mrc_dist.training.schedule import Schedule
 
@@ -29,7 +29,7 @@ class Trainer:
     datasets: dict[str, Dataset]
     engine: Engine
     evaluator: Evaluator
-    journal: Journal
+    reporter: Reporter
     state: State = field(default_factory=State)
     best: dict[str, Fragment] = field(default_factory=dict)  # in the leader's host memory
     recent: deque[tuple[int, float]] = field(default_factory=lambda: deque(maxlen=20))
@@ -47,14 +47,14 @@ class Trainer:
                 share = next(shares)
                 state.waited += time.perf_counter() - started
                 state.step += 1
-                flags = [self.journal.checkpoint_due, self.journal.stop_requested]
+                flags = [self.reporter.checkpoint_due, self.reporter.stop_requested]
                 step = self.engine.step(share, schedule.lr(state.step), flags)
                 save, stop = step.flags
                 self._record(step.losses, step.norm, share.examples, time.perf_counter() - started)
                 if schedule.evaluates(state.step):
                     self._evaluate()
                 if save or stop or schedule.saves(state.step):
-                    self.journal.save(self.checkpoint())
+                    self.reporter.save(self.checkpoint())
                 if stop:
                     return False
         return True
@@ -77,7 +77,7 @@ class Trainer:
         spent = sum(seconds for _, seconds in self.recent)
         speed = sum(examples for examples, _ in self.recent) / spent
         left = (self.schedule.steps - state.step) * spent / len(self.recent)
-        self.journal.tell(
+        self.reporter.tell(
             activity="training", step=state.step, loss=loss, speed=speed, seconds_left=left
         )
         if self.schedule.logs(state.step):
@@ -85,7 +85,7 @@ class Trainer:
             if math.isfinite(norm):
                 measured["gradient_norm"] = norm
             totals = {"examples": state.examples, "seconds": state.seconds, "waited": state.waited}
-            self.journal.log(
+            self.reporter.log(
                 state.step,
                 line=losses | totals | measured,
                 scalars={f"train/{name}": value for name, value in (losses | measured).items()},
@@ -93,8 +93,8 @@ class Trainer:
 
     def _evaluate(self) -> None:
         state = self.state
-        self.journal.tell(activity="scoring dev")
-        evaluation = self.evaluator(self.datasets["dev"], self.journal.tell)
+        self.reporter.tell(activity="scoring dev")
+        evaluation = self.evaluator(self.datasets["dev"], self.reporter.tell)
         score = self.log_dev(evaluation)
         state.evaluations_since_best += 1
         if state.best_score is None or score > state.best_score:
@@ -113,7 +113,7 @@ class Trainer:
         """Returns the metric by which weights are chosen."""
         assert evaluation.scores is not None, "preparation refuses a dev split without labels"
         metrics = self.evaluator.scorer.metrics
-        self.journal.log(
+        self.reporter.log(
             self.state.step,
             scalars={f"dev/{metric}": evaluation.scores[metric] for metric in metrics},
             texts={"dev/answers": evaluation.samples},

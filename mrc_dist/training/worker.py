@@ -11,44 +11,36 @@ import torch
 import yaml
 
 from mrc_dist import storage
+from mrc_dist.artifacts.model_folder import save_model
+from mrc_dist.artifacts.warm_start import start_from
 from mrc_dist.errors import RunError
+from mrc_dist.layout import CHECKPOINTS, MODEL, PROBABILITIES, PROGRESS, RESULT
 from mrc_dist.nn.devices import keep_freed_memory
 from mrc_dist.shards.cache import BlockCache
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.tasks import Task
-from mrc_dist.tasks.continuing import start_from
-from mrc_dist.tasks.members import MODEL
-from mrc_dist.tasks.model_folder import save_model
 from mrc_dist.training import checkpoints, fragments
 from mrc_dist.training.checkpoints import Checkpoint
 from mrc_dist.training.engine import Engine
 from mrc_dist.training.evaluation import Evaluator
-from mrc_dist.training.journal import Journal
 from mrc_dist.training.provenance import provenance
 from mrc_dist.training.ranks import Ranks
-from mrc_dist.training.run import (
-    CHECKPOINTS,
-    PROBABILITIES,
-    PROGRESS,
-    RESULT,
-    Ended,
-    Report,
-    Run,
-)
+from mrc_dist.training.reporter import Reporter
+from mrc_dist.training.run import Ended, Report, Run
 from mrc_dist.training.trainer import Trainer
 
 
 def train(run: Run, ranks: Ranks, report: Report) -> Ended:
     try:
         with ExitStack() as stack:
-            run.claim.check()
-            journal = stack.enter_context(closing(Journal(run, report, ranks.leader)))
-            journal.tell(activity="loading")
+            run.lease.check()
+            reporter = stack.enter_context(closing(Reporter(run, report, ranks.leader)))
+            reporter.tell(activity="loading")
             assets, _ = _local_assets(run.data.assets)
-            trainer = _set_up(run, ranks, journal, assets)
+            trainer = _set_up(run, ranks, reporter, assets)
             stack.callback(trainer.engine.close)
             if not trainer.fit():
-                journal.flush()
+                reporter.flush()
                 return Ended(run.name, "stopped")
             _finish(trainer, assets)
             return Ended(run.name, "done")
@@ -70,62 +62,62 @@ def _local_assets(url: str) -> tuple[Path, object]:
     return context.__enter__(), context
 
 
-def _set_up(run: Run, ranks: Ranks, journal: Journal, assets: Path) -> Trainer:
+def _set_up(run: Run, ranks: Ranks, reporter: Reporter, assets: Path) -> Trainer:
     gc.collect()  # the engine of this worker's last run is held only by reference cycles
     config = run.config
-    saves_memory = config.model.pretrained and config.resources.zero_stage in (2, 3)
+    saves_memory = config.model.uses_encoder and config.resources.zero_stage in (2, 3)
     keep_freed_memory(not saves_memory)
     cache = BlockCache(storage.cache_folder("blocks"), int(config.resources.cache_gb * 1e9))
     datasets = {split: Dataset(url, cache) for split, url in run.data.splits.items()}
     reader = Task(config.task).reader(config, assets)
-    with _checkpoint(run, ranks, journal) as checkpoint:
+    with _checkpoint(run, ranks, reporter) as checkpoint:
         torch.manual_seed(run.seed)
         model = reader.build(pretrained=checkpoint is None)
         if config.train.init_from and not checkpoint:
             start_from(assets, model)
         engine = Engine(model, reader, config, ranks)
         evaluator = Evaluator(config, reader, assets, engine, ranks)
-        trainer = Trainer(run, ranks, reader, datasets, engine, evaluator, journal)
+        trainer = Trainer(run, ranks, reader, datasets, engine, evaluator, reporter)
         if checkpoint:
             trainer.restore(checkpoint)
-    journal.open(trainer.checkpoint())
+    reporter.open(trainer.checkpoint())
     if checkpoint:
-        journal.say(f"continuing after step {trainer.state.step}")
+        reporter.say(f"continuing after step {trainer.state.step}")
     else:
         settings = config.flat() | {"seeds": run.seed}
-        journal.log(0, texts={"settings": yaml.safe_dump(settings, allow_unicode=True)})
+        reporter.log(0, texts={"settings": yaml.safe_dump(settings, allow_unicode=True)})
     if saves_memory and not engine.splits_layers:
-        journal.say(
+        reporter.say(
             "this kind of encoder is not split by layer, so ZeRO saves no more than stage 1"
         )
-    journal.tell(step=trainer.state.step, steps=trainer.schedule.steps)
+    reporter.tell(step=trainer.state.step, steps=trainer.schedule.steps)
     return trainer
 
 
 @contextmanager
-def _checkpoint(run: Run, ranks: Ranks, journal: Journal) -> Iterator[Checkpoint | None]:
+def _checkpoint(run: Run, ranks: Ranks, reporter: Reporter) -> Iterator[Checkpoint | None]:
     """The one to continue from. Only the leader's has tensors."""
     if not ranks.leader:
-        yield ranks.leaders(None)
+        yield ranks.broadcast(None)
         return
-    with checkpoints.newest_sound(f"{run.folder}/{CHECKPOINTS}", journal.say) as checkpoint:
-        ranks.leaders(checkpoint and Checkpoint(checkpoint.state, checkpoint.counters))
+    with checkpoints.newest_sound(f"{run.folder}/{CHECKPOINTS}", reporter.say) as checkpoint:
+        ranks.broadcast(checkpoint and Checkpoint(checkpoint.state, checkpoint.counters))
         yield checkpoint
 
 
 def _finish(trainer: Trainer, assets: Path) -> None:
     """The result is written last: a run without one continues from its checkpoint."""
-    run, state, journal = trainer.run, trainer.state, trainer.journal
+    run, state, reporter = trainer.run, trainer.state, trainer.reporter
     if trainer.keeps_best:
         trainer.engine.set_weights(trainer.best)
     scores = {}
     for split, dataset in trainer.datasets.items():
         if split == "train":
             continue
-        journal.tell(activity=f"predicting {split}", seconds_left=None)
-        journal.check()
+        reporter.tell(activity=f"predicting {split}", seconds_left=None)
+        reporter.check()
         store = f"{run.folder}/{PROBABILITIES}/{split}"
-        evaluation = trainer.evaluator(dataset, journal.tell, store)
+        evaluation = trainer.evaluator(dataset, reporter.tell, store)
         if evaluation.scores:
             scores[split] = evaluation.scores
         if split == "dev" and not (state.step and trainer.schedule.evaluates(state.step)):
@@ -134,7 +126,7 @@ def _finish(trainer: Trainer, assets: Path) -> None:
         if run.config.train.save_model:
             fragments.supply(trainer.engine.weights())
         return
-    journal.flush()
+    reporter.flush()
     if run.config.train.save_model:
         save_model(f"{run.folder}/{MODEL}", run.config, assets, trainer.engine.weights())
     if drawn := trainer.datasets["train"].manifest.get("sample"):
@@ -152,7 +144,7 @@ def _finish(trainer: Trainer, assets: Path) -> None:
     tag = f"dev/{trainer.evaluator.scorer.metrics[0]}"
     curve = [(e["step"], e["scalars"][tag]) for e in state.history if tag in e.get("scalars", {})]
     result |= scores | {"dev_curve": curve} | provenance(run, trainer.ranks)
-    journal.check()
+    reporter.check()
     storage.write_document(f"{run.folder}/{RESULT}", result)
     for leftover in (CHECKPOINTS, PROGRESS):
         storage.remove(f"{run.folder}/{leftover}")

@@ -5,7 +5,7 @@ import time
 import numpy as np
 import torch
 
-from mrc_dist.experiment.config import load_experiments
+from mrc_dist.config.loading import load_experiments
 from mrc_dist.experiment.driver import run_experiments
 from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.nn.devices import choose_device, to_device

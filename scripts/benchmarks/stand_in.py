@@ -32,8 +32,8 @@ class TinyInputs:
 
     loss_names = ("loss",)
     batch = {
-        "pieces": torch.tensor([[5, 0, 1]] * TOKENS),
-        "piece_lengths": np.array([TOKENS]),
+        "tokens": torch.tensor([[5, 0, 1]] * TOKENS),
+        "token_lengths": np.array([TOKENS]),
         "in_passage": torch.arange(TOKENS),
     }
 

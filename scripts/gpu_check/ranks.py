@@ -6,10 +6,10 @@ from functools import cache
 import torch
 
 import mrc_dist
-from mrc_dist.experiment import lease
-from mrc_dist.experiment.config import load_experiments
-from mrc_dist.experiment.inputs import Inputs
-from mrc_dist.experiment.preparation import Preparation
+from mrc_dist import lease
+from mrc_dist.config.loading import load_experiments
+from mrc_dist.prepare.files import Inputs
+from mrc_dist.prepare.preparation import Preparation
 from mrc_dist.training.ranks import Ranks, join
 from mrc_dist.training.run import Run
 from scripts.gpu_check import agreement

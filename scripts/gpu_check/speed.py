@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch.utils._pytree import tree_map_only
 
-from mrc_dist.experiment.config import load_experiments
+from mrc_dist.config.loading import load_experiments
 from scripts.benchmarks.bare import prepared
 from scripts.gpu_check import texts, tuned
 from scripts.gpu_check.encoders import TINY, save_encoder
@@ -117,7 +117,7 @@ def _settings(row, folder, encoder, small):
     }
     if config.task == "opinion":
         settings["data.augment"] = False
-    if config.model.pretrained:
+    if config.model.uses_encoder:
         settings["model.encoder"] = str(encoder)
     elif small:
         settings |= {"model.embedding": 8, "model.hidden": 8}
@@ -125,7 +125,7 @@ def _settings(row, folder, encoder, small):
 
 
 def baseline(row, settings, reader):
-    if settings.pretrained:
+    if settings.uses_encoder:
         return row.baseline(settings.encoder)
     return row.baseline(settings, len(reader.vocabulary), packs=False)
 

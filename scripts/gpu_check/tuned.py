@@ -115,7 +115,7 @@ class EncoderReader(nn.Module):
         self.scores = nn.Linear(self.network.config.hidden_size, 2)
 
     def arrange(self, batch, count):
-        groups, slots = _grouped(batch["pieces"], batch["piece_lengths"], count)
+        groups, slots = _grouped(batch["tokens"], batch["token_lengths"], count)
         joined = padded(slots[batch["in_passage"]], batch["lengths"])
         return {"groups": groups, "joined": joined, "span": batch["span"]}
 
@@ -132,7 +132,7 @@ class EncoderClassifier(nn.Module):
         self.network = kind.from_pretrained(encoder, num_labels=3)
 
     def arrange(self, batch, count):
-        groups, _ = _grouped(batch["pieces"], batch["piece_lengths"], count)
+        groups, _ = _grouped(batch["tokens"], batch["token_lengths"], count)
         return {"groups": groups, "labels": batch["labels"][torch.cat([g.members for g in groups])]}
 
     def forward(self, batch):

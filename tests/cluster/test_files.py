@@ -11,8 +11,8 @@ import jsonschema
 import pytest
 import yaml
 
-from mrc_dist.experiment.config import load_experiments, split_arguments
-from mrc_dist.launch.kinds import Kind, read_kinds
+from mrc_dist.config.loading import load_experiments, split_arguments
+from mrc_dist.launch.ray.kinds import Kind, read_kinds
 from tests.support import REAL, ROOT, real_data
 from tests.support.jobs import Job
 

@@ -7,7 +7,7 @@ import pytest
 from mrc_dist import launch
 from mrc_dist.experiment import sizing
 from mrc_dist.launch.inline import InlineLauncher
-from mrc_dist.launch.placement import Node, Request
+from mrc_dist.launch.placement import Node, ScaleRequest
 from mrc_dist.training.run import Progress
 from tests.support import arguments
 
@@ -56,7 +56,7 @@ def test_a_job_waits_for_nodes_that_are_booting_and_says_what_it_chose(run_on):
     assert ended.status == 0
     assert ended.err.count("Waiting up to 1800 s for nodes") == 1
     assert "Runs train on CPUs, with workers of 1 × (1 CPU): there is no GPU" in ended.err
-    assert cluster.requests == [[Request(1, 1, 0)], [Request(1, 1, 0)], []]
+    assert cluster.requests == [[ScaleRequest(1, 1, 0)], [ScaleRequest(1, 1, 0)], []]
 
 
 def test_a_cluster_that_cannot_grow_is_given_up_on(run_on):
@@ -64,7 +64,7 @@ def test_a_cluster_that_cannot_grow_is_given_up_on(run_on):
     ended = run_on(cluster, "resources.timeout=1", "resources.gpus_per_worker=1")
     assert ended.status == 2
     assert all(said in ended.err for said in ("Waited 1 s", "head has 0 CPU", "max_workers"))
-    assert (cluster.requests[0], cluster.requests[-1]) == ([Request(1, 1, 1)], [])
+    assert (cluster.requests[0], cluster.requests[-1]) == ([ScaleRequest(1, 1, 1)], [])
 
 
 def test_one_machine_fails_at_once(run_on):

@@ -6,8 +6,8 @@ from collections import Counter
 from contextlib import closing
 from threading import Event
 
-from mrc_dist.launch.cluster import RayLauncher
-from mrc_dist.launch.placement import Demand
+from mrc_dist.launch.placement import ResourceRequest
+from mrc_dist.launch.ray.launcher import RayLauncher
 from mrc_dist.training.run import Ended, Progress, Run
 from tests.support import config_of
 
@@ -26,9 +26,9 @@ def hold_a_gpu(board, team, demand):
 def main(count):
     with closing(RayLauncher()) as launcher:
         launcher.nodes()
-        from mrc_dist.launch import teams
+        from mrc_dist.launch.ray import groups
 
-        teams.serve = hold_a_gpu
+        groups.serve = hold_a_gpu
         held, stop = {}, Event()
 
         def tell(event):
@@ -37,7 +37,7 @@ def main(count):
             if len(held) == count:
                 stop.set()
 
-        config, demand = config_of(), Demand(1, 1, 1, 0.25, timeout=300)
+        config, demand = config_of(), ResourceRequest(1, 1, 1, 0.25, timeout=300)
         runs = [(Run(str(n), "", config, 1, None, None), demand) for n in range(count)]
         launcher.train(runs, stop, tell)
     print("runs on each GPU:", sorted(Counter(held.values()).values()))

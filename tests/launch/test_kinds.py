@@ -1,8 +1,8 @@
 import pytest
 import yaml
 
-from mrc_dist.launch.kinds import Kind, read_kinds, with_startable
 from mrc_dist.launch.placement import Node
+from mrc_dist.launch.ray.kinds import Kind, read_kinds, with_startable
 
 CONFIG = {
     "provider": {"type": "aws"},

@@ -3,8 +3,8 @@ from collections import Counter
 import pytest
 
 from mrc_dist.errors import UserError
-from mrc_dist.launch.kinds import Kind, with_startable
-from mrc_dist.launch.placement import Demand, Node, demand_for, place, room, spread
+from mrc_dist.launch.placement import Node, ResourceRequest, place, resolve_request, room, spread
+from mrc_dist.launch.ray.kinds import Kind, with_startable
 from mrc_dist.settings import Resources
 
 CPUS = [Node("a", 8, 0)]
@@ -23,19 +23,19 @@ GPUS = [Node("head", 4, 0), Node("a", 32, 4), Node("b", 32, 4)]
     ],
 )
 def test_auto_fills_the_cluster(nodes, asked, runs, cpus, gpus, fit):
-    demand = demand_for(Resources(**asked), nodes, runs, inline=False)
+    demand = resolve_request(Resources(**asked), nodes, runs, inline=False)
     assert (demand.cpus, demand.gpus, room(nodes, demand)) == (cpus, gpus, fit)
 
 
 @pytest.mark.parametrize("asked", [{"workers": 9}, {"cpus_per_worker": 9}, {"gpus_per_worker": 1}])
 def test_what_can_never_fit_says_so(asked):
     with pytest.raises(UserError, match="can never fit: a has 8 CPU and 0 GPU"):
-        demand_for(Resources(**asked), CPUS, 1, inline=False)
+        resolve_request(Resources(**asked), CPUS, 1, inline=False)
 
 
 def test_what_a_share_leaves_of_a_gpu_is_not_pooled():
     nodes = [Node("a", 32, 2)]
-    demand = demand_for(Resources(gpus_per_worker=0.4), nodes, 9, inline=False)
+    demand = resolve_request(Resources(gpus_per_worker=0.4), nodes, 9, inline=False)
     for _ in range(4):
         _, nodes = place(nodes, demand, 1)
     assert nodes[0].gpus == 0
@@ -48,13 +48,13 @@ def test_two_ranks_never_share_a_gpu():
 
 def test_auto_counts_the_gpus_that_can_be_started():
     nodes = with_startable([Node("head", 8, 0)], [Kind("gpu", 16, 4, most=2)])
-    demand = demand_for(Resources(), nodes, 5, inline=False)
+    demand = resolve_request(Resources(), nodes, 5, inline=False)
     assert (demand.cpus, demand.gpus, room(nodes, demand)) == (4, 1, 8)
 
 
 def test_runs_on_cpus_are_not_sized_for_a_gpu_node_that_is_not_up():
     nodes = with_startable([], [Kind("gpu", 96, 8, most=2), Kind("cpu", 16, 0, most=2)])
-    assert demand_for(Resources(gpus_per_worker=0), nodes, 2, inline=False).cpus == 16
+    assert resolve_request(Resources(gpus_per_worker=0), nodes, 2, inline=False).cpus == 16
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_runs_on_cpus_are_not_sized_for_a_gpu_node_that_is_not_up():
 def test_shares_of_a_gpu_widen_until_all_gpus_are_in_use(share, runs, shares):
     nodes, taken = [Node(name, 32, 4, id=name) for name in "ab"], Counter()
     for waiting in range(runs, 0, -1):
-        reserved = spread(nodes, Demand(1, 1, 1, share, 60), waiting)
+        reserved = spread(nodes, ResourceRequest(1, 1, 1, share, 60), waiting)
         addresses, nodes = place(nodes, reserved, 1)
         assert addresses == list(reserved.nodes)
         taken[reserved.gpus] += 1

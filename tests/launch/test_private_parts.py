@@ -10,18 +10,18 @@ import pytest
 RAY = Path(find_spec("ray").origin).parent
 
 CALLBACKS = """
-from mrc_dist.launch import teams
+from mrc_dist.launch.ray import groups
 from ray.train import ControllerError, WorkerGroupError
 
 def callbacks(trainer):
     return {type(one) for one in trainer(lambda: None)._create_default_callbacks()}
 
-ours = callbacks(teams._PrivateTrainer)
-assert callbacks(teams.DataParallelTrainer) - ours == set(teams._PrivateTrainer.unwanted)
-assert "_create_default_callbacks" in teams.DataParallelTrainer.fit.__code__.co_names
-assert teams._why(ControllerError(teams.WorkerGroupStartupTimeoutError(1))).unplaced
-lost = teams.WorkerHealthCheckFailedError("lost", OSError())
-assert "was lost" in teams._why(WorkerGroupError("", {0: lost})).cause
+ours = callbacks(groups._PrivateTrainer)
+assert callbacks(groups.DataParallelTrainer) - ours == set(groups._PrivateTrainer.unwanted)
+assert "_create_default_callbacks" in groups.DataParallelTrainer.fit.__code__.co_names
+assert groups._why(ControllerError(groups.WorkerGroupStartupTimeoutError(1))).unplaced
+lost = groups.WorkerHealthCheckFailedError("lost", OSError())
+assert "was lost" in groups._why(WorkerGroupError("", {0: lost})).cause
 """
 
 

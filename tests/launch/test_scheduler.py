@@ -3,7 +3,7 @@ from threading import Event
 import pytest
 
 from mrc_dist.launch import scheduler
-from mrc_dist.launch.placement import Demand, Node, Request
+from mrc_dist.launch.placement import Node, ResourceRequest, ScaleRequest
 from mrc_dist.launch.scheduler import Gone, Scheduler
 from mrc_dist.training.run import Ended, Progress, Run
 from tests.support import config_of
@@ -44,7 +44,7 @@ class Scripted:
                 self.outcomes[event.run] = event.outcome
             self.notes.append(event.message if isinstance(event, Ended) else event.note)
 
-        demand, config = Demand(*workers, 1, 0, timeout), config_of()
+        demand, config = ResourceRequest(*workers, 1, 0, timeout), config_of()
         runs = [(Run(name, "", config, 1, None, None), demand) for name in names]
         Scheduler(runs, self, lambda: self.nodes, self.stop, tell, self.request).run()
         return self
@@ -147,7 +147,7 @@ def test_the_fewest_workers_are_asked_for_together_and_the_rest_singly():
         yield Ended(name, "stopped" if cluster.sizes[-1] < 3 else "done")
 
     teams = Growing(script, most=3).train("a", workers=(2, 3))
-    assert teams.requests[1] == [Request(2, 1, 0), Request(1, 1, 0)]
+    assert teams.requests[1] == [ScaleRequest(2, 1, 0), ScaleRequest(1, 1, 0)]
     assert (teams.sizes, teams.outcomes) == ([2, 3], {"a": "done"})
 
 

@@ -1,10 +1,10 @@
 import pytest
 
-from mrc_dist.launch import warmup
-from mrc_dist.launch.kinds import Kind
-from mrc_dist.launch.placement import Demand, Node
+from mrc_dist.launch.placement import Node, ResourceRequest
+from mrc_dist.launch.ray import warmup
+from mrc_dist.launch.ray.kinds import Kind
 
-ONE_GPU = Demand(1, 1, 1, 1, timeout=5)
+ONE_GPU = ResourceRequest(1, 1, 1, 1, timeout=5)
 
 
 class Autoscaler:

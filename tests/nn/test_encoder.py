@@ -40,11 +40,11 @@ def batch_of(lengths=LENGTHS):
     ids = torch.randint(2, 50, (sum(lengths),), generator=torch.Generator().manual_seed(0))
     segments = torch.cat([torch.arange(length) > length // 2 for length in lengths])
     attended = torch.cat([torch.arange(length) != 1 for length in lengths])
-    return {"pieces": torch.stack([ids, segments, attended], 1), "piece_lengths": np.array(lengths)}
+    return {"tokens": torch.stack([ids, segments, attended], 1), "token_lengths": np.array(lengths)}
 
 
 def alone(network, batch):
-    for pieces in batch["pieces"].split(LENGTHS):
+    for pieces in batch["tokens"].split(LENGTHS):
         ids, segments, attended = pieces[None].unbind(-1)
         segmented = getattr(network.config, "type_vocab_size", 0) > 1
         more = {"token_type_ids": segments} if segmented else {}
@@ -61,7 +61,7 @@ def gradients(network, states):
 @pytest.mark.parametrize("family", packing.FAMILIES + PADDED_FAMILIES)
 def test_states_and_gradients_are_those_of_each_sequence_alone(family, one_pass):
     network, batch = network_of(family), batch_of()
-    attended = batch["pieces"][:, 2] == 1  # in DeBERTa the others attend to the padding too
+    attended = batch["tokens"][:, 2] == 1  # in DeBERTa the others attend to the padding too
     expected = torch.cat([out.last_hidden_state[0] for out in alone(network, batch)])[attended]
     wanted = gradients(network, expected)
     encoder = Encoder(network)

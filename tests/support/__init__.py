@@ -7,10 +7,10 @@ import pytest
 import safetensors.torch
 
 import mrc_dist
-from mrc_dist.experiment.config import load_experiments
-from mrc_dist.experiment.inputs import Inputs
-from mrc_dist.experiment.preparation import Preparation
+from mrc_dist.config.loading import load_experiments
 from mrc_dist.experiment.watcher import Watcher
+from mrc_dist.prepare.files import Inputs
+from mrc_dist.prepare.preparation import Preparation
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.tasks import Task
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from mrc_dist.tasks import squad
-from mrc_dist.tasks.fields import Form, Id, fields_of, located
+from mrc_dist.formats import squad
+from mrc_dist.formats.fields import Form, Id, fields_of, located
+from mrc_dist.formats.records import Record, json_records
 from mrc_dist.tasks.protocol import Prediction, Reference, Scorer
-from mrc_dist.text.files import Record, json_records
 
 _HAN = "\u4e00-\u9fa5"
 _ARTICLES = re.compile(r"\b(a|an|the)\b")

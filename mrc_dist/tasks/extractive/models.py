@@ -10,7 +10,7 @@ from scipy.special import softmax
 from torch import Tensor, nn
 
 from mrc_dist.errors import RunError
-from mrc_dist.nn.attention import hide
+from mrc_dist.nn.attention import mask_scores
 from mrc_dist.nn.devices import to_device
 from mrc_dist.nn.encoder import Encoder
 from mrc_dist.nn.padding import Sequences
@@ -22,7 +22,7 @@ from mrc_dist.tasks.extractive.recurring import cloze
 from mrc_dist.tasks.extractive.settings import TaskConfig
 from mrc_dist.tasks.extractive.windows import Window, question_mark, windows
 from mrc_dist.tasks.protocol import Batch, Probabilities, Reader
-from mrc_dist.text.pieces import Pieces
+from mrc_dist.text.tokenizer import Tokenizer
 
 
 class Extractor(nn.Module):
@@ -34,15 +34,17 @@ class Extractor(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """(inputs, questions, longest, 2). Only [CLS] and the context can be pointed at."""
         states = self.encoder(batch)
-        asked = Asked(Sequences(batch["piece_lengths"], states.device), batch["marks"])
-        return hide(self.head.scores(states, asked).float(), batch["allowed"][:, None, :, None])
+        asked = Asked(Sequences(batch["token_lengths"], states.device), batch["marks"])
+        return mask_scores(
+            self.head.scores(states, asked).float(), batch["allowed"][:, None, :, None]
+        )
 
 
 class TaskReader(Reader):
     def __init__(self, config: TaskConfig, assets: Path) -> None:
         self.config = config
         self.assets = assets
-        self.pieces = Pieces(assets)
+        self.pieces = Tokenizer(assets)
         self.kl = config.model.kl if config.model.type == "calibrated" else "none"
         self.loss_names = ("loss",) if self.kl == "none" else ("loss", "kl")
 
@@ -91,9 +93,9 @@ class TaskReader(Reader):
     def _batch(self, found: Sequence[Window]) -> Batch:
         batch = encoders.collate([window.input for window in found])
         if self.config.model.marks_question:  # as Splinter: no segments, and no attention to [SEP]
-            batch["pieces"][:, 1] = 0
-            batch["pieces"][:, 2] = batch["pieces"][:, 0] != int(found[0].input.ids[-1])
-        lengths, most = batch["piece_lengths"], max(len(window.marks) for window in found)
+            batch["tokens"][:, 1] = 0
+            batch["tokens"][:, 2] = batch["tokens"][:, 0] != int(found[0].input.ids[-1])
+        lengths, most = batch["token_lengths"], max(len(window.marks) for window in found)
         places, starts = np.arange(lengths.max()), np.array([[w.input.start] for w in found])
         allowed = (places == 0) | ((places >= starts) & (places < lengths[:, None] - 1))
         marks = (
@@ -148,10 +150,10 @@ class TaskReader(Reader):
 def _twice(batch: Batch) -> Batch:
     """Each input twice in one pass. Two passes would keep every gradient until both are done."""
     return {
-        "pieces": batch["pieces"].repeat(2, 1),
-        "piece_lengths": np.tile(batch["piece_lengths"], 2),
+        "tokens": batch["tokens"].repeat(2, 1),
+        "token_lengths": np.tile(batch["token_lengths"], 2),
         "allowed": batch["allowed"].repeat(2, 1),
-        "marks": torch.cat([batch["marks"], batch["marks"] + len(batch["pieces"])]),
+        "marks": torch.cat([batch["marks"], batch["marks"] + len(batch["tokens"])]),
     }
 
 

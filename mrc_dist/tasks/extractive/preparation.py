@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from mrc_dist import storage
+from mrc_dist.formats import squad
+from mrc_dist.formats.fields import fields_of, generated_id
+from mrc_dist.formats.records import Record
 from mrc_dist.shards.format import Example
-from mrc_dist.tasks import encoders, squad
+from mrc_dist.tasks import encoders
 from mrc_dist.tasks.extractive import recurring
 from mrc_dist.tasks.extractive.metrics import reference_of
 from mrc_dist.tasks.extractive.settings import TaskConfig
 from mrc_dist.tasks.extractive.windows import covering, question_mark, window_size, windows
-from mrc_dist.tasks.fields import fields_of, generated_id
 from mrc_dist.tasks.protocol import Map, Preparer
-from mrc_dist.text.files import Record
 from mrc_dist.text.segmenting import Segmenter
 
 ABSTAINS = "abstains.json"

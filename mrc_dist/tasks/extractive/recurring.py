@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrc_dist.errors import UserError
-from mrc_dist.text.files import Record, lines
+from mrc_dist.formats.records import Record, lines
 
 LONGEST_SPAN = 10  # words
 MOST_QUESTIONS = 30

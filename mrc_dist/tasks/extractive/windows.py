@@ -6,7 +6,7 @@ import numpy as np
 
 from mrc_dist.errors import UserError
 from mrc_dist.tasks.extractive.settings import TaskConfig
-from mrc_dist.text.pieces import Input, Pieces
+from mrc_dist.text.tokenizer import Input, Tokenizer
 
 
 class Window(NamedTuple):
@@ -16,20 +16,20 @@ class Window(NamedTuple):
     stop: int
 
 
-def question_mark(pieces: Pieces) -> int:
+def question_mark(pieces: Tokenizer) -> int:
     if pieces.question is None:
         raise UserError("model.encoder has neither [QUESTION] nor [MASK]. Set model.type=span.")
     return pieces.question
 
 
-def window_size(config: TaskConfig, pieces: Pieces) -> int:
+def window_size(config: TaskConfig, pieces: Tokenizer) -> int:
     if config.data.window_pieces > pieces.longest:
         raise UserError(f"model.encoder reads {pieces.longest} pieces. Lower data.window_pieces.")
     return config.data.window_pieces
 
 
 def windows(
-    config: TaskConfig, pieces: Pieces, question: np.ndarray, context: np.ndarray
+    config: TaskConfig, pieces: Tokenizer, question: np.ndarray, context: np.ndarray
 ) -> list[Window]:
     """They cover every piece: an advance longer than the room beside the question is shortened."""
     marks = []

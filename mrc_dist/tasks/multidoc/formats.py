@@ -7,10 +7,10 @@ from pydantic import AfterValidator, AliasChoices, Field
 
 from mrc_dist import storage
 from mrc_dist.errors import BadRecord
-from mrc_dist.tasks.fields import Form, Id, Texts, cell_list, fields_of, generated_id
+from mrc_dist.formats.fields import Form, Id, Texts, cell_list, fields_of, generated_id
+from mrc_dist.formats.records import Record
+from mrc_dist.formats.squad import SquadQuestion
 from mrc_dist.tasks.protocol import Reference
-from mrc_dist.tasks.squad import SquadQuestion
-from mrc_dist.text.files import Record
 
 MOST_DOCUMENTS = 1000
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mrc_dist.nn.attention import FusedAttention, hide
+from mrc_dist.nn.attention import FusedAttention, mask_scores
 from mrc_dist.nn.lstm import LSTM
 from mrc_dist.nn.padding import Sequences
 from mrc_dist.tasks.multidoc.embedding import Embedded, WordReader
@@ -47,7 +47,7 @@ class Matcher(nn.Module):
         given = self.of_passage(words).view(-1, 5 * hidden).index_select(0, sources)
         asked = self.of_question(question[order]).unflatten(-1, (2, -1)).movedim(2, 0)
         keys, values = asked.split([hidden, 4 * hidden], dim=-1)
-        padding = hide(keys.new_zeros(mask.shape), mask[order])
+        padding = mask_scores(keys.new_zeros(mask.shape), mask[order])
         state = cell = given.new_zeros(2, len(order), hidden)
         states, size = [], 0
         for count, inputs in zip(going, given.split([2 * n for n in going]), strict=True):

@@ -10,12 +10,12 @@ import numpy as np
 from pydantic import AliasChoices, Field
 from rapidfuzz.distance import LCSseq
 
+from mrc_dist.formats import squad
+from mrc_dist.formats.fields import Form, Id, located
+from mrc_dist.formats.records import Record, json_records
 from mrc_dist.settings import Listed
-from mrc_dist.tasks import squad
-from mrc_dist.tasks.fields import Form, Id, located
 from mrc_dist.tasks.multidoc import formats
 from mrc_dist.tasks.protocol import Prediction, Reference, Scorer
-from mrc_dist.text.files import Record, json_records
 
 GAMMA = 1.2
 ORDERS = (1, 2, 3, 4)

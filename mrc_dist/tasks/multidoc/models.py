@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mrc_dist.nn.attention import hide
+from mrc_dist.nn.attention import mask_scores
 from mrc_dist.nn.devices import to_device
 from mrc_dist.nn.embedding import word_embedding
 from mrc_dist.nn.padding import Sequences
@@ -22,7 +22,7 @@ from mrc_dist.tasks.multidoc.qanet import QANet
 from mrc_dist.tasks.multidoc.settings import TaskConfig
 from mrc_dist.tasks.protocol import Batch, Probabilities, Reader
 from mrc_dist.tasks.words import initial_vectors
-from mrc_dist.text.pieces import Pieces
+from mrc_dist.text.tokenizer import Tokenizer
 from mrc_dist.text.vocabulary import Vocabulary
 
 _READERS = {"mixed": Mixed, "bidaf": Mixed, "match_lstm": MatchLSTM, "qanet": QANet}
@@ -32,14 +32,14 @@ class TaskReader(Reader):
     def __init__(self, config: TaskConfig, assets: Path) -> None:
         self.settings = config.model
         self.assets = assets
-        if config.model.pretrained:
-            self.pieces = Pieces(assets)
+        if config.model.uses_encoder:
+            self.pieces = Tokenizer(assets)
         else:
             self.vocabulary = Vocabulary.load(assets)
 
     def build(self, pretrained: bool) -> nn.Module:
         settings = self.settings
-        if settings.pretrained:
+        if settings.uses_encoder:
             encoder = encoders.encoder(self.assets, pretrained, settings)
             return transformer.Transformer(encoder)
         vectors = initial_vectors(self.assets) if pretrained else None
@@ -67,7 +67,7 @@ class TaskReader(Reader):
         return batch
 
     def collate(self, examples: list[Example], seed: int) -> Batch:
-        pretrained = self.settings.pretrained
+        pretrained = self.settings.uses_encoder
         batch = transformer.collate(self.pieces, examples) if pretrained else self._words(examples)
         batch["lengths"] = np.array([example["length"] for example in examples])
         if "span" in examples[0]:
@@ -100,4 +100,4 @@ def _log_probabilities(model: nn.Module, batch: Batch) -> Tensor:
     """(questions, words of all a question's passages, 2), for starts and for ends."""
     scores = model(batch).float()
     padded, mask = Sequences(batch["lengths"], scores.device).padded(scores)
-    return hide(padded, mask[..., None]).log_softmax(1)
+    return mask_scores(padded, mask[..., None]).log_softmax(1)

@@ -10,8 +10,8 @@ import numpy as np
 
 from mrc_dist.tasks.multidoc.formats import Document
 from mrc_dist.tasks.multidoc.positions import COLUMNS, TITLE
-from mrc_dist.text.pieces import PieceSegmenter
 from mrc_dist.text.segmenting import Segmenter
+from mrc_dist.text.tokenizer import TokenSegmenter
 
 _SENTENCE_END = re.compile(r"[。！？!?；;…]|\.(?=\s)")
 RANKED_PARAGRAPHS = 3
@@ -36,7 +36,7 @@ class Page:
     """A document whose paragraphs are segmented only if a choice needs them."""
 
     def __init__(
-        self, number: int, document: Document, segmenter: Segmenter | PieceSegmenter
+        self, number: int, document: Document, segmenter: Segmenter | TokenSegmenter
     ) -> None:
         self.number = number
         self.document = document

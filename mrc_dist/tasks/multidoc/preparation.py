@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from mrc_dist.formats import squad
+from mrc_dist.formats.records import Record
 from mrc_dist.shards.format import Example
-from mrc_dist.tasks import encoders, squad
+from mrc_dist.tasks import encoders
 from mrc_dist.tasks.multidoc import formats, yesno
 from mrc_dist.tasks.multidoc.features import word_features
 from mrc_dist.tasks.multidoc.labels import Label, best_label
@@ -28,16 +30,15 @@ from mrc_dist.tasks.words import (
     make_word_assets,
     segmenter_for,
 )
-from mrc_dist.text.files import Record
-from mrc_dist.text.pieces import PieceSegmenter
 from mrc_dist.text.segmenting import Segmenter
+from mrc_dist.text.tokenizer import TokenSegmenter
 
 _ENOUGH, _FOUND = 0.8, 0.5  # word F1
 
 
-def segmenter_of(config: TaskConfig, assets: Path | None) -> Segmenter | PieceSegmenter:
-    if config.model.pretrained:
-        return PieceSegmenter(encoders.pieces_for(config.model, assets), config.data.clean)
+def segmenter_of(config: TaskConfig, assets: Path | None) -> Segmenter | TokenSegmenter:
+    if config.model.uses_encoder:
+        return TokenSegmenter(encoders.pieces_for(config.model, assets), config.data.clean)
     return segmenter_for(config.data, assets)
 
 
@@ -60,12 +61,12 @@ class TaskPreparer(Preparer):
     def example_keys(self, training: bool) -> list[str]:
         limits = ["data.max_documents", "data.passage_words", "data.question_words"]
         way = "data.train_passages" if training else "data.dev_passages"
-        if self.model.pretrained:
+        if self.model.uses_encoder:
             return ["model.encoder", "data.clean", *limits, way]
         return [*SEGMENTER_KEYS, *limits, way, "model.features"]
 
     def asset_keys(self) -> list[str]:
-        return ["data.train", *(["model.encoder"] if self.model.pretrained else VECTOR_KEYS)]
+        return ["data.train", *(["model.encoder"] if self.model.uses_encoder else VECTOR_KEYS)]
 
     def examples(self, record: Record, training: bool, counts: Counter[str]) -> list[Example]:
         question, marked = formats.read_question(record, counts if training else Counter())
@@ -178,12 +179,12 @@ class TaskPreparer(Preparer):
             "question": " ".join(asked),
             "passages": [" ".join(words) for words in read],
         }
-        if self.model.features and not self.model.pretrained:
+        if self.model.features and not self.model.uses_encoder:
             example["features"] = word_features(self.model.features, read, asked)
         return example
 
     def make_assets(self, train: Iterable[Example], folder: Path, map: Map) -> dict[str, str]:
-        if self.model.pretrained:
+        if self.model.uses_encoder:
             notes = encoders.make_assets(self.model, folder)
         else:
             sentences = partial(_sentences, train)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from mrc_dist.nn.attention import hide
+from mrc_dist.nn.attention import mask_scores
 from mrc_dist.tasks.multidoc.embedding import Embedded, WordReader
 from mrc_dist.tasks.multidoc.settings import MultidocModel
 
@@ -78,8 +78,8 @@ class QANet(WordReader):
         passage = self.encoder(words, mask)
         own, other, both = self.similarity
         affinity = (passage * both + other) @ question.mT + (passage @ own)[..., None]
-        to_question = hide(affinity, asked[:, None]).softmax(2)
-        to_passage = hide(affinity, mask[..., None]).softmax(1)
+        to_question = mask_scores(affinity, asked[:, None]).softmax(2)
+        to_passage = mask_scores(affinity, mask[..., None]).softmax(1)
         a, b = to_question @ question, to_question @ (to_passage.mT @ passage)
         states = self.narrow(
             self.dropout(torch.cat([passage, a, passage * a, passage * b], dim=-1))

@@ -31,7 +31,7 @@ class MultidocModel(EncoderSettings):
     answer_words: Count = 200
 
     @property
-    def pretrained(self) -> bool:
+    def uses_encoder(self) -> bool:
         return self.type == "transformer"
 
     @model_validator(mode="after")

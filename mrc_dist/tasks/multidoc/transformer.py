@@ -10,7 +10,7 @@ from mrc_dist.nn.encoder import Encoder
 from mrc_dist.shards.format import Example
 from mrc_dist.tasks import encoders
 from mrc_dist.tasks.protocol import Batch
-from mrc_dist.text.pieces import Pieces
+from mrc_dist.text.tokenizer import Tokenizer
 
 
 class Transformer(nn.Module):
@@ -23,7 +23,7 @@ class Transformer(nn.Module):
         return self.scores(self.encoder(batch))[batch["in_passage"]]
 
 
-def collate(pieces: Pieces, examples: Sequence[Example]) -> Batch:
+def collate(pieces: Tokenizer, examples: Sequence[Example]) -> Batch:
     """A passage too long for the encoder is read in equal parts."""
     inputs, places, first = [], [], 0
     for example in examples:

@@ -5,10 +5,10 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import AliasChoices, BeforeValidator, Field
 
 from mrc_dist.errors import BadRecord
-from mrc_dist.tasks.fields import Form, Id, cell_list, fields_of, generated_id
+from mrc_dist.formats.fields import Form, Id, cell_list, fields_of, generated_id
+from mrc_dist.formats.records import Record
 from mrc_dist.tasks.opinion.statements import Statement, interpret, statement_of
 from mrc_dist.tasks.protocol import Reference
-from mrc_dist.text.files import Record
 
 PLAIN_OPTIONS = ("Yes", "No", "Depends")
 _SPELLINGS = {"true": "yes", "false": "no", "unidentified": "depends"}

@@ -7,11 +7,11 @@ import numpy as np
 from pydantic import AliasChoices, Field
 
 from mrc_dist.errors import BadRecord
-from mrc_dist.tasks.fields import Form, Id, located
+from mrc_dist.formats.fields import Form, Id, located
+from mrc_dist.formats.records import Record, lines
 from mrc_dist.tasks.opinion.formats import read_question
 from mrc_dist.tasks.opinion.statements import CLASSES
 from mrc_dist.tasks.protocol import Prediction, Reference, Scorer
-from mrc_dist.text.files import Record, lines
 
 _OTHER = len(CLASSES)  # no prediction, or an option without a class
 

@@ -14,10 +14,10 @@ from mrc_dist.tasks.custom import model_class
 from mrc_dist.tasks.opinion.settings import TaskConfig
 from mrc_dist.tasks.opinion.stacked import Stacked
 from mrc_dist.tasks.opinion.statements import CLASSES
-from mrc_dist.tasks.opinion.tokens import Tokenizer
+from mrc_dist.tasks.opinion.tokens import WordTokens
 from mrc_dist.tasks.protocol import Batch, Probabilities, Reader
 from mrc_dist.tasks.words import initial_vectors
-from mrc_dist.text.pieces import Pieces
+from mrc_dist.text.tokenizer import Tokenizer
 from mrc_dist.text.vocabulary import CHARACTERS, TAGS, Vocabulary
 
 _PARTS = ("statement", "passage")
@@ -27,10 +27,10 @@ class TaskReader(Reader):
     def __init__(self, config: TaskConfig, assets: Path) -> None:
         self.settings = settings = config.model
         self.assets = assets
-        if settings.pretrained:
-            self.pieces = Pieces(assets)
+        if settings.uses_encoder:
+            self.pieces = Tokenizer(assets)
             return
-        self.tokenizer = Tokenizer.load(settings.tokens, assets)
+        self.tokenizer = WordTokens.load(settings.tokens, assets)
         self.vocabulary = Vocabulary.load(assets)
         self.tags, self.characters = (Vocabulary.load(assets, name) for name in (TAGS, CHARACTERS))
         if settings.joint and settings.layers > 1 and not settings.custom:
@@ -39,7 +39,7 @@ class TaskReader(Reader):
 
     def build(self, pretrained: bool) -> nn.Module:
         settings = self.settings
-        if settings.pretrained:
+        if settings.uses_encoder:
             return encoders.classifier(self.assets, pretrained, settings, len(CLASSES))
         vectors = initial_vectors(self.assets) if pretrained else None
         embedding = word_embedding(
@@ -49,7 +49,7 @@ class TaskReader(Reader):
         return kind(settings, embedding, len(self.tags), len(self.characters))
 
     def collate(self, examples: list[Example], seed: int) -> Batch:
-        if self.settings.pretrained:
+        if self.settings.uses_encoder:
             ids = ([self.pieces.cut(e[part]["text"])[0] for e in examples] for part in _PARTS)
             batch = encoders.collate(list(map(self.pieces.fitted_pair, *ids)))
         else:

@@ -5,17 +5,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from mrc_dist.formats.records import Record
 from mrc_dist.shards.format import Example
 from mrc_dist.tasks import encoders
 from mrc_dist.tasks.opinion.augmentation import augmented
 from mrc_dist.tasks.opinion.formats import read_question
 from mrc_dist.tasks.opinion.settings import TaskConfig
 from mrc_dist.tasks.opinion.statements import CLASSES, NO_RULE
-from mrc_dist.tasks.opinion.tokens import Tokenizer
+from mrc_dist.tasks.opinion.tokens import WordTokens
 from mrc_dist.tasks.protocol import Map, Preparer
 from mrc_dist.tasks.words import SEGMENTER_KEYS, VECTOR_KEYS, make_word_assets, segmenter_for
 from mrc_dist.text.cleaning import clean
-from mrc_dist.text.files import Record
 from mrc_dist.text.segmenting import Segmenter
 from mrc_dist.text.vocabulary import CHARACTERS, TAGS, Vocabulary
 
@@ -37,7 +37,7 @@ class TaskPreparer(Preparer):
         return [*SEGMENTER_KEYS, "data.passage_words", "data.question_words"]
 
     def asset_keys(self) -> list[str]:
-        if self.model.pretrained:
+        if self.model.uses_encoder:
             return ["model.encoder"]
         return ["data.train", *VECTOR_KEYS, "model.tokens"]
 
@@ -82,10 +82,10 @@ class TaskPreparer(Preparer):
         return augmented(train, counts)
 
     def make_assets(self, train: Iterable[Example], folder: Path, map: Map) -> dict[str, str]:
-        if self.model.pretrained:
+        if self.model.uses_encoder:
             return encoders.make_assets(self.model, folder)
         kind, data = self.model.tokens, self.data
-        tokenizer = Tokenizer.fit(kind, _texts(train), data.min_count)
+        tokenizer = WordTokens.fit(kind, _texts(train), data.min_count)
         tokenizer.save(folder)
         tags, characters = Counter[str](), Counter[str]()
         for words, found in _texts(train):
@@ -109,6 +109,6 @@ def _texts(examples: Iterable[Example]) -> Iterator[tuple[list[str], list[str]]]
             yield part["words"].split(), part["tags"].split()
 
 
-def _cut(segmenter: Segmenter, tokenizer: Tokenizer, text: str) -> list[str]:
+def _cut(segmenter: Segmenter, tokenizer: WordTokens, text: str) -> list[str]:
     words, _, tags = segmenter(text)
     return tokenizer(words, tags)

@@ -28,7 +28,7 @@ class OpinionModel(EncoderSettings):
     freeze_embedding: bool = False
 
     @property
-    def pretrained(self) -> bool:
+    def uses_encoder(self) -> bool:
         return self.type == "transformer"
 
 

@@ -10,7 +10,7 @@ from mrc_dist.text.vocabulary import FREQUENT, Vocabulary
 
 
 @dataclass(frozen=True)
-class Tokenizer:
+class WordTokens:
     """In the mixed embedding a frequent word is word⊕POS, and any other stands for its place."""
 
     kind: str

@@ -14,11 +14,11 @@ from pydantic import AliasChoices, BeforeValidator, Field
 
 from mrc_dist import storage
 from mrc_dist.errors import BadRecord
-from mrc_dist.tasks.fields import Form, Id, Texts, fields_of, generated_id
+from mrc_dist.formats import tables
+from mrc_dist.formats.fields import Form, Id, Texts, fields_of, generated_id
+from mrc_dist.formats.records import Record, lines
 from mrc_dist.tasks.protocol import Reference
 from mrc_dist.tasks.selection import insuranceqa
-from mrc_dist.text import tables
-from mrc_dist.text.files import Record, lines
 
 POOL = 500
 _LABELS = {"": None} | dict.fromkeys(["1", "true", "yes", "是"], True)

@@ -5,8 +5,8 @@ from typing import Any
 
 from mrc_dist import storage
 from mrc_dist.errors import BadRecord, UserError
-from mrc_dist.text.files import Record, lines
-from mrc_dist.text.tables import is_table, suffix
+from mrc_dist.formats.records import Record, lines
+from mrc_dist.formats.tables import is_table, suffix
 
 _CODED = re.compile(r"(?:^|\t)idx_\d+(?: idx_\d+)* ?\t")
 _ANSWERS = ("answers.label.token_idx", "InsuranceQA.label2answer.{}.encoded.gz")

@@ -9,10 +9,10 @@ import numpy as np
 from pydantic import FiniteFloat
 
 from mrc_dist.errors import BadRecord, UserError
-from mrc_dist.tasks.fields import Form, Id, located
+from mrc_dist.formats.fields import Form, Id, located
+from mrc_dist.formats.records import Record, lines
 from mrc_dist.tasks.protocol import Prediction, Reference, Scorer
 from mrc_dist.tasks.selection import formats
-from mrc_dist.text.files import Record, lines
 
 
 class _Line(Form):

@@ -9,7 +9,7 @@ import torch
 from scipy.special import softmax
 from torch import Tensor, nn
 
-from mrc_dist.nn.attention import hide
+from mrc_dist.nn.attention import mask_scores
 from mrc_dist.nn.devices import to_device
 from mrc_dist.nn.embedding import word_embedding
 from mrc_dist.nn.padding import Sequences
@@ -20,7 +20,7 @@ from mrc_dist.tasks.protocol import Batch, Probabilities, Reader
 from mrc_dist.tasks.selection.settings import TaskConfig
 from mrc_dist.tasks.selection.siamese import Siamese
 from mrc_dist.tasks.words import initial_vectors, segmenter_for
-from mrc_dist.text.pieces import Pieces
+from mrc_dist.text.tokenizer import Tokenizer
 from mrc_dist.text.vocabulary import Vocabulary
 
 T = TypeVar("T")
@@ -34,8 +34,8 @@ class TaskReader(Reader):
         self.settings = config.model
         self.assets = assets
         self.crossed = config.model.type == "cross_encoder"
-        if config.model.pretrained:
-            self.pieces = Pieces(assets)
+        if config.model.uses_encoder:
+            self.pieces = Tokenizer(assets)
         else:
             self.segmenter = segmenter_for(config.data, assets)
             self.vocabulary = Vocabulary.load(assets)
@@ -46,7 +46,7 @@ class TaskReader(Reader):
         if self.crossed:
             return encoders.classifier(self.assets, pretrained, settings, classes=1)
         kind = model_class(settings, self.assets) if settings.custom else Siamese
-        if settings.pretrained:
+        if settings.uses_encoder:
             gentler = settings.model_copy(update={"dropout": min(settings.dropout, 0.1)})
             encoder = encoders.encoder(self.assets, pretrained, gentler)
             return kind(settings, encoder, encoder.width)
@@ -57,7 +57,7 @@ class TaskReader(Reader):
         return kind(settings, embedding, settings.embedding)
 
     def _cut(self, text: str) -> np.ndarray:
-        if self.settings.pretrained:
+        if self.settings.uses_encoder:
             return self.pieces.cut(text)[0]
         return self.vocabulary.encode(self.segmenter(text).words or [""])
 
@@ -67,10 +67,10 @@ class TaskReader(Reader):
         given = [self._ids(text)[: self.settings.answer_length] for text in answers]
         if self.crossed:
             return encoders.collate(list(map(self.pieces.fitted_pair, asked, given)))
-        if self.settings.pretrained:
+        if self.settings.uses_encoder:
             return encoders.collate(list(map(self.pieces.single, asked + given)))
         lengths = np.array([len(ids) for ids in asked + given])
-        return {"words": torch.from_numpy(np.concatenate(asked + given)), "piece_lengths": lengths}
+        return {"words": torch.from_numpy(np.concatenate(asked + given)), "token_lengths": lengths}
 
     def collate(self, examples: list[Example], seed: int) -> Batch:
         """Each example's right answer, then its wrong ones."""
@@ -93,7 +93,7 @@ class TaskReader(Reader):
         scores = model(batch).float().flatten()
         scores, real = Sequences(batch["sizes"], scores.device).padded(scores)
         if self.crossed:
-            return {"loss": -hide(scores, real).log_softmax(1)[:, 0].sum()}
+            return {"loss": -mask_scores(scores, real).log_softmax(1)[:, 0].sum()}
         hinges = (self.settings.margin - scores[:, :1] + scores[:, 1:]).relu() * real[:, 1:]
         each = hinges.amax(1) if self.settings.hardest else hinges.sum(1) / real[:, 1:].sum(1)
         return {"loss": each.sum()}

@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from mrc_dist import storage
+from mrc_dist.formats.records import Record
 from mrc_dist.shards.format import Example
 from mrc_dist.tasks import encoders
 from mrc_dist.tasks.protocol import Map, Preparer
 from mrc_dist.tasks.selection import formats, insuranceqa
 from mrc_dist.tasks.selection.settings import TaskConfig
 from mrc_dist.tasks.words import SEGMENTER_KEYS, VECTOR_KEYS, make_word_assets, segmenter_for
-from mrc_dist.text.files import Record
 
 
 class TaskPreparer(Preparer):
@@ -42,7 +42,7 @@ class TaskPreparer(Preparer):
         return ["data.negatives"] * training
 
     def asset_keys(self) -> list[str]:
-        if self.model.pretrained:
+        if self.model.uses_encoder:
             return ["model.encoder"]
         return ["data.train", *SEGMENTER_KEYS, *VECTOR_KEYS]
 
@@ -71,7 +71,7 @@ class TaskPreparer(Preparer):
         return [example | {"length": len(text), "right": text, "wrong": wrong} for text in right]
 
     def make_assets(self, train: Iterable[Example], folder: Path, map: Map) -> dict[str, str]:
-        if self.model.pretrained:
+        if self.model.uses_encoder:
             return encoders.make_assets(self.model, folder)
         texts = {text for e in train for text in (e["question_text"], e["right"], *e["wrong"])}
         segmenter = segmenter_for(self.data, None)

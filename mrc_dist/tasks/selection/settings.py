@@ -26,7 +26,7 @@ class SelectionModel(EncoderSettings):
     answer_length: Count = 200
 
     @property
-    def pretrained(self) -> bool:
+    def uses_encoder(self) -> bool:
         return self.type == "cross_encoder" or self.encoder is not None
 
 

@@ -12,7 +12,7 @@ from mrc_dist.tasks.selection.settings import SelectionModel
 class Siamese(nn.Module):
     def __init__(self, settings: SelectionModel, reader: nn.Module, width: int) -> None:
         super().__init__()
-        self.pretrained = settings.pretrained
+        self.pretrained = settings.uses_encoder
         self.add_module("encoder" if self.pretrained else "embedding", reader)
         self.dropout = nn.Dropout(settings.dropout)
         self.lstm = LSTM(width, settings.hidden) if settings.lstm else None
@@ -27,7 +27,7 @@ class Siamese(nn.Module):
         """All that does not depend on the other text: (words, 1 or 2, width), states and keys."""
         name = "encoder" if self.pretrained else "embedding"
         states = self.get_submodule(name)(batch if self.pretrained else batch["words"])
-        texts = Sequences(batch["piece_lengths"], states.device)
+        texts = Sequences(batch["token_lengths"], states.device)
         if self.lstm is not None:
             states = self.lstm(self.dropout(states), texts)
         if not self.attends:  # a text is then one vector

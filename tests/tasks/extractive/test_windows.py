@@ -6,9 +6,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mrc_dist.tasks import Task, squad
+from mrc_dist.formats import squad
+from mrc_dist.tasks import Task
 from mrc_dist.tasks.extractive.windows import windows
-from mrc_dist.text.pieces import Pieces
+from mrc_dist.text.tokenizer import Tokenizer
 from scripts.gpu_check.encoders import save_encoder
 from tests.support import REAL, config_of, parts, real_data, train, weights, write_lines
 
@@ -18,7 +19,7 @@ NARROW = {"data.window_pieces": 30, "data.question_pieces": 22}
 @given(asked=st.integers(0, 22), pieces=st.integers(0, 90), advance=st.integers(1, 40))
 def test_windows_cover_every_piece(encoder, asked, pieces, advance):
     config = config_of("fewshot/demo", NARROW | {"data.window_advance": advance})
-    found = windows(config, Pieces(lambda: encoder), np.ones(asked, int), np.arange(pieces))
+    found = windows(config, Tokenizer(lambda: encoder), np.ones(asked, int), np.arange(pieces))
     assert {n for window in found for n in range(window.first, window.stop)} == set(range(pieces))
     for window in found:
         assert len(window.input.ids) <= 30
@@ -70,7 +71,7 @@ def test_an_answer_in_a_late_window_is_found_and_an_absent_one_is_not(tmp_path, 
 
 
 def test_a_users_special_tokens_are_text(encoder):
-    assert 3 not in Pieces(lambda: encoder).cut("the [SEP] town")[0]
+    assert 3 not in Tokenizer(lambda: encoder).cut("the [SEP] town")[0]
 
 
 def test_qass_gives_splinters_logits(tmp_path, small):
@@ -84,7 +85,7 @@ def test_qass_gives_splinters_logits(tmp_path, small):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     ids = tokenizer(questions[0]["question_text"], questions[0]["context"], return_tensors="pt")
     ids = ids["input_ids"]
-    assert ids[0].equal(batch["pieces"][:, 0])
+    assert ids[0].equal(batch["tokens"][:, 0])
     splinter = transformers.SplinterForQuestionAnswering.from_pretrained(folder)
     theirs = splinter(ids, attention_mask=(ids != tokenizer.sep_token_id).long())
     expected = torch.stack([theirs.start_logits, theirs.end_logits], dim=-1)[batch["allowed"]]

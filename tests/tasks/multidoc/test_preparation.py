@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
+from mrc_dist.formats.records import Record
 from mrc_dist.tasks import Task
-from mrc_dist.text.files import Record
 from tests.support import REAL, config_of, read_lines, real_data
 
 QUESTION = {

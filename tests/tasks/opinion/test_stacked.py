@@ -5,13 +5,13 @@ import torch
 
 import mrc_dist
 from mrc_dist.tasks.opinion.augmentation import augmented
-from mrc_dist.tasks.opinion.tokens import Tokenizer
+from mrc_dist.tasks.opinion.tokens import WordTokens
 from tests.support import logged, parts, read_lines, train, write_lines
 
 
 def test_rare_words_stand_for_their_place():
     text = (["猫", "吃", "鱼"], ["n", "v", "n"])
-    tokenizer = Tokenizer.fit("mixed", [text, (["吃"], ["v"])], min_count=2)
+    tokenizer = WordTokens.fit("mixed", [text, (["吃"], ["v"])], min_count=2)
     assert tokenizer(*text) == ["SOS⊕R⊕v", "吃⊕v", "v⊕R⊕EOS"]
 
 

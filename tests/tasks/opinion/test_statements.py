@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mrc_dist.formats.records import Record, json_records
 from mrc_dist.tasks.opinion.formats import read_question
 from mrc_dist.tasks.opinion.statements import NO_RULE, interpret
-from mrc_dist.text.files import Record, json_records
 from tests.support import REAL, real_data
 
 

@@ -1,0 +1,1 @@
+"""Trained models as folders: saving, exporting, and starting a run from one."""

@@ -1,0 +1,1 @@
+"""What `mrc doctor` and `--dry-run` find out before a job starts."""

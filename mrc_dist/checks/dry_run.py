@@ -1,0 +1,167 @@
+"""What `mrc run --dry-run` prints: the runs, where they will go, and the disk that they need."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from mrc_dist import launch, storage
+from mrc_dist.config.loading import Experiment
+from mrc_dist.experiment.registry import Registry, folder_name
+from mrc_dist.experiment.results import read_results
+from mrc_dist.experiment.visibility import refuse_temporary_folders
+from mrc_dist.launch.placement import Node, ResourceRequest, group_size, place, resolve_request
+from mrc_dist.layout import MANIFEST, run_path
+from mrc_dist.prepare.preparation import Preparation
+from mrc_dist.shards.dataset import Dataset
+from mrc_dist.shards.format import Example, encode
+from mrc_dist.tasks import Task
+from mrc_dist.tasks.custom import copy_code
+
+_SAMPLE = 100
+_NO_VECTORS = {"vectors": "random"}
+_TAR_MEMBER = 768  # a header, and on average half a block of padding
+
+
+@dataclass
+class PlannedRun:
+    path: str
+    done: bool
+    demand: ResourceRequest
+    bytes_kept: float = 0
+    bytes_while_training: float = 0
+    addresses: list[str] = field(default_factory=list)  # empty if it must wait its turn
+
+
+@dataclass
+class Forecast:
+    output: str
+    runs: list[PlannedRun]
+    missing: list[str]
+    prepared_bytes: float
+    free_bytes: int | None
+
+    @property
+    def peak_bytes(self) -> float:
+        waiting = [run for run in self.runs if not run.done]
+        at_once = max(sum(bool(run.addresses) for run in waiting), 1)
+        largest = sorted((run.bytes_while_training for run in waiting), reverse=True)
+        return self.prepared_bytes + sum(r.bytes_kept for r in waiting) + sum(largest[:at_once])
+
+
+def forecast(experiments: Sequence[Experiment], inline: bool) -> list[Forecast]:
+    """Writes nothing, and starts no Ray and no node."""
+    with closing(launch.launcher(inline or not launch.has_cluster())) as launcher:
+        return forecast_on(launcher.capacity(), experiments, inline)
+
+
+def forecast_on(
+    nodes: list[Node], experiments: Sequence[Experiment], inline: bool
+) -> list[Forecast]:
+    total = sum(len(experiment.cells) * len(experiment.config.seeds) for experiment in experiments)
+    forecasts = [
+        _forecast(e, resolve_request(e.config.resources, nodes, total, inline)) for e in experiments
+    ]
+    waiting = list(launch.taking_turns([[r for r in f.runs if not r.done] for f in forecasts]))
+    for position, run in enumerate(waiting[:1] if inline else waiting):
+        workers = group_size(nodes, run.demand, len(waiting) - position)
+        run.addresses, nodes = place(nodes, run.demand, workers)
+    return forecasts
+
+
+def _forecast(experiment: Experiment, demand: ResourceRequest) -> Forecast:
+    refuse_temporary_folders(experiment.config)
+    registry, sizes = Registry(experiment), _Sizes()
+    missing = registry.inputs.missing(cell.config for cell in experiment.cells)
+    runs = []
+    for cell in experiment.cells:
+        path, kept, passing = folder_name(cell.settings), 0.0, 0.0
+        if not missing:
+            placed = registry.place(cell)
+            path, (seed, files) = placed.path, next(iter(placed.files.items()))
+            kept, passing = sizes.of_run(Preparation(cell.config, files, seed))
+        paths = [run_path(path, seed) for seed in cell.config.seeds]
+        results = read_results([f"{registry.output}/{path}" for path in paths])
+        for path, result in zip(paths, results, strict=True):
+            done = result is not None and result["status"] == "done"
+            runs.append(PlannedRun(path, done, demand, kept, passing))
+    return Forecast(registry.output, runs, missing, sizes.prepared_bytes, _free(registry.output))
+
+
+class _Sampled(NamedTuple):
+    examples: list[Example]
+    scale: float
+    bytes: float
+
+
+class _Sizes:
+    """Estimates from each split's first records."""
+
+    def __init__(self) -> None:
+        self.prepared_bytes = 0.0
+        self._splits: dict[str, _Sampled] = {}
+        self._weights: dict[str, float] = {}
+
+    def of_run(self, preparation: Preparation) -> tuple[float, float]:
+        """The bytes that a run keeps, and those that its checkpoints take meanwhile."""
+        config = preparation.config
+        splits = {split: self._split(preparation, split) for split in preparation.target.splits}
+        train = splits.pop("train")
+        key = repr([config.model, preparation.target.assets])
+        if key not in self._weights:
+            self._weights[key] = _weight_bytes(preparation, train)
+        weights = self._weights[key]
+        copies = 3 + (config.train.keep == "best")  # weights, Adam's two moments, the best weights
+        # A question's probabilities take no more room than the question.
+        kept = weights * config.train.save_model + sum(split.bytes for split in splits.values())
+        return kept, weights * copies * (config.train.keep_checkpoints + 1)
+
+    def _split(self, preparation: Preparation, split: str) -> _Sampled:
+        folder = preparation.target.splits[split]
+        if folder not in self._splits and storage.exists(f"{folder}/{MANIFEST}"):
+            prepared = Dataset(folder)
+            examples = list(islice(prepared, _SAMPLE))
+            size = sum(shard["bytes"] for shard in prepared.manifest["shards"])
+            self._splits[folder] = _Sampled(examples, len(prepared) / max(len(examples), 1), size)
+        if folder not in self._splits:
+            urls, encoding = preparation.urls(split), preparation.config.data.encoding
+            read = preparation.preparer.records
+            first = list(islice(preparation.records(urls), _SAMPLE))
+            scale = sum(1 for url in urls for _ in read(url, encoding)) / max(len(first), 1)
+            examples = list(preparation.conversion(split).of(first))
+            members = (member for example in examples for member in encode(example).values())
+            size = scale * sum(len(member) + _TAR_MEMBER for member in members)
+            self._splits[folder] = _Sampled(examples, scale, size)
+            self.prepared_bytes += size
+        return self._splits[folder]
+
+
+def _weight_bytes(preparation: Preparation, train: _Sampled) -> float:
+    """Of a model for the sample, whose vocabulary is taken to grow by Heaps' law."""
+    import torch
+
+    config = preparation.config
+    if hasattr(config.data, "vectors"):
+        config = config.model_copy(update={"data": config.data.model_copy(update=_NO_VECTORS)})
+    task = Task(config.task)
+    with storage.scratch() as folder:
+        task.preparer(config).make_assets(train.examples, Path(folder), map)
+        if config.model.custom:
+            copy_code(config.model, Path(folder))
+        reader = task.reader(config, Path(folder))
+        with torch.device("meta"):
+            model = reader.build(pretrained=False)
+    tables = [p for name, p in model.named_parameters() if name == "embedding.weight"]
+    growth = (train.scale**0.5 - 1) * sum(table.numel() for table in tables)
+    return 4 * (sum(p.numel() for p in model.parameters()) + growth)
+
+
+def _free(output: str) -> int | None:
+    if not storage.is_local(output):
+        return None
+    return shutil.disk_usage(
+        next(p for p in (Path(output), *Path(output).parents) if p.exists())
+    ).free

@@ -1,0 +1,71 @@
+"""A run of two steps on a config's first records, with which `mrc doctor` proves that it trains."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from mrc_dist import storage
+from mrc_dist.config.loading import Experiment
+from mrc_dist.experiment.watcher import Watcher
+from mrc_dist.formats.records import Record
+from mrc_dist.layout import Prepared
+from mrc_dist.prepare.files import File, patterns_of
+from mrc_dist.prepare.preparation import Preparation
+from mrc_dist.settings import Config
+
+STEPS = 2  # the second runs beside Adam's state
+_RECORDS = 200
+_DEV_RECORDS = 16
+
+
+def distinct_models(experiment: Experiment) -> list[Config]:
+    """One cell for each model type and encoder that it sweeps."""
+    configs = (cell.config for cell in experiment.cells)
+    return list({model_name(config): config for config in configs}.values())
+
+
+def model_name(config: Config) -> str:
+    encoder = config.flat().get("model.encoder") if config.model.uses_encoder else None
+    return f"{config.model.type} on {encoder}" if encoder else config.model.type
+
+
+def shortened(config: Config, folder: str) -> Config:
+    """The same model, batch and resources, with all that it writes in `folder`."""
+    changes = {
+        "output": folder,
+        "seeds": config.seeds[:1],
+        "data.cache": None,
+        "train.min_steps": STEPS,
+        "train.max_steps": min(STEPS, config.train.max_steps or STEPS),
+        "train.eval_every": "end",
+        "train.keep": "last",
+        "train.patience": None,
+        "train.save_model": False,
+        "resources.retries": 0,
+    }
+    if not config.needs_training_data:
+        changes["train.max_steps"] = 0
+    if config.data.draws_sample:
+        changes["data.shots"] = None
+    flat = config.flat()
+    if flat.get("data.vectors") == "word2vec":  # it would read all of data.vector_corpus
+        changes["data.vectors"] = "random"
+    return type(config).from_flat(flat | changes)
+
+
+class _FirstRecords(Preparation):
+    def records(self, urls: list[str]) -> Iterator[Record]:
+        training = urls == self.urls("train")
+        count = max(_RECORDS, STEPS * self.config.train.batch_size) if training else _DEV_RECORDS
+        return islice(super().records(urls), count)
+
+
+def prepare(config: Config) -> Prepared:
+    """Files go by their names here, since hashing would read all of them."""
+    seed = config.seeds[0]
+    urls = {key: storage.matching(found) for key, found in patterns_of(config, seed).items()}
+    urls["data.test"] = []
+    urls["data.dev"] = urls["data.dev"] or urls["data.train"]  # too few to hold some out
+    files = {key: [File(url, url) for url in found] for key, found in urls.items()}
+    preparation = _FirstRecords(config, files, seed)
+    preparation.run(map, Watcher())
+    return preparation.target

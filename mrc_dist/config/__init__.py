@@ -1,0 +1,1 @@
+"""Reads YAML files, recipes and overrides, and expands a sweep into cells."""

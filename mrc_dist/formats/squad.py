@@ -1,0 +1,154 @@
+"""Questions on one context: SQuAD's form (CMRC's and DRCD's too), MRQA's, and plain rows."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+from pydantic import model_validator
+
+from mrc_dist.errors import BadRecord
+from mrc_dist.formats import tables
+from mrc_dist.formats.fields import Form, Id, cell_list, generated_id, located, plain_keys
+from mrc_dist.formats.records import Record
+
+_WITHIN_WORD = re.compile(r"[0-9]{2}|[A-Za-z]{2}")
+_SPLINTER_MARK = " [MASK]."
+
+
+class Answer(Form):
+    text: str
+    answer_start: int | None = None
+
+
+class SquadQuestion(Form):
+    id: Id
+    question: str
+    context: str
+    answers: list[Answer] = []
+    marked: list[Answer] = []  # where to train towards, though not what is scored against
+    is_impossible: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_form(cls, value: Any) -> Any:
+        fields = plain_keys(value)
+        answers = fields.get("answers", fields.get("answer", []))
+        if isinstance(answers, dict) and isinstance(answers.get("text"), list):  # Hugging Face's
+            starts = chain(cell_list(answers.get("answer_start")), [None] * len(answers["text"]))
+            fields.setdefault("is_impossible", not answers["text"])
+            pairs = zip(answers["text"], starts, strict=False)
+            answers = [{"text": text, "answer_start": start} for text, start in pairs]
+        start = fields.get("answer_start") or None
+        fields["answers"] = [
+            one if isinstance(one, dict) else {"text": one, "answer_start": start}
+            for one in cell_list(answers)
+        ]
+        if fields.get("is_impossible") == "":
+            del fields["is_impossible"]
+        if "id" not in fields:
+            given = fields.get("qid", fields.get("question_id"))
+            fields["id"] = given or generated_id(fields.get("question"), fields.get("context"))
+        return fields
+
+    @property
+    def answer_texts(self) -> list[str]:
+        texts = (answer.text for answer in self.answers if answer.text.strip())
+        return list(dict.fromkeys(texts))
+
+    def locate(self, counts: Counter[str]) -> tuple[int, int] | None:
+        """Start and exclusive end of the first answer that the context holds.
+
+        A wrong or missing offset is repaired to the nearest occurrence of the text.
+        """
+        for flags in (re.NOFLAG, re.IGNORECASE):
+            for answer in self.marked + self.answers:
+                text, stated = answer.text.strip(), answer.answer_start
+                near = max(stated or 0, 0) + len(answer.text) - len(answer.text.lstrip())
+                if (
+                    text
+                    and stated is not None
+                    and stated >= 0
+                    and self.context.startswith(text, near)
+                ):
+                    return near, near + len(text)
+                found = re.finditer(f"(?={re.escape(text)})", self.context, flags) if text else ()
+                if spans := [(match.start(), match.start() + len(text)) for match in found]:
+                    counts["repaired: answer offset wrong or missing"] += 1
+                    return min(
+                        spans, key=lambda span: (self._splits_word(span), abs(span[0] - near))
+                    )
+        return None
+
+    def _splits_word(self, span: tuple[int, int]) -> bool:
+        """As the answer 5 would in 2015."""
+        return any(edge and _WITHIN_WORD.match(self.context, edge - 1) for edge in span)
+
+
+class _Paragraph(Form):
+    context: str
+    qas: list[Any]
+
+
+class _Article(Form):
+    paragraphs: list[_Paragraph]
+
+
+class _File(Form):
+    data: list[_Article]
+
+
+class _Detected(Form):
+    text: str
+    char_spans: list[tuple[int, int]]  # ends are inclusive
+
+
+def records(url: str, encoding: str, columns: Mapping[str, str]) -> Iterator[Record]:
+    """One record a question, with its context. Files of other forms pass unchanged."""
+    found = tables.records(url, encoding, columns)
+    first = next(found)
+    keys: Any = ()
+    with suppress(BadRecord):  # reported, or skipped, when the record's turn comes
+        keys = plain_keys(value) if isinstance(value := first.value(), dict) else ()
+    if "data" in keys and isinstance(keys["data"], list):
+        for record in chain([first], found):
+            with located(record):
+                articles = _File.read(record.value()).data
+            for a, article in enumerate(articles):
+                for p, paragraph in enumerate(article.paragraphs):
+                    yield from _questions(record, paragraph, f"data[{a}].paragraphs[{p}].")
+    elif "header" in keys or "qas" in keys:
+        for record in chain([first] * ("qas" in keys), found):
+            try:
+                yield from _questions(record, _Paragraph.read(record.value()), "")
+            except BadRecord as error:
+                yield record._replace(body=error, parsed=True)
+    else:
+        yield from chain([first], found)
+
+
+def _questions(record: Record, paragraph: _Paragraph, path: str) -> Iterator[Record]:
+    for number, fields in enumerate(paragraph.qas):
+        if isinstance(fields, dict):
+            fields = _from_mrqa(plain_keys(fields), paragraph.context)
+        yield Record(record.file, f"{record.place}, {path}qas[{number}]", fields)
+
+
+def _from_mrqa(fields: dict[str, Any], context: str) -> dict[str, Any]:
+    """MRQA marks spans apart from its list of answers, and they may differ in case or spacing."""
+    fields.pop("question_tokens", None)
+    if "qid" in fields:
+        fields["id"] = fields["qid"]  # the one that its official scores go by
+    if isinstance(fields.get("question"), str):
+        fields["question"] = fields["question"].removesuffix(_SPLINTER_MARK)
+    marked = [_Detected.read(one) for one in cell_list(fields.pop("detected_answers", []))]
+    if spans := [(one, span) for one in marked for span in one.char_spans]:
+        one, (start, end) = spans[0]
+        same = "".join(context[start : end + 1].lower().split()) == "".join(
+            one.text.lower().split()
+        )
+        text = context[start : end + 1] if same else one.text
+        fields["marked"] = [{"text": text, "answer_start": start}]
+    return fields | {"context": context}

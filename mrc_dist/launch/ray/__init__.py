@@ -1,0 +1,1 @@
+"""The launcher for Ray. No other package imports Ray."""

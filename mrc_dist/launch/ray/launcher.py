@@ -1,0 +1,198 @@
+"""Work on Ray: the cluster that RAY_ADDRESS names, as in a submitted job, or a private one."""
+
+import os
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from threading import Event
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import psutil
+
+from mrc_dist.errors import Halted, UserError
+from mrc_dist.launch import Launcher, OnEvent, connected, has_cluster
+from mrc_dist.launch.placement import Node, ResourceRequest, ScaleRequest
+from mrc_dist.launch.ray.kinds import Kind, accelerator_of, read_kinds, with_startable
+from mrc_dist.launch.ray.private import private_ray
+from mrc_dist.launch.scheduler import Scheduler
+from mrc_dist.training.run import Run
+
+if TYPE_CHECKING:
+    from mrc_dist.launch.ray.requests import Requests
+
+T = TypeVar("T")
+
+_HEAD = "node:__internal_head__"
+_ALONE_SECONDS = 20  # work that the driver finishes by then is not worth a node
+_ANSWER_SECONDS = 1800 + 600  # a node may first install cluster/runtime_env.yaml's libraries
+
+
+class RayLauncher(Launcher):
+    def __init__(self) -> None:
+        self._cleanup = ExitStack()
+        self._private = not has_cluster()
+
+    @cached_property
+    def _ray(self) -> Any:
+        if connected():
+            return sys.modules["ray"]
+        address = os.environ.get("RAY_ADDRESS")
+        if not address:
+            self._cleanup.enter_context(private_ray())
+            return sys.modules["ray"]
+        if address.startswith(("http://", "https://", "ray://")):
+            raise UserError(
+                f"RAY_ADDRESS={address} is a way in from outside the cluster. Use `ray job submit "
+                "-- python -m mrc_dist ...`, or unset it to work on this machine."
+            )
+        import ray
+
+        try:
+            ray.init(address)
+        except ConnectionError as error:
+            raise UserError(f"No Ray cluster answers at RAY_ADDRESS={address}: {error}") from None
+        self._cleanup.callback(ray.shutdown)
+        return ray
+
+    def _alive(self) -> list[dict[str, Any]]:
+        return [node for node in self._ray.nodes() if node["Alive"]]
+
+    @cached_property
+    def one_machine(self) -> bool:
+        """A Ray that the caller's own `ray.init()` started counts too."""
+        if self._private:
+            return True
+        with suppress(psutil.Error):
+            return any(child.name() == "gcs_server" for child in psutil.Process().children())
+        return False
+
+    def nodes(self) -> list[Node]:
+        return [
+            Node(
+                node["NodeManagerAddress"],
+                node["Resources"].get("CPU", 0),
+                node["Resources"].get("GPU", 0),
+                id=node["NodeID"],
+                group=node["Labels"].get("ray.io/node-group", ""),
+                accelerator=accelerator_of(node["Resources"]),
+            )
+            for node in self._alive()
+        ]
+
+    @cached_property
+    def kinds(self) -> list[Kind]:
+        """What the autoscaler may start."""
+        if self.one_machine:
+            return []
+        head = next(node for node in self._alive() if _HEAD in node["Resources"])
+        logs = str(Path(head["RayletSocketName"]).parents[1] / "logs")
+        if head["NodeID"] == self._ray.get_runtime_context().get_node_id():
+            return read_kinds(logs)
+        on_head = self._ray.remote(num_cpus=0, resources={_HEAD: 0.001})(read_kinds)
+        return list(self._result(on_head.remote(logs), timeout=_ANSWER_SECONDS))
+
+    def capacity(self) -> list[Node]:
+        return with_startable(self.nodes(), self.kinds)
+
+    def _new_requests(self) -> "Requests":
+        self.nodes()  # Ray must be started before it is imported anywhere else
+        from mrc_dist.launch.ray.requests import Requests
+
+        requests = Requests()
+        self._cleanup.callback(requests.set, [])  # the caller's own connection outlives us
+        return requests
+
+    @cached_property
+    def _requests(self) -> "Requests":
+        return self._new_requests()
+
+    def keep_nodes_up(self) -> None:
+        """Until the launcher closes, the autoscaler takes no node that is now up for idle."""
+        if self.kinds:
+            nodes = (node for node in self.nodes() if node.cpus)
+            self._new_requests().set(ScaleRequest(1, 0, 0, node=node.id) for node in nodes)
+
+    def request(self, requests: Iterable[ScaleRequest]) -> None:
+        if not self.one_machine:
+            self._requests.set(requests)
+
+    def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+        """While no node has a CPU, the driver does the work itself."""
+        rest, started = iter(items), time.monotonic()
+        try:
+            while not (cpus := int(sum(node.cpus for node in self.nodes()))):
+                if time.monotonic() - started > _ALONE_SECONDS:
+                    self.request([ScaleRequest(1, 1, 0)])
+                if not (one := list(islice(rest, 1))):
+                    return
+                yield function(one[0])
+        finally:
+            self.request([])
+        remote, shared = self._ray.remote(_apply), self._ray.put(function)
+        flying: deque[Any] = deque()
+        for item in rest:
+            flying.append(remote.remote(shared, item))
+            if len(flying) > 2 * cpus:
+                yield self._result(flying.popleft())
+        while flying:
+            yield self._result(flying.popleft())
+
+    def on_every_node(self, function: Callable[[], T]) -> dict[str, T | Exception]:
+        remote = self._ray.remote(num_cpus=0)(_apply)
+        calls = [
+            (
+                node,
+                remote.options(label_selector={"ray.io/node-id": node["NodeID"]}).remote(function),
+            )
+            for node in self._alive()
+        ]
+        answers: dict[str, T | Exception] = {}
+        deadline = time.monotonic() + _ANSWER_SECONDS
+        for node, call in calls:
+            name = f"{node['NodeManagerAddress']} ({node['NodeID'][-6:]})"
+            try:
+                answers[name] = self._result(call, timeout=max(deadline - time.monotonic(), 1))
+            except (self._ray.exceptions.RayError, OSError, UserError) as error:
+                if any(other["NodeID"] == node["NodeID"] for other in self._alive()):
+                    answers[name] = error
+        return answers
+
+    def _result(self, call: Any, timeout: float | None = None) -> Any:
+        try:
+            return self._ray.get(call, timeout=timeout)
+        except self._ray.exceptions.RayTaskError as error:
+            if isinstance(error.cause, UserError | OSError | Halted):
+                raise error.cause from None
+            raise
+
+    def train(
+        self, runs: Sequence[tuple[Run, ResourceRequest]], stop: Event, tell: OnEvent
+    ) -> None:
+        self.nodes()  # Ray must be started before it is imported anywhere else
+        from mrc_dist.launch.ray.groups import RayTeams
+
+        teams = RayTeams(self._private)
+        try:
+            request = None if self.one_machine else self.request
+            Scheduler(runs, teams, self.nodes, stop, tell, request).run()
+        finally:
+            self.request([])
+            teams.close()
+
+    def try_all_reduce(self, on_gpus: bool) -> str:
+        nodes = self.nodes()
+        from mrc_dist.launch.ray.probe import try_all_reduce
+
+        return try_all_reduce(nodes, on_gpus, self._private)
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+
+def _apply(function: Callable[..., T], *arguments: Any) -> T:
+    return function(*arguments)

@@ -1,0 +1,1 @@
+"""Cuts the user's documents into passages, and finds those that fit a question."""

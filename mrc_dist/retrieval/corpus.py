@@ -1,0 +1,139 @@
+"""The user's text files as passages, found by BM25.
+
+The index is SQLite's full-text search, kept in the user's cache folder. It is brought up to date
+before each use, reading only the files whose size or time has changed.
+"""
+
+import re
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import NamedTuple
+
+from mrc_dist import storage
+from mrc_dist.errors import UserError
+from mrc_dist.formats.records import LONGEST_RECORD, codec_for
+from mrc_dist.text.segmenting import Segmenter
+
+SUFFIXES = (".txt", ".md", ".markdown")
+PASSAGE_CHARACTERS = 500
+_FORMAT = 1
+_SHORT = 60  # a paragraph shorter than this, such as a heading, joins the next
+_BREAKS = [re.compile(p) for p in (r"[。！？!?]|\.\s|\n", r"[，,；;\s]")]
+_WORD = re.compile(r"\w+")
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS files (url TEXT PRIMARY KEY, stamp TEXT, fault TEXT);
+CREATE TABLE IF NOT EXISTS passages (id INTEGER PRIMARY KEY, url TEXT, start INTEGER, text TEXT);
+CREATE INDEX IF NOT EXISTS passages_by_file ON passages (url);
+CREATE VIRTUAL TABLE IF NOT EXISTS terms USING fts5 (words);
+"""
+
+
+class Passage(NamedTuple):
+    file: str
+    start: int  # in characters of the file as decoded, with its own line ends
+    text: str
+
+
+def passages_of(text: str) -> Iterator[tuple[int, int]]:
+    """Paragraphs, with long ones cut after a sentence. They cover all but whitespace."""
+    start = 0
+    for stop in [*(gap.end() for gap in re.finditer(r"\n[ \t\r]*\n", text)), len(text)]:
+        while start < stop and (stop - start >= _SHORT or stop == len(text)):
+            end = min(stop, start + PASSAGE_CHARACTERS)
+            if end < stop:
+                found = ([m.end() for m in b.finditer(text, start + _SHORT, end)] for b in _BREAKS)
+                end = next((ends[-1] for ends in found if ends), end)
+            if stripped := (part := text[start:end]).strip():
+                first = start + len(part) - len(part.lstrip())
+                yield first, first + len(stripped)
+            start = end
+
+
+def _terms(text: str) -> list[str]:
+    """Words, and the pairs of characters in long Chinese ones: 门票 must find 门票价格."""
+    words = _WORD.findall(" ".join(Segmenter("rjieba", cleaning=False)(text).words))
+    long = (word for word in words if len(word) > 2 and word > "\u2e80")
+    return words + [word[n : n + 2] for word in long for n in range(len(word) - 1)]
+
+
+class Corpus:
+    def __init__(self, paths: Sequence[str], encoding: str) -> None:
+        self._paths = sorted({storage.resolve(path) for path in paths})
+        self._codec = codec_for(encoding)
+        key = storage.fingerprint([_FORMAT, self._paths, self._codec])
+        self._database = storage.cache_folder("index") / f"{key}.sqlite"
+        self._stamps: dict[str, str] | None = None
+        self.files = 0
+        self.unread: dict[str, str] = {}  # why, by file
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(self._database, timeout=600)) as connection, connection:
+                yield connection
+        except sqlite3.DatabaseError as error:
+            raise UserError(f"The index {self._database} fails ({error}). Delete it.") from error
+
+    def update(self) -> None:
+        stamps = {url: stamp for path in self._paths for url, stamp in storage.stamps(path).items()}
+        if stamps == self._stamps and self._database.exists():
+            return
+        self._database.parent.mkdir(0o700, parents=True, exist_ok=True)
+        with self._connection() as index:
+            index.executescript(_SCHEMA)
+            index.execute("BEGIN IMMEDIATE")
+            known = dict(index.execute("SELECT url, stamp FROM files"))
+            for url in (url for url in known if known[url] != stamps.get(url)):
+                own = "SELECT id FROM passages WHERE url = ?"
+                index.execute(f"DELETE FROM terms WHERE rowid IN ({own})", [url])
+                index.execute("DELETE FROM passages WHERE url = ?", [url])
+                index.execute("DELETE FROM files WHERE url = ?", [url])
+            for url in (url for url in stamps if known.get(url) != stamps[url]):
+                shown = url.encode(errors="replace").decode()
+                fault = self._add(index, url) if shown == url else "its name is not UTF-8"
+                index.execute("REPLACE INTO files VALUES (?, ?, ?)", [shown, stamps[url], fault])
+            unread = dict(index.execute("SELECT url, fault FROM files WHERE fault IS NOT NULL"))
+        self.files, self.unread = len(stamps) - len(unread), unread
+        if not self.files:
+            cause = next((f" {url}: {why}." for url, why in unread.items()), "")
+            raise UserError(
+                f"There is no text or Markdown to read in {', '.join(self._paths)}.{cause}"
+            )
+        self._stamps = stamps
+
+    def _add(self, index: sqlite3.Connection, url: str) -> str | None:
+        """Returns why the file cannot be read."""
+        if not url.lower().endswith(SUFFIXES) and url not in self._paths:
+            return f"it is none of {', '.join(SUFFIXES)}"
+        try:
+            if storage.size(url) > 4 * LONGEST_RECORD:
+                return f"it has more than {4 * LONGEST_RECORD:,} bytes"
+            text = storage.read(url).decode(self._codec)
+            if "\0" in text:
+                raise UnicodeError
+        except UnicodeError:
+            name = self._codec.removesuffix("-sig")
+            return f"it is not {name} text (--encoding, data.text_encoding)"
+        except OSError as error:
+            return str(error.strerror or error)
+        for start, end in passages_of(text):
+            row = [url, start, text[start:end]]
+            number = index.execute("INSERT INTO passages VALUES (NULL, ?, ?, ?)", row).lastrowid
+            terms = " ".join(_terms(text[start:end]))
+            index.execute("INSERT INTO terms (rowid, words) VALUES (?, ?)", [number, terms])
+        return None
+
+    def search(self, question: str, count: int) -> list[Passage]:
+        """The best first. A passage shares at least one term with the question."""
+        terms = list(dict.fromkeys(_terms(question)))[:64]
+        if not terms:
+            return []
+        with self._connection() as index:
+            best = "SELECT rowid, rank FROM terms WHERE terms MATCH ? ORDER BY rank LIMIT 200"
+            rows = index.execute(
+                f"SELECT url, start, text FROM ({best}) AS best JOIN passages ON id = best.rowid "
+                "ORDER BY best.rank, url, start LIMIT ?",
+                [" OR ".join(f'"{term}"' for term in terms), count],
+            )
+            return [Passage(*row) for row in rows]
