@@ -1,14 +1,16 @@
 """The config keys that every task shares. docs/configuration.md describes them."""
 
+import ast
 import codecs
+import functools
 import os
 import sys
+from collections.abc import Mapping
 from importlib.machinery import PathFinder
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -20,13 +22,13 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 
 
-def _listed(value: Any) -> Any:
+def _listed(value: object) -> object:
     if value is None:
         return []
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _whole(value: Any) -> Any:
+def _number(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("should be a number")
     try:
@@ -35,21 +37,14 @@ def _whole(value: Any) -> Any:
         return value
 
 
-def _class_name(value: str) -> str:
-    module, _, name = value.partition(":")
-    if not all(part.isidentifier() for part in [*module.split("."), name]):
-        raise ValueError("should name your own model, as in package.module:Class")
-    return value
-
-
 Listed = BeforeValidator(_listed)
-Natural = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
-Count = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
+Natural = Annotated[int, Field(ge=0), BeforeValidator(_number)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_number)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Location = Annotated[str, Field(min_length=1)]
 Files = Annotated[list[Location], Listed]
-Custom = Annotated[str, AfterValidator(_class_name)]
+Flat = dict[str, JsonValue]  # settings under their dotted keys
 
 SPLITS = ("train", "dev", "test")
 SEED, SHOTS = "%seed%", "%shots%"
@@ -100,23 +95,71 @@ class DataSettings(Settings):
 
     @property
     def draws_sample(self) -> bool:
-        """Files named by their size are the samples already."""
+        """Not if the files' names hold the number of shots: those are samples already."""
         return self.shots is not None and not any(SHOTS in pattern for pattern in self.train)
+
+    @property
+    def retrieved_passages(self) -> int:
+        """How many a question gets from a corpus."""
+        return 3
 
     def files(self) -> dict[str, list[str]]:
         corpus = {"corpus": [self.corpus]} if self.corpus else {}
         return {split: getattr(self, split) for split in SPLITS} | corpus
 
 
+@functools.cache
+def _built_in_models(schema: str) -> dict[str, list[str]]:
+    """The `KEYS` of each module in the task's models/. Importing these would load torch."""
+    folder = Path(sys.modules[schema].__file__ or "").with_name("models")
+    return {
+        path.stem: ast.literal_eval(statement.value).split()
+        for path in sorted(folder.glob("*.py"))
+        for statement in ast.parse(path.read_bytes()).body
+        if isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) == "KEYS"
+    }
+
+
 class ModelSettings(Settings):
+    """A task's subclass stands in its schema.py. `type` names a module in its models/."""
+
+    shaping_keys: ClassVar[tuple[str, ...]] = ()  # `train.init_from` needs these to be the same
+    # Caches for `train.init_from` are keyed by all `model` keys but these, which came later.
+    keys_not_in_caches: ClassVar[tuple[str, ...]] = ()
+
     type: str
     dropout: Share = 0.0
-    options: dict[str, JsonValue] = {}  # for a model of the user's own
+    options: dict[str, JsonValue] = {}  # for a model that has settings of its own
+
+    @classmethod
+    def built_in(cls) -> dict[str, list[str]]:
+        """For each `type`, the keys that it reads."""
+        return _built_in_models(cls.__module__)
+
+    @field_validator("type")
+    @classmethod
+    def _known_type(cls, value: str) -> str:
+        module, _, name = value.partition(":")
+        names_class = all(part.isidentifier() for part in [*module.split("."), name])
+        if value not in cls.built_in() and not names_class:
+            raise ValueError(
+                f"should be one of {', '.join(cls.built_in())}, or name your own model, as in "
+                "package.module:Class"
+            )
+        return value
+
+    @property
+    def read_keys(self) -> list[str]:
+        """A user's own model counts as the default one, whose input it gets."""
+        return self.built_in()[self.__class__.model_fields["type"].default if self.custom else self.type]
 
     @property
     def uses_encoder(self) -> bool:
-        """Whether the model reads an encoder's pieces, rather than words."""
+        """Whether the model reads a pretrained encoder's tokens, rather than words."""
         return False
+
+    def module(self) -> str:
+        return f"{self.__module__.rpartition('.')[0]}.models.{self.type}"
 
     @property
     def custom(self) -> bool:
@@ -216,7 +259,7 @@ class Config(Settings):
             sections["data"]["train"] = []
         return {f"{name}.{k}": v for name, files in sections.items() for k, v in files.items()}
 
-    def flat(self) -> dict[str, Any]:
+    def flat(self) -> Flat:
         """Every setting as a JSON value under its dotted key."""
         flat = {}
         for key, value in self.model_dump(mode="json").items():
@@ -227,7 +270,7 @@ class Config(Settings):
         return flat
 
     @classmethod
-    def from_flat(cls, flat: dict[str, Any]) -> Self:
+    def from_flat(cls, flat: Mapping[str, object]) -> Self:
         nested: dict[str, Any] = {}
         for key, value in flat.items():
             section, _, name = key.partition(".")

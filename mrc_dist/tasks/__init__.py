@@ -1,42 +1,29 @@
-"""The tasks. Each is a folder with the same modules, which `Task` imports only when needed.
+"""The tasks. Each is a folder with three modules that generic code imports, only as it needs them.
 
-So checking a config loads no numpy, and preparing or scoring loads no model code.
+`schema` has the config, and loads at once. `task` has all else but `network`, which loads torch.
 """
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mrc_dist.settings import Config
 
 if TYPE_CHECKING:
-    from pathlib import Path
+    from mrc_dist.tasks.interface import Task
+    from mrc_dist.tasks.network import Network
 
-    from mrc_dist.settings import Config
-    from mrc_dist.tasks.protocol import Decoder, Preparer, Reader, Scorer
-
-TASKS = ("opinion", "selection", "extractive", "multidoc")
+TASKS = tuple(sorted(path.parent.name for path in Path(__file__).parent.glob("*/task.py")))
 
 
-@dataclass(frozen=True)
-class Task:
-    name: str
+def config_type(task: str) -> type[Config]:
+    return import_module(f"{__name__}.{task}.schema").TaskConfig
 
-    @property
-    def config_type(self) -> type[Config]:
-        return self._part("settings", "TaskConfig")
 
-    def preparer(self, config: Config, assets: Path | None = None) -> Preparer:
-        return self._part("preparation", "TaskPreparer")(config, assets)
+def task_named(task: str) -> "Task":
+    """Generic code sees it through the base types, and hands it only what the task itself made."""
+    return import_module(f"{__name__}.{task}.task").TASK
 
-    def reader(self, config: Config, assets: Path) -> Reader:
-        return self._part("models", "TaskReader")(config, assets)
 
-    def decoder(self, config: Config, assets: Path) -> Decoder:
-        return self._part("decoding", "TaskDecoder")(config, assets)
-
-    def scorer(self) -> Scorer:
-        return self._part("metrics", "TaskScorer")()
-
-    def _part(self, module: str, name: str) -> Any:
-        return getattr(import_module(f"{__name__}.{self.name}.{module}"), name)
+def network_for(config: Config, assets: Path) -> "Network":
+    return import_module(f"{__name__}.{config.task}.network").TaskNetwork(config, assets)

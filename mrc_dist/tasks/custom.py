@@ -4,11 +4,15 @@ import importlib
 import shutil
 import sys
 from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from mrc_dist import storage
 from mrc_dist.errors import UserError
 from mrc_dist.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from torch import nn
 
 _CODE = "code"
 _loaded: dict[str, str] = {}  # for each package, the fingerprint of the copy that is imported
@@ -22,22 +26,22 @@ def copy_code(settings: ModelSettings, folder: Path) -> None:
         shutil.copyfile(path, target)
 
 
-def model_class(settings: ModelSettings, assets: Path) -> Any:
+def import_class(settings: ModelSettings, assets: Path) -> "Callable[..., nn.Module]":
     module, _, name = settings.type.partition(":")
     package, folder = module.partition(".")[0], assets / _CODE
     version = storage.fingerprint([storage.digest(str(p)) for p in sorted(folder.rglob("*.py"))])
     if _loaded.get(package) != version:  # a warm worker may hold another experiment's copy
-        for known in [known for known in sys.modules if known.partition(".")[0] == package]:
-            del sys.modules[known]
+        for stale in [key for key in sys.modules if key.partition(".")[0] == package]:
+            del sys.modules[stale]
     sys.path.insert(0, str(folder))
     writes, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         importlib.invalidate_caches()
-        found = getattr(importlib.import_module(module), name)
+        model_class = getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError, SyntaxError) as error:
         raise UserError(f"model.type: {settings.type} cannot be imported: {error}") from error
     finally:
         sys.path.remove(str(folder))
         sys.dont_write_bytecode = writes
     _loaded[package] = version
-    return found
+    return model_class

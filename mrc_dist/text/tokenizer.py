@@ -1,84 +1,91 @@
-"""Text to a pretrained encoder's pieces, with their offsets, and pieces to the encoder's input."""
+"""Text to a pretrained encoder's tokens, with their offsets, and tokens to the encoder's input."""
 
 import functools
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import tokenizers
 
+from mrc_dist import layout, storage
 from mrc_dist.errors import UserError
 from mrc_dist.text import hub
 from mrc_dist.text.cleaning import clean, unchanged
 from mrc_dist.text.segmenting import Words
 
+# Like all whose `model_type` holds "roberta", these number positions from the padding id plus one.
+_LIKE_ROBERTA = "camembert data2vec-text esm ibert layoutlmv3 lilt longformer luke markuplm mpnet xmod"
 
-class Input(NamedTuple):
+
+class EncoderInput(NamedTuple):
     ids: np.ndarray
-    second: int  # where the second segment's type begins
-    start: int  # where the last text's own pieces begin
+    second_segment: int  # where the tokens of segment type 1 begin
+    start: int  # where the last text's own tokens begin
 
 
 class _Loaded(NamedTuple):
-    tokenizer: Any  # of the `tokenizers` library, which workers load far faster than transformers
-    around: list[list[int]]  # the special pieces before, between and after a pair's texts
+    backend: tokenizers.Tokenizer
+    specials: list[list[int]]  # the special tokens before, between and after a pair's texts
     longest: int
     question: int | None
 
 
-def auto_tokenizer(path: str) -> Any:
-    return hub.transformers().AutoTokenizer.from_pretrained(path, trust_remote_code=False)
+def save_tokenizer(path: str, folder: Path) -> None:
+    """transformers reads every published form of a tokenizer, and saves the one that we read."""
+    auto_class = hub.transformers().AutoTokenizer
+    auto_class.from_pretrained(path, trust_remote_code=False).save_pretrained(folder)
 
 
 @functools.lru_cache(maxsize=4)
-def _load(source: str) -> _Loaded:
-    with hub.opened(source) as path:
+def _fetch(source: str) -> _Loaded:
+    with hub.opened(source) as path, storage.scratch() as folder:
         config = hub.transformers().AutoConfig.from_pretrained(path, trust_remote_code=False)
-        full, positions = auto_tokenizer(path), _positions(config)
-    if not hasattr(full, "backend_tokenizer") or None in (full.cls_token_id, full.sep_token_id):
-        raise UserError(f"model.encoder: {source} is not an encoder of BERT's kind.")
-    tokenizer, first, separator = full.backend_tokenizer, full.cls_token_id, full.sep_token_id
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    tokenizer.encode_special_tokens = True  # a user's "[SEP]" is text
-    between = tokenizer.encode("a", "a").ids.count(separator) - 1  # RoBERTa has two
-    longest = min(full.model_max_length, positions)
-    marks = (getattr(config, "question_token_id", None), full.mask_token_id)
-    question = next((mark for mark in marks if mark is not None), None)
-    return _Loaded(tokenizer, [[first], [separator] * between, [separator]], longest, question)
+        config.save_pretrained(folder)
+        save_tokenizer(path, Path(folder))
+        return _read(Path(folder), source)
 
 
-def _positions(config: Any) -> int:
-    """How many tokens the encoder can number.
-
-    RoBERTa, MPNet and their kin count from the row after the padding index. No config says so,
-    but their table of positions has that index. The meta device shows it without any weights.
-    """
-    import torch
-
-    with torch.device("meta"):
-        network = hub.transformers().AutoModel.from_config(config, trust_remote_code=False)
-    table = getattr(getattr(network, "embeddings", None), "position_embeddings", None)
-    padding = getattr(table, "padding_idx", None)
-    return getattr(config, "max_position_embeddings", 512) - (0 if padding is None else padding + 1)
+def _read(folder: Path, name: str) -> _Loaded:
+    """Through the `tokenizers` library alone, since transformers would import torch."""
+    config = json.loads((folder / layout.ENCODER_CONFIG).read_bytes())
+    settings = json.loads((folder / "tokenizer_config.json").read_bytes())
+    has_specials = settings.get("cls_token") and settings.get("sep_token")
+    if not (has_specials and (folder / layout.TOKENIZER).exists()):
+        raise UserError(f"model.encoder: {name} is not an encoder of BERT's kind.")
+    backend = tokenizers.Tokenizer.from_buffer((folder / layout.TOKENIZER).read_bytes())
+    backend.no_padding()
+    backend.no_truncation()
+    backend.encode_special_tokens = True  # a user's "[SEP]" is text
+    first, separator = (backend.token_to_id(settings[key]) for key in ("cls_token", "sep_token"))
+    between = backend.encode("a", "a").ids.count(separator) - 1  # RoBERTa has two
+    positions = config.get("max_position_embeddings", 512)
+    if "roberta" in config["model_type"] or config["model_type"] in _LIKE_ROBERTA.split():
+        positions -= config["pad_token_id"] + 1
+    question = config.get("question_token_id")
+    if question is None and settings.get("mask_token"):
+        question = backend.token_to_id(settings["mask_token"])
+    longest = min(settings["model_max_length"], positions)
+    return _Loaded(backend, [[first], [separator] * between, [separator]], longest, question)
 
 
 class Tokenizer:
     """Loads on first use. A copy sent to another process needs neither the hub nor the folder."""
 
     def __init__(self, source: Callable[[], str] | Path) -> None:
-        """A Path is a model's assets, which are read at once: they may be a passing copy."""
+        """A Path is a model's assets, which are read at once: they may be a temporary copy."""
         if isinstance(source, Path):
-            self._loaded = _load.__wrapped__(str(source))
+            self._loaded = _read(source, str(source))
         else:
             self._source = source
 
     @functools.cached_property
     def _loaded(self) -> _Loaded:
-        return _load(self._source())
+        return _fetch(self._source())
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, _Loaded]:
         return {"_loaded": self._loaded}
 
     @property
@@ -87,34 +94,34 @@ class Tokenizer:
 
     @property
     def specials(self) -> int:
-        """How many pieces a pair has besides its texts'."""
-        return sum(map(len, self._loaded.around))
+        """How many tokens a pair has besides its texts'."""
+        return sum(map(len, self._loaded.specials))
 
     @property
     def question(self) -> int | None:
         """Splinter's [QUESTION] or, in any other encoder, [MASK]."""
         return self._loaded.question
 
-    def cut(self, text: str) -> tuple[np.ndarray, np.ndarray]:
-        """Ids, and (pieces, 2) offsets in `text`: start and exclusive end."""
-        tokenizer = self._loaded.tokenizer
-        if not tokenizer.encode_special_tokens:  # pickling forgets it
-            tokenizer.encode_special_tokens = True
+    def encode(self, text: str) -> tuple[np.ndarray, np.ndarray]:
+        """Ids, and (tokens, 2) offsets in `text`: start and exclusive end."""
+        backend = self._loaded.backend
+        if not backend.encode_special_tokens:  # pickling forgets it
+            backend.encode_special_tokens = True
         # Rust refuses half an emoji; its stand-in "?" keeps the offsets.
-        found = tokenizer.encode(text.encode(errors="replace").decode(), add_special_tokens=False)
-        return np.array(found.ids, np.int32), np.array(found.offsets, np.int32).reshape(-1, 2)
+        encoded = backend.encode(text.encode(errors="replace").decode(), add_special_tokens=False)
+        return np.array(encoded.ids, np.int32), np.array(encoded.offsets, np.int32).reshape(-1, 2)
 
-    def single(self, ids: np.ndarray) -> Input:
-        before, _, after = self._loaded.around
+    def single(self, ids: np.ndarray) -> EncoderInput:
+        before, _, after = self._loaded.specials
         joined = np.concatenate([before, ids[: self.longest - 2], after])
-        return Input(joined, len(joined), len(before))
+        return EncoderInput(joined, len(joined), len(before))
 
-    def pair(self, first: np.ndarray, second: np.ndarray) -> Input:
-        before, between, after = self._loaded.around
+    def pair(self, first: np.ndarray, second: np.ndarray) -> EncoderInput:
+        before, between, after = self._loaded.specials
         start = len(before) + len(first) + len(between)
-        return Input(np.concatenate([before, first, between, second, after]), start, start)
+        return EncoderInput(np.concatenate([before, first, between, second, after]), start, start)
 
-    def fitted_pair(self, first: np.ndarray, second: np.ndarray) -> Input:
+    def truncated_pair(self, first: np.ndarray, second: np.ndarray) -> EncoderInput:
         """Cut to fit, the first text to half of the room at most."""
         room = self.longest - self.specials
         first = first[: room // 2]
@@ -123,18 +130,18 @@ class Tokenizer:
 
 @dataclass(frozen=True)
 class TokenSegmenter:
-    """Stands in for a Segmenter. Its words are the pieces' numbers."""
+    """Stands in for a Segmenter. Its words are the token ids, as text."""
 
-    pieces: Tokenizer
+    tokenizer: Tokenizer
     cleaning: bool
 
     def __call__(self, text: str) -> Words:
         cleaned = clean(text) if self.cleaning else unchanged(text)
-        ids, offsets = self.pieces.cut(cleaned.text)
-        real = offsets[:, 0] < offsets[:, 1]  # a piece for a bare space stands nowhere
+        ids, offsets = self.tokenizer.encode(cleaned.text)
+        real = offsets[:, 0] < offsets[:, 1]  # a token for a bare space covers no text
         starts, ends = cleaned.starts[offsets[real, 0]], cleaned.ends[offsets[real, 1] - 1]
         return Words(list(map(str, ids[real].tolist())), np.stack([starts, ends], axis=1), [])
 
     def most(self, words: Sequence[str], texts: Sequence[str]) -> np.ndarray:
-        """Numbers cannot be looked for in the text, so any text may hold them all."""
+        """Ids cannot be looked for in the text, so any text may hold them all."""
         return np.full((len(texts), len(words)), np.inf)

@@ -40,7 +40,9 @@ def text_records(url: str, encoding: str) -> Iterator[Record]:
         if text and (number > last + 1 or len(text) > _BLOCK_CHARACTERS):
             yield Record(url, f"line {first}", {"question": text})
             text = ""
-        text, first, last = text + line, first if text else number, number
+        if not text:
+            first = number
+        text, last = text + line, number
     if not text:
         raise UserError(f"{url}, line 1: the file is empty.")
     yield Record(url, f"line {first}", {"question": text})
@@ -58,9 +60,8 @@ def recurring_spans(words: Sequence[str]) -> list[Cluster]:
         for starts in (starts for starts in places.values() if len(starts) > 1):
             cluster: Cluster = []
             for start in starts:
-                if not any(taken[start : start + size]) and (
-                    not cluster or start >= cluster[-1][1]
-                ):
+                overlaps_last = cluster and start < cluster[-1][1]
+                if not overlaps_last and not any(taken[start : start + size]):
                     cluster.append((start, start + size))
             if len(cluster) > 1:
                 clusters.append(cluster)
@@ -71,21 +72,21 @@ def recurring_spans(words: Sequence[str]) -> list[Cluster]:
 
 class Cloze(NamedTuple):
     ids: np.ndarray
-    kept: np.ndarray  # for each of `ids`, its place among the original pieces
+    kept: np.ndarray  # for each of `ids`, its place among the original tokens
     marks: list[int]
     spans: list[tuple[int, int]]  # each mark's answer; ends are inclusive
 
 
 def cloze(ids: np.ndarray, clusters: Sequence[Cluster], mark: int, seed: Sequence[int]) -> Cloze:
-    chance = np.random.RandomState(seed)
-    asked: list[tuple[tuple[int, int], tuple[int, int]]] = []
-    for number in chance.permutation(len(clusters)):
-        answer, *others = (clusters[number][n] for n in chance.permutation(len(clusters[number])))
-        asked += [(other, answer) for other in others[: MOST_QUESTIONS - len(asked)]]
+    random = np.random.RandomState(seed)
+    questions: list[tuple[tuple[int, int], tuple[int, int]]] = []  # (masked span, answer)
+    for number in random.permutation(len(clusters)):
+        answer, *others = (clusters[number][n] for n in random.permutation(len(clusters[number])))
+        questions += [(other, answer) for other in others[: MOST_QUESTIONS - len(questions)]]
     ids, stays = ids.copy(), np.ones(len(ids), bool)
-    for (start, stop), _ in asked:
+    for (start, stop), _ in questions:
         ids[start], stays[start + 1 : stop] = mark, False
     place = (stays.cumsum() - 1).tolist()
-    marks = [place[start] for (start, _), _ in asked]
-    spans = [(place[start], place[stop - 1]) for _, (start, stop) in asked]
+    marks = [place[start] for (start, _), _ in questions]
+    spans = [(place[start], place[stop - 1]) for _, (start, stop) in questions]
     return Cloze(ids[stays], np.flatnonzero(stays), marks, spans)

@@ -5,47 +5,48 @@ from typing import NamedTuple
 import numpy as np
 
 from mrc_dist.errors import UserError
-from mrc_dist.tasks.extractive.settings import TaskConfig
-from mrc_dist.text.tokenizer import Input, Tokenizer
+from mrc_dist.tasks.extractive.schema import TaskConfig
+from mrc_dist.text.tokenizer import EncoderInput, Tokenizer
 
 
 class Window(NamedTuple):
-    input: Input
+    input: EncoderInput
     marks: list[int]  # where in the input its questions are asked
-    first: int  # the context's pieces `first` to `stop` stand from `input.start`
+    first: int  # the context's tokens `first` to `stop` stand from `input.start`
     stop: int
 
 
-def question_mark(pieces: Tokenizer) -> int:
-    if pieces.question is None:
+def question_token(tokenizer: Tokenizer) -> int:
+    if tokenizer.question is None:
         raise UserError("model.encoder has neither [QUESTION] nor [MASK]. Set model.type=span.")
-    return pieces.question
+    return tokenizer.question
 
 
-def window_size(config: TaskConfig, pieces: Tokenizer) -> int:
-    if config.data.window_pieces > pieces.longest:
-        raise UserError(f"model.encoder reads {pieces.longest} pieces. Lower data.window_pieces.")
+def window_size(config: TaskConfig, tokenizer: Tokenizer) -> int:
+    if config.data.window_pieces > tokenizer.longest:
+        raise UserError(f"model.encoder reads {tokenizer.longest} tokens. Lower data.window_pieces.")
     return config.data.window_pieces
 
 
 def windows(
-    config: TaskConfig, pieces: Tokenizer, question: np.ndarray, context: np.ndarray
+    config: TaskConfig, tokenizer: Tokenizer, question: np.ndarray, context: np.ndarray
 ) -> list[Window]:
-    """They cover every piece: an advance longer than the room beside the question is shortened."""
-    marks = []
+    """They cover every token: an advance longer than the room beside the question is shortened."""
+    marks = [0]
     if config.model.marks_question:
         marks = [1 + len(question)]
-        question = np.concatenate([question, [question_mark(pieces)], pieces.cut(".")[0]])
-    room = window_size(config, pieces) - pieces.specials - len(question)
+        question = np.concatenate([question, [question_token(tokenizer)], tokenizer.encode(".")[0]])
+    room = window_size(config, tokenizer) - tokenizer.specials - len(question)
     advance = min(config.data.window_advance, room)
+    firsts = range(0, max(len(context) - room, 0) + advance, advance)
+    bounds = [(first, min(first + room, len(context))) for first in firsts]
     return [
-        Window(pieces.pair(question, context[first:stop]), marks or [0], first, stop)
-        for first in range(0, max(len(context) - room, 0) + advance, advance)
-        for stop in [min(first + room, len(context))]
+        Window(tokenizer.pair(question, context[first:stop]), marks, first, stop)
+        for first, stop in bounds
     ]
 
 
 def covering(offsets: np.ndarray, start: int, end: int) -> tuple[int, int] | None:
-    """The first and last of the fewest pieces that cover those characters."""
+    """The first and last of the fewest tokens that cover those characters."""
     inside = np.flatnonzero((offsets[:, 1] > start) & (offsets[:, 0] < end))
     return (int(inside[0]), int(inside[-1])) if len(inside) else None

@@ -1,16 +1,19 @@
 """DuReader's lines, raw or preprocessed, and SQuAD's form as one-document questions."""
 
 from collections import Counter
+from collections.abc import Iterator, Set
 from typing import Annotated
 
 from pydantic import AfterValidator, AliasChoices, Field
 
 from mrc_dist import storage
 from mrc_dist.errors import BadRecord
-from mrc_dist.formats.fields import Form, Id, Texts, cell_list, fields_of, generated_id
-from mrc_dist.formats.records import Record
-from mrc_dist.formats.squad import SquadQuestion
-from mrc_dist.tasks.protocol import Reference
+from mrc_dist.formats import squad
+from mrc_dist.formats.fields import Form, Id, Texts, cell_list, fields_of, generated_id, located
+from mrc_dist.formats.records import Fields, Record, json_records
+from mrc_dist.settings import DataSettings, Listed
+from mrc_dist.tasks.files import Files
+from mrc_dist.tasks.multidoc.schema import MultidocEval, MultidocPrediction, MultidocReference
 
 MOST_DOCUMENTS = 1000
 
@@ -36,7 +39,7 @@ class Question(Form):
     yesno_answers: Opinions = []
     entity_answers: list[Texts] = []
 
-    def reference(self) -> Reference | None:
+    def reference(self) -> MultidocReference | None:
         if not any(answer.strip() for answer in self.answers):
             return None
         return {
@@ -57,14 +60,14 @@ def read_question(record: Record, counts: Counter[str]) -> tuple[Question, tuple
     """The question and, if the file marks it, where the answer stands in its one paragraph."""
     fields = fields_of(record)
     if "context" in fields and "documents" not in fields and "qas" not in fields:
-        squad = SquadQuestion.read(fields)
+        single = squad.SquadQuestion.read(fields)
         question = Question(
-            question_id=squad.id,
-            question=squad.question,
-            documents=[Document(paragraphs=[squad.context])],
-            answers=squad.answer_texts,
+            question_id=single.id,
+            question=single.question,
+            documents=[Document(paragraphs=[single.context])],
+            answers=single.answer_texts,
         )
-        return question, squad.locate(counts)
+        return question, single.locate(counts)
     if not fields.keys() & {"question", "documents"}:
         raise BadRecord(
             "this is neither DuReader's form (question, documents) nor SQuAD's (question, context)"
@@ -80,3 +83,47 @@ def read_question(record: Record, counts: Counter[str]) -> tuple[Question, tuple
     question = Question.read(fields)
     question.source = question.source or source_of(record.file)
     return question, None
+
+
+class _PredictionLine(Form):
+    """A line of ours, or of a submission."""
+
+    id: Id = Field(validation_alias=AliasChoices("id", "question_id"))
+    answer: Annotated[list[str], Listed] = Field(
+        validation_alias=AliasChoices("answer", "answers"), max_length=1
+    )
+    yesno: Opinions = Field([], validation_alias=AliasChoices("yesno", "yesno_answers"))
+
+
+class MultidocFiles(Files[MultidocEval, MultidocPrediction]):
+    precedence = 100  # it takes all files that no other task does
+    submission_suffix = "json"
+
+    def records(self, url: str, data: DataSettings) -> Iterator[Record]:
+        return squad.records(url, data.encoding, data.columns)
+
+    def origin(self, url: str, data: DataSettings) -> str:
+        return source_of(url)
+
+    def passage_fields(self, passages: list[str]) -> Fields:
+        return {"documents": passages}
+
+    def recognises(self, reference: Set[str], prediction: Set[str]) -> bool:
+        return True
+
+    def predictions(self, url: str) -> Iterator[tuple[Record, MultidocPrediction]]:
+        for record in json_records(url, "utf-8"):
+            with located(record):
+                line = _PredictionLine.read(record.value())
+            opinion = line.yesno[0] if line.yesno else None
+            yield record, {"id": line.id, "answer": "".join(line.answer), "yesno": opinion}
+
+    def submission(self, example: MultidocEval, prediction: MultidocPrediction) -> bytes:
+        line = {
+            "question_id": prediction["id"],
+            "question_type": example["type"] or "DESCRIPTION",
+            "answers": [prediction["answer"]],
+            "yesno_answers": [prediction["yesno"]] if "yesno" in prediction else [],
+            "entity_answers": [[]],
+        }
+        return storage.to_json(line)

@@ -5,42 +5,50 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from mrc_dist.shards.format import Example
+from mrc_dist.tasks.opinion.schema import OpinionTrain, TaggedText
 
+_TRUE, _UNIDENTIFIED = 0, 2
 KEYWORDS = 10
 FEWEST_WORDS = 5
 _SENTENCE_END = re.compile(r"[。！？；!?;.…]+")
 _WORD = re.compile(r"\w")
 
 
-def augmented(train: Iterable[Example], counts: Counter[str]) -> Iterator[Example]:
-    """Each example, and after it what it gave. `train` is read twice, and never held whole."""
-    texts, holding = 0, Counter[str]()
+def augmented(train: Iterable[OpinionTrain], counts: Counter[str]) -> Iterator[OpinionTrain]:
+    """Each example, then any made from it. `train` is read twice, and never held whole."""
+    texts, document_frequency = 0, Counter[str]()
     for example in train:
-        for part in ("statement", "passage"):
+        for text in (example["statement"], example["passage"]):
             texts += 1
-            holding.update(set(example[part]["words"].split()))
+            document_frequency.update(set(text["words"].split()))
 
     def keywords(words: Sequence[str]) -> set[str]:
+        """By TF-IDF."""
         weights = {
-            word: count * (1 + math.log((1 + texts) / (1 + holding[word])))
+            word: count * (1 + math.log((1 + texts) / (1 + document_frequency[word])))
             for word, count in Counter(filter(_WORD.search, words)).items()
         }
         return set(sorted(weights, key=lambda word: (-weights[word], word))[:KEYWORDS])
 
     for example in train:
         yield example
-        if example["label"] != 0:
+        if example["label"] != _TRUE:
             continue
-        words, tags = (example["passage"][key].split() for key in ("words", "tags"))
-        shared = keywords(example["statement"]["words"].split()) & keywords(words)
-        kept = [i for s in _sentences(words) if shared.isdisjoint(words[i] for i in s) for i in s]
+        words, tags = example["passage"]["words"].split(), example["passage"]["tags"].split()
+        evidence = keywords(example["statement"]["words"].split()) & keywords(words)
+        kept: list[int] = []
+        for sentence in _sentences(words):
+            if evidence.isdisjoint(words[n] for n in sentence):
+                kept += sentence
         if FEWEST_WORDS <= len(kept) < len(words):
             counts["added: Unidentified, with the evidence deleted"] += 1
-            left = [words[i] for i in kept]
-            passage = {"words": " ".join(left), "tags": " ".join(tags[i] for i in kept)}
-            passage["text"] = re.sub(r"(?<![ -~]) | (?![ -~])", "", passage["words"])
-            yield example | {"passage": passage, "label": 2, "length": len(kept)}
+            spaced = " ".join(words[n] for n in kept)
+            passage: TaggedText = {
+                "words": spaced,
+                "tags": " ".join(tags[n] for n in kept),
+                "text": re.sub(r"(?<![ -~]) | (?![ -~])", "", spaced),  # only ASCII keeps spaces
+            }
+            yield {**example, "passage": passage, "label": _UNIDENTIFIED, "length": len(kept)}
 
 
 def _sentences(words: Sequence[str]) -> Iterator[range]:

@@ -1,21 +1,19 @@
 """OQMRC's and ReCO's lines, DuReader-yesno's, and our plain form."""
 
-from typing import Annotated, Any, NamedTuple
+from collections.abc import Iterator, Set
+from typing import Annotated, NamedTuple
 
 from pydantic import AliasChoices, BeforeValidator, Field
 
 from mrc_dist.errors import BadRecord
-from mrc_dist.formats.fields import Form, Id, cell_list, fields_of, generated_id
-from mrc_dist.formats.records import Record
+from mrc_dist.formats.fields import Form, Id, cell_list, fields_of, generated_id, located
+from mrc_dist.formats.records import Fields, Record, lines
+from mrc_dist.tasks.files import Files
+from mrc_dist.tasks.opinion.schema import OpinionEval, OpinionPrediction, OpinionReference
 from mrc_dist.tasks.opinion.statements import Statement, interpret, statement_of
-from mrc_dist.tasks.protocol import Reference
 
 PLAIN_OPTIONS = ("Yes", "No", "Depends")
 _SPELLINGS = {"true": "yes", "false": "no", "unidentified": "depends"}
-
-
-def _options(value: Any) -> Any:
-    return cell_list(value, separator="|")
 
 
 class _Line(Form):
@@ -23,7 +21,7 @@ class _Line(Form):
     question: str = Field(validation_alias=AliasChoices("question", "query"))
     passage: str = Field(validation_alias=AliasChoices("passage", "context"))
     answer: str = ""
-    options: Annotated[list[str], BeforeValidator(_options)] = Field(
+    options: Annotated[list[str], BeforeValidator(lambda value: cell_list(value, "|"))] = Field(
         [], validation_alias=AliasChoices("options", "alternatives")
     )
 
@@ -36,19 +34,16 @@ class Question(NamedTuple):
     answer: str  # empty if unlabelled
     place: int  # of the answer among the file's options, from 1. For the audit alone.
 
-    def reference(self) -> Reference | None:
-        return (
-            {"answers": [self.answer], "options": self.statement.options} if self.answer else None
-        )
+    def reference(self) -> OpinionReference | None:
+        if not self.answer:
+            return None
+        return {"answers": [self.answer], "options": self.statement.options}
 
 
 def read_question(record: Record) -> Question:
     fields = fields_of(record)
-    if (
-        "passage" not in fields
-        and "answer" in fields
-        and fields.keys() & {"yesno_answer", "documents"}
-    ):
+    is_dureader = "answer" in fields and fields.keys() & {"yesno_answer", "documents"}
+    if is_dureader and "passage" not in fields:  # its answer is the text to judge
         fields |= {"passage": fields["answer"], "answer": fields.get("yesno_answer", "")}
     if isinstance(fields.get("answer"), bool):
         fields["answer"] = str(fields["answer"])
@@ -67,3 +62,37 @@ def read_question(record: Record) -> Question:
     identifier = generated_id(line.question, line.passage) if line.id is None else line.id
     places = (n for n, option in enumerate(line.options, 1) if answer and option.strip() == answer)
     return Question(identifier, line.question, line.passage, statement, answer, next(places, 0))
+
+
+class _PredictionLine(Form):
+    id: Id = Field(validation_alias=AliasChoices("id", "query_id"))
+    answer: str = Field(validation_alias=AliasChoices("answer", "yesno_answer"))
+
+
+class OpinionFiles(Files[OpinionEval, OpinionPrediction]):
+    precedence = 1
+    answers_are_quoted = False
+    submission_suffix = "txt"
+
+    def passage_fields(self, passages: list[str]) -> Fields:
+        return {"passage": "".join(passages)}
+
+    def recognises(self, reference: Set[str], prediction: Set[str]) -> bool:
+        telling = {"passage", "options", "alternatives", "yesno_answer"}
+        return "class" in prediction or bool(reference & telling)
+
+    def predictions(self, url: str) -> Iterator[tuple[Record, OpinionPrediction]]:
+        for number, line in lines(url, "utf-8"):
+            record = Record(url, f"line {number}", line, parsed=False)
+            with located(record):
+                if line.lstrip().startswith("{"):
+                    parsed = _PredictionLine.read(record.value())
+                    yield record, {"id": parsed.id, "answer": parsed.answer}
+                elif len(cells := line.strip().split(None, 1)) == 2:
+                    yield record, {"id": cells[0], "answer": cells[1]}
+                else:
+                    raise BadRecord("expected JSON, or an id, a tab and an option")
+
+    def submission(self, example: OpinionEval, prediction: OpinionPrediction) -> bytes:
+        cells = (" ".join(str(cell).split()) for cell in (prediction["id"], prediction["answer"]))
+        return ("\t".join(cells) + "\n").encode(errors="replace")

@@ -3,29 +3,31 @@
 Each gives one record a question, with all its candidates. Rows are grouped in memory.
 """
 
-import heapq
-import zlib
-from collections.abc import Iterable, Iterator, Mapping
+import math
+import re
+from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
-from pydantic import AliasChoices, BeforeValidator, Field
+from pydantic import AliasChoices, BeforeValidator, Field, FiniteFloat
 
 from mrc_dist import storage
 from mrc_dist.errors import BadRecord
 from mrc_dist.formats import tables
-from mrc_dist.formats.fields import Form, Id, Texts, fields_of, generated_id
-from mrc_dist.formats.records import Record, lines
-from mrc_dist.tasks.protocol import Reference
+from mrc_dist.formats.fields import Form, Id, Texts, fields_of, generated_id, located
+from mrc_dist.formats.records import Fields, Record, lines
+from mrc_dist.settings import DataSettings
+from mrc_dist.tasks.files import Files
 from mrc_dist.tasks.selection import insuranceqa
+from mrc_dist.tasks.selection.schema import Ranking, SelectionEval, SelectionReference
 
 POOL = 500
 _LABELS = {"": None} | dict.fromkeys(["1", "true", "yes", "是"], True)
 _LABELS |= dict.fromkeys(["0", "false", "no", "否"], False)
 
 
-def _label(value: Any) -> bool | None:
+def _label(value: object) -> bool | None:
     text = str("" if value is None else value).strip().lower()
     with suppress(ValueError):
         text = f"{float(text):g}"
@@ -37,18 +39,18 @@ def _label(value: Any) -> bool | None:
 Label = Annotated[bool | None, BeforeValidator(_label)]
 
 
-def _labels(value: Any) -> Any:
+def _labels(value: object) -> object:
     return value.strip("[]").split(",") if isinstance(value, str) else value
 
 
 class Question(Form):
-    id: Id | None = None
+    id: Id = ""  # `read_question` generates one if it is absent
     question: str
     candidates: Texts
     labels: Annotated[list[Label], BeforeValidator(_labels)] = []
     missed: list[str] = []  # right answers that are not among the candidates
 
-    def reference(self) -> Reference | None:
+    def reference(self) -> SelectionReference | None:
         right = [text for text, label in zip(self.candidates, self.labels, strict=False) if label]
         if not right + self.missed:
             return None
@@ -68,32 +70,23 @@ def read_question(record: Record) -> Question:
         raise BadRecord("there should be as many labels as candidates")
     if None in question.labels and set(question.labels) != {None}:
         raise BadRecord("some of this question's candidates have a label, and some have none")
-    if question.id is None:
+    if question.id == "":
         question.id = generated_id(question.question)
     return question
-
-
-def records(url: str, encoding: str, columns: Mapping[str, str]) -> Iterator[Record]:
-    first = insuranceqa.first_line(url, encoding)
-    if insuranceqa.is_coded(first):
-        return _with_pools(insuranceqa.records(url))
-    if first.rstrip().split("\t")[2:] in (["0"], ["1"]):
-        return grouped(_headless(url, encoding))
-    return grouped(tables.records(url, encoding, columns))
 
 
 def _headless(url: str, encoding: str) -> Iterator[Record]:
     for number, line in lines(url, encoding):
         cells = line.rstrip().split("\t")
-        body: Any = BadRecord("expected a question, an answer and a label, with tabs between")
+        body: Fields | BadRecord = BadRecord("expected a question, an answer and a label, with tabs between")
         if len(cells) == 3:
             body = dict(zip(("question", "answer", "label"), cells, strict=True))
         yield Record(url, f"line {number}", body)
 
 
 def grouped(rows: Iterable[Record]) -> Iterator[Record]:
-    """Rows without a label column are an FAQ: each is right. Whole questions pass unchanged."""
-    questions: dict[Any, Record] = {}
+    """Rows without a label column are an FAQ: each is right. Records with candidates pass."""
+    questions: dict[object, Record] = {}  # a row that stands alone has the key (number,)
     for number, record in enumerate(rows):
         try:
             fields = fields_of(record)
@@ -106,26 +99,21 @@ def grouped(rows: Iterable[Record]) -> Iterator[Record]:
         if row is None:
             questions[number,] = record
             continue
-        new: dict[str, Any] = {
-            "id": row.id,
-            "question": row.question,
-            "candidates": [],
-            "labels": [],
-        }
+        new: Fields = {"id": row.id, "question": row.question, "candidates": [], "labels": []}
         note = "" if "label" in fields else "read as an FAQ, since there is no column `label`"
         key = row.question if row.id is None else row.id
         body = questions.setdefault(key, Record(record.file, record.place, new, note=note)).body
         body["candidates"] += row.answer
         body["labels"] += [row.label if "label" in fields else True] * len(row.answer)
         if row.id is None:  # a plain `id` may be the row's or the question's
-            own = fields.get("id")
-            body["id"] = own if body.setdefault("first_id", own) == own else None
+            plain_id = fields.get("id")
+            body["id"] = plain_id if body.setdefault("first_id", plain_id) == plain_id else None
         body["open"] = "label" not in fields
     return _with_pools(list(questions.values()))
 
 
 def _with_pools(questions: list[Record]) -> Iterator[Record]:
-    """An `open` question has only right answers. Other such questions' answers join them."""
+    """An `open` question has only right answers. Other such questions' are its wrong ones."""
 
     def is_open(record: Record) -> bool:
         return isinstance(record.body, dict) and bool(record.body.get("open"))
@@ -146,10 +134,68 @@ def _with_pools(questions: list[Record]) -> Iterator[Record]:
         yield record
 
 
-def some(texts: Iterable[str], question: str, count: int) -> list[str]:
-    """Distinct ones, chosen and ordered by a hash, never by their place."""
+class _PredictionLine(Form):
+    id: Id
+    probabilities: list[FiniteFloat]
 
-    def order(text: str) -> tuple[int, str]:
-        return zlib.crc32((text + question).encode(errors="replace")), text
 
-    return heapq.nsmallest(count, set(texts), order)
+def _trec_line(line: str) -> tuple[str, int, float]:
+    with suppress(ValueError):
+        question, _, candidate, _, score, _ = line.split()
+        if 0 <= int(candidate) < 10**6 and not math.isnan(float(score)):
+            return question, int(candidate), float(score)
+    raise BadRecord("expected JSON, or trec_eval's `question 0 candidate 0 score 0`")
+
+
+class SelectionFiles(Files[SelectionEval, Ranking]):
+    precedence = 2
+    submission_suffix = "rank"
+
+    def records(self, url: str, data: DataSettings) -> Iterator[Record]:
+        first = insuranceqa.first_line(url, data.encoding)
+        if insuranceqa.is_coded(first):
+            return _with_pools(insuranceqa.records(url))
+        if first.rstrip().split("\t")[2:] in (["0"], ["1"]):
+            return grouped(_headless(url, data.encoding))
+        return grouped(super().records(url, data))
+
+    def from_rows(self, rows: Iterable[Record]) -> Iterator[Record]:
+        return grouped(rows)
+
+    def origin(self, url: str, data: DataSettings) -> str:
+        if storage.exists(url) and insuranceqa.is_coded(insuranceqa.first_line(url, data.encoding)):
+            return " ".join([storage.name(url), *map(storage.digest, insuranceqa.companions(url))])
+        return ""
+
+    def passage_fields(self, passages: list[str]) -> Fields:
+        return {"candidates": passages}
+
+    def recognises(self, reference: Set[str], prediction: Set[str]) -> bool:
+        if "probabilities" in prediction or reference & {"label", "candidates"}:
+            return not reference & {"passage", "context", "documents"}
+        return not prediction and reference <= {"id", "question", "answer"}
+
+    def predictions(self, url: str) -> Iterator[tuple[Record, Ranking]]:
+        trec: dict[str, tuple[Record, dict[int, float]]] = {}  # each question's scores
+        for number, line in lines(url, "utf-8"):
+            record = Record(url, f"line {number}", line, parsed=False)
+            with located(record):
+                if line.lstrip().startswith("{"):
+                    ours = _PredictionLine.read(record.value())
+                    yield record, {"id": ours.id, "answer": "", "probabilities": ours.probabilities}
+                else:
+                    question, candidate, score = _trec_line(line)
+                    trec.setdefault(question, (record, {}))[1][candidate] = score
+        for question, (record, scores) in trec.items():
+            in_order = [scores.get(n, -math.inf) for n in range(max(scores) + 1)]
+            yield record, {"id": question, "answer": "", "probabilities": in_order}
+
+    def submission_id(self, identifier: str, position: int) -> str:
+        """WikiQA's own score files number its questions from 1."""
+        return str(position) if re.fullmatch(r"Q\d+", identifier) else "_".join(identifier.split())
+
+    def submission(self, example: SelectionEval, prediction: Ranking) -> bytes:
+        """trec_eval's lines, as WikiQA's authors wrote them."""
+        question = "_".join(str(prediction["id"]).split())
+        rows = (f"{question} 0 {n} 0 {p!r} 0\n" for n, p in enumerate(prediction["probabilities"]))
+        return "".join(rows).encode(errors="replace")

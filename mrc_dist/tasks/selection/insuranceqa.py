@@ -1,11 +1,10 @@
 """InsuranceQA V1 and V2. Words are coded, and answers stand in a file beside the questions."""
 
 import re
-from typing import Any
 
 from mrc_dist import storage
 from mrc_dist.errors import BadRecord, UserError
-from mrc_dist.formats.records import Record, lines
+from mrc_dist.formats.records import Fields, Record, lines
 from mrc_dist.formats.tables import is_table, suffix
 
 _CODED = re.compile(r"(?:^|\t)idx_\d+(?: idx_\d+)* ?\t")
@@ -24,9 +23,7 @@ def companions(url: str) -> list[str]:
     """The vocabulary and the answers, under their official names."""
     folder, name = url.rpartition("/")[::2]
     names = [one.format("raw" if ".raw." in name else "token") for one in _ANSWERS]
-    found = [
-        f"{folder}/{one}" for one in ["vocabulary", *names] if storage.exists(f"{folder}/{one}")
-    ]
+    found = list(filter(storage.exists, (f"{folder}/{one}" for one in ["vocabulary", *names])))
     if len(found) < 2 or not found[0].endswith("vocabulary"):
         raise UserError(
             f"{url} holds InsuranceQA's codes. Put `vocabulary` and the answers "
@@ -52,35 +49,35 @@ def records(url: str) -> list[Record]:
             answers[number] = decoded(coded_answers[number])
         return answers[number]
 
-    def question(number: int, cells: list[str]) -> dict[str, Any]:
+    def question(number: int, cells: list[str]) -> Fields:
         if len(cells) == 2:  # V1's training file
-            asked, right, pool = *cells, cells[1]
+            text, right, pool = *cells, cells[1]
         elif len(cells) == 3 and not cells[1].startswith("idx_"):
             raise BadRecord("expected answer ids, a question and a pool")
         elif len(cells) == 3:
-            right, asked, pool = cells
+            right, text, pool = cells
         elif len(cells) == 4:  # V2, after the domain
-            asked, right, pool = cells[1:]
+            text, right, pool = cells[1:]
         else:
             raise BadRecord("expected two to four cells, with tabs between")
         rights, candidates = right.split(), list(dict.fromkeys(pool.split()))
         return {
             "id": f"{storage.name(url)}:{number}",
-            "question": decoded(asked),
+            "question": decoded(text),
             "candidates": [answer(one) for one in candidates],
             "labels": [one in rights for one in candidates],
             "missed": [answer(one) for one in rights if one not in candidates],
             "open": len(cells) == 2,
         }
 
-    found = []
+    parsed = []
     for number, line in lines(url, "utf-8"):
-        body: Any
+        body: Fields | BadRecord
         try:
             body = question(number, line.strip().split("\t"))
         except KeyError as error:
             body = BadRecord(f"neither the vocabulary nor the answers hold a code ({error})")
         except BadRecord as error:
             body = error
-        found.append(Record(url, f"line {number}", body))
-    return found
+        parsed.append(Record(url, f"line {number}", body))
+    return parsed

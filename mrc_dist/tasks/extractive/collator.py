@@ -1,0 +1,102 @@
+import zlib
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from scipy.special import softmax
+
+from mrc_dist.tasks.extractive.recurring import cloze
+from mrc_dist.tasks.extractive.schema import (
+    ExtractiveEval,
+    ExtractiveTrain,
+    SpanBatch,
+    TaskConfig,
+    WindowBatch,
+)
+from mrc_dist.tasks.extractive.windows import Window, question_token, windows
+from mrc_dist.tasks.inputs.tokens import collate_inputs
+from mrc_dist.tasks.interface import Collator, Forward
+from mrc_dist.tasks.schema import Probabilities
+from mrc_dist.text.tokenizer import Tokenizer
+
+
+class ExtractiveCollator(Collator[TaskConfig, ExtractiveTrain, ExtractiveEval]):
+    def __init__(self, config: TaskConfig, assets: Path) -> None:
+        self.config = config
+        self.tokenizer = Tokenizer(assets)
+        self.pretraining = config.data.recurring_spans
+
+    def collate(self, examples: Sequence[ExtractiveTrain], seed: int) -> SpanBatch[np.ndarray]:
+        pairs = [self._labelled_window(example, seed) for example in examples]
+        spans = [window_spans for _, window_spans in pairs]
+        most = max(map(len, spans))
+        weights = np.zeros((len(spans), most), np.float32)
+        for row, window_spans in zip(weights, spans, strict=True):
+            row[: len(window_spans)] = 1 / len(window_spans)
+        return {
+            **self._batch([window for window, _ in pairs]),
+            "spans": np.stack([np.resize(window_spans, (most, 2)) for window_spans in spans]),
+            "weights": weights,
+        }
+
+    def _labelled_window(self, example: ExtractiveTrain, seed: int) -> tuple[Window, np.ndarray]:
+        """With its answers, (questions, 2). [CLS] stands for an answer that is not there."""
+        if self.pretraining:
+            seeds = [seed, zlib.crc32(example["ids"].tobytes())]
+            masked = cloze(example["ids"], example["clusters"], question_token(self.tokenizer), seeds)
+            window = self._cloze_window(masked.ids, masked.marks)
+            return window, np.array(masked.spans) + window.input.start
+        (window,) = windows(self.config, self.tokenizer, example["question"], example["ids"])
+        span = example["span"]
+        return window, np.array([span]) + window.input.start if span else np.array([[0, 0]])
+
+    def _cloze_window(self, ids: np.ndarray, marks: list[int]) -> Window:
+        single = self.tokenizer.single(ids)
+        return Window(single, [single.start + mark for mark in marks], 0, len(ids))
+
+    def _windows(self, example: ExtractiveEval) -> list[Window]:
+        if self.pretraining:
+            return [self._cloze_window(example["ids"], [example["mark"]])]
+        return windows(self.config, self.tokenizer, example["question"], example["ids"])
+
+    def _batch(self, inputs: Sequence[Window]) -> WindowBatch[np.ndarray]:
+        batch = collate_inputs([window.input for window in inputs])
+        tokens, lengths = batch["tokens"], batch["token_lengths"]
+        if self.config.model.marks_question:  # as Splinter: no segments, and no attention to [SEP]
+            tokens[:, 1] = 0
+            tokens[:, 2] = tokens[:, 0] != inputs[0].input.ids[-1]
+        places, starts = np.arange(lengths.max()), np.array([[w.input.start] for w in inputs])
+        allowed = (places == 0) | ((places >= starts) & (places < lengths[:, None] - 1))
+        most = max(len(window.marks) for window in inputs)
+        marks = np.stack([np.resize(window.marks, most) for window in inputs])
+        return {**batch, "allowed": allowed, "marks": marks + (lengths.cumsum() - lengths)[:, None]}
+
+    def predict(self, examples: Sequence[ExtractiveEval], forward: Forward) -> list[Probabilities]:
+        by_example = [self._windows(example) for example in examples]
+        every, size = list(chain(*by_example)), self.config.train.eval_batch_size
+        batches = (self._batch(every[start : start + size]) for start in range(0, len(every), size))
+        scores = chain.from_iterable(map(forward, batches))
+        return [
+            _joined(inputs, [next(scores) for _ in inputs]) | {"offsets": example["offsets"]}
+            for example, inputs in zip(examples, by_example, strict=True)
+        ]
+
+
+def _joined(inputs: Sequence[Window], scores: Sequence[np.ndarray]) -> Probabilities:
+    """One softmax over the context and "none". Each window's `scores` are (longest input, 2).
+
+    A token's scores come from the window in which it has the most context on both sides, and
+    those of "none" from the window that is surest of an answer.
+    """
+    length = inputs[-1].stop
+    joined, margins = np.empty((length + 1, 2), np.float32), np.full(length, -1)
+    for window, rows in zip(inputs, scores, strict=True):
+        places = np.arange(window.first, window.stop)
+        margin = np.minimum(places - window.first, window.stop - 1 - places)
+        better = margin > margins[places]
+        margins[places[better]] = margin[better]
+        joined[places[better]] = rows[places[better] - window.first + window.input.start]
+    joined[-1] = min((rows[0] for rows in scores), key=np.sum)
+    normalised = softmax(joined, axis=0)
+    return {"start": normalised[:-1, 0], "end": normalised[:-1, 1], "none": normalised[-1]}

@@ -1,0 +1,167 @@
+import json
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from mrc_dist import storage
+from mrc_dist.formats.fields import fields_of, generated_id
+from mrc_dist.formats.records import Record
+from mrc_dist.formats.squad import SquadQuestion
+from mrc_dist.tasks.extractive.recurring import Cluster, cloze, recurring_spans
+from mrc_dist.tasks.extractive.schema import ABSTAINS, ExtractiveEval, ExtractiveTrain, TaskConfig
+from mrc_dist.tasks.extractive.scorer import reference_of
+from mrc_dist.tasks.extractive.windows import covering, question_token, window_size, windows
+from mrc_dist.tasks.inputs.tokens import TokenInputs
+from mrc_dist.tasks.interface import Preparer
+from mrc_dist.tasks.schema import Map
+from mrc_dist.text.segmenting import Segmenter
+
+
+class ExtractivePreparer(Preparer[TaskConfig, ExtractiveTrain, ExtractiveEval]):
+    def __init__(self, config: TaskConfig, assets: Path | None) -> None:
+        self.config = config
+        self.inputs = inputs = TokenInputs(config, assets)
+        self.tokenizer = inputs.tokenizer
+        self.learns_to_abstain = config.model.abstain == "auto"
+
+    def example_keys(self, training: bool) -> list[str]:
+        keys = ["model.encoder", "data.question_pieces", "data.recurring_spans"]
+        if training or self.config.data.recurring_spans:
+            keys += ["data.window_pieces", "data.window_advance", "model.type"]
+        return keys
+
+    def train_examples(self, record: Record, counts: Counter[str]) -> list[ExtractiveTrain]:
+        question = SquadQuestion.read(fields_of(record))
+        question_ids = self._question_ids(question, counts)
+        ids, offsets = self.tokenizer.encode(question.context)
+        span = _answer_span(question, offsets, counts)
+        if question.is_impossible:
+            counts["kept: unanswerable"] += 1
+        elif not span:
+            reason = "the context does not hold the answer" if question.answer_texts else "no answer"
+            counts[f"dropped: {reason}"] += 1
+            return []
+        examples: list[ExtractiveTrain] = []
+        for encoded, _, first, stop in windows(self.config, self.tokenizer, question_ids, ids):
+            inside = span and first <= span[0] and span[1] < stop
+            example: ExtractiveTrain = {
+                "id": question.id,
+                "question_text": question.question,
+                "question": question_ids,
+                "length": len(encoded.ids),
+                "ids": ids[first:stop],
+                "span": [span[0] - first, span[1] - first] if span and inside else None,
+                "unanswerable": question.is_impossible,
+            }
+            examples.append(example)
+        if span and not any(example["span"] for example in examples):
+            counts["dropped: the answer fits no window"] += 1
+            return []
+        return examples
+
+    def eval_example(self, record: Record, counts: Counter[str]) -> ExtractiveEval | None:
+        question = SquadQuestion.read(fields_of(record))
+        ids, offsets = self.tokenizer.encode(question.context)
+        span = _answer_span(question, offsets, Counter())
+        best = question.context[offsets[span[0], 0] : offsets[span[1], 1]] if span else ""
+        return {
+            "id": question.id,
+            "question_text": question.question,
+            "question": self._question_ids(question, counts),
+            "length": len(ids),
+            "ids": ids,
+            "offsets": offsets,
+            "context": question.context,
+            "reference": reference_of(question),
+            "oracle": {"id": question.id, "answer": best},
+            "gold": span,
+        }
+
+    def _question_ids(self, question: SquadQuestion, counts: Counter[str]) -> np.ndarray:
+        ids, limit = self.tokenizer.encode(question.question)[0], self.config.data.question_pieces
+        if len(ids) > limit:
+            counts["cut: longer than data.question_pieces"] += 1
+        return ids[:limit]
+
+    def asset_keys(self) -> list[str]:
+        return ["model.encoder", "data.train"] if self.learns_to_abstain else ["model.encoder"]
+
+    def make_assets(
+        self, train: Iterable[ExtractiveTrain], folder: Path, map: Map
+    ) -> dict[str, str]:
+        if self.learns_to_abstain:
+            abstains = any(example.get("unanswerable") for example in train)
+            (folder / ABSTAINS).write_bytes(storage.to_json(abstains))
+        return super().make_assets(train, folder, map)
+
+    def inherit_assets(self, model: Path, folder: Path) -> None:
+        both_learn = self.learns_to_abstain and (model / ABSTAINS).exists()
+        if both_learn and not json.loads((folder / ABSTAINS).read_bytes()):
+            shutil.copyfile(model / ABSTAINS, folder / ABSTAINS)
+
+
+def _answer_span(
+    question: SquadQuestion, offsets: np.ndarray, counts: Counter[str]
+) -> tuple[int, int] | None:
+    characters = question.locate(counts)
+    return covering(offsets, *characters) if characters and not question.is_impossible else None
+
+
+class ClozePreparer(ExtractivePreparer):
+    """For pre-training. A record is a passage, and the questions are its recurring spans."""
+
+    def train_examples(self, record: Record, counts: Counter[str]) -> list[ExtractiveTrain]:
+        text, examples = fields_of(record)["question"], list[ExtractiveTrain]()
+        for ids, _, clusters in self._windows(text, counts):
+            counts["mean: recurring spans"] += len(clusters)
+            example = ExtractiveTrain(id=generated_id(text), length=len(ids), question_text=text[:200], ids=ids)
+            examples.append({**example, "clusters": clusters})
+        return examples
+
+    def eval_example(self, record: Record, counts: Counter[str]) -> ExtractiveEval | None:
+        """One question, from the first window that has any."""
+        text = fields_of(record)["question"]
+        for ids, offsets, clusters in self._windows(text, counts):
+            masked = cloze(ids, clusters, question_token(self.tokenizer), seed=[0])
+            offsets, mark, (first, last) = offsets[masked.kept], masked.marks[0], masked.spans[0]
+            answer = text[offsets[first, 0] : offsets[last, 1]]
+            return {
+                "id": generated_id(text),
+                "length": len(offsets),
+                "ids": masked.ids,
+                "offsets": offsets,
+                "mark": mark,
+                "gold": (first, last),
+                "question_text": text[: offsets[mark, 0]][-60:] + "[QUESTION]",
+                "context": text,
+                "reference": {"answers": [answer], "question": text[:200]},
+            }
+        return None
+
+    def _windows(
+        self, text: str, counts: Counter[str]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, list[Cluster]]]:
+        """The ids, offsets and recurring spans of each window that has any."""
+        ids, offsets = self.tokenizer.encode(text)
+        words, word_offsets, _ = Segmenter("rjieba", cleaning=False)(text)
+        # Each word's tokens. Where a token spans several words, as [UNK] may, they have none.
+        starts = np.searchsorted(offsets[:, 0], word_offsets[:, 0]).tolist()
+        stops = np.searchsorted(offsets[:, 1], word_offsets[:, 1], "right").tolist()
+        room = window_size(self.config, self.tokenizer) - 2
+        for first in range(0, len(ids), room):
+            inside = [n for n in range(len(words)) if first <= starts[n] < stops[n] <= first + room]
+            clusters = [
+                [(starts[inside[a]] - first, stops[inside[b - 1]] - first) for a, b in cluster]
+                for cluster in recurring_spans([words[n] for n in inside])
+            ]
+            if clusters:
+                yield ids[first : first + room], offsets[first : first + room], clusters
+            else:
+                counts["dropped: a window in which no span recurs"] += 1
+
+
+def preparer_for(config: TaskConfig, assets: Path | None) -> ExtractivePreparer:
+    return (ClozePreparer if config.data.recurring_spans else ExtractivePreparer)(config, assets)

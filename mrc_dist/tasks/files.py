@@ -1,0 +1,85 @@
+"""A task's file formats. The defaults read tables and JSON lines, and write JSON lines."""
+
+from collections.abc import Callable, Iterable, Iterator, Set
+from contextlib import contextmanager
+from typing import Generic, cast
+
+from typing_extensions import TypeVar
+
+from mrc_dist import storage
+from mrc_dist.formats import tables
+from mrc_dist.formats.fields import Form, Id, located
+from mrc_dist.formats.records import Fields, Record, json_records
+from mrc_dist.settings import DataSettings
+from mrc_dist.tasks.schema import EvalExample, Example, P
+
+Eval = TypeVar("Eval", bound=Example, default=EvalExample)
+
+BETWEEN_PASSAGES = "\n\n"
+
+
+class AnswerLine(Form):
+    id: Id
+    answer: str
+
+
+class Files(Generic[Eval, P]):
+    # `mrc evaluate` asks the tasks whether files are theirs, in ascending order of this.
+    precedence = 0
+    answers_are_quoted = True  # from the passages, so that retrieval can be said to miss them
+    submission_suffix = "jsonl"
+    # What a submission has before, between and after the questions' entries.
+    submission_frame = (b"", b"", b"")
+
+    def records(self, url: str, data: DataSettings) -> Iterator[Record]:
+        """One for each question."""
+        return tables.records(url, data.encoding, data.columns)
+
+    def from_rows(self, rows: Iterable[Record]) -> Iterator[Record]:
+        """The same, for rows that a program hands over."""
+        return iter(rows)
+
+    def origin(self, url: str, data: DataSettings) -> str:
+        """Whatever besides a file's content changes its examples, such as its name."""
+        return ""
+
+    def passage_fields(self, passages: list[str]) -> Fields:
+        """The fields that give retrieved passages to a record."""
+        return {"context": BETWEEN_PASSAGES.join(passages)}
+
+    def recognises(self, reference: Set[str], prediction: Set[str]) -> bool:
+        """Whether files are this task's, by the fields of their first records."""
+        return False
+
+    def predictions(self, url: str) -> Iterator[tuple[Record, P]]:
+        """Read a file of predictions, ours or a submission."""
+        for record in json_records(url, "utf-8"):
+            with located(record):
+                line = AnswerLine.read(record.value())
+            yield record, cast(P, record.value() | {"id": line.id, "answer": line.answer})
+
+    def submission_id(self, identifier: str, position: int) -> str:
+        """What a submission may call the question at that position, counted from 1."""
+        return identifier
+
+    def submission(self, example: Eval, prediction: P) -> bytes:
+        """The question's entry in the benchmark's official format."""
+        return storage.to_json(prediction)
+
+    @contextmanager
+    def writing(self, url: str, submission: bool) -> Iterator[Callable[[Eval, P], None]]:
+        """A function that adds one prediction to a submission, or to a file of JSON lines."""
+        opening, between, closing = self.submission_frame if submission else (b"", b"", b"")
+        with storage.writing(url) as file:
+
+            def add(example: Eval, prediction: P) -> None:
+                if file.tell() > len(opening):
+                    file.write(between)
+                if submission:
+                    file.write(self.submission(example, prediction))
+                else:
+                    file.write(storage.to_json(prediction))
+
+            file.write(opening)
+            yield add
+            file.write(closing)

@@ -1,0 +1,119 @@
+"""A model's first layer, made from the assets: a word embedding or a pretrained encoder."""
+
+import copy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from mrc_dist import layout
+from mrc_dist.nn.embedding import word_embedding
+from mrc_dist.nn.encoder import Classifier, Encoder
+from mrc_dist.nn.weights import Weights
+from mrc_dist.tasks.inputs.settings import EncoderModel, WordModel
+from mrc_dist.tasks.schema import TextBatch
+from mrc_dist.text import hub
+from mrc_dist.text.tokenizer import save_tokenizer
+from mrc_dist.text.vocabulary import Vocabulary
+
+_DROPOUTS = ("hidden_dropout_prob", "attention_probs_dropout_prob", "dropout", "attention_dropout")
+_HEAD_DROPOUTS = ("classifier_dropout", "seq_classif_dropout")
+_ENCODER_DROPOUT = 0.1  # at most, where model.dropout is meant for the layers above
+
+
+@dataclass(frozen=True)
+class InputLayers:
+    """Without `pretrained` the weights are random, to be replaced by stored ones."""
+
+    assets: Path
+    pretrained: bool
+
+    def embedding(self, settings: WordModel) -> nn.Embedding:
+        path = self.assets / layout.VECTORS
+        vectors = np.load(path) if self.pretrained and path.exists() else None
+        words = len(Vocabulary.load(self.assets))
+        return word_embedding(words, settings.embedding, vectors, settings.freeze_embedding)
+
+    def encoder(self, settings: EncoderModel, dropout: float | None = None) -> Encoder:
+        config = self._config(settings.dropout if dropout is None else dropout)
+        # Making up a missing pooler must not change the initial weights of the layers above.
+        with torch.random.fork_rng(devices=[], enabled=self.pretrained):
+            network = self._network(hub.transformers().AutoModel, config)
+        network.pooler = None  # it would get no gradient
+        return Encoder(network, settings.gradient_checkpointing)
+
+    def classifier(self, settings: EncoderModel, classes: int) -> Classifier:
+        """A checkpoint's own head is kept if it has as many classes."""
+        config = self._config(settings.dropout)
+        config.num_labels = classes
+        auto_class = hub.transformers().AutoModelForSequenceClassification
+        network = self._network(auto_class, config, ignore_mismatched_sizes=True)
+        return Classifier(network, settings.gradient_checkpointing)
+
+    def either(self, settings: WordModel) -> tuple[nn.Module, int]:
+        """For a model that takes both kinds of input: the layer to `embed` with, and its width."""
+        if not settings.uses_encoder:
+            return self.embedding(settings), settings.embedding
+        encoder = self.encoder(settings, min(settings.dropout, _ENCODER_DROPOUT))
+        return encoder, encoder.width
+
+    def _config(self, dropout: float) -> Any:
+        config = hub.transformers().AutoConfig.from_pretrained(self.assets, trust_remote_code=False)
+        config.update({key: dropout for key in _DROPOUTS + _HEAD_DROPOUTS if hasattr(config, key)})
+        return config
+
+    def _network(self, auto_class: Any, config: Any, **options: bool) -> Any:
+        if not self.pretrained:
+            return auto_class.from_config(config)
+        path = self.assets / layout.INITIAL
+        mapped = auto_class.from_pretrained(path, config=config, trust_remote_code=False, **options)
+        return copy.deepcopy(mapped)  # so that no weight stays mapped to the file
+
+
+def embed(layer: nn.Module, batch: TextBatch[Tensor]) -> Tensor:
+    """(tokens, width)."""
+    return layer(batch) if isinstance(layer, Encoder) else layer(batch["tokens"])
+
+
+def copy_encoder(source: str, folder: Path) -> int:
+    """Put a checkpoint among the assets, with its QA head apart. Returns its number of weights."""
+    with hub.opened(source) as path, torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)  # for any weight that the checkpoint lacks
+        is_ours = Path(path, layout.MODEL_SETTINGS).exists()
+        network, head = _load_our_model(Path(path)) if is_ours else _load_checkpoint(path)
+        hub.save(network, folder / layout.INITIAL)
+        network.config.save_pretrained(folder)
+        save_file(head, folder / layout.PRETRAINED_HEAD)
+        save_tokenizer(path, folder)
+    return network.base_model.num_parameters()
+
+
+def _load_checkpoint(path: str) -> tuple[Any, Weights]:
+    """In its own class, so that it keeps its head."""
+    library = hub.transformers()
+    config = library.AutoConfig.from_pretrained(path, trust_remote_code=False)
+    model_class = getattr(library, (config.architectures or ["AutoModel"])[0], library.AutoModel)
+    network = model_class.from_pretrained(path, dtype="float32", trust_remote_code=False)
+    return network, _under(network.state_dict(), "qa_outputs.", "splinter_qass.")
+
+
+def _load_our_model(folder: Path) -> tuple[Any, Weights]:
+    weights, library = load_file(folder / layout.WEIGHTS), hub.transformers()
+    network = library.AutoModel.from_config(library.AutoConfig.from_pretrained(folder))
+    encoder = _under(weights, "encoder.network.", f"network.{network.base_model_prefix}.")
+    if not encoder or network.load_state_dict(encoder, strict=False).unexpected_keys:
+        raise ValueError("Its weights are not those of an encoder.")
+    return network, _under(weights, "head.")
+
+
+def _under(weights: Weights, *prefixes: str) -> Weights:
+    return {
+        name.removeprefix(prefix): tensor
+        for name, tensor in weights.items()
+        for prefix in prefixes
+        if name.startswith(prefix)
+    }

@@ -1,0 +1,83 @@
+"""The config keys of the two kinds of input."""
+
+import os
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from mrc_dist.errors import UserError
+from mrc_dist.settings import Count, DataSettings, Files, Location, ModelSettings
+
+
+class WordData(DataSettings):
+    """The `data` keys of a task that has models which read words."""
+
+    clean: bool = True
+    segmenter: Literal["jieba", "rjieba"] = "jieba"
+    dictionary: Location | None = None
+    min_count: Count = 2
+    vectors: Location = "word2vec"  # or "random", or a file
+    vector_corpus: Files = []
+    vector_epochs: Count = 5
+    vector_threads: Count = 1
+
+    def files(self) -> dict[str, list[str]]:
+        files = super().files() | {"vector_corpus": self.vector_corpus}
+        if self.dictionary:
+            files["dictionary"] = [self.dictionary]
+        if self.vectors not in ("word2vec", "random"):
+            files["vectors"] = [self.vectors]
+        return files
+
+
+def _is_folder(encoder: str) -> bool:
+    """As opposed to a name on the hub."""
+    is_path = "://" in encoder or encoder.startswith(("/", ".", "~")) or encoder.count("/") > 1
+    return is_path or os.path.isdir(encoder)
+
+
+class EncoderModel(ModelSettings):
+    """The `model` keys of a task whose models all stand on a pretrained encoder."""
+
+    keys_not_in_caches = ("gradient_checkpointing",)
+
+    encoder: Location | None = None
+    gradient_checkpointing: bool = False
+
+    @property
+    def uses_encoder(self) -> bool:
+        """A model that reads both `encoder` and `embedding` takes an encoder if one is named."""
+        if "encoder" not in self.read_keys:
+            return False
+        return self.encoder is not None or "embedding" not in self.read_keys
+
+    @model_validator(mode="after")
+    def _has_encoder(self) -> Self:
+        if self.uses_encoder and not self.encoder:
+            raise ValueError(f"type {self.type} needs model.encoder, a hub name or a folder")
+        return self
+
+    def source(self) -> str:
+        """The hub name, or the folder with the weights: ours may be named by their experiment."""
+        from mrc_dist import layout, storage
+
+        assert self.encoder
+        if not _is_folder(self.encoder):
+            return self.encoder
+        url = storage.resolve(self.encoder)
+        return url if storage.exists(f"{url}/config.json") else layout.model_folders(url)[0]
+
+    def files(self) -> dict[str, list[str]]:
+        if not (self.uses_encoder and self.encoder and _is_folder(self.encoder)):
+            return super().files()
+        try:
+            return super().files() | {"encoder": [f"{self.source()}/*"]}
+        except UserError:  # reported with the other missing files
+            return {"encoder": [f"{self.encoder}/config.json"]}
+
+
+class WordModel(EncoderModel):
+    """The `model` keys of a task whose models may read words instead."""
+
+    embedding: Count = 300
+    freeze_embedding: bool = False

@@ -1,0 +1,121 @@
+"""The input of the models that read words: segmenter, vocabulary and vectors."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+
+from mrc_dist import layout, storage
+from mrc_dist.formats.records import lines
+from mrc_dist.settings import Config
+from mrc_dist.tasks.inputs.settings import WordData, WordModel
+from mrc_dist.tasks.schema import Map, TextBatch
+from mrc_dist.text.segmenting import Segmenter
+from mrc_dist.text.vectors import read_vectors, train_vectors
+from mrc_dist.text.vocabulary import Vocabulary
+
+SEGMENTER_KEYS = ("data.segmenter", "data.clean", "data.dictionary", "data.text_encoding")
+_VECTOR_KEYS = (
+    "data.text_encoding",
+    "data.min_count",
+    "data.vectors",
+    "data.vector_corpus",
+    "data.vector_epochs",
+    "data.vector_threads",
+    "model.embedding",
+)
+
+
+def segmenter_for(data: WordData, assets: Path | None) -> Segmenter:
+    """The user's dictionary is read from their file until there are assets, and then from those."""
+    dictionary = ""
+    if assets is None and data.dictionary:
+        url = storage.resolve(data.dictionary)
+        dictionary = "".join(line for _, line in lines(url, data.text_encoding))
+    elif assets and (assets / layout.DICTIONARY).exists():  # a model on an encoder has none
+        dictionary = (assets / layout.DICTIONARY).read_text("utf-8")
+    return Segmenter(data.segmenter, data.clean, dictionary)
+
+
+class WordInputs:
+    """Assets are read at once, since they may be a temporary copy. Only `encode` needs them."""
+
+    segmenter_keys = SEGMENTER_KEYS
+
+    def __init__(self, config: Config, assets: Path | None) -> None:
+        assert isinstance(config.data, WordData) and isinstance(config.model, WordModel)
+        self.data = config.data
+        self._width = config.model.embedding
+        if assets:
+            self.segmenter = segmenter_for(self.data, assets)
+            self.vocabulary = Vocabulary.load(assets)
+
+    @cached_property
+    def segmenter(self) -> Segmenter:
+        return segmenter_for(self.data, None)
+
+    def words(self, text: str) -> list[str]:
+        return self.segmenter(text).words
+
+    def encode(self, text: str) -> np.ndarray:
+        """An empty text is read as one unknown word."""
+        return self.vocabulary.encode(self.words(text) or [""])
+
+    def collate(self, texts: Sequence[np.ndarray]) -> TextBatch[np.ndarray]:
+        return {"tokens": np.concatenate(texts), "token_lengths": np.array(list(map(len, texts)))}
+
+    def asset_keys(self, vocabulary_keys: Sequence[str]) -> list[str]:
+        return ["data.train", *_VECTOR_KEYS, *vocabulary_keys]
+
+    def make_assets(
+        self,
+        sentences: Callable[[], Iterable[str]],
+        folder: Path,
+        map: Map,
+        split: Callable[[str], list[str]] | None = None,
+        min_count: int | None = None,
+    ) -> dict[str, str]:
+        """`sentences` gives the training text, as space-separated words, each time it is called.
+
+        `split` makes the same of data.vector_corpus, if they are not the segmenter's plain words.
+        """
+        data = self.data
+        (folder / layout.DICTIONARY).write_text(self.segmenter.dictionary, "utf-8")
+        counts = Counter(word for sentence in sentences() for word in sentence.split())
+        vocabulary = Vocabulary.from_counts(counts, min_count or data.min_count)
+        vocabulary.save(folder)
+        notes = {"vocabulary": _coverage(vocabulary.ids, counts)}
+        if data.vectors == "random":
+            return notes
+        if data.vectors == "word2vec":
+            corpus = map(partial(_sentences, split or self.words), _corpus_chunks(data))
+            text = chain(sentences(), chain.from_iterable(corpus))
+            epochs, threads = data.vector_epochs, data.vector_threads
+            table = train_vectors(text, vocabulary, self._width, epochs, threads)
+        else:
+            url = storage.resolve(data.vectors)
+            table = read_vectors(url, vocabulary, self._width, data.text_encoding)
+        (folder / layout.INITIAL).mkdir(exist_ok=True)
+        np.save(folder / layout.VECTORS, table)
+        covered = [word for word, row in vocabulary.ids.items() if not np.isnan(table[row, 0])]
+        return notes | {"with a vector": _coverage(covered, counts)}
+
+
+def _coverage(words: Iterable[str], counts: Counter[str]) -> str:
+    frequencies = [counts[word] for word in words]
+    share = sum(frequencies) / max(counts.total(), 1)
+    return f"{len(frequencies):,} words, {share:.1%} of the training text"
+
+
+def _corpus_chunks(data: WordData) -> Iterator[list[str]]:
+    for url in storage.matching(data.vector_corpus):
+        texts = (line for _, line in lines(url, data.text_encoding))
+        while chunk := list(islice(texts, 1000)):
+            yield chunk
+
+
+def _sentences(split: Callable[[str], list[str]], texts: list[str]) -> list[str]:
+    return [" ".join(split(text)) for text in texts]

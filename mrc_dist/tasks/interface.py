@@ -1,0 +1,181 @@
+"""What a task implements. Preparing, training, predicting and scoring know nothing else of it.
+
+    record ─Preparer→ examples ─Collator→ batch ─Network→ losses, or outputs
+    outputs ─Collator→ probabilities ─Decoder→ prediction ─Scorer→ scores
+
+`Network` is apart, in network.py, because it alone needs torch. `Files` and `Explainer` are optional.
+"""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, NamedTuple
+
+import numpy as np
+from typing_extensions import TypeVar
+
+from mrc_dist.formats.records import Record
+from mrc_dist.layout import ByClass, Shaded
+from mrc_dist.settings import Config
+from mrc_dist.tasks.files import Files
+from mrc_dist.tasks.inputs.choice import inputs_for
+from mrc_dist.tasks.inputs.words import SEGMENTER_KEYS
+from mrc_dist.tasks.schema import Batch, EvalExample, Example, Map, P, Probabilities, R
+
+C = TypeVar("C", bound=Config, default=Config)
+Train = TypeVar("Train", bound=Example, default=Example)
+Eval = TypeVar("Eval", bound=Example, default=EvalExample)
+
+# `Network.outputs` with numpy on both sides, so that another runtime can stand in for torch.
+Forward = Callable[[Batch], np.ndarray]
+Predict = Callable[[Sequence[Eval]], list[Probabilities]]
+
+
+class Preparer(ABC, Generic[C, Train, Eval]):
+    """Records to examples, and training examples to assets, such as a vocabulary.
+
+    It is sent to workers that cannot see the user's files. `assets` is given once they exist.
+    """
+
+    vocabulary_keys: Sequence[str] = SEGMENTER_KEYS  # the config keys that `sentences` reads
+    augments = False  # whether training examples go through `augment`
+
+    def __init__(self, config: C, assets: Path | None) -> None:
+        self.config = config
+        self.inputs = inputs_for(config, assets)
+
+    @abstractmethod
+    def example_keys(self, training: bool) -> list[str]:
+        """The config keys that examples depend on. With the files, they key the cache."""
+
+    @abstractmethod
+    def train_examples(self, record: Record, counts: Counter[str]) -> list[Train]:
+        """Raises BadRecord. Counts what it drops or repairs, by reason."""
+
+    @abstractmethod
+    def eval_example(self, record: Record, counts: Counter[str]) -> Eval | None:
+        """The same for a question to answer. None if the record asks nothing."""
+
+    def sentences(self, train: Iterable[Train]) -> Iterable[str]:
+        """The training text as space-separated words, for the models that need a vocabulary."""
+        return ()
+
+    def asset_keys(self) -> list[str]:
+        """The config keys that assets depend on. "data.train" stands for the examples."""
+        return self.inputs.asset_keys(self.vocabulary_keys)
+
+    def make_assets(self, train: Iterable[Train], folder: Path, map: Map) -> dict[str, str]:
+        """Fill `folder`, and return figures to show to the user."""
+        return self.inputs.make_assets(lambda: self.sentences(train), folder, map)
+
+    def inherit_assets(self, model: Path, folder: Path) -> None:
+        """For `train.init_from`: keep what that model knows and the new data does not teach."""
+
+    def augment(self, train: Iterable[Train], counts: Counter[str]) -> Iterator[Train]:
+        """All training examples and new ones made from them. `train` may be read again."""
+        return iter(train)
+
+
+class Collator(ABC, Generic[C, Train, Eval]):
+    """Examples to batches of numpy arrays, and the network's outputs to probabilities."""
+
+    def __init__(self, config: C, assets: Path) -> None:
+        self.config = config
+        self.inputs = inputs_for(config, assets)
+
+    @abstractmethod
+    def collate(self, examples: Sequence[Train], seed: int) -> Batch:
+        """A random choice may depend on `seed` and the example, never on the rest of the batch."""
+
+    @abstractmethod
+    def predict(self, examples: Sequence[Eval], forward: Forward) -> list[Probabilities]:
+        """Batch the questions in any way, and call `forward` as often as that takes."""
+
+    def predictor(self, forward: Forward) -> Predict[Eval]:
+        """For one pass over a split. The weights are fixed meanwhile, so it may keep outputs."""
+        return lambda examples: self.predict(examples, forward)
+
+
+class Decoder(ABC, Generic[C, Eval, P]):
+    """Probabilities to answers."""
+
+    def __init__(self, config: C, assets: Path) -> None:
+        self.config = config
+
+    @abstractmethod
+    def decode(self, example: Eval, probabilities: Probabilities) -> P: ...
+
+    def average(self, members: Sequence[Probabilities]) -> Probabilities:
+        return {key: np.mean([member[key] for member in members], axis=0) for key in members[0]}
+
+    def merge(self, examples: Sequence[Eval]) -> Eval:
+        """One example to decode, where an ensemble's members made different ones of a record."""
+        return examples[0]
+
+
+class Located(NamedTuple):
+    answer: str
+    probability: float
+    passage: int
+    start: int
+    end: int  # exclusive, in characters of the passage
+
+
+class Explainer(ABC, Generic[Eval]):
+    """A decoder that also extends this shows where its answers come from."""
+
+    @abstractmethod
+    def locate(
+        self, example: Eval, probabilities: Probabilities, passages: Sequence[str]
+    ) -> Iterator[Located]:
+        """For `mrc ask`: the best answers to a record that holds those retrieved passages."""
+
+    @abstractmethod
+    def shade(self, example: Eval, probabilities: Probabilities) -> list[Shaded]:
+        """For the report: the passages, with each part's probability of being in the answer."""
+
+    def why_missed(self, example: Eval) -> str | None:
+        """The cause to report, if the example's answer turned out wrong."""
+        return None
+
+
+class Scorer(ABC, Generic[R, P]):
+    """Official metrics, as totals that can be added up over questions in any grouping."""
+
+    @property
+    @abstractmethod
+    def metrics(self) -> Sequence[str]:
+        """The headline ones. The first picks the best weights."""
+
+    @abstractmethod
+    def reference(self, record: Record) -> tuple[int | str, R | None]:
+        """A question's id, and its reference unless it is unlabelled."""
+
+    @abstractmethod
+    def measure(self, prediction: P | None, reference: R) -> np.ndarray:
+        """One question's part of the totals. `prediction` is None if it was not answered."""
+
+    def summarise(self, totals: np.ndarray, questions: int) -> dict[str, float]:
+        """By default each total is a metric's, and its mean is given in percent."""
+        return dict(zip(self.metrics, (100 * totals / questions).tolist(), strict=True))
+
+    def by_class(self, totals: np.ndarray) -> ByClass:
+        """Where the answer is one of a few classes: their scores, and the confusion matrix."""
+        return {}
+
+    def groups(self, reference: R) -> dict[str, str]:
+        """The kinds that a question is reported under, such as {"type": "ENTITY"}."""
+        return {}
+
+
+@dataclass(frozen=True)
+class Task(Generic[C, Train, Eval, R, P]):
+    """mypy checks that the parts agree on the config, examples, references and predictions."""
+
+    preparer: Callable[[C, Path | None], Preparer[C, Train, Eval]]
+    collator: Callable[[C, Path], Collator[C, Train, Eval]]
+    decoder: Callable[[C, Path], Decoder[C, Eval, P]]
+    scorer: Scorer[R, P]
+    files: Files[Eval, P] = field(default_factory=Files)

@@ -1,0 +1,102 @@
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from mrc_dist.layout import Shaded
+from mrc_dist.tasks import spans
+from mrc_dist.tasks.inputs.choice import inputs_for
+from mrc_dist.tasks.interface import Decoder, Explainer, Located
+from mrc_dist.tasks.multidoc.positions import TITLE, averaged, run_starts
+from mrc_dist.tasks.multidoc.schema import MultidocEval, MultidocPrediction, Span, TaskConfig
+from mrc_dist.tasks.multidoc.yesno import Classifier
+from mrc_dist.tasks.schema import Probabilities
+from mrc_dist.text.cleaning import clean
+
+
+class MultidocDecoder(
+    Decoder[TaskConfig, MultidocEval, MultidocPrediction], Explainer[MultidocEval]
+):
+    def __init__(self, config: TaskConfig, assets: Path) -> None:
+        self.longest = config.model.answer_words
+        self.segmenter = inputs_for(config, assets).segmenter
+        self.yes_or_no = Classifier(assets)
+
+    def average(self, members: Sequence[Probabilities]) -> Probabilities:
+        return averaged(members)
+
+    def merge(self, examples: Sequence[MultidocEval]) -> MultidocEval:
+        texts = {key: text for example in examples for key, text in example["texts"].items()}
+        return {**examples[0], "texts": texts}
+
+    def decode(self, example: MultidocEval, probabilities: Probabilities) -> MultidocPrediction:
+        candidates, nothing = self._best_spans(probabilities), (0.0, probabilities["positions"][:0])
+        probability, positions = max(candidates, key=lambda span: span[0], default=nothing)
+        answer, answer_spans = self._text_at(example, positions)
+        prediction: MultidocPrediction = {
+            "id": example["id"],
+            "answer": answer,
+            "probability": probability,
+            "document": int(positions[0, 0]) if len(positions) else None,
+            "spans": answer_spans,
+        }
+        if example["type"] == "YES_NO":
+            prediction["yesno"] = self.yes_or_no(self.segmenter(answer).words)
+        return prediction
+
+    def _best_spans(self, probabilities: Probabilities) -> Iterator[tuple[float, np.ndarray]]:
+        """Each document's best span: its probability, and the positions of its words."""
+        longest = round(self.longest * float(probabilities.get("stretch", 1)))
+        for positions, start, end in _by_document(probabilities):
+            probability, first, last = spans.best_span(start, end, longest)
+            yield probability, positions[first : last + 1]
+
+    def _text_at(self, example: MultidocEval, positions: np.ndarray) -> tuple[str, list[Span]]:
+        answer, answer_spans = "", list[Span]()
+        for first, stop in pairwise([*run_starts(positions), len(positions)]):
+            document, paragraph, start = positions[first, :3].tolist()
+            end = int(positions[stop - 1, 3])
+            text = example["texts"][f"{document} {paragraph}"][start:end]
+            answer = _join(answer, clean(text).text if self.segmenter.cleaning else text)
+            number = None if paragraph == TITLE else paragraph
+            answer_spans.append({"paragraph": number, "start": start, "end": end})
+        return answer, answer_spans
+
+    def locate(
+        self, example: MultidocEval, probabilities: Probabilities, passages: Sequence[str]
+    ) -> Iterator[Located]:
+        for probability, positions in self._best_spans(probabilities):
+            answer, _ = self._text_at(example, positions)
+            start, end = int(positions[:, 2].min()), int(positions[:, 3].max())
+            yield Located(answer, probability, int(positions[0, 0]), start, end)
+
+    def shade(self, example: MultidocEval, probabilities: Probabilities) -> list[Shaded]:
+        """A document's paragraphs that were read, up to the last word read."""
+        documents: list[Shaded] = []
+        for positions, start, end in _by_document(probabilities):
+            text, offsets = "", positions[:, 2:4].copy()
+            for paragraph in np.unique(positions[:, 1]):
+                rows = positions[:, 1] == paragraph
+                part = example["texts"][f"{positions[0, 0]} {paragraph}"][: offsets[rows].max()]
+                offsets[rows] += len(text)
+                text += part + "\n"
+            shades = spans.shades(offsets, spans.inside(start, end))
+            documents.append({"text": text.removesuffix("\n"), "shades": shades})
+        return documents
+
+    def why_missed(self, example: MultidocEval) -> str:
+        too_long = example.get("oracle_words", 0) > self.longest
+        return example.get("lost") or (spans.CUT_OFF if too_long else spans.WRONG_SPAN)
+
+
+def _join(left: str, right: str) -> str:
+    """Across a paragraph break, only Latin text needs a space."""
+    latin = left and right and (left[-1] + right[0]).isascii()
+    return left + " " + right if latin else left + right
+
+
+def _by_document(probabilities: Probabilities) -> Iterator[list[np.ndarray]]:
+    documents = probabilities["positions"][:, 0]
+    for left, right in pairwise([*np.flatnonzero(np.diff(documents, prepend=-1)), len(documents)]):
+        yield [probabilities[key][left:right] for key in ("positions", "start", "end")]

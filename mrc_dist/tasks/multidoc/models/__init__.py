@@ -1,0 +1,49 @@
+"""A module for each `model.type`. A model gives (passage words, 2) scores of starts and ends."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from mrc_dist.nn.padding import Sequences
+from mrc_dist.tasks.multidoc.features import WIDTHS
+from mrc_dist.tasks.multidoc.schema import MultidocModel, WordBatch
+
+
+class Embedded(NamedTuple):
+    asked: Tensor  # (question words, embedding)
+    questions: Sequences
+    words: Tensor  # (passage words, embedding and features)
+    passages: Sequences
+    joined: Sequences  # the same words, with each question's passages as one sequence
+    owners: Tensor  # each passage's question
+
+
+class WordReader(nn.Module):
+    """The base of the models that read words."""
+
+    def __init__(self, settings: MultidocModel, embedding: nn.Embedding) -> None:
+        super().__init__()
+        self.embedding = embedding
+        self.dropout = nn.Dropout(settings.dropout)
+        self.passage_width = settings.embedding + sum(WIDTHS[name] for name in settings.features)
+
+    def forward(self, batch: WordBatch[Tensor]) -> Tensor:
+        # One look-up, because each makes a gradient as large as the whole table.
+        ids = [batch["question_words"], batch["passage_words"]]
+        questions, words = self.dropout(self.embedding(torch.cat(ids))).split(list(map(len, ids)))
+        if "features" in batch:
+            words = torch.cat([words, batch["features"]], dim=-1)
+        text = Embedded(
+            asked=questions,
+            questions=Sequences(batch["question_lengths"], words.device),
+            words=words,
+            passages=Sequences(batch["passage_lengths"], words.device),
+            joined=Sequences(batch["lengths"], words.device),
+            owners=batch["passage_owners"],
+        )
+        return self.read(text)
+
+    def read(self, text: Embedded) -> Tensor:
+        """(passage words, 2): each word's score as a start and as an end."""
+        raise NotImplementedError

@@ -1,0 +1,23 @@
+"""A pretrained encoder over each passage."""
+
+from torch import Tensor, nn
+
+from mrc_dist.nn.encoder import Encoder
+from mrc_dist.tasks.inputs.layers import InputLayers
+from mrc_dist.tasks.multidoc.schema import MultidocModel, TokenBatch
+
+KEYS = "encoder gradient_checkpointing dropout"
+
+
+class Transformer(nn.Module):
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.scores = nn.Linear(encoder.width, 2, bias=False)
+
+    def forward(self, batch: TokenBatch[Tensor]) -> Tensor:
+        return self.scores(self.encoder(batch))[batch["in_passage"]]
+
+
+def build(settings: MultidocModel, layers: InputLayers) -> nn.Module:
+    return Transformer(layers.encoder(settings))

@@ -1,0 +1,196 @@
+import json
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from mrc_dist.formats.records import Record
+from mrc_dist.tasks.interface import Preparer
+from mrc_dist.tasks.multidoc import yesno
+from mrc_dist.tasks.multidoc.features import word_features
+from mrc_dist.tasks.multidoc.formats import Question, read_question
+from mrc_dist.tasks.multidoc.labels import Label, best_label
+from mrc_dist.tasks.multidoc.passages import (
+    Page,
+    Passage,
+    best_recall,
+    choose,
+    joined,
+    reconstructed,
+)
+from mrc_dist.tasks.multidoc.schema import MultidocEval, MultidocTrain, Passages, TaskConfig
+from mrc_dist.tasks.schema import Map
+from mrc_dist.tasks.spans import CUT_OFF, NOT_CHOSEN
+
+_GOOD_F1, _NEAR_F1 = 0.8, 0.5  # by words, between a span and the answer
+
+Words = list[str]
+
+
+class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
+    vocabulary_keys = ()  # examples hold their words
+
+    def __init__(self, config: TaskConfig, assets: Path | None) -> None:
+        super().__init__(config, assets)
+        self.data = config.data
+        self.segmenter = self.inputs.segmenter
+        self.has_features = "features" in config.model.read_keys
+
+    def example_keys(self, training: bool) -> list[str]:
+        keys = ["data.max_documents", "data.passage_words", "data.question_words"]
+        keys.append("data.train_passages" if training else "data.dev_passages")
+        if self.has_features:
+            keys.append("model.features")
+        return [*keys, *self.inputs.segmenter_keys]
+
+    def train_examples(self, record: Record, counts: Counter[str]) -> list[MultidocTrain]:
+        question, marked = read_question(record, counts)
+        pages, answers = self._pages(question, counts), self._answers(question)
+        if not any(answers):
+            counts["dropped: no answer"] += 1
+            return []
+        limit = self.data.passage_words
+        if self.data.train_passages == "gold":
+            passages = [best_recall(page, answers) for page in pages]
+        elif self.data.train_passages == "sorted_by_answer":
+            passages = [reconstructed(page, answers).cut(0, limit) for page in pages]
+        else:
+            passages = self._choose(self.data.train_passages, pages, question)
+        self._count_cut(passages, counts)
+        label = _marked_label(passages[0], marked) if marked else _label(pages, passages, answers)
+        if label is None:
+            counts["dropped: the chosen passages do not hold the answer"] += 1
+            return []
+
+        if label.end - label.start >= limit:
+            counts["cut: answer longer than data.passage_words"] += 1
+            label = label._replace(end=label.start + limit - 1)
+        # A gold paragraph may be longer than a passage; it is then cut around its answer.
+        first = 0 if label.end < limit else (label.start + label.end + 2 - limit) // 2
+        passages = [
+            passage.cut(first, first + limit) if number == label.passage else passage.cut(0, limit)
+            for number, passage in enumerate(passages)
+        ]
+        shift = sum(len(passage.words) for passage in passages[: label.passage]) - first
+        counts["mean: word F1 of the span label, in %"] += round(100 * label.f1)
+        if len(pages) > 1:
+            counts[f"label: in document {label.passage + 1}"] += 1
+        opinions = [
+            (" ".join(words), opinion)
+            for words, opinion in zip(answers, question.yesno_answers, strict=False)
+            if words and opinion in yesno.LABELS
+        ]
+        span = [label.start + shift, label.end + shift]
+        return [{**self._example(question, passages), "span": span, "opinions": opinions}]
+
+    def eval_example(self, record: Record, counts: Counter[str]) -> MultidocEval:
+        question, _ = read_question(record, Counter())
+        pages = self._pages(question, counts)
+        passages = self._choose(self.data.dev_passages, pages, question)
+        self._count_cut(passages, counts)
+        positions = joined(passages).positions
+        if not len(positions):
+            counts["answered with nothing: no text to read"] += 1
+        read = np.unique(positions[:, :2], axis=0).tolist()  # (document, paragraph)
+        example: MultidocEval = {
+            **self._example(question, passages),
+            "type": question.question_type,
+            "positions": positions,
+            "texts": {f"{page} {number}": pages[page].text(number) for page, number in read},
+            "reference": question.reference(),
+        }
+        if any(answers := self._answers(question)):
+            _add_oracle(example, pages, passages, answers)
+        return example
+
+    def _pages(self, question: Question, counts: Counter[str]) -> list[Page]:
+        if len(question.documents) > self.data.max_documents:
+            counts["cut: more documents than data.max_documents"] += 1
+        documents = question.documents[: self.data.max_documents]
+        return [Page(number, document, self.segmenter) for number, document in enumerate(documents)]
+
+    def _question_words(self, question: Question) -> Words:
+        return self.segmenter(question.question).words[: self.data.question_words]
+
+    def _answers(self, question: Question) -> list[Words]:
+        return [self.segmenter(answer).words for answer in question.answers]
+
+    def _choose(self, method: str, pages: list[Page], question: Question) -> list[Passage]:
+        words, limit = self._question_words(question), self.data.passage_words
+        return [choose(method, page, words, question.source, limit) for page in pages]
+
+    def _count_cut(self, passages: list[Passage], counts: Counter[str]) -> None:
+        if any(len(passage.words) >= self.data.passage_words for passage in passages):
+            counts["cut: a passage reaches data.passage_words"] += 1
+
+    def _example(self, question: Question, passages: list[Passage]) -> Passages:
+        question_words = self._question_words(question)
+        passage_words = [passage.words for passage in passages if passage.words]
+        example: Passages = {
+            "id": question.question_id,
+            "question_text": question.question,
+            "length": sum(map(len, passage_words)),
+            "question": " ".join(question_words),
+            "passages": [" ".join(words) for words in passage_words],
+        }
+        if self.has_features and (names := self.config.model.features):
+            example["features"] = word_features(names, passage_words, question_words)
+        return example
+
+    def sentences(self, train: Iterable[MultidocTrain]) -> Iterator[str]:
+        for example in train:
+            yield from (example["question"], *example["passages"])
+
+    def asset_keys(self) -> list[str]:
+        return ["data.train", *super().asset_keys()]  # every model has a yes/no classifier
+
+    def make_assets(self, train: Iterable[MultidocTrain], folder: Path, map: Map) -> dict[str, str]:
+        notes = super().make_assets(train, folder, map)
+        opinions = [opinion for example in train for opinion in example["opinions"]]
+        yesno.fit_classifier(opinions, folder)
+        return notes | {"yes/no classifier": f"{len(opinions):,} labelled answers"}
+
+    def inherit_assets(self, model: Path, folder: Path) -> None:
+        if not json.loads((folder / yesno.FILE).read_bytes())["weights"]:
+            shutil.copyfile(model / yesno.FILE, folder / yesno.FILE)
+
+
+def _add_oracle(
+    example: MultidocEval, pages: list[Page], passages: list[Passage], answers: list[Words]
+) -> None:
+    """For the audit and the report alone: the best span of the passages, and why it is poor."""
+    best = best_label([passage.words for passage in passages], answers)
+    rows = passages[best.passage].positions[best.start : best.end + 1].tolist() if best else []
+    text = "".join(pages[page].text(number)[start:end] for page, number, start, end, _ in rows)
+    example["oracle"] = {"id": example["id"], "answer": text}
+    example["oracle_words"], example["lost"] = len(rows), None
+    if best and best.f1 >= _GOOD_F1:
+        return
+    paragraphs = [best_recall(page, answers) for page in pages]
+    gold = best_label([paragraph.words for paragraph in paragraphs], answers)
+    if not gold or gold.f1 < _NEAR_F1:
+        example["lost"] = "no span of any document is near the answer"
+    elif not best or best.f1 < _GOOD_F1 * gold.f1:
+        was_read = paragraphs[gold.passage].positions[0, 1] in passages[gold.passage].positions[:, 1]
+        example["lost"] = CUT_OFF if was_read else NOT_CHOSEN
+
+
+def _label(pages: list[Page], passages: list[Passage], answers: list[Words]) -> Label | None:
+    """Where the file marks documents as selected, only those are searched."""
+    selected = [page.document.is_selected for page in pages]
+    searched = [
+        passage.words if chosen or not any(selected) else []
+        for passage, chosen in zip(passages, selected, strict=True)
+    ]
+    return best_label(searched, answers)
+
+
+def _marked_label(passage: Passage, marked: tuple[int, int]) -> Label | None:
+    """None too if sorting the sentences has split the answer."""
+    starts, ends = passage.positions[:, 2:4].T
+    inside = np.flatnonzero((ends > marked[0]) & (starts < marked[1]))
+    if not len(inside) or inside[-1] - inside[0] >= len(inside):
+        return None
+    return Label(0, int(inside[0]), int(inside[-1]), 1.0)

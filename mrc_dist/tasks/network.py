@@ -1,0 +1,59 @@
+"""The part of a task that needs torch: it builds the model, and computes losses and outputs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Generic, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from typing_extensions import TypeVar
+
+from mrc_dist.errors import UserError
+from mrc_dist.nn.devices import to_device
+from mrc_dist.tasks.custom import import_class
+from mrc_dist.tasks.inputs.layers import InputLayers
+from mrc_dist.tasks.interface import C, Forward
+from mrc_dist.tasks.schema import Batch
+
+TrainBatch = TypeVar("TrainBatch", bound=Batch, default=Batch)
+EvalBatch = TypeVar("EvalBatch", bound=Batch, default=TrainBatch)
+
+
+class Network(ABC, Generic[C, TrainBatch, EvalBatch]):
+    """Mark a task's subclass @final, so that mypy reports a member that it lacks."""
+
+    loss_names: Sequence[str] = ("loss",)
+
+    def __init__(self, config: C, assets: Path) -> None:
+        self.config = config
+        self.assets = assets
+
+    @abstractmethod
+    def losses(self, model: nn.Module, batch: TrainBatch, epoch: int) -> dict[str, Tensor]:
+        """Each of `loss_names`, summed over the examples. "loss" is minimised; all are logged."""
+
+    @abstractmethod
+    def outputs(self, model: nn.Module, batch: EvalBatch) -> Tensor:
+        """What the collator turns into probabilities."""
+
+    def build(self, pretrained: bool) -> nn.Module:
+        """A model to start training from or, without `pretrained`, to load weights into."""
+        settings = self.config.model
+        layers = InputLayers(self.assets, pretrained)
+        if settings.custom:
+            return self.build_custom(import_class(settings, self.assets), layers)
+        return import_module(settings.module()).build(settings, layers)
+
+    def build_custom(self, model_class: Callable[..., nn.Module], layers: InputLayers) -> nn.Module:
+        """A user's own model, as docs/extending.md describes it."""
+        raise UserError(f"model.type: {self.config.task} takes only its built-in models.")
+
+    def forward_on(self, model: nn.Module, device: torch.device) -> Forward:
+        @torch.no_grad()
+        def forward(batch: Batch) -> np.ndarray:
+            return self.outputs(model, cast(EvalBatch, to_device(batch, device))).cpu().numpy()
+
+        return forward

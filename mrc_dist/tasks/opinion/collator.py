@@ -1,0 +1,63 @@
+from abc import abstractmethod
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from mrc_dist.tasks.inputs.tokens import collate_inputs
+from mrc_dist.tasks.interface import Collator, Forward
+from mrc_dist.tasks.opinion.schema import OpinionEval, OpinionTrain, TaskConfig, TextPair, WordBatch
+from mrc_dist.tasks.opinion.tokens import WordTokens
+from mrc_dist.tasks.schema import Batch, Probabilities
+from mrc_dist.text.tokenizer import Tokenizer
+from mrc_dist.text.vocabulary import CHARACTERS, TAGS, Vocabulary
+
+
+class OpinionCollator(Collator[TaskConfig, OpinionTrain, OpinionEval]):
+    @abstractmethod
+    def _texts(self, examples: Sequence[TextPair]) -> Batch: ...
+
+    def collate(self, examples: Sequence[OpinionTrain], seed: int) -> Batch:
+        labels = np.array([example["label"] for example in examples])
+        return {**self._texts(examples), "labels": labels}
+
+    def predict(self, examples: Sequence[OpinionEval], forward: Forward) -> list[Probabilities]:
+        return [{"classes": row} for row in forward(self._texts(examples))]
+
+
+class TokenCollator(OpinionCollator):
+    def __init__(self, config: TaskConfig, assets: Path) -> None:
+        self.tokenizer = Tokenizer(assets)
+
+    def _texts(self, examples: Sequence[TextPair]) -> Batch:
+        statements = (self.tokenizer.encode(one["statement"]["text"])[0] for one in examples)
+        passages = (self.tokenizer.encode(one["passage"]["text"])[0] for one in examples)
+        return collate_inputs(list(map(self.tokenizer.truncated_pair, statements, passages)))
+
+
+class WordCollator(OpinionCollator):
+    def __init__(self, config: TaskConfig, assets: Path) -> None:
+        self.kind = config.model.tokens
+        self.to_tokens = WordTokens.load(self.kind, assets)
+        self.vocabulary = Vocabulary.load(assets)
+        self.tags = Vocabulary.load(assets, TAGS)
+        self.characters = Vocabulary.load(assets, CHARACTERS)
+
+    def _texts(self, examples: Sequence[TextPair]) -> WordBatch[np.ndarray]:
+        texts = [one["statement"] for one in examples] + [one["passage"] for one in examples]
+        # An empty text is read as one unknown word.
+        words = [text["words"].split() or [" "] for text in texts]
+        tags = [text["tags"].split() or [" "] for text in texts]
+        tokens = list(map(self.to_tokens, words, tags))
+        batch: WordBatch[np.ndarray] = {
+            "tokens": self.vocabulary.encode([*chain(*tokens)]),
+            "lengths": np.array(list(map(len, tokens))).reshape(2, -1),
+        }
+        if self.kind.endswith("_pos"):
+            batch["tags"] = self.tags.encode([*chain(*tags)])
+        if self.kind == "word_character_pos":
+            sizes = np.array([len(word) for word in chain(*words)])
+            batch["characters"] = self.characters.encode("".join(chain(*words)))
+            batch["first_characters"] = sizes.cumsum() - sizes
+        return batch

@@ -1,0 +1,94 @@
+"""The stacked BiLSTM with a head on every layer (Huang, Tang, Zhang and Wei)."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from mrc_dist.nn.lstm import LSTM
+from mrc_dist.nn.padding import Sequences
+from mrc_dist.tasks.inputs.layers import InputLayers
+from mrc_dist.tasks.opinion.schema import OpinionModel, WordBatch
+from mrc_dist.tasks.opinion.statements import CLASSES
+from mrc_dist.text.vocabulary import CHARACTERS, TAGS, Vocabulary
+
+KEYS = """embedding freeze_embedding embedding_dropout tokens hidden layers dropout residual
+joint joint_decay gradient_checkpointing"""
+TAG_WIDTH, CHARACTER_WIDTH = 32, 64
+
+
+class _Layer(nn.Module):
+    def __init__(self, inputs: int, settings: OpinionModel, has_head: bool, first: bool) -> None:
+        super().__init__()
+        self.residual = settings.residual and not first
+        self.lstm = LSTM(inputs, settings.hidden)
+        self.dropout = nn.Dropout(settings.dropout)
+        self.head = nn.Linear(2 * settings.hidden, len(CLASSES)) if has_head else None
+
+    def forward(
+        self, below: Tensor, passages: Sequences, statement: Tensor
+    ) -> tuple[Tensor, Tensor | None]:
+        """States (words, 2 × hidden), and the head's scores (examples, classes)."""
+        states = self.lstm(below, passages)
+        if self.residual:
+            states = states + below
+        if self.head is None:
+            return states, None
+        affinity = (states * statement.index_select(0, passages.owners)).sum(-1)
+        return states, self.head(self.dropout(passages.attend(affinity, states)))
+
+
+class Stacked(nn.Module):
+    """`tags` and `characters` are the sizes of their vocabularies."""
+
+    def __init__(
+        self, settings: OpinionModel, embedding: nn.Embedding, tags: int, characters: int
+    ) -> None:
+        super().__init__()
+        self.checkpointing = settings.gradient_checkpointing
+        self.embedding, width = embedding, settings.embedding
+        if settings.tokens.endswith("_pos"):
+            self.tags, width = nn.Embedding(tags, TAG_WIDTH), width + TAG_WIDTH
+        if settings.tokens == "word_character_pos":
+            self.characters = nn.EmbeddingBag(characters, CHARACTER_WIDTH)
+            width += CHARACTER_WIDTH
+        self.dropout = nn.Dropout(settings.embedding_dropout)
+        self.statement_encoder = LSTM(width, settings.hidden)
+        self.layers = nn.ModuleList(
+            _Layer(
+                2 * settings.hidden if number > 1 else width,
+                settings,
+                has_head=settings.joint or number == settings.layers,
+                first=number == 1,
+            )
+            for number in range(1, settings.layers + 1)
+        )
+
+    def forward(self, batch: WordBatch[Tensor]) -> Tensor:
+        """(heads, examples, classes), from the lowest layer's head to the one that predicts."""
+        parts = [self.embedding(batch["tokens"])]  # all statements, then all passages
+        if "tags" in batch:
+            parts.append(self.tags(batch["tags"]))
+        if "characters" in batch:
+            parts.append(self.characters(batch["characters"], batch["first_characters"]))
+        words = self.dropout(torch.cat(parts, dim=-1))
+        statements, passages = (Sequences(lengths, words.device) for lengths in batch["lengths"])
+        statement_words, states = words.split(batch["lengths"].sum(1).tolist())
+        statement = statements.final_states(self.statement_encoder(statement_words, statements))
+        scores = []
+        for layer in self.layers:
+            if self.checkpointing and self.training:
+                states, head_scores = checkpoint(layer, states, passages, statement, use_reentrant=False)
+            else:
+                states, head_scores = layer(states, passages, statement)
+            if head_scores is not None:
+                scores.append(head_scores)
+        return torch.stack(scores)
+
+
+def build(
+    settings: OpinionModel, layers: InputLayers, model_class: Callable[..., nn.Module] = Stacked
+) -> nn.Module:
+    tags, characters = (len(Vocabulary.load(layers.assets, name)) for name in (TAGS, CHARACTERS))
+    return model_class(settings, layers.embedding(settings), tags, characters)

@@ -1,0 +1,49 @@
+from collections.abc import Callable
+from pathlib import Path
+from typing import final
+
+from torch import Tensor, nn
+
+from mrc_dist.tasks.inputs.layers import InputLayers
+from mrc_dist.tasks.network import Network
+from mrc_dist.tasks.opinion.models import stacked
+from mrc_dist.tasks.opinion.schema import LabelledBatch, TaskConfig
+
+
+@final
+class TaskNetwork(Network[TaskConfig, LabelledBatch[Tensor]]):
+    """A model gives (examples, classes) scores, or (heads, examples, classes) to train jointly."""
+
+    def __init__(self, config: TaskConfig, assets: Path) -> None:
+        super().__init__(config, assets)
+        settings = config.model
+        joint = "joint" in settings.read_keys and settings.joint and not settings.custom
+        if joint and settings.layers > 1:
+            layers = (f"loss_layer_{number}" for number in range(1, settings.layers + 1))
+            self.loss_names = ("loss", *layers, "lambda")
+
+    def build_custom(self, model_class: Callable[..., nn.Module], layers: InputLayers) -> nn.Module:
+        return stacked.build(self.config.model, layers, model_class)
+
+    def losses(
+        self, model: nn.Module, batch: LabelledBatch[Tensor], epoch: int
+    ) -> dict[str, Tensor]:
+        labels = batch["labels"]
+        by_head = [
+            nn.functional.cross_entropy(scores, labels, reduction="sum")
+            for scores in _by_head(model(batch))
+        ]
+        *lower, top = by_head
+        if not lower:
+            return {"loss": top}
+        weight = max(0.0, 1 - self.config.model.joint_decay * epoch)
+        losses = {f"loss_layer_{number}": loss for number, loss in enumerate(by_head, 1)}
+        losses["lambda"] = top.new_full((), weight * len(labels))
+        return losses | {"loss": top + weight * sum(lower)}
+
+    def outputs(self, model: nn.Module, batch: LabelledBatch[Tensor]) -> Tensor:
+        return _by_head(model(batch))[-1].softmax(-1)
+
+
+def _by_head(scores: Tensor) -> Tensor:
+    return scores.float().reshape(-1, *scores.shape[-2:])

@@ -1,0 +1,119 @@
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from mrc_dist.formats.records import Record
+from mrc_dist.tasks.inputs.words import SEGMENTER_KEYS, WordInputs, segmenter_for
+from mrc_dist.tasks.interface import Preparer
+from mrc_dist.tasks.opinion.augmentation import augmented
+from mrc_dist.tasks.opinion.formats import Question, read_question
+from mrc_dist.tasks.opinion.schema import (
+    OpinionEval,
+    OpinionTrain,
+    TaggedText,
+    TaskConfig,
+    TextPair,
+)
+from mrc_dist.tasks.opinion.statements import CLASSES, NO_RULE
+from mrc_dist.tasks.opinion.tokens import WordTokens
+from mrc_dist.tasks.schema import Map
+from mrc_dist.text.cleaning import clean
+from mrc_dist.text.vocabulary import CHARACTERS, TAGS, Vocabulary
+
+
+class OpinionPreparer(Preparer[TaskConfig, OpinionTrain, OpinionEval]):
+    """Examples hold both the text and its words, so every model of a sweep shares them."""
+
+    vocabulary_keys = ("model.tokens",)
+
+    def __init__(self, config: TaskConfig, assets: Path | None) -> None:
+        super().__init__(config, assets)
+        self.segmenter = replace(segmenter_for(config.data, assets), tagging=True)
+        self.augments = config.data.augment
+
+    def example_keys(self, training: bool) -> list[str]:
+        return [*SEGMENTER_KEYS, "data.passage_words", "data.question_words"]
+
+    def train_examples(self, record: Record, counts: Counter[str]) -> list[OpinionTrain]:
+        question = read_question(record)
+        pair, options = self._pair(question, counts), question.statement.options
+        if question.answer not in options:
+            reason = "its option has no class" if question.answer else "no answer"
+            counts[f"dropped: {reason}"] += 1
+            return []
+        label = options.index(question.answer)
+        counts[f"label: {CLASSES[label]}"] += 1
+        return [{**pair, "label": label}]
+
+    def eval_example(self, record: Record, counts: Counter[str]) -> OpinionEval:
+        question = read_question(record)
+        pair = self._pair(question, counts)
+        return {**pair, "options": question.statement.options, "reference": question.reference()}
+
+    def _pair(self, question: Question, counts: Counter[str]) -> TextPair:
+        data, (statement, _, rule) = self.config.data, question.statement
+        if rule == NO_RULE:
+            counts["options mapped by no rule"] += 1
+        elif rule:
+            counts[f"options mapped by the rule: {rule}"] += 1
+        if rule:
+            counts["mean: options mapped by a rule, in %"] += 0 if rule == NO_RULE else 100
+        if question.place:
+            counts[f"label: the right option stands at place {question.place} in the file"] += 1
+        passage = self._tagged(question.passage, data.passage_words, "passage", counts)
+        return {
+            "id": question.id,
+            "question_text": question.question,
+            "length": len(passage["words"].split()),
+            "statement": self._tagged(statement, data.question_words, "question", counts),
+            "passage": passage,
+        }
+
+    def _tagged(self, text: str, limit: int, kind: str, counts: Counter[str]) -> TaggedText:
+        words, offsets, tags = self.segmenter(text)
+        if len(words) > limit:
+            counts[f"cut: longer than data.{kind}_words"] += 1
+            text = text[: offsets[limit - 1, 1]]
+        return {
+            "text": clean(text).text if self.config.data.clean else text,
+            "words": " ".join(words[:limit]),
+            "tags": " ".join(tags[:limit]),
+        }
+
+    def augment(
+        self, train: Iterable[OpinionTrain], counts: Counter[str]
+    ) -> Iterator[OpinionTrain]:
+        return augmented(train, counts)
+
+
+class WordPreparer(OpinionPreparer):
+    """Adds vocabularies of frequent words, tags and characters."""
+
+    def make_assets(self, train: Iterable[OpinionTrain], folder: Path, map: Map) -> dict[str, str]:
+        kind, min_count = self.config.model.tokens, self.config.data.min_count
+        to_tokens, segmenter = WordTokens.fit(kind, _texts(train), min_count), self.segmenter
+        to_tokens.save(folder)
+        tag_counts, character_counts = Counter[str](), Counter[str]()
+        for words, tags in _texts(train):
+            tag_counts.update(tags)
+            character_counts.update("".join(words))
+        Vocabulary.from_counts(tag_counts, 1).save(folder, TAGS)
+        Vocabulary.from_counts(character_counts, min_count).save(folder, CHARACTERS)
+
+        def sentences() -> Iterator[str]:
+            return (" ".join(to_tokens(words, tags)) for words, tags in _texts(train))
+
+        def split(text: str) -> list[str]:
+            words, _, tags = segmenter(text)
+            return to_tokens(words, tags)
+
+        # Mixed tokens have already replaced the rare words.
+        fewest = 1 if kind == "mixed" else min_count
+        return WordInputs(self.config, None).make_assets(sentences, folder, map, split, fewest)
+
+
+def _texts(examples: Iterable[TextPair]) -> Iterator[tuple[list[str], list[str]]]:
+    for example in examples:
+        for text in (example["statement"], example["passage"]):
+            yield text["words"].split(), text["tags"].split()

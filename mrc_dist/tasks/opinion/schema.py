@@ -1,0 +1,87 @@
+"""The task's config keys, and the types of its data."""
+
+from typing import TYPE_CHECKING, Annotated, Generic, Literal, NotRequired
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from mrc_dist.settings import Config, Count, Share
+from mrc_dist.tasks.inputs.settings import WordData, WordModel
+from mrc_dist.tasks.schema import Array, EvalExample, Example, Prediction, Reference
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+class OpinionData(WordData):
+    min_count: Count = 5
+    augment: bool = False
+    passage_words: Count = 300
+    question_words: Count = 60
+
+    @property
+    def retrieved_passages(self) -> int:
+        return 1
+
+
+class OpinionModel(WordModel):
+    shaping_keys = ("embedding", "hidden", "layers", "tokens")
+    keys_not_in_caches = ()
+
+    type: str = "stacked"
+    dropout: Share = 0.2
+    tokens: Literal["mixed", "word", "character", "word_pos", "word_character_pos"] = "mixed"
+    embedding: Count = 256
+    hidden: Count = 256
+    layers: Count = 4
+    joint: bool = True
+    joint_decay: Annotated[float, Field(ge=0)] = 0.05
+    residual: bool = False
+    embedding_dropout: Share = 0.0
+
+
+class TaskConfig(Config):
+    data: OpinionData = OpinionData()
+    model: OpinionModel = OpinionModel()
+
+
+class TaggedText(TypedDict):
+    text: str
+    words: str  # separated by spaces
+    tags: str  # their parts of speech, likewise
+
+
+class TextPair(Example):
+    statement: TaggedText
+    passage: TaggedText
+
+
+class OpinionTrain(TextPair):
+    label: int  # an index into CLASSES
+
+
+class OpinionReference(Reference):
+    options: list[str | None]  # by class
+
+
+_Class = TypedDict("_Class", {"class": str}, total=False)  # the key is a keyword
+
+
+class OpinionPrediction(Prediction, _Class, total=False):
+    options: dict[str, float]  # their probabilities
+
+
+class OpinionEval(TextPair, EvalExample[OpinionReference, OpinionPrediction]):
+    options: list[str | None]  # by class
+
+
+class LabelledBatch(TypedDict, Generic[Array]):
+    labels: Array  # (examples,)
+
+
+class WordBatch(TypedDict, Generic[Array]):
+    tokens: Array  # (tokens,): those of all statements, then those of all passages
+    lengths: "np.ndarray"  # (2, examples)
+    tags: NotRequired[Array]  # (tokens,)
+    characters: NotRequired[Array]  # (characters,)
+    first_characters: NotRequired[Array]  # (tokens,): where in `characters` each word begins

@@ -1,0 +1,54 @@
+"""Accuracy, and by class precision, recall, F1 and the confusion matrix."""
+
+import numpy as np
+
+from mrc_dist.formats.records import Record
+from mrc_dist.layout import ByClass
+from mrc_dist.tasks.interface import Scorer
+from mrc_dist.tasks.opinion.formats import read_question
+from mrc_dist.tasks.opinion.schema import OpinionPrediction, OpinionReference
+from mrc_dist.tasks.opinion.statements import CLASSES
+
+_OTHER = len(CLASSES)  # no prediction, or an option without a class
+
+
+def _normalised(option: str | None) -> str | None:
+    return option and " ".join(option.lower().split())
+
+
+class OpinionScorer(Scorer[OpinionReference, OpinionPrediction]):
+    metrics = ("accuracy",)
+
+    def reference(self, record: Record) -> tuple[int | str, OpinionReference | None]:
+        question = read_question(record)
+        return question.id, question.reference()
+
+    def measure(
+        self, prediction: OpinionPrediction | None, reference: OpinionReference
+    ) -> np.ndarray:
+        """Whether it is right, then a flat confusion matrix with a single 1."""
+        right = _normalised(reference["answers"][0])
+        given = _normalised(prediction["answer"]) if prediction else ""
+        classes = {_normalised(option): n for n, option in enumerate(reference["options"])}
+        confusion = np.zeros((_OTHER + 1, _OTHER + 1))
+        confusion[classes.get(right, _OTHER), classes.get(given, _OTHER)] = 1
+        return np.array([given == right, *confusion.flat])
+
+    def summarise(self, totals: np.ndarray, questions: int) -> dict[str, float]:
+        return {"accuracy": 100 * float(totals[0]) / questions}
+
+    def by_class(self, totals: np.ndarray) -> ByClass:
+        confusion = totals[1:].reshape(_OTHER + 1, -1).astype(int)
+        hits, true, given = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+        return {
+            "classes": {
+                name: {
+                    "questions": int(true[n]),
+                    "precision": float(100 * hits[n] / max(given[n], 1)),
+                    "recall": float(100 * hits[n] / max(true[n], 1)),
+                    "f1": float(200 * hits[n] / max(true[n] + given[n], 1)),
+                }
+                for n, name in enumerate(CLASSES)
+            },
+            "confusion": confusion[:_OTHER, :_OTHER].tolist(),
+        }

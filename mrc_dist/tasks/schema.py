@@ -1,0 +1,68 @@
+"""What all tasks' data has in common. Each task's own schema extends these types."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Generic, NotRequired, Protocol
+
+from typing_extensions import TypedDict, TypeVar
+
+if TYPE_CHECKING:
+    import numpy as np
+    from torch import Tensor
+
+# A batch's arrays are numpy's when it is collated, and tensors when the network gets it. Those
+# whose names end in "lengths" stay numpy's, on the host.
+Array = TypeVar("Array", "np.ndarray", "Tensor")
+Batch = Mapping[str, object]
+# One question's answer probabilities: what a run stores, and what an ensemble averages.
+Probabilities = dict[str, "np.ndarray"]
+
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+class Map(Protocol):
+    """Like the built-in `map`, but perhaps across a cluster."""
+
+    def __call__(self, function: Callable[[T], U], items: Iterable[T], /) -> Iterator[U]: ...
+
+
+class TextBatch(TypedDict, Generic[Array]):
+    """Texts end to end, without padding."""
+
+    # Word ids (tokens,), or for an encoder (tokens, 3): id, segment, and whether it is attended to.
+    tokens: Array
+    token_lengths: "np.ndarray"  # (texts,)
+
+
+class Reference(TypedDict):
+    """What a prediction is scored against."""
+
+    answers: list[str]
+
+
+class Prediction(TypedDict):
+    """A line of a predictions file."""
+
+    id: int | str
+    answer: str
+    probability: NotRequired[float]  # a submission has none
+
+
+class Example(TypedDict):
+    """An entry of a shard. Its values are JSON or numpy arrays."""
+
+    id: int | str
+    question_text: str
+    length: int  # its cost, by which batches are balanced
+
+
+R = TypeVar("R", bound=Reference, default=Reference)
+P = TypeVar("P", bound=Prediction, default=Prediction)
+
+
+class EvalExample(Example, Generic[R, P]):
+    """A question to answer."""
+
+    reference: R | None  # None if it is unlabelled
+    oracle: NotRequired[P]  # the best prediction that preparation has left possible; not stored

@@ -1,0 +1,117 @@
+import functools
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from scipy.special import softmax
+
+from mrc_dist.tasks.inputs.tokens import TokenInputs, collate_inputs
+from mrc_dist.tasks.interface import Collator, Forward, Predict
+from mrc_dist.tasks.schema import Probabilities, TextBatch
+from mrc_dist.tasks.selection.schema import (
+    CompareBatch,
+    PoolBatch,
+    SelectionEval,
+    SelectionTrain,
+    TaskConfig,
+)
+
+T = TypeVar("T")
+Pairs = list[tuple[str, str]]  # of a question and an answer
+
+_TEXTS_AT_ONCE = 128
+
+
+class SelectionCollator(Collator[TaskConfig, SelectionTrain, SelectionEval]):
+    def __init__(self, config: TaskConfig, assets: Path) -> None:
+        super().__init__(config, assets)
+        self._encode = functools.lru_cache(100_000)(self.inputs.encode)
+
+    def _texts(self, questions: Sequence[str], answers: Sequence[str]) -> TextBatch[np.ndarray]:
+        settings = self.config.model
+        question_ids = [self._encode(text)[: settings.question_length] for text in questions]
+        answer_ids = [self._encode(text)[: settings.answer_length] for text in answers]
+        if not settings.reads_pairs:
+            return self.inputs.collate(question_ids + answer_ids)
+        assert isinstance(self.inputs, TokenInputs), "only an encoder reads pairs"
+        pairs = map(self.inputs.tokenizer.truncated_pair, question_ids, answer_ids)
+        return collate_inputs(list(pairs))
+
+    def collate(self, examples: Sequence[SelectionTrain], seed: int) -> PoolBatch[np.ndarray]:
+        settings = self.config.model
+        pools = [_draw_pool(example, settings.negatives, seed) for example in examples]
+        pool_lengths = np.array([len(pool) for pool in pools])
+        owners = np.repeat(np.arange(len(pools)), pool_lengths)
+        questions = [example["question_text"] for example in examples]
+        if settings.reads_pairs:
+            questions = [questions[owner] for owner in owners]
+        texts = self._texts(questions, [answer for pool in pools for answer in pool])
+        return {**texts, "owners": owners, "pool_lengths": pool_lengths}
+
+    def predictor(self, forward: Forward) -> Predict[SelectionEval]:
+        answers: dict[str, np.ndarray] = {}  # each is read once, however many pools hold it
+        return functools.partial(self.predict, forward=forward, answers=answers)
+
+    def predict(
+        self,
+        examples: Sequence[SelectionEval],
+        forward: Forward,
+        answers: dict[str, np.ndarray] | None = None,
+    ) -> list[Probabilities]:
+        # Sorted and distinct, so that no rounding depends on the candidates' order.
+        pairs = [
+            (example["question_text"], answer)
+            for example in examples
+            for answer in sorted(set(example["candidates"]))
+        ]
+        if self.config.model.reads_pairs:
+            scores = self._score_together(pairs, forward)
+        else:
+            scores = self._score_apart(pairs, forward, {} if answers is None else answers)
+        by_pair = dict(zip(pairs, scores, strict=True))
+        pools = ([by_pair[e["question_text"], text] for text in e["candidates"]] for e in examples)
+        return [{"candidates": softmax(pool) if pool else np.empty(0)} for pool in pools]
+
+    def _score_together(self, pairs: Pairs, forward: Forward) -> Iterator[float]:
+        for chunk in _chunks(pairs):
+            questions, answers = zip(*chunk, strict=True)
+            yield from forward({**self._texts(questions, answers), "step": "pairs"}).tolist()
+
+    def _score_apart(
+        self, pairs: Pairs, forward: Forward, answers: dict[str, np.ndarray]
+    ) -> Iterator[float]:
+        questions: dict[str, np.ndarray] = {}
+        for texts in _chunks(_by_length({question for question, _ in pairs})):
+            vectors = forward({**self._texts(texts, []), "step": "questions"})
+            questions.update(zip(texts, vectors, strict=True))
+        for texts in _chunks(_by_length({answer for _, answer in pairs} - answers.keys())):
+            batch = self._texts([], texts)
+            read = forward({**batch, "step": "answers"})
+            # One row a text, or else one a token.
+            cuts = len(texts) if len(read) == len(texts) else batch["token_lengths"].cumsum()[:-1]
+            answers.update(zip(texts, np.split(read, cuts), strict=True))
+        for chunk in _chunks(pairs):
+            compared: CompareBatch[np.ndarray] = {
+                "step": "compare",
+                "questions": np.stack([questions[question] for question, _ in chunk]),
+                "answers": np.concatenate([answers[answer] for _, answer in chunk]),
+                "answer_lengths": np.array([len(answers[answer]) for _, answer in chunk]),
+            }
+            yield from forward(compared).tolist()
+
+
+def _draw_pool(example: SelectionTrain, negatives: int, seed: int) -> list[str]:
+    text = example["question_text"] + example["right"]
+    random = np.random.RandomState([seed, zlib.crc32(text.encode(errors="replace"))])
+    drawn = random.permutation(len(example["wrong"]))[:negatives]
+    return [example["right"], *(example["wrong"][number] for number in drawn)]
+
+
+def _by_length(texts: set[str]) -> list[str]:
+    return sorted(texts, key=lambda text: (len(text), text))
+
+
+def _chunks(items: list[T]) -> Iterator[list[T]]:
+    return (items[start : start + _TEXTS_AT_ONCE] for start in range(0, len(items), _TEXTS_AT_ONCE))

@@ -1,0 +1,64 @@
+"""BERT-LSTM (Zhu, Rao and Li) and its ablations: texts are read apart, and compared by cosine."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mrc_dist.nn.lstm import LSTM
+from mrc_dist.nn.padding import Sequences
+from mrc_dist.tasks.inputs.layers import InputLayers, embed
+from mrc_dist.tasks.schema import TextBatch
+from mrc_dist.tasks.selection.schema import PoolBatch, SelectionModel
+
+KEYS = """encoder gradient_checkpointing embedding freeze_embedding dropout lstm hidden attention
+margin hardest"""
+
+
+class Siamese(nn.Module):
+    def __init__(self, settings: SelectionModel, reader: nn.Module, width: int) -> None:
+        super().__init__()
+        self._reader_name = "encoder" if settings.uses_encoder else "embedding"
+        self.add_module(self._reader_name, reader)
+        self.dropout = nn.Dropout(settings.dropout)
+        self.lstm = LSTM(width, settings.hidden) if settings.lstm else None
+        self.attends = settings.attention
+        if self.attends:
+            width = 2 * settings.hidden if settings.lstm else width
+            self.answer_key = nn.Linear(width, width, bias=False)
+            self.question_key = nn.Linear(width, width, bias=False)
+            self.salience = nn.Linear(width, 1, bias=False)
+
+    def read(self, batch: TextBatch[Tensor]) -> tuple[Tensor, Sequences]:
+        """All that does not depend on the other text.
+
+        With attention that is (tokens, 2, width), states and keys. Without, (texts, 1, width).
+        """
+        states = embed(self.get_submodule(self._reader_name), batch)
+        texts = Sequences(batch["token_lengths"], states.device)
+        if self.lstm is not None:
+            states = self.lstm(self.dropout(states), texts)
+        if not self.attends:
+            return texts.means(states)[:, None], Sequences(np.ones_like(texts.lengths), states.device)
+        return torch.stack([states, self.answer_key(states).to(states.dtype)], dim=1), texts
+
+    def compare(self, questions: Tensor, read: Tensor, answers: Sequences) -> Tensor:
+        """The cosine of each answer and its row of `questions`, which is (answers, width)."""
+        vectors = read[:, 0]
+        if self.attends:
+            keys = read[:, 1] + self.question_key(questions).index_select(0, answers.owners)
+            vectors = answers.attend(self.salience(keys.tanh())[:, 0], vectors)
+        return nn.functional.cosine_similarity(questions.float(), vectors.float())
+
+    def forward(self, batch: PoolBatch[Tensor]) -> Tensor:
+        """Each answer's cosine."""
+        read, texts = self.read(batch)
+        count = len(batch["pool_lengths"])
+        questions = Sequences(texts.lengths[:count], read.device)
+        answers = Sequences(texts.lengths[count:], read.device)
+        split = int(questions.lengths.sum())
+        vectors = questions.means(read[:split, 0]).index_select(0, batch["owners"])
+        return self.compare(vectors, read[split:], answers)
+
+
+def build(settings: SelectionModel, layers: InputLayers) -> nn.Module:
+    return Siamese(settings, *layers.either(settings))

@@ -1,0 +1,44 @@
+from collections.abc import Callable
+from typing import cast, final
+
+import torch
+from torch import Tensor, nn
+
+from mrc_dist.nn.attention import mask_scores
+from mrc_dist.nn.padding import Sequences
+from mrc_dist.tasks.inputs.layers import InputLayers
+from mrc_dist.tasks.network import Network
+from mrc_dist.tasks.selection.models.siamese import Siamese
+from mrc_dist.tasks.selection.schema import CompareBatch, PoolBatch, ReadBatch, TaskConfig
+
+TEMPERATURE = 0.1  # turns cosines into probabilities; one model's ranking does not depend on it
+
+EvalBatch = ReadBatch[Tensor] | CompareBatch[Tensor]
+
+
+@final
+class TaskNetwork(Network[TaskConfig, PoolBatch[Tensor], EvalBatch]):
+    def build_custom(self, model_class: Callable[..., nn.Module], layers: InputLayers) -> nn.Module:
+        return model_class(self.config.model, *layers.either(self.config.model))
+
+    def losses(self, model: nn.Module, batch: PoolBatch[Tensor], epoch: int) -> dict[str, Tensor]:
+        settings, flat = self.config.model, model(batch).float().flatten()
+        # (questions, pool), with the right answer first
+        scores, mask = Sequences(batch["pool_lengths"], flat.device).padded(flat)
+        if settings.reads_pairs:
+            return {"loss": -mask_scores(scores, mask).log_softmax(1)[:, 0].sum()}
+        hinges = (settings.margin - scores[:, :1] + scores[:, 1:]).relu() * mask[:, 1:]
+        by_question = hinges.amax(1) if settings.hardest else hinges.sum(1) / mask[:, 1:].sum(1)
+        return {"loss": by_question.sum()}
+
+    def outputs(self, model: nn.Module, batch: EvalBatch) -> Tensor:
+        if batch["step"] == "pairs":
+            return model(batch)[:, 0]
+        siamese = cast(Siamese, model)
+        if batch["step"] == "compare":
+            answers = Sequences(batch["answer_lengths"], batch["answers"].device)
+            return siamese.compare(batch["questions"], batch["answers"], answers) / TEMPERATURE
+        read, texts = siamese.read(batch)
+        if batch["step"] == "answers":
+            return read
+        return torch.stack([text[:, 0].mean(0) for text in read.split(texts.lengths.tolist())])

@@ -1,0 +1,90 @@
+"""The task's config keys, and the types of its data."""
+
+from typing import TYPE_CHECKING, Generic, Literal, Self
+
+from pydantic import model_validator
+from typing_extensions import TypedDict
+
+from mrc_dist.settings import Config, Count, Positive, Share
+from mrc_dist.tasks.inputs.settings import WordData, WordModel
+from mrc_dist.tasks.schema import Array, EvalExample, Example, Prediction, Reference, TextBatch
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+class SelectionData(WordData):
+    negatives: Count = 50
+
+    @property
+    def retrieved_passages(self) -> int:
+        return 20
+
+
+class SelectionModel(WordModel):
+    shaping_keys = ("embedding", "hidden")
+
+    type: str = "siamese"
+    dropout: Share = 0.2
+    lstm: bool = True
+    attention: bool = True
+    hidden: Count = 256
+    margin: Positive = 0.1
+    negatives: Count = 1
+    hardest: bool = False
+    question_length: Count = 40
+    answer_length: Count = 200
+
+    @property
+    def reads_pairs(self) -> bool:
+        """Other models read each text alone, and are trained with a hinge loss."""
+        return "margin" not in self.read_keys
+
+
+class TaskConfig(Config):
+    data: SelectionData = SelectionData()
+    model: SelectionModel = SelectionModel()
+
+    @model_validator(mode="after")
+    def _enough_negatives(self) -> Self:
+        if self.model.negatives > self.data.negatives:
+            raise ValueError("model.negatives is drawn from data.negatives; raise that too")
+        if self.data.corpus:
+            raise ValueError("selection takes its candidates from the rows, not from data.corpus")
+        return self
+
+
+class SelectionTrain(Example):
+    right: str
+    wrong: list[str]
+
+
+class SelectionReference(Reference):
+    labels: list[bool]  # by candidate
+
+
+class Ranking(Prediction, total=False):
+    candidate: int | None  # the best
+    probabilities: list[float]  # by candidate
+
+
+class SelectionEval(EvalExample[SelectionReference, Ranking]):
+    candidates: list[str]
+
+
+class PoolBatch(TextBatch[Array], Generic[Array]):
+    """The texts are pairs, or all questions and then all answers. A pool's first is right."""
+
+    owners: Array  # (answers,): each one's question
+    pool_lengths: "np.ndarray"  # (questions,)
+
+
+class ReadBatch(TextBatch[Array], Generic[Array]):
+    step: Literal["pairs", "questions", "answers"]
+
+
+class CompareBatch(TypedDict, Generic[Array]):
+    step: Literal["compare"]
+    questions: Array  # (pairs, width)
+    answers: Array  # what reading gave for each pair's answer, end to end
+    answer_lengths: "np.ndarray"  # (pairs,)
