@@ -12,11 +12,11 @@ import tempfile
 import time
 import uuid
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from operator import methodcaller
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any, TypeVar, overload
 
 import fsspec
 
@@ -295,25 +295,32 @@ def scratch(within: str | None = None) -> AbstractContextManager[str]:
     return tempfile.TemporaryDirectory(prefix="mrc-", dir=within, ignore_cleanup_errors=True)
 
 
-def to_json(value: Any, indent: int | None = None) -> bytes:
+def to_json(value: object, indent: int | None = None) -> bytes:
     # Scraped text holds half emoji; "backslashreplace" writes those as JSON escapes.
     text = json.dumps(value, ensure_ascii=False, indent=indent)
     return text.encode(errors="backslashreplace") + b"\n"
 
 
-def fingerprint(value: Any) -> str:
+def fingerprint(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def write_document(
-    url: str, content: dict[str, Any], *, version: int = 1, exclusive: bool = False
+    url: str, content: Mapping[str, object], *, version: int = 1, exclusive: bool = False
 ) -> None:
     """Store a JSON object together with the version of its format."""
     write(url, to_json({"format": version, **content}, indent=1), exclusive=exclusive)
 
 
-def read_document(url: str, *, version: int = 1) -> dict[str, Any] | None:
-    """What `write_document` stored, or None. `version` is the newest that the caller knows."""
+@overload
+def read_document(url: str, kind: type[T], *, version: int = 1) -> T | None: ...
+@overload
+def read_document(url: str, *, version: int = 1) -> dict[str, Any] | None: ...
+def read_document(url: str, kind: object = None, *, version: int = 1) -> Any:
+    """What `write_document` stored, or None. `version` is the newest that the caller knows.
+
+    `kind` is its type in layout.py, for the type checker: the fields are not checked here.
+    """
     try:
         content = json.loads(read(url))
         newer = content["format"] > version
@@ -323,7 +330,7 @@ def read_document(url: str, *, version: int = 1) -> dict[str, Any] | None:
         raise UserError(f"{url} is damaged, or was not written by mrc-dist.") from error
     if newer:
         raise UserError(f"{url} has format {content['format']}. Upgrade mrc-dist to open it.")
-    return dict(content)
+    return content
 
 
 class Mirror:

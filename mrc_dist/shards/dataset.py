@@ -5,24 +5,28 @@ import zlib
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from mrc_dist import storage
 from mrc_dist.errors import UserError
-from mrc_dist.layout import INDEX, MANIFEST
+from mrc_dist.layout import INDEX, MANIFEST, Manifest
 from mrc_dist.shards import plan
 from mrc_dist.shards.cache import BlockCache
-from mrc_dist.shards.format import Example, decode, from_npy
+from mrc_dist.shards.format import decode, from_npy
 
+T = TypeVar("T")
 _READERS = 8
 
 
-class Dataset:
+class Dataset(Generic[T]):
+    """A folder of shards, whose examples were written as `T`."""
+
     def __init__(self, folder: str, cache: BlockCache | None = None) -> None:
         self.folder = folder
         self._cache = None if storage.is_local(folder) else cache
-        manifest = storage.read_document(f"{folder}/{MANIFEST}")
+        manifest = storage.read_document(f"{folder}/{MANIFEST}", Manifest)
         if manifest is None:
             raise self._damaged(MANIFEST)
         self.manifest = manifest
@@ -36,11 +40,11 @@ class Dataset:
     def __len__(self) -> int:
         return len(self._index)
 
-    def __iter__(self) -> Iterator[Example]:
+    def __iter__(self) -> Iterator[T]:
         for block in range(len(self.bounds) - 1):
             yield from decode(self._block(block))
 
-    def stream(self, batches: Iterable[np.ndarray]) -> Iterator[list[Example]]:
+    def stream(self, batches: Iterable[np.ndarray]) -> Iterator[list[T]]:
         """The examples of each batch of positions.
 
         A block is fetched once the first batch that needs it comes within a window's reach, and
@@ -79,7 +83,7 @@ class Dataset:
         finally:
             readers.shutdown(wait=False, cancel_futures=True)
 
-    def _example(self, position: int, block: int, content: bytes) -> Example:
+    def _example(self, position: int, block: int, content: bytes) -> T:
         row = self._index[position]
         start = int(row["offset"]) - int(self._index[self.bounds[block]]["offset"])
         return next(decode(content[start : start + int(row["size"])]))
@@ -89,7 +93,7 @@ class Dataset:
         shard = self.manifest["shards"][rows[0][0]]
         start, end = rows[0][1], rows[-1][1] + rows[-1][2]
 
-        def sound(content: bytes) -> bool:
+        def intact(content: bytes) -> bool:
             view = memoryview(content)
             return all(
                 zlib.crc32(view[offset - start : offset - start + size]) == crc
@@ -98,13 +102,13 @@ class Dataset:
 
         def fetch() -> bytes:
             content = self._read(shard["name"], start, end)
-            if not sound(content):
+            if not intact(content):
                 raise self._damaged(shard["name"])
             return content
 
         if self._cache is None:
             return fetch()
-        return self._cache.get(storage.fingerprint([shard["sha256"], start, end]), fetch, sound)
+        return self._cache.get(storage.fingerprint([shard["sha256"], start, end]), fetch, intact)
 
     def _read(self, name: str, start: int | None = None, end: int | None = None) -> bytes:
         try:

@@ -6,7 +6,9 @@ An example is a dict of JSON values and numpy arrays. In a tar it is `KEY.json` 
 
 import io
 import json
-from collections.abc import Iterator
+import tarfile
+from collections.abc import Iterator, Mapping
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -30,27 +32,26 @@ def from_npy(content: bytes) -> np.ndarray:
     return np.load(io.BytesIO(content), allow_pickle=False)
 
 
-def encode(example: Example) -> dict[str, bytes]:
+def encode(example: Mapping[str, object]) -> dict[str, bytes]:
     arrays = {key: value for key, value in example.items() if isinstance(value, np.ndarray)}
     members = {f"{key}.npy": to_npy(array) for key, array in arrays.items()}
     members["json"] = to_json({key: value for key, value in example.items() if key not in arrays})
     return members
 
 
-def decode(tar: bytes) -> Iterator[Example]:
-    """The examples in a tar, or in a slice of one that begins and ends with an example."""
-    from webdataset.tariterators import tar_file_iterator
+def decode(content: bytes) -> Iterator[Any]:
+    """The examples in a tar, or in a slice of one that begins and ends with an example.
 
-    key, example = None, {}
-    for member in tar_file_iterator(io.BytesIO(tar)):
-        member_key, _, name = member["fname"].partition(".")
-        if key not in (None, member_key):
-            yield example
+    webdataset's reader would give the same, but importing it imports torch.
+    """
+    with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as tar:
+        for _, members in groupby(tar, key=lambda member: member.name.partition(".")[0]):
             example = {}
-        key = member_key
-        if name == "json":
-            example.update(json.loads(member["data"]))
-        else:
-            example[name.removesuffix(".npy")] = from_npy(member["data"])
-    if key is not None:
-        yield example
+            for member in members:
+                name = member.name.partition(".")[2]
+                data = content[member.offset_data : member.offset_data + member.size]
+                if name == "json":
+                    example.update(json.loads(data))
+                else:
+                    example[name.removesuffix(".npy")] = from_npy(data)
+            yield example

@@ -1,14 +1,17 @@
+"""Writes examples as shards, with their index and manifest."""
+
 import hashlib
 import io
 import weakref
 import zlib
-from typing import Any
+from collections.abc import Mapping
+from typing import Unpack, cast
 
 import numpy as np
 
 from mrc_dist import storage
-from mrc_dist.layout import INDEX, MANIFEST
-from mrc_dist.shards.format import INDEX_ROW, Example, encode, to_npy
+from mrc_dist.layout import INDEX, MANIFEST, Manifest, Shard, SplitSummary
+from mrc_dist.shards.format import INDEX_ROW, encode, to_npy
 
 SHARD_BYTES = 32 << 20
 
@@ -19,15 +22,16 @@ class ShardWriter:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.count = 0
-        self._shards: list[dict[str, Any]] = []
+        self._shards: list[Shard] = []
         self._index: list[np.ndarray] = []
         self._open_shard()
 
-    def add(self, example: Example) -> None:
+    def add(self, example: Mapping[str, object]) -> None:
         """`example["length"]`, if present, is its cost, by which batches are balanced."""
         offset = self._tar.tarstream.offset
         self._tar.write({"__key__": f"{self.count:09d}", **encode(example)})
-        self._rows.append((offset, self._tar.tarstream.offset - offset, example.get("length", 0)))
+        length = cast(int, example.get("length", 0))
+        self._rows.append((offset, self._tar.tarstream.offset - offset, length))
         self.count += 1
         if self._tar.tarstream.offset >= SHARD_BYTES:
             self.close_shard()
@@ -51,16 +55,17 @@ class ShardWriter:
         )
         self._open_shard()
 
-    def finish(self, **notes: Any) -> None:
+    def finish(self, **summary: Unpack[SplitSummary]) -> None:
         self.close_shard()
         index = to_npy(np.concatenate([np.empty(0, INDEX_ROW), *self._index]))
         storage.write(f"{self.folder}/{INDEX}", index)
-        manifest = {
+        manifest: Manifest = {
             "examples": self.count,
             "shards": self._shards,
             "index_sha256": hashlib.sha256(index).hexdigest(),
+            **summary,
         }
-        storage.write_document(f"{self.folder}/{MANIFEST}", manifest | notes)
+        storage.write_document(f"{self.folder}/{MANIFEST}", manifest)
 
     def _open_shard(self) -> None:
         from webdataset import TarWriter

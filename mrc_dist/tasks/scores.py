@@ -1,8 +1,11 @@
+"""Adds up a task's metrics over questions."""
+
 from collections import Counter
-from typing import Any
+from typing import cast
 
 import numpy as np
 
+from mrc_dist.layout import Scores
 from mrc_dist.tasks.protocol import Prediction, Reference, Scorer
 
 
@@ -27,7 +30,7 @@ class Tally:
             self._totals[group] = self._totals.get(group, 0) + measured
             self._counts[group] += 1
 
-    def scores(self) -> dict[str, Any] | None:
+    def scores(self) -> Scores | None:
         """None if no question had a reference."""
         if not self._totals:
             return None
@@ -36,6 +39,7 @@ class Tally:
             scores.setdefault("by", {}).setdefault(kind, {})[name] = self._summary((kind, name))
         return scores
 
-    def _summary(self, group: tuple[str, ...]) -> dict[str, Any]:
+    def _summary(self, group: tuple[str, ...]) -> Scores:
         questions = self._counts[group]
-        return self._scorer.summarise(self._totals[group], questions) | {"questions": questions}
+        summary = self._scorer.summarise(self._totals[group], questions)
+        return cast(Scores, {**summary, "questions": questions})
