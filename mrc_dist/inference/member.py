@@ -1,24 +1,25 @@
-"""One trained model, loaded."""
+"""One member of an ensemble, loaded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 from safetensors import SafetensorError
 
-from mrc_dist import storage
-from mrc_dist.artifacts.model_folder import read_config, read_weights
+from mrc_dist import layout, storage
+from mrc_dist.artifacts.model_folder import read_config
 from mrc_dist.errors import UserError
-from mrc_dist.nn.weights import set_weights
+from mrc_dist.settings import Config
 from mrc_dist.shards import plan
-from mrc_dist.shards.format import Example
-from mrc_dist.tasks import Task
-from mrc_dist.tasks.protocol import Probabilities
+from mrc_dist.tasks import task_named
+from mrc_dist.tasks.interface import Forward, Predict
+from mrc_dist.tasks.schema import EvalExample, Probabilities
+
+Runtime = Callable[[Path, Config], Forward]  # loads the network of a model's folder
 
 
 class Member:
-    def __init__(self, url: str, device: torch.device, trust_code: bool) -> None:
+    def __init__(self, url: str, runtime: Runtime, trust_code: bool) -> None:
         try:
             with storage.local_copy(url) as folder:
                 self.config = read_config(folder)
@@ -27,38 +28,33 @@ class Member:
                         f"{url} holds code of its own, for {self.config.model.type}. If you trust "
                         "it, add --trust-code (or trust_code=True)."
                     )
-                self._load(folder)
+                self._load(folder, runtime)
         except UserError:
             raise
         except (FileNotFoundError, SafetensorError, ValueError) as error:
             raise UserError(f"The model in {url} is damaged: {error}") from error
-        self._device = device
-        self._network.to(device).eval()
 
-    def _load(self, folder: Path) -> None:
-        config = self.config
-        task = Task(config.task)
+    def _load(self, folder: Path, runtime: Runtime) -> None:
+        config, task = self.config, task_named(self.config.task)
         self.preparer = task.preparer(config, folder)
         self.decoder = task.decoder(config, folder)
-        self._reader = task.reader(config, folder)
-        with torch.random.fork_rng(devices=[]):  # leave the caller's random numbers alone
-            self._network = self._reader.build(pretrained=False)
-        set_weights(self._network, read_weights(folder))
-        # Members that agree on this make the same examples of a record.
-        keys = [config.flat()[key] for key in self.preparer.example_keys(training=False)]
-        words = [folder / name for name in ("dictionary.txt", "tokenizer.json")]
-        self.view = repr([keys, [storage.digest(str(path)) for path in words if path.exists()]])
+        self._collator = task.collator(config, folder)
+        self._forward = runtime(folder, config)
+        settings = [config.flat()[key] for key in self.preparer.example_keys(training=False)]
+        files = [folder / layout.DICTIONARY, folder / layout.TOKENIZER]
+        digests = [storage.digest(str(path)) for path in files if path.exists()]
+        # Members with the same key make the same examples of a record.
+        self.example_key = storage.fingerprint([settings, digests])
 
-    def predictor(self) -> Callable[[list[Example]], list[Probabilities]]:
-        """For rounds, in the batches of a run's own evaluation, so the answers are its own."""
-        predict = self._reader.predictor(self._network, self._device)
+    def predictor(self) -> Predict:
+        """It batches a round as a run's own evaluation does, so that the answers are the same."""
+        predict = self._collator.predictor(self._forward)
 
-        @torch.no_grad()
-        def of_round(examples: list[Example]) -> list[Probabilities]:
+        def predict_round(examples: Sequence[EvalExample]) -> list[Probabilities]:
             lengths = np.array([example["length"] for example in examples])
-            found: dict[int, Probabilities] = {}
+            by_position: dict[int, Probabilities] = {}
             for batch in plan.evaluation_batches(lengths, self.config.train.eval_batch_size):
-                found.update(zip(batch, predict([examples[i] for i in batch]), strict=True))
-            return [found[position] for position in range(len(examples))]
+                by_position.update(zip(batch, predict([examples[n] for n in batch]), strict=True))
+            return [by_position[position] for position in range(len(examples))]
 
-        return of_round
+        return predict_round

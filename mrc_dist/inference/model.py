@@ -1,26 +1,44 @@
-import copy
+"""What `mrc_dist.load` returns, and what `mrc predict` and `mrc ask` call."""
+
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import islice, tee
-from typing import Any
+from typing import Any, TypedDict
 
-from mrc_dist import storage
+from mrc_dist import layout, storage
+from mrc_dist.artifacts.weights import load_forward
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record
 from mrc_dist.inference.member import Member
-from mrc_dist.layout import model_folders
-from mrc_dist.nn.devices import choose_device, tune_cpu
+from mrc_dist.nn.devices import choose_device
 from mrc_dist.prepare.conversion import Conversion
-from mrc_dist.retrieval.corpus import Corpus
+from mrc_dist.retrieval.corpus import Corpus, Passage
 from mrc_dist.retrieval.questions import with_passages
 from mrc_dist.shards import plan
-from mrc_dist.shards.format import Example
-from mrc_dist.tasks.protocol import Probabilities
-from mrc_dist.tasks.submission import prediction_file
+from mrc_dist.tasks import task_named
+from mrc_dist.tasks.interface import Explainer, Located
+from mrc_dist.tasks.schema import EvalExample, Prediction, Probabilities
 
 Path = str | os.PathLike[str]
-_AROUND = 80  # characters on each side of an answer
+_CONTEXT = 80  # characters on each side of an answer
+
+
+class Cited(TypedDict):
+    answer: str
+    probability: float
+    file: str
+    start: int
+    end: int
+    context: str
+
+
+class Asked(TypedDict):
+    question: str
+    answers: list[Cited]
+    files: int
+    unread: dict[str, str]  # the cause, by file
 
 
 class Model:
@@ -29,29 +47,30 @@ class Model:
     def __init__(
         self, urls: Sequence[str], device: str | None = None, trust_code: bool = False
     ) -> None:
-        chosen = choose_device(device)
-        folders = [folder for url in urls for folder in model_folders(storage.resolve(url))]
-        self._members = [Member(folder, chosen, trust_code) for folder in folders]
-        self._first = self._members[0]
-        self._corpora: dict[tuple[str, ...], Corpus] = {}
-        self._indexing = threading.Lock()
+        runtime = partial(load_forward, device=choose_device(device))
+        folders = [folder for url in urls for folder in layout.model_folders(storage.resolve(url))]
+        self._members = [Member(folder, runtime, trust_code) for folder in folders]
         if len(tasks := sorted({member.config.task for member in self._members})) > 1:
             raise UserError(f"Models of different tasks cannot be averaged: {', '.join(tasks)}.")
+        self._files = task_named(tasks[0]).files
+        self._data, self._decoder = self._members[0].config.data, self._members[0].decoder
+        self._corpora: dict[tuple[str, ...], Corpus] = {}
+        self._indexing = threading.Lock()
 
     def predict(
         self, questions: Path | Iterable[Mapping[str, Any]], *, encoding: str = "utf-8"
-    ) -> list[dict[str, Any]]:
+    ) -> list[Prediction]:
         """The lines that `mrc predict` writes, for a file or for records such as a file holds."""
         if isinstance(questions, str | os.PathLike):
             records = self._records(storage.matching([os.fspath(questions)]), encoding, None)
         else:
             items = [questions] if isinstance(questions, Mapping) else questions
-            records = self._first.preparer.given(
+            records = self._files.from_rows(
                 Record("questions", f"item {n}", dict(item) if isinstance(item, Mapping) else item)
                 for n, item in enumerate(items, 1)
             )
-        averaged = self._averaged(records, self._conversions(False))
-        return [self._first.decoder.decode(*pair) for pair in averaged]
+        averaged = self._averaged(records, self._conversions())
+        return [self._decoder.decode(example, probabilities) for example, probabilities in averaged]
 
     def ask(
         self,
@@ -60,83 +79,85 @@ class Model:
         top: int = 3,
         min_probability: float = 0.0,
         encoding: str = "utf-8",
-    ) -> dict[str, Any]:
+    ) -> Asked:
         """What `mrc ask --json` prints."""
         if not (question.strip() and paths):
             raise UserError("Give a question, and the files or folders that may answer it.")
+        if not isinstance(self._decoder, Explainer):
+            raise UserError("This task's answers do not come from documents. Use `mrc predict`.")
         urls = [storage.resolve(path) for path in paths]
         with self._indexing:
             corpus = self._corpora.setdefault((encoding, *urls), Corpus(urls, encoding))
             corpus.update()
-            counts = {"files": corpus.files, "unread": dict(corpus.unread)}
-        preparer, answers = self._first.preparer, []
-        passages = corpus.search(question, preparer.retrieves)
-        texts = [passage.text for passage in passages]
-        record = Record(
-            "ask", "the question", {"question": question} | preparer.passage_fields(texts)
-        )
-        for pair in self._averaged(iter([record] if texts else []), self._conversions(False)):
-            found = sorted(self._first.decoder.found(*pair, texts), key=lambda f: -f.probability)
-            for answer, probability, number, start, end in found[:top]:
-                file, first, text = passages[number]
-                place = {"file": file, "start": first + start, "end": first + end}
-                place["context"] = text[max(start - _AROUND, 0) : end + _AROUND]
-                if probability >= min_probability:
-                    answers.append({"answer": answer, "probability": probability} | place)
-        return {"question": question, "answers": answers} | counts
+            files, unread = corpus.files, dict(corpus.unread)
+        passages = corpus.search(question, self._data.retrieved_passages)
+        texts, located = [passage.text for passage in passages], []
+        if passages:
+            fields = {"question": question} | self._files.passage_fields(texts)
+            records = [Record("ask", "the question", fields)]
+            for example, probabilities in self._averaged(records, self._conversions()):
+                located += self._decoder.locate(example, probabilities, texts)
+        best = sorted(located, key=lambda answer: -answer.probability)[:top]
+        answers = [_cite(one, passages) for one in best if one.probability >= min_probability]
+        return {"question": question, "answers": answers, "files": files, "unread": unread}
+
+    def write_predictions(
+        self,
+        urls: list[str],
+        output: str,
+        submission: bool,
+        encoding: str,
+        columns: Mapping[str, str] | None,
+        skip_bad_records: bool,
+        corpus: Corpus | None,
+    ) -> Conversion:
+        """For `mrc predict`. Returns what reading the files found."""
+        records = self._records(urls, encoding, columns)
+        if corpus:
+            records = with_passages(records, corpus, self._data.retrieved_passages, self._files)
+        conversions = self._conversions(skip_bad_records)
+        with self._files.writing(output, submission) as write:
+            for example, probabilities in self._averaged(records, conversions):
+                write(example, self._decoder.decode(example, probabilities))
+        return conversions[self._members[0].example_key]
 
     def _records(
-        self, files: list[str], encoding: str, columns: Mapping[str, str] | None
+        self, urls: list[str], encoding: str, columns: Mapping[str, str] | None
     ) -> Iterator[Record]:
-        preparer = copy.copy(self._first.preparer)
-        if columns is not None:
-            preparer.data = preparer.data.model_copy(update={"columns": columns})
-        return (record for url in files for record in preparer.records(url, encoding))
+        columns = self._data.columns if columns is None else columns
+        data = self._data.model_copy(update={"encoding": encoding, "columns": columns})
+        return (record for url in urls for record in self._files.records(url, data))
 
-    def _conversions(self, skip_bad_records: bool) -> dict[str, Conversion]:
-        return {m.view: Conversion(m.preparer, False, skip_bad_records) for m in self._members}
+    def _conversions(self, skip_bad_records: bool = False) -> dict[str, Conversion]:
+        return {
+            member.example_key: Conversion(member.preparer, skip_bad_records)
+            for member in self._members
+        }
 
     def _averaged(
-        self, records: Iterator[Record], conversions: dict[str, Conversion]
-    ) -> Iterator[tuple[Example, Probabilities]]:
+        self, records: Iterable[Record], conversions: dict[str, Conversion]
+    ) -> Iterator[tuple[EvalExample, Probabilities]]:
+        """Each record is converted once for all the members that read it alike."""
         copies = zip(conversions.items(), tee(records, len(conversions)), strict=True)
-        streams = {view: conversion.of(own) for (view, conversion), own in copies}
-        predictors = [(member.view, member.predictor()) for member in self._members]
-        decoder = self._first.decoder
+        streams = {key: conversion.eval_examples(copy) for (key, conversion), copy in copies}
+        predictors = [(member.example_key, member.predictor()) for member in self._members]
         while True:
-            rounds = {v: list(islice(s, plan.EVALUATION_ROUND)) for v, s in streams.items()}
-            if not rounds[self._first.view]:
+            rounds = {key: list(islice(s, plan.EVALUATION_ROUND)) for key, s in streams.items()}
+            if not any(rounds.values()):
                 return
-            found = zip(*(predict(rounds[view]) for view, predict in predictors), strict=True)
-            for views, members in zip(zip(*rounds.values(), strict=True), found, strict=True):
-                yield decoder.merged(views), decoder.average(members)
+            by_member = [predict(rounds[key]) for key, predict in predictors]
+            for number, examples in enumerate(zip(*rounds.values(), strict=True)):
+                members = [probabilities[number] for probabilities in by_member]
+                yield self._decoder.merge(examples), self._decoder.average(members)
 
 
-def predict_files(
-    model: str,
-    patterns: list[str],
-    output: str,
-    *,
-    others: list[str],
-    submission: bool,
-    encoding: str,
-    columns: Mapping[str, str] | None,
-    skip_bad_records: bool,
-    corpus: str | None,
-    text_encoding: str,
-    device: str | None,
-    trust_code: bool,
-) -> Conversion:
-    files, output = storage.matching(patterns), storage.resolve(output)
-    if os.path.realpath(output) in map(os.path.realpath, files):
-        raise UserError(f"{output} is one of the inputs. Write the predictions elsewhere.")
-    tune_cpu()
-    loaded = Model([model, *others], device, trust_code)
-    conversions, first = loaded._conversions(skip_bad_records), loaded._first
-    records = loaded._records(files, encoding, columns)
-    if corpus:
-        records = with_passages(records, first.preparer, Corpus([corpus], text_encoding))
-    with prediction_file(output, first.decoder, submission) as write:
-        for example, probabilities in loaded._averaged(records, conversions):
-            write(example, first.decoder.decode(example, probabilities))
-    return conversions[first.view]
+def _cite(located: Located, passages: list[Passage]) -> Cited:
+    passage = passages[located.passage]
+    return {
+        "answer": located.answer,
+        "probability": located.probability,
+        "file": passage.file,
+        "start": passage.start + located.start,
+        "end": passage.start + located.end,
+        "context": passage.text[max(located.start - _CONTEXT, 0) : located.end + _CONTEXT],
+    }

@@ -1,7 +1,8 @@
 """Finds a cell's input files on the driver, and identifies them by their content."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 from mrc_dist import storage
 from mrc_dist.config.recipes import RECIPES
@@ -26,10 +27,9 @@ def patterns_of(config: Config, seed: int) -> dict[str, list[str]]:
             pattern = pattern.replace(name, str(value))
         return storage.resolve(pattern)
 
-    patterns = {key: list(map(filled, found)) for key, found in config.files().items()}
-    patterns |= {
-        key: [found[0] + _CORPUS] for key, found in patterns.items() if key == "data.corpus"
-    }
+    patterns = {key: list(map(filled, given)) for key, given in config.files().items()}
+    if "data.corpus" in patterns:
+        patterns["data.corpus"] = [patterns["data.corpus"][0] + _CORPUS]
     for model in patterns.get("train.init_from", []):
         patterns["train.init_from"] = [f"{folder}/*" for folder in model_folders(model)]
     return patterns
@@ -39,7 +39,7 @@ def has_files_by_seed(config: Config) -> bool:
     return any(SEED in pattern for pattern in config.data.train)
 
 
-def _texts(pattern: str) -> list[str]:
+def _corpus_files(pattern: str) -> list[str]:
     """Only what a corpus reads: other files may change under a run."""
     folder = pattern.removesuffix(_CORPUS)
     found = storage.stamps(folder) if storage.exists(folder) else {}
@@ -53,7 +53,7 @@ class Inputs:
     a large file of vectors has been deleted.
     """
 
-    def __init__(self, remembered: dict[str, Any]) -> None:
+    def __init__(self, remembered: Mapping[str, Sequence[tuple[str, str]]]) -> None:
         self.remembered = {p: [File(*file) for file in files] for p, files in remembered.items()}
         self._read: set[str] = set()
 
@@ -75,24 +75,20 @@ class Inputs:
 
     def require(self, configs: Iterable[Config]) -> None:
         if faults := self.missing(configs):
-            more = f" --dry-run lists {len(faults) - 1} more such faults." if faults[1:] else ""
+            more = f" --dry-run lists {len(faults) - 1} more such faults." if len(faults) > 1 else ""
             raise UserError(faults[0] + more)
 
     def files(self, config: Config, seed: int) -> Files:
-        return {
-            key: list(
-                dict.fromkeys(
-                    file
-                    for pattern in patterns
-                    for file in self._match(pattern, key == "data.corpus")
-                )
-            )
-            for key, patterns in patterns_of(config, seed).items()
-        }
+        files: Files = {}
+        for key, patterns in patterns_of(config, seed).items():
+            matched = (self._match(pattern, key == "data.corpus") for pattern in patterns)
+            files[key] = list(dict.fromkeys(chain.from_iterable(matched)))
+        return files
 
     def _match(self, pattern: str, corpus: bool) -> list[File]:
         if pattern not in self._read:
             self._read.add(pattern)
-            if urls := _texts(pattern) if corpus else storage.glob(pattern):
+            urls = _corpus_files(pattern) if corpus else storage.glob(pattern)
+            if urls:
                 self.remembered[pattern] = [File(url, storage.digest(url)) for url in urls]
         return self.remembered[pattern]

@@ -1,48 +1,54 @@
 """Gives passages from a corpus to the records that have none."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Protocol
 
 from mrc_dist.errors import BadRecord
 from mrc_dist.formats.fields import cell_list, fields_of, generated_id
-from mrc_dist.formats.records import Record
+from mrc_dist.formats.records import Fields, Record
 from mrc_dist.retrieval.corpus import Corpus
-from mrc_dist.tasks.protocol import Preparer
 
 _PASSAGE_FIELDS = ("context", "documents", "passage", "candidates")
+
+
+class PassageForm(Protocol):
+    """How a task's records hold passages."""
+
+    answers_are_quoted: bool
+
+    def passage_fields(self, passages: list[str]) -> Fields: ...
 
 
 def _squeezed(text: object) -> str:
     return "".join(str(text).lower().split())
 
 
-def asks_only(record: Record) -> dict[str, Any] | None:
-    """The fields of a record without passages, with an id that does not depend on any."""
+def without_passages(record: Record) -> Fields | None:
+    """The fields of a record that has no passages, with an id that does not depend on any."""
     try:
         fields = fields_of(record)
-    except BadRecord:  # reported, or skipped, when the record's turn comes
+    except BadRecord:  # reported, or skipped, when the record is converted
         return None
     if "question" not in fields or any(fields.get(key) for key in _PASSAGE_FIELDS):
         return None
     fields = {key: value for key, value in fields.items() if key not in _PASSAGE_FIELDS}
-    named = fields.keys() & {"id", "question_id"}
-    return fields if named else fields | {"id": generated_id(fields["question"], None)}
+    has_id = fields.keys() & {"id", "question_id"}
+    return fields if has_id else fields | {"id": generated_id(fields["question"], None)}
 
 
 def with_passages(
-    records: Iterable[Record], preparer: Preparer, corpus: Corpus
+    records: Iterable[Record], corpus: Corpus, count: int, form: PassageForm
 ) -> Iterator[Record]:
     corpus.update()
     for record in records:
-        if (fields := asks_only(record)) is None:
+        if (fields := without_passages(record)) is None:
             yield record
             continue
-        texts = [found.text for found in corpus.search(str(fields["question"]), preparer.retrieves)]
-        answers = filter(
-            None, map(_squeezed, cell_list(fields.get("answers", fields.get("answer", ""))))
-        )
-        held = [any(answer in _squeezed(text) for text in texts) for answer in answers]
+        texts = [passage.text for passage in corpus.search(str(fields["question"]), count)]
+        given = cell_list(fields.get("answers", fields.get("answer", "")))
+        answers = [answer for answer in map(_squeezed, given) if answer]
         note = "retrieved: passages"
-        if held and preparer.answers_are_text:
-            note += " that hold the answer" if any(held) else " without the answer's very words"
-        yield Record(record.file, record.place, fields | preparer.passage_fields(texts), note=note)
+        if answers and form.answers_are_quoted:
+            hit = any(answer in _squeezed(text) for answer in answers for text in texts)
+            note += " that hold the answer" if hit else " without the answer's very words"
+        yield Record(record.file, record.place, fields | form.passage_fields(texts), note=note)

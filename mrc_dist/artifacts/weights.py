@@ -1,0 +1,45 @@
+"""The part of a model's folder that needs torch."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import nn
+
+from mrc_dist import layout, storage
+from mrc_dist.artifacts.model_folder import finish_model
+from mrc_dist.errors import RunError
+from mrc_dist.nn.streaming import Stream, write_tensors
+from mrc_dist.nn.weights import set_weights, weights_of
+from mrc_dist.settings import Config
+from mrc_dist.tasks import network_for
+from mrc_dist.tasks.interface import Forward
+
+
+def save_model(url: str, config: Config, assets: Path, weights: Mapping[str, Stream]) -> None:
+    with storage.writing(f"{url}/{layout.WEIGHTS}") as file:
+        write_tensors(file, weights)
+    finish_model(url, config, assets)
+
+
+def load_forward(folder: Path, config: Config, device: torch.device) -> Forward:
+    network = network_for(config, folder)
+    with torch.random.fork_rng(devices=[]):  # leave the caller's random numbers alone
+        model = network.build(pretrained=False)
+    set_weights(model, load_file(folder / layout.WEIGHTS))
+    return network.forward_on(model.to(device).eval(), device)
+
+
+def start_from(assets: Path, model: nn.Module) -> None:
+    """For `train.init_from`. New words keep their random rows, scaled like the trained ones."""
+    start, initial = load_file(assets / layout.START_WEIGHTS), weights_of(model)
+    for name in start.keys() & initial.keys():
+        module = model.get_submodule(name.rpartition(".")[0])
+        if isinstance(module, nn.Embedding | nn.EmbeddingBag):
+            scale = start[name].square().mean().sqrt() / initial[name].square().mean().sqrt()
+            start[name] = torch.cat([start[name], scale * initial[name][len(start[name]) :]])
+    try:
+        set_weights(model, start)
+    except ValueError as error:
+        raise RunError(f"train.init_from: {error}. Use that model's `model` settings.") from None
