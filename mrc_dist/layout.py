@@ -211,6 +211,11 @@ class RegistryRecord(TypedDict):
     inputs: Mapping[str, Sequence[tuple[str, str]]]  # the (url, sha256) that each pattern matched
 
 
+class Shaded(TypedDict):
+    text: str
+    shades: list[tuple[int, int, float]]  # (start, end, probability of lying in the answer)
+
+
 class AnalysedQuestion(TypedDict):
     id: str | int
     question: str
@@ -219,7 +224,7 @@ class AnalysedQuestion(TypedDict):
     score: float
     groups: dict[str, str]
     missed: NotRequired[str]  # the cause
-    passages: NotRequired[Sequence[Mapping[str, object]]]  # in samples: from `Decoder.shaded`
+    passages: NotRequired[list[Shaded]]  # only in samples
 
 
 class Intervals(TypedDict):

@@ -151,7 +151,9 @@ class ModelSettings(Settings):
     @property
     def read_keys(self) -> list[str]:
         """A user's own model counts as the default one, whose input it gets."""
-        return self.built_in()[self.__class__.model_fields["type"].default if self.custom else self.type]
+        return self.built_in()[
+            self.__class__.model_fields["type"].default if self.custom else self.type
+        ]
 
     @property
     def uses_encoder(self) -> bool:

@@ -20,7 +20,9 @@ def extend_assets(source: str, preparer: Preparer, folder: Path) -> dict[str, st
         shaping = (f"model.{key}" for key in ("type", *config.model.shaping_keys))
         for key in ("task", "data.segmenter", *shaping):
             if old.get(key) != new.get(key):
-                raise UserError(f"train.init_from: {source} has {key}={old.get(key)}. Set the same.")
+                raise UserError(
+                    f"train.init_from: {source} has {key}={old.get(key)}. Set the same."
+                )
         tokenizers = _contents(layout.TOKENIZER, model, folder)
         if len(tokenizers) == 1 or len(set(tokenizers)) > 1:
             raise UserError(f"train.init_from: {source} has another model.encoder. Set the same.")

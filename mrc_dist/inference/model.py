@@ -91,7 +91,7 @@ class Model:
             corpus.update()
             files, unread = corpus.files, dict(corpus.unread)
         passages = corpus.search(question, self._data.retrieved_passages)
-        texts, located = [passage.text for passage in passages], []
+        texts, located = [passage.text for passage in passages], list[Located]()
         if passages:
             fields = {"question": question} | self._files.passage_fields(texts)
             records = [Record("ask", "the question", fields)]

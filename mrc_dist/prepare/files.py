@@ -75,7 +75,9 @@ class Inputs:
 
     def require(self, configs: Iterable[Config]) -> None:
         if faults := self.missing(configs):
-            more = f" --dry-run lists {len(faults) - 1} more such faults." if len(faults) > 1 else ""
+            more = (
+                f" --dry-run lists {len(faults) - 1} more such faults." if len(faults) > 1 else ""
+            )
             raise UserError(faults[0] + more)
 
     def files(self, config: Config, seed: int) -> Files:

@@ -45,7 +45,9 @@ class Listener:
     def doing(self, text: str) -> None:
         """What the driver is busy with now."""
 
-    def prepared(self, title: str, folder: str, manifest: layout.Manifest | layout.AssetsManifest) -> None:
+    def prepared(
+        self, title: str, folder: str, manifest: layout.Manifest | layout.AssetsManifest
+    ) -> None:
         pass
 
 

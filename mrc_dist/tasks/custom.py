@@ -3,8 +3,8 @@
 import importlib
 import shutil
 import sys
-from pathlib import Path
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mrc_dist import storage

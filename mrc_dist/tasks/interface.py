@@ -3,7 +3,7 @@
     record ─Preparer→ examples ─Collator→ batch ─Network→ losses, or outputs
     outputs ─Collator→ probabilities ─Decoder→ prediction ─Scorer→ scores
 
-`Network` is apart, in network.py, because it alone needs torch. `Files` and `Explainer` are optional.
+`Network` alone needs torch, and is in network.py. `Files` and `Explainer` are optional.
 """
 
 from abc import ABC, abstractmethod
@@ -17,7 +17,7 @@ import numpy as np
 from typing_extensions import TypeVar
 
 from mrc_dist.formats.records import Record
-from mrc_dist.layout import ByClass, Shaded
+from mrc_dist.layout import Shaded
 from mrc_dist.settings import Config
 from mrc_dist.tasks.files import Files
 from mrc_dist.tasks.inputs.choice import inputs_for
@@ -161,9 +161,12 @@ class Scorer(ABC, Generic[R, P]):
         """By default each total is a metric's, and its mean is given in percent."""
         return dict(zip(self.metrics, (100 * totals / questions).tolist(), strict=True))
 
-    def by_class(self, totals: np.ndarray) -> ByClass:
-        """Where the answer is one of a few classes: their scores, and the confusion matrix."""
-        return {}
+    def confusion(self, totals: np.ndarray) -> tuple[Sequence[str], np.ndarray] | None:
+        """Where the answer is one of a few classes: their names, and (true, predicted) counts.
+
+        A last row and column may count all that has no class.
+        """
+        return None
 
     def groups(self, reference: R) -> dict[str, str]:
         """The kinds that a question is reported under, such as {"type": "ENTITY"}."""

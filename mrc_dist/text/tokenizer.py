@@ -17,7 +17,9 @@ from mrc_dist.text.cleaning import clean, unchanged
 from mrc_dist.text.segmenting import Words
 
 # Like all whose `model_type` holds "roberta", these number positions from the padding id plus one.
-_LIKE_ROBERTA = "camembert data2vec-text esm ibert layoutlmv3 lilt longformer luke markuplm mpnet xmod"
+_LIKE_ROBERTA = (
+    "camembert data2vec-text esm ibert layoutlmv3 lilt longformer luke markuplm mpnet xmod"
+)
 
 
 class EncoderInput(NamedTuple):
@@ -52,21 +54,22 @@ def _read(folder: Path, name: str) -> _Loaded:
     """Through the `tokenizers` library alone, since transformers would import torch."""
     config = json.loads((folder / layout.ENCODER_CONFIG).read_bytes())
     settings = json.loads((folder / "tokenizer_config.json").read_bytes())
-    has_specials = settings.get("cls_token") and settings.get("sep_token")
-    if not (has_specials and (folder / layout.TOKENIZER).exists()):
-        raise UserError(f"model.encoder: {name} is not an encoder of BERT's kind.")
+    unfit = UserError(f"model.encoder: {name} is not an encoder of BERT's kind.")
+    if not (folder / layout.TOKENIZER).exists():
+        raise unfit
     backend = tokenizers.Tokenizer.from_buffer((folder / layout.TOKENIZER).read_bytes())
     backend.no_padding()
     backend.no_truncation()
     backend.encode_special_tokens = True  # a user's "[SEP]" is text
-    first, separator = (backend.token_to_id(settings[key]) for key in ("cls_token", "sep_token"))
+    names = (settings.get(key) or "" for key in ("cls_token", "sep_token", "mask_token"))
+    first, separator, mask = map(backend.token_to_id, names)
+    if first is None or separator is None:
+        raise unfit
     between = backend.encode("a", "a").ids.count(separator) - 1  # RoBERTa has two
     positions = config.get("max_position_embeddings", 512)
     if "roberta" in config["model_type"] or config["model_type"] in _LIKE_ROBERTA.split():
         positions -= config["pad_token_id"] + 1
-    question = config.get("question_token_id")
-    if question is None and settings.get("mask_token"):
-        question = backend.token_to_id(settings["mask_token"])
+    question = config.get("question_token_id", mask)
     longest = min(settings["model_max_length"], positions)
     return _Loaded(backend, [[first], [separator] * between, [separator]], longest, question)
 

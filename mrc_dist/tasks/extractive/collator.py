@@ -44,7 +44,9 @@ class ExtractiveCollator(Collator[TaskConfig, ExtractiveTrain, ExtractiveEval]):
         """With its answers, (questions, 2). [CLS] stands for an answer that is not there."""
         if self.pretraining:
             seeds = [seed, zlib.crc32(example["ids"].tobytes())]
-            masked = cloze(example["ids"], example["clusters"], question_token(self.tokenizer), seeds)
+            masked = cloze(
+                example["ids"], example["clusters"], question_token(self.tokenizer), seeds
+            )
             window = self._cloze_window(masked.ids, masked.marks)
             return window, np.array(masked.spans) + window.input.start
         (window,) = windows(self.config, self.tokenizer, example["question"], example["ids"])

@@ -64,7 +64,9 @@ class ExtractiveDecoder(
 
     def shade(self, example: ExtractiveEval, probabilities: Probabilities) -> list[Shaded]:
         inside = spans.inside(probabilities["start"], probabilities["end"])
-        return [Shaded(text=example["context"], shades=spans.shades(probabilities["offsets"], inside))]
+        return [
+            Shaded(text=example["context"], shades=spans.shades(probabilities["offsets"], inside))
+        ]
 
     def why_missed(self, example: ExtractiveEval) -> str:
         if example["reference"] and not example["reference"]["answers"]:

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Set
 
 from mrc_dist.formats import squad
 from mrc_dist.formats.fields import located
-from mrc_dist.formats.records import Fields, Record, json_records
+from mrc_dist.formats.records import Record, json_records
 from mrc_dist.settings import DataSettings
 from mrc_dist.storage import to_json
 from mrc_dist.tasks.extractive.recurring import text_records
 from mrc_dist.tasks.extractive.schema import ExtractiveData, ExtractiveEval, SpanPrediction
-from mrc_dist.tasks.files import BETWEEN_PASSAGES, AnswerLine, Files
+from mrc_dist.tasks.files import AnswerLine, Files
 
 
 class ExtractiveFiles(Files[ExtractiveEval, SpanPrediction]):

@@ -41,7 +41,9 @@ class ExtractivePreparer(Preparer[TaskConfig, ExtractiveTrain, ExtractiveEval]):
         if question.is_impossible:
             counts["kept: unanswerable"] += 1
         elif not span:
-            reason = "the context does not hold the answer" if question.answer_texts else "no answer"
+            reason = (
+                "the context does not hold the answer" if question.answer_texts else "no answer"
+            )
             counts[f"dropped: {reason}"] += 1
             return []
         examples: list[ExtractiveTrain] = []
@@ -117,7 +119,9 @@ class ClozePreparer(ExtractivePreparer):
         text, examples = fields_of(record)["question"], list[ExtractiveTrain]()
         for ids, _, clusters in self._windows(text, counts):
             counts["mean: recurring spans"] += len(clusters)
-            example = ExtractiveTrain(id=generated_id(text), length=len(ids), question_text=text[:200], ids=ids)
+            example = ExtractiveTrain(
+                id=generated_id(text), length=len(ids), question_text=text[:200], ids=ids
+            )
             examples.append({**example, "clusters": clusters})
         return examples
 

@@ -65,7 +65,9 @@ class ExtractiveTrain(Example):
     question: NotRequired["np.ndarray"]
     span: NotRequired[list[int] | None]  # the answer's first and last token, if it is here
     unanswerable: NotRequired[bool]
-    clusters: NotRequired[list[list[tuple[int, int]]]]  # pre-training has only these recurring spans
+    clusters: NotRequired[
+        list[list[tuple[int, int]]]
+    ]  # pre-training has only these recurring spans
 
 
 class ExtractiveReference(Reference):

@@ -24,7 +24,9 @@ def question_token(tokenizer: Tokenizer) -> int:
 
 def window_size(config: TaskConfig, tokenizer: Tokenizer) -> int:
     if config.data.window_pieces > tokenizer.longest:
-        raise UserError(f"model.encoder reads {tokenizer.longest} tokens. Lower data.window_pieces.")
+        raise UserError(
+            f"model.encoder reads {tokenizer.longest} tokens. Lower data.window_pieces."
+        )
     return config.data.window_pieces
 
 

@@ -1,7 +1,7 @@
 """The config keys of the two kinds of input."""
 
 import os
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import model_validator
 
@@ -39,7 +39,7 @@ def _is_folder(encoder: str) -> bool:
 class EncoderModel(ModelSettings):
     """The `model` keys of a task whose models all stand on a pretrained encoder."""
 
-    keys_not_in_caches = ("gradient_checkpointing",)
+    keys_not_in_caches: ClassVar[tuple[str, ...]] = ("gradient_checkpointing",)
 
     encoder: Location | None = None
     gradient_checkpointing: bool = False

@@ -79,4 +79,8 @@ class TokenCollator(MultidocCollator):
                     in_passage.append(offset + pair.start + np.arange(len(part)))
                     offset += len(pair.ids)
         lengths = np.array([example["length"] for example in examples])
-        return {**collate_inputs(inputs), "in_passage": np.concatenate(in_passage), "lengths": lengths}
+        return {
+            **collate_inputs(inputs),
+            "in_passage": np.concatenate(in_passage),
+            "lengths": lengths,
+        }

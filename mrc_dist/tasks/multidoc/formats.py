@@ -119,7 +119,7 @@ class MultidocFiles(Files[MultidocEval, MultidocPrediction]):
             yield record, {"id": line.id, "answer": "".join(line.answer), "yesno": opinion}
 
     def submission(self, example: MultidocEval, prediction: MultidocPrediction) -> bytes:
-        line = {
+        line: dict[str, object] = {
             "question_id": prediction["id"],
             "question_type": example["type"] or "DESCRIPTION",
             "answers": [prediction["answer"]],

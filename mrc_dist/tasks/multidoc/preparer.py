@@ -173,7 +173,9 @@ def _add_oracle(
     if not gold or gold.f1 < _NEAR_F1:
         example["lost"] = "no span of any document is near the answer"
     elif not best or best.f1 < _GOOD_F1 * gold.f1:
-        was_read = paragraphs[gold.passage].positions[0, 1] in passages[gold.passage].positions[:, 1]
+        was_read = (
+            paragraphs[gold.passage].positions[0, 1] in passages[gold.passage].positions[:, 1]
+        )
         example["lost"] = CUT_OFF if was_read else NOT_CHOSEN
 
 

@@ -6,4 +6,10 @@ from mrc_dist.tasks.multidoc.formats import MultidocFiles
 from mrc_dist.tasks.multidoc.preparer import MultidocPreparer
 from mrc_dist.tasks.multidoc.scorer import MultidocScorer
 
-TASK = Task(MultidocPreparer, by_input(WordCollator, TokenCollator), MultidocDecoder, MultidocScorer(), MultidocFiles())
+TASK = Task(
+    MultidocPreparer,
+    by_input(WordCollator, TokenCollator),
+    MultidocDecoder,
+    MultidocScorer(),
+    MultidocFiles(),
+)

@@ -1,9 +1,10 @@
 """Accuracy, and by class precision, recall, F1 and the confusion matrix."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mrc_dist.formats.records import Record
-from mrc_dist.layout import ByClass
 from mrc_dist.tasks.interface import Scorer
 from mrc_dist.tasks.opinion.formats import read_question
 from mrc_dist.tasks.opinion.schema import OpinionPrediction, OpinionReference
@@ -37,18 +38,5 @@ class OpinionScorer(Scorer[OpinionReference, OpinionPrediction]):
     def summarise(self, totals: np.ndarray, questions: int) -> dict[str, float]:
         return {"accuracy": 100 * float(totals[0]) / questions}
 
-    def by_class(self, totals: np.ndarray) -> ByClass:
-        confusion = totals[1:].reshape(_OTHER + 1, -1).astype(int)
-        hits, true, given = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
-        return {
-            "classes": {
-                name: {
-                    "questions": int(true[n]),
-                    "precision": float(100 * hits[n] / max(given[n], 1)),
-                    "recall": float(100 * hits[n] / max(true[n], 1)),
-                    "f1": float(200 * hits[n] / max(true[n] + given[n], 1)),
-                }
-                for n, name in enumerate(CLASSES)
-            },
-            "confusion": confusion[:_OTHER, :_OTHER].tolist(),
-        }
+    def confusion(self, totals: np.ndarray) -> tuple[Sequence[str], np.ndarray]:
+        return CLASSES, totals[1:].reshape(_OTHER + 1, -1).astype(int)

@@ -14,7 +14,6 @@ from pydantic import AliasChoices, BeforeValidator, Field, FiniteFloat
 
 from mrc_dist import storage
 from mrc_dist.errors import BadRecord
-from mrc_dist.formats import tables
 from mrc_dist.formats.fields import Form, Id, Texts, fields_of, generated_id, located
 from mrc_dist.formats.records import Fields, Record, lines
 from mrc_dist.settings import DataSettings
@@ -78,7 +77,9 @@ def read_question(record: Record) -> Question:
 def _headless(url: str, encoding: str) -> Iterator[Record]:
     for number, line in lines(url, encoding):
         cells = line.rstrip().split("\t")
-        body: Fields | BadRecord = BadRecord("expected a question, an answer and a label, with tabs between")
+        body: Fields | BadRecord = BadRecord(
+            "expected a question, an answer and a label, with tabs between"
+        )
         if len(cells) == 3:
             body = dict(zip(("question", "answer", "label"), cells, strict=True))
         yield Record(url, f"line {number}", body)

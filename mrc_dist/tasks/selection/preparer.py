@@ -33,7 +33,9 @@ class SelectionPreparer(Preparer[TaskConfig, SelectionTrain, SelectionEval]):
             counts["dropped: no wrong candidate"] += 1
             return []
         return [
-            SelectionTrain(id=question.id, question_text=asked, length=len(text), right=text, wrong=wrong)
+            SelectionTrain(
+                id=question.id, question_text=asked, length=len(text), right=text, wrong=wrong
+            )
             for text in sorted(right)
         ]
 

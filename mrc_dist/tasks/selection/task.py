@@ -5,4 +5,6 @@ from mrc_dist.tasks.selection.formats import SelectionFiles
 from mrc_dist.tasks.selection.preparer import SelectionPreparer
 from mrc_dist.tasks.selection.scorer import SelectionScorer
 
-TASK = Task(SelectionPreparer, SelectionCollator, SelectionDecoder, SelectionScorer(), SelectionFiles())
+TASK = Task(
+    SelectionPreparer, SelectionCollator, SelectionDecoder, SelectionScorer(), SelectionFiles()
+)

@@ -39,7 +39,5 @@ class Calibrated(Qass):
         return mixed + self.rest(rest).sigmoid() * rest
 
 
-
-
 def build(settings: ExtractiveModel, layers: InputLayers) -> nn.Module:
     return Extractor(settings, layers, Calibrated)

@@ -43,7 +43,5 @@ class Qass(nn.Module):
         return torch.stack([start @ starts.mT, end @ ends.mT], dim=-1)
 
 
-
-
 def build(settings: ExtractiveModel, layers: InputLayers) -> nn.Module:
     return Extractor(settings, layers, Qass)

@@ -1,6 +1,5 @@
 """BERT's plain head: one linear layer."""
 
-import torch
 from torch import Tensor, nn
 
 from mrc_dist.tasks.extractive.models import Asked, Extractor

@@ -11,6 +11,7 @@ from mrc_dist.tasks.multidoc.schema import MultidocModel
 
 KEYS = "embedding freeze_embedding features dropout hidden self_attention"
 
+
 class Mixed(WordReader):
     def __init__(self, settings: MultidocModel, embedding: nn.Embedding) -> None:
         super().__init__(settings, embedding)
@@ -34,7 +35,9 @@ class Mixed(WordReader):
         ends = self.dropout(self.end_encoder(starts, passages))
         return torch.cat([self.start(starts), self.end(ends)], dim=-1)
 
-    def _flow(self, passage: Tensor, mask: Tensor, question: Tensor, question_mask: Tensor) -> Tensor:
+    def _flow(
+        self, passage: Tensor, mask: Tensor, question: Tensor, question_mask: Tensor
+    ) -> Tensor:
         flow = attention_flow(passage, mask, question, question_mask)
         if self.self_attention is None:
             return flow

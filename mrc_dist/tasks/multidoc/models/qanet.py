@@ -10,6 +10,7 @@ from mrc_dist.tasks.multidoc.schema import MultidocModel
 
 KEYS = "embedding freeze_embedding features dropout hidden blocks heads"
 
+
 def _positions(states: Tensor) -> Tensor:
     """Sinusoidal position encodings, (length, width)."""
     _, length, width = states.shape
@@ -76,10 +77,14 @@ class QANet(WordReader):
         question, words = self.encoder(questions, mask)[text.owners], self._embed(text.words)
         return text.passages.each_group(self._score, words, question, mask[text.owners])
 
-    def _score(self, words: Tensor, mask: Tensor, question: Tensor, question_mask: Tensor) -> Tensor:
+    def _score(
+        self, words: Tensor, mask: Tensor, question: Tensor, question_mask: Tensor
+    ) -> Tensor:
         passage = self.encoder(words, mask)
         of_passage, of_question, of_both = self.similarity
-        affinity = (passage * of_both + of_question) @ question.mT  # (passages, words, question_len)
+        affinity = (
+            passage * of_both + of_question
+        ) @ question.mT  # (passages, words, question_len)
         affinity = affinity + (passage @ of_passage)[..., None]
         to_question = mask_scores(affinity, question_mask[:, None]).softmax(2)
         to_passage = mask_scores(affinity, mask[..., None]).softmax(1)

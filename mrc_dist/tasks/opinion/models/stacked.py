@@ -79,7 +79,9 @@ class Stacked(nn.Module):
         scores = []
         for layer in self.layers:
             if self.checkpointing and self.training:
-                states, head_scores = checkpoint(layer, states, passages, statement, use_reentrant=False)
+                states, head_scores = checkpoint(
+                    layer, states, passages, statement, use_reentrant=False
+                )
             else:
                 states, head_scores = layer(states, passages, statement)
             if head_scores is not None:
