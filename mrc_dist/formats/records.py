@@ -18,6 +18,9 @@ _NOT_SPACE = re.compile(r"\S")
 LONGEST_RECORD = 5_000_000  # characters
 LONGEST_LINE = 500_000_000  # a SQuAD file is one line
 
+# A user's record, as the file gave it: nothing about it is known until a Form has checked it.
+Fields = dict[str, Any]
+
 
 def field_name(name: Any) -> str:
     """Letter case and spaces do not count."""
