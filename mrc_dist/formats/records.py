@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from mrc_dist import storage
 from mrc_dist.errors import BadRecord, UserError
 
-_UNDECODED = re.compile("[\udc80-\udcff]")
+_UNDECODED = re.compile("[\udc80-\udcff]")  # what surrogateescape makes of a bad byte
 _NOT_SPACE = re.compile(r"\S")
 
 LONGEST_RECORD = 5_000_000  # characters
@@ -22,40 +22,36 @@ LONGEST_LINE = 500_000_000  # a SQuAD file is one line
 Fields = dict[str, Any]
 
 
-def field_name(name: Any) -> str:
-    """Letter case and spaces do not count."""
+def field_name(name: object) -> str:
+    """The form in which names are compared: "Answer Start" becomes "answer_start"."""
     return "_".join(str(name).lower().split())
 
 
 class Record(NamedTuple):
-    """One question's share of a file."""
+    """The part of a file that holds one question."""
 
     file: str
-    place: str
-    body: Any
-    # Workers parse JSON lines, so that the one process that reads the file is never the limit.
+    place: str  # such as "line 3"
+    body: Any  # Fields if all is well; else any JSON value, an unparsed line or a BadRecord
+    # Workers parse JSON lines, so that the one process that reads the file is no bottleneck.
     parsed: bool = True
-    renames: Mapping[str, str] = {}
-    note: str = ""  # to be counted
+    renames: Mapping[str, str] = {}  # from the user's field names to ours
+    note: str = ""  # a remark on this record, counted in the data's summary
 
     def value(self) -> Any:
         if isinstance(self.body, BadRecord):
             raise self.body
         value = self.body if self.parsed else self._parse()
         if self.renames and isinstance(value, dict):
-            ours = {
-                self.renames[k]: v
-                for key, v in value.items()
-                if (k := field_name(key)) in self.renames
-            }
-            return value | ours
+            items = ((field_name(key), item) for key, item in value.items())
+            return value | {self.renames[key]: item for key, item in items if key in self.renames}
         return value
 
-    def _parse(self) -> Any:
+    def _parse(self) -> object:
         try:
             return json.loads(self.body)
         except json.JSONDecodeError as error:
-            raise BadRecord(_json_fault(error)) from None
+            raise BadRecord(_json_problem(error)) from None
         except (RecursionError, ValueError):
             raise BadRecord("the JSON is nested too deeply, or holds an endless number") from None
 
@@ -65,6 +61,7 @@ class Record(NamedTuple):
 
 
 def codec_for(encoding: str) -> str:
+    """For UTF-8, the codec that also drops a byte order mark."""
     try:
         return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
     except LookupError:
@@ -76,7 +73,7 @@ def lines(url: str, encoding: str, blank: bool = False) -> Iterator[tuple[int, s
     codec, number = codec_for(encoding), 0
     try:
         with storage.open_binary(url, "gzip" if url.lower().endswith(".gz") else None) as file:
-            # Escaping bad bytes, rather than raising, lets the message name the very line.
+            # Escaping bad bytes, rather than raising, lets the message name the exact line.
             read = io.TextIOWrapper(file, codec, "surrogateescape").readline
             for number, line in enumerate(iter(lambda: read(LONGEST_LINE), ""), 1):
                 if len(line) == LONGEST_LINE:
@@ -114,16 +111,16 @@ def json_records(url: str, encoding: str) -> Iterator[Record]:
 def _json_document(url: str, numbered: list[tuple[int, str]]) -> Iterator[Record]:
     text = "".join(line for _, line in numbered)
     decoder = json.JSONDecoder()
-    end = start = row = 0
-    while found := _NOT_SPACE.search(text, end):
-        row += text.count("\n", start, found.start())
-        start = found.start()
+    start = end = row = 0  # `row` is the index in `numbered` of the line where a value starts
+    while next_value := _NOT_SPACE.search(text, end):
+        row += text.count("\n", start, next_value.start())
+        start = next_value.start()
         place = f"line {numbered[row][0]}"
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
             number = numbered[min(error.lineno, len(numbered)) - 1][0]
-            raise UserError(f"{url}, line {number}: {_json_fault(error)}.") from None
+            raise UserError(f"{url}, line {number}: {_json_problem(error)}.") from None
         except (RecursionError, ValueError):
             raise UserError(f"{url}, {place}: the JSON is nested too deeply.") from None
         if value == []:
@@ -135,8 +132,7 @@ def _json_document(url: str, numbered: list[tuple[int, str]]) -> Iterator[Record
             yield Record(url, place, value)
 
 
-def _json_fault(error: json.JSONDecodeError) -> str:
-    at_end = error.pos >= len(error.doc.rstrip())
-    if at_end or error.msg.startswith("Unterminated"):
+def _json_problem(error: json.JSONDecodeError) -> str:
+    if error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated"):
         return "the JSON is cut off"
     return f"this is not JSON ({error.msg.removesuffix(' at')} at column {error.colno})"

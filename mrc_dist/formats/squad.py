@@ -4,18 +4,17 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import chain
-from typing import Any
+from itertools import chain, product, repeat
 
 from pydantic import model_validator
 
 from mrc_dist.errors import BadRecord
 from mrc_dist.formats import tables
 from mrc_dist.formats.fields import Form, Id, cell_list, generated_id, located, plain_keys
-from mrc_dist.formats.records import Record
+from mrc_dist.formats.records import Fields, Record
 
 _WITHIN_WORD = re.compile(r"[0-9]{2}|[A-Za-z]{2}")
-_SPLINTER_MARK = " [MASK]."
+_SPLINTER_SUFFIX = " [MASK]."  # ends each question in Splinter's few-shot files
 
 
 class Answer(Form):
@@ -28,23 +27,23 @@ class SquadQuestion(Form):
     question: str
     context: str
     answers: list[Answer] = []
-    marked: list[Answer] = []  # where to train towards, though not what is scored against
+    marked: list[Answer] = []  # MRQA's spans: trained on, but not scored against
     is_impossible: bool = False
 
     @model_validator(mode="before")
     @classmethod
-    def _one_form(cls, value: Any) -> Any:
+    def _normalise(cls, value: Fields) -> Fields:
         fields = plain_keys(value)
         answers = fields.get("answers", fields.get("answer", []))
         if isinstance(answers, dict) and isinstance(answers.get("text"), list):  # Hugging Face's
-            starts = chain(cell_list(answers.get("answer_start")), [None] * len(answers["text"]))
+            starts = chain(cell_list(answers.get("answer_start")), repeat(None))
             fields.setdefault("is_impossible", not answers["text"])
             pairs = zip(answers["text"], starts, strict=False)
             answers = [{"text": text, "answer_start": start} for text, start in pairs]
         start = fields.get("answer_start") or None
         fields["answers"] = [
-            one if isinstance(one, dict) else {"text": one, "answer_start": start}
-            for one in cell_list(answers)
+            answer if isinstance(answer, dict) else {"text": answer, "answer_start": start}
+            for answer in cell_list(answers)
         ]
         if fields.get("is_impossible") == "":
             del fields["is_impossible"]
@@ -63,33 +62,27 @@ class SquadQuestion(Form):
 
         A wrong or missing offset is repaired to the nearest occurrence of the text.
         """
-        for flags in (re.NOFLAG, re.IGNORECASE):
-            for answer in self.marked + self.answers:
-                text, stated = answer.text.strip(), answer.answer_start
-                near = max(stated or 0, 0) + len(answer.text) - len(answer.text.lstrip())
-                if (
-                    text
-                    and stated is not None
-                    and stated >= 0
-                    and self.context.startswith(text, near)
-                ):
-                    return near, near + len(text)
-                found = re.finditer(f"(?={re.escape(text)})", self.context, flags) if text else ()
-                if spans := [(match.start(), match.start() + len(text)) for match in found]:
-                    counts["repaired: answer offset wrong or missing"] += 1
-                    return min(
-                        spans, key=lambda span: (self._splits_word(span), abs(span[0] - near))
-                    )
+        answers = [answer for answer in self.marked + self.answers if answer.text.strip()]
+        for flags, answer in product((re.NOFLAG, re.IGNORECASE), answers):
+            text, stated = answer.text.strip(), answer.answer_start
+            leading_spaces = len(answer.text) - len(answer.text.lstrip())
+            near = max(stated or 0, 0) + leading_spaces
+            if stated is not None and stated >= 0 and self.context.startswith(text, near):
+                return near, near + len(text)
+            matches = re.finditer(f"(?={re.escape(text)})", self.context, flags)  # may overlap
+            if spans := [(match.start(), match.start() + len(text)) for match in matches]:
+                counts["repaired: answer offset wrong or missing"] += 1
+                return min(spans, key=lambda span: (self._splits_word(span), abs(span[0] - near)))
         return None
 
     def _splits_word(self, span: tuple[int, int]) -> bool:
-        """As the answer 5 would in 2015."""
-        return any(edge and _WITHIN_WORD.match(self.context, edge - 1) for edge in span)
+        """Whether the span starts or ends inside a word, as the answer 5 would in 2015."""
+        return any(edge > 0 and _WITHIN_WORD.match(self.context, edge - 1) for edge in span)
 
 
 class _Paragraph(Form):
     context: str
-    qas: list[Any]
+    qas: list[object]  # checked one by one, so that a bad question can be skipped
 
 
 class _Article(Form):
@@ -100,33 +93,34 @@ class _File(Form):
     data: list[_Article]
 
 
-class _Detected(Form):
+class _DetectedAnswer(Form):
     text: str
     char_spans: list[tuple[int, int]]  # ends are inclusive
 
 
 def records(url: str, encoding: str, columns: Mapping[str, str]) -> Iterator[Record]:
     """One record a question, with its context. Files of other forms pass unchanged."""
-    found = tables.records(url, encoding, columns)
-    first = next(found)
-    keys: Any = ()
-    with suppress(BadRecord):  # reported, or skipped, when the record's turn comes
-        keys = plain_keys(value) if isinstance(value := first.value(), dict) else ()
-    if "data" in keys and isinstance(keys["data"], list):
-        for record in chain([first], found):
+    rest = tables.records(url, encoding, columns)
+    first = next(rest)
+    fields: Fields = {}
+    with suppress(BadRecord):  # reported, or skipped, when the record is converted
+        value = first.value()
+        fields = plain_keys(value) if isinstance(value, dict) else {}
+    if isinstance(fields.get("data"), list):  # SQuAD
+        for record in chain([first], rest):
             with located(record):
                 articles = _File.read(record.value()).data
             for a, article in enumerate(articles):
                 for p, paragraph in enumerate(article.paragraphs):
                     yield from _questions(record, paragraph, f"data[{a}].paragraphs[{p}].")
-    elif "header" in keys or "qas" in keys:
-        for record in chain([first] * ("qas" in keys), found):
+    elif "header" in fields or "qas" in fields:  # MRQA: perhaps a header, then a paragraph a line
+        for record in chain([first], rest) if "qas" in fields else rest:
             try:
                 yield from _questions(record, _Paragraph.read(record.value()), "")
             except BadRecord as error:
                 yield record._replace(body=error, parsed=True)
     else:
-        yield from chain([first], found)
+        yield from chain([first], rest)
 
 
 def _questions(record: Record, paragraph: _Paragraph, path: str) -> Iterator[Record]:
@@ -136,19 +130,17 @@ def _questions(record: Record, paragraph: _Paragraph, path: str) -> Iterator[Rec
         yield Record(record.file, f"{record.place}, {path}qas[{number}]", fields)
 
 
-def _from_mrqa(fields: dict[str, Any], context: str) -> dict[str, Any]:
+def _from_mrqa(fields: Fields, context: str) -> Fields:
     """MRQA marks spans apart from its list of answers, and they may differ in case or spacing."""
     fields.pop("question_tokens", None)
     if "qid" in fields:
-        fields["id"] = fields["qid"]  # the one that its official scores go by
+        fields["id"] = fields["qid"]  # the id that MRQA's official scorer uses
     if isinstance(fields.get("question"), str):
-        fields["question"] = fields["question"].removesuffix(_SPLINTER_MARK)
-    marked = [_Detected.read(one) for one in cell_list(fields.pop("detected_answers", []))]
-    if spans := [(one, span) for one in marked for span in one.char_spans]:
-        one, (start, end) = spans[0]
-        same = "".join(context[start : end + 1].lower().split()) == "".join(
-            one.text.lower().split()
-        )
-        text = context[start : end + 1] if same else one.text
-        fields["marked"] = [{"text": text, "answer_start": start}]
+        fields["question"] = fields["question"].removesuffix(_SPLINTER_SUFFIX)
+    detected = [_DetectedAnswer.read(raw) for raw in cell_list(fields.pop("detected_answers", []))]
+    if answer := next((answer for answer in detected if answer.char_spans), None):
+        start, end = answer.char_spans[0]
+        in_context = context[start : end + 1]
+        same = "".join(in_context.lower().split()) == "".join(answer.text.lower().split())
+        fields["marked"] = [{"text": in_context if same else answer.text, "answer_start": start}]
     return fields | {"context": context}

@@ -56,8 +56,8 @@ def test_a_workbook_with_a_title_numbers_and_other_names(tmp_path):
         sheet.append(row)
     sheet["C5"].number_format = "0%"
     book.save(tmp_path / "a.xlsx")
-    found = read(tmp_path / "a.xlsx", question="问题", answer="答案")
-    assert found == [ROWS[0], {"question": "几成", "context": "a", "answer": "15%"}]
+    rows = read(tmp_path / "a.xlsx", question="问题", answer="答案")
+    assert rows == [ROWS[0], {"question": "几成", "context": "a", "answer": "15%"}]
 
 
 @pytest.mark.parametrize(
@@ -121,9 +121,8 @@ cells = st.text("a中,;\"' |\n=").map(lambda text: f"x{text}y")
 
 @given(rows=st.lists(st.tuples(cells, cells), min_size=1), separator=st.sampled_from(",;\t"))
 def test_any_text_survives_a_table(tmp_path_factory, rows, separator):
-    csv.writer(text := io.StringIO(), delimiter=separator).writerows(
-        [("question", "answer"), *rows]
-    )
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows([("question", "answer"), *rows])
     path = tmp_path_factory.getbasetemp() / "any.csv"
     path.write_bytes(text.getvalue().encode())
     assert [tuple(row.values()) for row in read(path)] == rows
