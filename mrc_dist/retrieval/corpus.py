@@ -19,7 +19,8 @@ SUFFIXES = (".txt", ".md", ".markdown")
 PASSAGE_CHARACTERS = 500
 _FORMAT = 1
 _SHORT = 60  # a paragraph shorter than this, such as a heading, joins the next
-_BREAKS = [re.compile(p) for p in (r"[。！？!?]|\.\s|\n", r"[，,；;\s]")]
+_SENTENCE_BREAK = re.compile(r"[。！？!?]|\.\s|\n")
+_WORD_BREAK = re.compile(r"[，,；;\s]")
 _WORD = re.compile(r"\w+")
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS files (url TEXT PRIMARY KEY, stamp TEXT, fault TEXT);
@@ -36,16 +37,18 @@ class Passage(NamedTuple):
 
 
 def passages_of(text: str) -> Iterator[tuple[int, int]]:
-    """Paragraphs, with long ones cut after a sentence. They cover all but whitespace."""
+    """Start and exclusive end of each paragraph, with long ones split. Only whitespace is lost."""
+    paragraph_ends = [gap.end() for gap in re.finditer(r"\n[ \t\r]*\n", text)]
     start = 0
-    for stop in [*(gap.end() for gap in re.finditer(r"\n[ \t\r]*\n", text)), len(text)]:
+    for stop in [*paragraph_ends, len(text)]:
         while start < stop and (stop - start >= _SHORT or stop == len(text)):
             end = min(stop, start + PASSAGE_CHARACTERS)
-            if end < stop:
-                found = ([m.end() for m in b.finditer(text, start + _SHORT, end)] for b in _BREAKS)
-                end = next((ends[-1] for ends in found if ends), end)
-            if stripped := (part := text[start:end]).strip():
-                first = start + len(part) - len(part.lstrip())
+            if end < stop:  # split after the last sentence that fits, or else the last word
+                breaks = list(_SENTENCE_BREAK.finditer(text, start + _SHORT, end))
+                breaks = breaks or list(_WORD_BREAK.finditer(text, start + _SHORT, end))
+                end = breaks[-1].end() if breaks else end
+            if stripped := text[start:end].strip():
+                first = text.index(stripped, start)
                 yield first, first + len(stripped)
             start = end
 
@@ -53,8 +56,8 @@ def passages_of(text: str) -> Iterator[tuple[int, int]]:
 def _terms(text: str) -> list[str]:
     """Words, and the pairs of characters in long Chinese ones: 门票 must find 门票价格."""
     words = _WORD.findall(" ".join(Segmenter("rjieba", cleaning=False)(text).words))
-    long = (word for word in words if len(word) > 2 and word > "\u2e80")
-    return words + [word[n : n + 2] for word in long for n in range(len(word) - 1)]
+    long_words = [word for word in words if len(word) > 2 and word > "\u2e80"]  # CJK starts there
+    return words + [word[n : n + 2] for word in long_words for n in range(len(word) - 1)]
 
 
 class Corpus:
@@ -63,9 +66,9 @@ class Corpus:
         self._codec = codec_for(encoding)
         key = storage.fingerprint([_FORMAT, self._paths, self._codec])
         self._database = storage.cache_folder("index") / f"{key}.sqlite"
-        self._stamps: dict[str, str] | None = None
-        self.files = 0
-        self.unread: dict[str, str] = {}  # why, by file
+        self._stamps: dict[str, str] | None = None  # each file's size and time, when last indexed
+        self.files = 0  # how many are indexed
+        self.unread: dict[str, str] = {}  # for each other file, why it is not
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
@@ -83,27 +86,26 @@ class Corpus:
         with self._connection() as index:
             index.executescript(_SCHEMA)
             index.execute("BEGIN IMMEDIATE")
-            known = dict(index.execute("SELECT url, stamp FROM files"))
-            for url in (url for url in known if known[url] != stamps.get(url)):
-                own = "SELECT id FROM passages WHERE url = ?"
-                index.execute(f"DELETE FROM terms WHERE rowid IN ({own})", [url])
+            indexed = dict(index.execute("SELECT url, stamp FROM files"))
+            for url in [url for url in indexed if indexed[url] != stamps.get(url)]:  # changed, gone
+                ids = "SELECT id FROM passages WHERE url = ?"
+                index.execute(f"DELETE FROM terms WHERE rowid IN ({ids})", [url])
                 index.execute("DELETE FROM passages WHERE url = ?", [url])
                 index.execute("DELETE FROM files WHERE url = ?", [url])
-            for url in (url for url in stamps if known.get(url) != stamps[url]):
-                shown = url.encode(errors="replace").decode()
-                fault = self._add(index, url) if shown == url else "its name is not UTF-8"
-                index.execute("REPLACE INTO files VALUES (?, ?, ?)", [shown, stamps[url], fault])
+            for url in [url for url in stamps if indexed.get(url) != stamps[url]]:  # changed, new
+                name = url.encode(errors="replace").decode()
+                fault = self._add(index, url) if name == url else "its name is not UTF-8"
+                index.execute("REPLACE INTO files VALUES (?, ?, ?)", [name, stamps[url], fault])
             unread = dict(index.execute("SELECT url, fault FROM files WHERE fault IS NOT NULL"))
         self.files, self.unread = len(stamps) - len(unread), unread
         if not self.files:
             cause = next((f" {url}: {why}." for url, why in unread.items()), "")
-            raise UserError(
-                f"There is no text or Markdown to read in {', '.join(self._paths)}.{cause}"
-            )
+            paths = ", ".join(self._paths)
+            raise UserError(f"There is no text or Markdown to read in {paths}.{cause}")
         self._stamps = stamps
 
     def _add(self, index: sqlite3.Connection, url: str) -> str | None:
-        """Returns why the file cannot be read."""
+        """Index a file's passages, or return why it cannot be read."""
         if not url.lower().endswith(SUFFIXES) and url not in self._paths:
             return f"it is none of {', '.join(SUFFIXES)}"
         try:

@@ -1,1 +1,1 @@
-"""Reading, cleaning and segmenting text; vocabularies and word vectors."""
+"""Cleaning, segmenting and tokenizing text; vocabularies and word vectors."""

@@ -1,4 +1,4 @@
-"""Removes HTML, URLs, garbled characters and repeated punctuation, and remembers from where."""
+"""Removes HTML, URLs, garbled characters and repeated punctuation, keeping the original offsets."""
 
 import html
 import re
@@ -23,7 +23,7 @@ _NOISE = re.compile(
     "|锟斤拷"
     "|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u200b\u200e\u200f\ud800-\uf8ff\ufeff\ufffd]+"
 )
-# "……" and "——" are single Chinese marks, and "..." and "--" are meant too.
+# Dots and dashes count as repeated only from four on: "……", "——", "..." and "--" are intended.
 _REPEATS = re.compile(r"([。，、；！？～!?,;~])\1+|([.…—_=*·-])\2{3,}")
 
 
@@ -54,7 +54,7 @@ def _without_markup(markup: str) -> str:
 
 
 def _replace(source: Cleaned, pattern: re.Pattern[str], shorten: Callable[[str], str]) -> Cleaned:
-    """Apply `shorten`, which returns its argument, one character or none, to every match."""
+    """Apply `shorten` to every match. It returns the match itself, one character or nothing."""
     if not pattern.search(source.text):
         return source
     kept = np.ones(len(source.text), bool)

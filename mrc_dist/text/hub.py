@@ -1,4 +1,4 @@
-"""The one door to transformers' loaders: a name on the hub, or a folder on any storage."""
+"""Imports transformers, and opens a model by its name on the hub or its folder on any storage."""
 
 import os
 import sys
@@ -12,7 +12,7 @@ from mrc_dist.errors import UserError, is_disk_full
 
 
 def transformers() -> Any:
-    # Otherwise loading some checkpoints asks a further service to convert them.
+    # Otherwise loading some checkpoints asks an online service to convert them.
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     # Otherwise each worker with a GPU downloads compiled kernels, and runs them.
     os.environ.setdefault("USE_HUB_KERNELS", "NO")
@@ -28,7 +28,7 @@ def transformers() -> Any:
 
 
 def save(network: Any, folder: Path) -> None:
-    """Where accelerate is installed, saving would import DeepSpeed, which then guesses a device."""
+    """Save with DeepSpeed hidden: accelerate would import it, and it would guess a device."""
     hidden = sys.modules.setdefault("deepspeed", None) is None  # type: ignore[arg-type]
     try:
         network.save_pretrained(folder)
@@ -39,7 +39,7 @@ def save(network: Any, folder: Path) -> None:
 
 @contextmanager
 def opened(source: str) -> Iterator[str]:
-    """What to hand to `from_pretrained`."""
+    """The name or local path for `from_pretrained`, whose failures become a UserError."""
     with storage.local_copy(os.path.expanduser(source)) as path:
         try:
             yield str(path)

@@ -11,20 +11,19 @@ import numpy as np
 
 from mrc_dist.text.cleaning import clean, unchanged
 
+# A line of a jieba user dictionary: a word, then perhaps its frequency and its tag.
 _ENTRY = re.compile(r"^ *(\S.*?)(?: ([0-9]+))?(?: ([a-z]+))? *$", re.MULTILINE)
 
 
 class Words(NamedTuple):
-    """Words hold no whitespace. `offsets` is (words, 2): start and exclusive end."""
-
-    words: list[str]
-    offsets: np.ndarray
+    words: list[str]  # none holds whitespace
+    offsets: np.ndarray  # (words, 2): start and exclusive end
     tags: list[str]  # parts of speech, if asked for
 
 
 @dataclass(frozen=True)
 class Segmenter:
-    """`dictionary` is the text of a jieba user dictionary, so it goes wherever this does."""
+    """`dictionary` is a jieba user dictionary's text, not its path, so workers need no file."""
 
     library: str = "jieba"
     cleaning: bool = True
@@ -35,51 +34,52 @@ class Segmenter:
         return _segment(self, text)
 
     def most(self, words: Sequence[str], texts: Sequence[str]) -> np.ndarray:
-        """(texts, words): at most how often each word is among a text's, without segmenting it."""
+        """(texts, words): an upper bound on each word's count, found without segmenting."""
         texts = [_folded(clean(text).text if self.cleaning else text) for text in texts]
-        words, whole = _folded(" ".join(words)).split(), " ".join(texts)
-        present = [number for number, word in enumerate(words) if word in whole]
-        sought, counts = [words[n] for n in present], np.zeros((len(texts), len(words)), int)
+        words, all_text = _folded(" ".join(words)).split(), " ".join(texts)
+        present = [number for number, word in enumerate(words) if word in all_text]
+        counts = np.zeros((len(texts), len(words)), int)
         for row, text in zip(counts, texts, strict=True):
-            row[present] = list(map(text.count, sought))
+            row[present] = [text.count(words[number]) for number in present]
         return counts
 
 
 def _folded(text: str) -> str:
-    """Unlike lower case, this does not depend on a letter's neighbours."""
+    """Unlike `lower`, `casefold` maps a letter the same way whatever its neighbours are."""
     return text.encode(errors="replace").decode().casefold()
 
 
 @functools.lru_cache(maxsize=64)  # neighbouring questions often share a passage
 def _segment(segmenter: Segmenter, text: str) -> Words:
     cleaned = clean(text) if segmenter.cleaning else unchanged(text)
-    pieces = list(_cutter(segmenter.library, segmenter.dictionary, segmenter.tagging)(cleaned.text))
+    split = _splitter(segmenter.library, segmenter.dictionary, segmenter.tagging)
+    tokens = list(split(cleaned.text))  # words and whitespace, which together cover the text
     tags = []
     if segmenter.tagging:
-        tags = [tag for piece, tag in pieces if not piece.isspace()]
-        pieces = [piece for piece, _ in pieces]
-    words = " ".join(pieces).lower().split()
-    lengths = np.fromiter(map(len, pieces), np.intp, len(pieces))
+        tags = [tag for token, tag in tokens if not token.isspace()]
+        tokens = [token for token, _ in tokens]
+    words = " ".join(tokens).lower().split()
+    lengths = np.fromiter(map(len, tokens), np.intp, len(tokens))
     ends = lengths.cumsum()
-    if len(words) < len(pieces):
-        real = ~np.fromiter(map(str.isspace, pieces), bool, len(pieces))
-        lengths, ends = lengths[real], ends[real]
+    if len(words) < len(tokens):
+        is_word = ~np.fromiter(map(str.isspace, tokens), bool, len(tokens))
+        lengths, ends = lengths[is_word], ends[is_word]
     offsets = np.empty((len(words), 2), np.int32)
     offsets[:, 0], offsets[:, 1] = cleaned.starts[ends - lengths], cleaned.ends[ends - 1]
     return Words(words, offsets, tags)
 
 
 @functools.lru_cache(maxsize=4)
-def _cutter(library: str, dictionary: str, tagging: bool) -> Callable[[str], Iterable[Any]]:
-    """Text to its pieces or, with `tagging`, to pairs of piece and tag."""
+def _splitter(library: str, dictionary: str, tagging: bool) -> Callable[[str], Iterable[Any]]:
+    """Text to its tokens or, with `tagging`, to pairs of token and tag."""
     if library == "rjieba":
         import rjieba
 
-        fast = rjieba.Jieba()
+        rust = rjieba.Jieba()
         for word, frequency, tag in _ENTRY.findall(dictionary):
-            fast.add_word(word, int(frequency) if frequency else None, tag or None)
-        cut = fast.tag if tagging else fast.cut
-        # Rust refuses half an emoji; its stand-in "?" keeps the offsets.
+            rust.add_word(word, int(frequency) if frequency else None, tag or None)
+        cut = rust.tag if tagging else rust.cut
+        # Rust rejects a lone surrogate (half an emoji). Replacing it with "?" keeps the offsets.
         return lambda text: cut(text.encode(errors="replace").decode())
 
     import jieba

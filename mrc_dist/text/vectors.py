@@ -11,11 +11,13 @@ from mrc_dist.errors import UserError
 from mrc_dist.formats.records import lines
 from mrc_dist.text.vocabulary import Vocabulary
 
+_Entry = tuple[str, np.ndarray]  # a word and its vector
+
 
 def train_vectors(
     sentences: Iterable[str], vocabulary: Vocabulary, width: int, epochs: int, threads: int
 ) -> np.ndarray:
-    """Word2Vec on sentences of space-separated words. It repeats exactly on one thread only."""
+    """Word2Vec on sentences of space-separated words. Reproducible on one thread only."""
     from gensim.models.word2vec import LineSentence, Word2Vec
     from gensim.utils import RULE_DEFAULT, RULE_KEEP
 
@@ -54,12 +56,12 @@ def read_vectors(url: str, vocabulary: Vocabulary, width: int, encoding: str) ->
     return table
 
 
-def _check_width(url: str, found: int, width: int) -> None:
-    if found != width:
-        raise UserError(f"{url} holds vectors of {found} numbers. Set model.embedding={found}.")
+def _check_width(url: str, actual: int, width: int) -> None:
+    if actual != width:
+        raise UserError(f"{url} holds vectors of {actual} numbers. Set model.embedding={actual}.")
 
 
-def _binary(url: str, width: int) -> Iterator[tuple[str, np.ndarray]]:
+def _binary(url: str, width: int) -> Iterator[_Entry]:
     from gensim.models import KeyedVectors
 
     with storage.local_copy(url) as path:
@@ -71,9 +73,7 @@ def _binary(url: str, width: int) -> Iterator[tuple[str, np.ndarray]]:
     return zip(vectors.index_to_key, vectors.vectors, strict=True)
 
 
-def _text(
-    url: str, vocabulary: Vocabulary, width: int, encoding: str
-) -> Iterator[tuple[str, np.ndarray]]:
+def _text(url: str, vocabulary: Vocabulary, width: int, encoding: str) -> Iterator[_Entry]:
     numbered = lines(url, encoding)
     first = next(numbered, None)
     if first is None:
@@ -88,7 +88,7 @@ def _text(
         _check_width(url, numbers, width)
         numbered = chain([first], numbered)
     for number, line in numbered:
-        word, *values = line.rstrip().replace("\t", " ").rsplit(" ", width)  # words hold spaces
+        word, *values = line.rstrip().replace("\t", " ").rsplit(" ", width)  # a word may be "a b"
         wanted = word.lower() in vocabulary.ids
         if len(values) < width or (wanted and _trailing_numbers(values) < width):
             raise UserError(f"{url}, line {number}: expected a word and {width} numbers.")
@@ -99,7 +99,7 @@ def _text(
 def _trailing_numbers(fields: list[str]) -> int:
     for count, field in enumerate(reversed(fields)):
         try:
-            if not abs(float(field)) < 1e30:
+            if not abs(float(field)) < 1e30:  # NaN, infinite or absurdly large
                 return count
         except ValueError:
             return count

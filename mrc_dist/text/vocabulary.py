@@ -10,17 +10,16 @@ import numpy as np
 from mrc_dist.storage import to_json
 
 UNKNOWN = 0
-# The files that assets may hold. A model that is trained further extends each.
-WORDS, TAGS, CHARACTERS, FREQUENT = VOCABULARIES = (
-    "vocabulary.json",
-    "tags.json",
-    "characters.json",
-    "frequent.json",
-)
+# The files that assets may hold. Training a model further extends each of them.
+WORDS = "vocabulary.json"
+TAGS = "tags.json"
+CHARACTERS = "characters.json"
+FREQUENT = "frequent.json"
+VOCABULARIES = (WORDS, TAGS, CHARACTERS, FREQUENT)
 
 
 class Vocabulary:
-    """Numbers words from 1, the most frequent first."""
+    """Numbers words from 1, the most frequent first. Any other word is UNKNOWN."""
 
     def __init__(self, words: Sequence[str]) -> None:
         self.ids = {word: number for number, word in enumerate(words, 1)}

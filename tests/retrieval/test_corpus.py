@@ -28,14 +28,14 @@ def test_only_changed_files_are_read_again_and_unreadable_ones_are_counted(tmp_p
     Corpus([str(tmp_path)], "utf-8").update()
     (tmp_path / "a.txt").write_text('南京的停车场 "OR" NEAR(', "utf-8")
     read, add = [], Corpus._add
-    monkeypatch.setattr(Corpus, "_add", lambda *given: read.append(given[2]) or add(*given))
+    monkeypatch.setattr(Corpus, "_add", lambda *args: read.append(args[2]) or add(*args))
     corpus = Corpus([str(tmp_path)], "utf-8")
     corpus.update()
     assert (read, corpus.files, len(corpus.unread)) == ([f"{tmp_path}/a.txt"], 2, 2)
     assert "--encoding" in corpus.unread[f"{tmp_path}/c.txt"]
     assert corpus.search("北京", 5) == []
     assert len(corpus.search("怎么停车", 5)) == 1
-    assert [found.file[-4:] for found in corpus.search('上海的 雨季" OR', 5)] == ["b.md", ".txt"]
+    assert [hit.file[-4:] for hit in corpus.search('上海的 雨季" OR', 5)] == ["b.md", ".txt"]
     (tmp_path / "b.md").unlink()
     corpus.update()
     assert corpus.search("上海", 5) == []

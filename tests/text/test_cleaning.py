@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from mrc_dist.text.cleaning import clean
 
-PIECES = ["<p>", "</p>", "&amp;", "&", "<", "！", "。", "http://a.cn/x", "\ufffd", "中", "a", " "]
+PARTS = ["<p>", "</p>", "&amp;", "&", "<", "！", "。", "http://a.cn/x", "\ufffd", "中", "a", " "]
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ def test_noise_goes_and_text_stays(dirty, cleaned):
     assert clean(dirty).text == cleaned
 
 
-@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3)).map("".join))
+@given(st.lists(st.sampled_from(PARTS) | st.text(max_size=3)).map("".join))
 def test_offsets_point_at_what_each_character_came_from(text):
     cleaned = clean(text)
     assert len(cleaned.text) == len(cleaned.starts) == len(cleaned.ends)

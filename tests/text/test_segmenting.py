@@ -12,7 +12,7 @@ def test_words_slice_back_and_cover_the_text(library, text, tagging):
     words, offsets, tags = Segmenter(library, cleaning=False, tagging=tagging)(text)
     assert len(tags) == len(words) * tagging
     slices = [text[start:end] for start, end in offsets]
-    assert [piece.lower() for piece in slices] == words
+    assert [word.lower() for word in slices] == words
     assert "".join(slices) == "".join(text.split())
 
 
@@ -23,12 +23,11 @@ def test_offsets_are_those_of_the_text_before_cleaning(library):
     assert offsets[0].tolist() == [3, 5]
 
 
-def test_a_dictionary_changes_only_its_own_segmenter(library):
-    text = "我们去云溪竹岭镇"
-    assert "云溪竹岭镇" in Segmenter(library, dictionary="云溪竹岭镇 99999 ns\n")(text).words
-    assert "云溪竹岭镇" not in Segmenter(library)(text).words
-
-
-def test_it_starts_silently(library, capfd):
-    assert Segmenter(library, dictionary="静默\n")("你好").words == ["你好"]
+def test_a_dictionary_loads_silently_and_changes_only_its_own_segmenter(library, capfd):
+    # No other test has this dictionary, so the segmenter starts here, which takes jieba a second.
+    segmenter = Segmenter(library, dictionary="云溪竹岭镇 99999 ns\n静默\n")
+    assert segmenter("你好").words == ["你好"]
     assert capfd.readouterr() == ("", "")
+    text = "我们去云溪竹岭镇"
+    assert "云溪竹岭镇" in segmenter(text).words
+    assert "云溪竹岭镇" not in Segmenter(library)(text).words

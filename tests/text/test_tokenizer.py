@@ -39,12 +39,12 @@ def saved(folder, kind, padding, **tokenizer):
 )
 def test_the_longest_input_is_the_longest_that_the_encoder_reads(tmp_path, kind, padding, unusable):
     network = transformers.AutoModel.from_config(saved(tmp_path, kind, padding))
-    pieces, text = Tokenizer(tmp_path), np.full(100, 5)
-    for ids in (pieces.single(text).ids, pieces.fitted_pair(text, text).ids):
+    tokenizer, text = Tokenizer(tmp_path), np.full(100, 5)
+    for ids in (tokenizer.single(text).ids, tokenizer.fitted_pair(text, text).ids):
         assert len(ids) == POSITIONS - unusable
         assert network(torch.tensor(ids)[None]).last_hidden_state.shape[1] == len(ids)
     with pytest.raises((IndexError, RuntimeError)):
-        network(torch.full((1, pieces.longest + 1), 5))
+        network(torch.full((1, tokenizer.longest + 1), 5))
 
 
 def test_a_tokenizers_lower_limit_holds(tmp_path):

@@ -38,6 +38,6 @@ def test_bad_files_are_refused(tmp_path, text, message):
 
 def test_word2vec_repeats_on_one_thread_and_keeps_rare_words():
     sentences = ["北京 cat dog"] * 3
-    one, other = (train_vectors(sentences, VOCABULARY, 4, 2, threads=1) for _ in range(2))
-    np.testing.assert_equal(one, other)
-    assert np.isnan(one[:, 0]).tolist() == [True, False, False, True]
+    first, second = (train_vectors(sentences, VOCABULARY, 4, 2, threads=1) for _ in range(2))
+    np.testing.assert_equal(first, second)
+    assert np.isnan(first[:, 0]).tolist() == [True, False, False, True]
