@@ -1,4 +1,4 @@
-"""Start and end probabilities: the best span, and their mean over members that cut differently."""
+"""Start and end probabilities: the best span, and their mean over an ensemble's models."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ NOT_CHOSEN, CUT_OFF, WRONG_SPAN = "passage not chosen", "answer cut off", "wrong
 
 
 def best_span(start: np.ndarray, end: np.ndarray, longest: int) -> tuple[float, int, int]:
-    """The greatest start[i] × end[j] with i ≤ j < i + longest, in linear time; then i and j."""
+    """The greatest start[i] × end[j] with i ≤ j < i + longest, and its i and j. Linear time."""
     width = min(longest, len(start))
     best_start = maximum_filter1d(start, width, mode="constant", origin=(width - 1) // 2)
     joint = best_start.astype(np.float64) * end
@@ -21,28 +21,28 @@ def best_span(start: np.ndarray, end: np.ndarray, longest: int) -> tuple[float, 
 
 
 def averaged_on_characters(members: Sequence[Probabilities]) -> Probabilities:
-    """Each member has `offsets` (tokens, 2), and a `start` and an `end` for each token.
+    """Each model gives `offsets` (tokens, 2), and a `start` and an `end` for each token.
 
-    Where offsets differ, the text is cut at every member's boundaries. `stretch` is then how
-    many of those parts one of the first member's tokens holds, on average.
+    If they tokenize differently, the text is split into parts at every model's boundaries.
+    `stretch` is then the mean number of parts in one of the first model's tokens.
     """
     offsets = members[0]["offsets"]
     if all(np.array_equal(member["offsets"], offsets) for member in members):
         means = {key: np.mean([m[key] for m in members], axis=0) for key in ("start", "end")}
         return means | {"offsets": offsets}
     tokens = np.concatenate([member["offsets"] for member in members])
-    cuts = np.unique(tokens)
-    firsts, stops = np.searchsorted(cuts, tokens).T
-    real = firsts < stops
-    firsts, stops = firsts[real], stops[real]
-    opened = np.bincount(firsts, minlength=len(cuts)) - np.bincount(stops, minlength=len(cuts))
-    parts = np.flatnonzero(opened.cumsum())
-    averaged = {"offsets": np.stack([cuts[parts], cuts[parts + 1]], axis=1)}
-    for key, places in (("start", firsts), ("end", stops - 1)):
-        values = np.concatenate([member[key] for member in members])[real]
-        averaged[key] = np.bincount(places, values, len(cuts))[parts] / len(members)
-    own = (stops - firsts)[: len(offsets)]
-    return averaged | {"stretch": np.array(own.mean() if len(own) else 1.0)}
+    bounds = np.unique(tokens)  # part i lies between bounds[i] and bounds[i + 1]
+    firsts, stops = np.searchsorted(bounds, tokens).T  # a token covers the parts [first, stop)
+    not_empty = firsts < stops
+    firsts, stops = firsts[not_empty], stops[not_empty]
+    change = np.bincount(firsts, minlength=len(bounds)) - np.bincount(stops, minlength=len(bounds))
+    parts = np.flatnonzero(change.cumsum())  # those that a token covers
+    mean = {"offsets": np.stack([bounds[parts], bounds[parts + 1]], axis=1)}
+    for key, part_of_token in (("start", firsts), ("end", stops - 1)):
+        values = np.concatenate([member[key] for member in members])[not_empty]
+        mean[key] = np.bincount(part_of_token, values, len(bounds))[parts] / len(members)
+    sizes = (stops - firsts)[: len(offsets)]
+    return mean | {"stretch": np.array(sizes.mean() if len(sizes) else 1.0)}
 
 
 def inside(start: np.ndarray, end: np.ndarray) -> np.ndarray:
@@ -51,5 +51,6 @@ def inside(start: np.ndarray, end: np.ndarray) -> np.ndarray:
 
 
 def shades(offsets: np.ndarray, shares: np.ndarray) -> list[tuple[int, int, float]]:
+    """(start, end, probability) of the tokens worth highlighting, in the text's order."""
     rows = zip(offsets.tolist(), shares.tolist(), strict=True)
     return sorted((start, end, round(share, 2)) for (start, end), share in rows if share >= 0.02)

@@ -1,17 +1,18 @@
-"""Optional numbers beside each passage word's embedding, each between 0 and 1."""
+"""Optional features, each between 0 and 1, that are appended to a passage word's embedding."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 Passages = Sequence[list[str]]
+Rows = list[tuple[float, ...]]  # one for each word of all passages
 
 WIDTHS = {"in_question": 2, "in_documents": 2, "edit": 1, "jaccard": 1}
 
 
-def _in_question(passages: Passages, question: list[str]) -> list[tuple[float, ...]]:
+def _in_question(passages: Passages, question: list[str]) -> Rows:
     """Whether the question holds the word, and what share of its characters."""
     words, characters = set(question), set("".join(question))
     return [
@@ -21,9 +22,9 @@ def _in_question(passages: Passages, question: list[str]) -> list[tuple[float, .
     ]
 
 
-def _in_documents(passages: Passages, question: list[str]) -> list[tuple[float, ...]]:
+def _in_documents(passages: Passages, question: list[str]) -> Rows:
     """How often the other passages hold the word, and on average its characters, as n/(n+1)."""
-    rows: list[tuple[float, ...]] = []
+    rows: Rows = []
     for number, passage in enumerate(passages):
         others = [word for n, other in enumerate(passages) if n != number for word in other]
         words, characters = Counter(others), Counter("".join(others))
@@ -34,7 +35,7 @@ def _in_documents(passages: Passages, question: list[str]) -> list[tuple[float, 
 
 
 def _windows(passages: Passages, question: list[str]) -> list[list[str]]:
-    """Around each word, as many words as the question has."""
+    """For each word, a window around it that is as long as the question."""
     width = max(len(question), 1)
     return [
         passage[max(start, 0) : start + width]
@@ -43,19 +44,19 @@ def _windows(passages: Passages, question: list[str]) -> list[list[str]]:
     ]
 
 
-def _edit(passages: Passages, question: list[str]) -> list[tuple[float, ...]]:
-    asked = "".join(question)
+def _edit(passages: Passages, question: list[str]) -> Rows:
+    text = "".join(question)
     windows = map("".join, _windows(passages, question))
-    return [(Levenshtein.normalized_distance(window, asked),) for window in windows]
+    return [(Levenshtein.normalized_distance(window, text),) for window in windows]
 
 
-def _jaccard(passages: Passages, question: list[str]) -> list[tuple[float, ...]]:
-    asked = set(question)
+def _jaccard(passages: Passages, question: list[str]) -> Rows:
+    words = set(question)
     windows = map(set, _windows(passages, question))
-    return [(1 - len(window & asked) / len(window | asked),) for window in windows]
+    return [(1 - len(window & words) / len(window | words),) for window in windows]
 
 
-_FEATURES: dict[str, Callable[[Passages, list[str]], list[tuple[float, ...]]]] = {
+_FEATURES = {
     "in_question": _in_question,
     "in_documents": _in_documents,
     "edit": _edit,

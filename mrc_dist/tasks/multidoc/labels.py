@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-SEARCHED_WORDS = 1000
+SEARCHED_WORDS = 1000  # of each passage; the search's cost is quadratic
 
 
 class Label(NamedTuple):
@@ -31,27 +31,27 @@ def _best_span(words: Sequence[str], answer: Counter[str]) -> tuple[int, int, fl
     """The best span begins and ends on an answer's word, so only those *hits* are compared.
 
     A hit adds to a span's overlap unless the span already holds that word as often as the
-    answer does, that is, unless it starts at or before the hit's `surplus_from`.
+    answer does. That is so if the span starts at or before the hit's `surplus_from`.
     """
     positions = [position for position, word in enumerate(words) if word in answer]
     if not positions:
         return None
-    earlier: dict[str, list[int]] = {}
+    hits_by_word: dict[str, list[int]] = {}
     surplus_from = []
     for hit, position in enumerate(positions):
         word = words[position]
-        seen = earlier.setdefault(word, [])
-        surplus_from.append(seen[-answer[word]] if len(seen) >= answer[word] else -1)
-        seen.append(hit)
-    hits, places = np.arange(len(positions)), np.array(positions)
-    # (first hit, last hit)
-    common = ((hits >= hits[:, None]) & (np.array(surplus_from) < hits[:, None])).cumsum(1)
-    lengths = np.maximum(places - places[:, None] + 1, 1)
-    # Rounding decides some ties, so the close calls are computed as the official script does.
-    quick = common / (lengths + answer.total())
-    first, last = np.nonzero(quick >= quick.max() - 1e-12)
-    precision = common[first, last] / lengths[first, last]
-    recall = common[first, last] / answer.total()
+        earlier = hits_by_word.setdefault(word, [])
+        surplus_from.append(earlier[-answer[word]] if len(earlier) >= answer[word] else -1)
+        earlier.append(hit)
+    hits = np.arange(len(positions))
+    # The next three are (first hit, last hit) of a span.
+    overlap = ((hits >= hits[:, None]) & (np.array(surplus_from) < hits[:, None])).cumsum(axis=1)
+    lengths = np.maximum(np.array(positions) - np.array(positions)[:, None] + 1, 1)
+    half_f1 = overlap / (lengths + answer.total())
+    # Rounding decides some ties, so the closest spans are scored as the official script does.
+    first, last = np.nonzero(half_f1 >= half_f1.max() - 1e-12)
+    precision = overlap[first, last] / lengths[first, last]
+    recall = overlap[first, last] / answer.total()
     f1 = 2 * precision * recall / (precision + recall)
     best = np.lexsort((-last, first, -f1))[0]
     return positions[first[best]], positions[last[best]], float(f1[best])

@@ -1,15 +1,16 @@
-"""The ways of choosing the one passage that is read of each document."""
+"""Strategies for choosing the one passage of each document that the model reads."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from mrc_dist.tasks.multidoc.formats import Document
-from mrc_dist.tasks.multidoc.positions import COLUMNS, TITLE
+from mrc_dist.tasks.multidoc.positions import COLUMNS, DOCUMENT, END, PARAGRAPH, RUN, START, TITLE
 from mrc_dist.text.segmenting import Segmenter
 from mrc_dist.text.tokenizer import TokenSegmenter
 
@@ -19,28 +20,25 @@ RANKED_PARAGRAPHS = 3
 
 class Passage(NamedTuple):
     words: list[str]
-    positions: np.ndarray
+    positions: np.ndarray  # (words, COLUMNS), as positions.py describes
 
     def cut(self, start: int, stop: int) -> "Passage":
         return Passage(self.words[start:stop], self.positions[start:stop])
 
 
 def joined(parts: Sequence[Passage]) -> Passage:
-    positions = np.concatenate(
-        [np.empty((0, COLUMNS), np.int32), *(part.positions for part in parts)]
-    )
+    empty = np.empty((0, COLUMNS), np.int32)
+    positions = np.concatenate([empty, *(part.positions for part in parts)])
     return Passage([word for part in parts for word in part.words], positions)
 
 
+@dataclass
 class Page:
-    """A document whose paragraphs are segmented only if a choice needs them."""
+    """A document whose paragraphs are segmented only when a strategy needs them."""
 
-    def __init__(
-        self, number: int, document: Document, segmenter: Segmenter | TokenSegmenter
-    ) -> None:
-        self.number = number
-        self.document = document
-        self.segmenter = segmenter
+    number: int
+    document: Document
+    segmenter: Segmenter | TokenSegmenter
 
     def text(self, paragraph: int) -> str:
         return self.document.title if paragraph == TITLE else self.document.paragraphs[paragraph]
@@ -48,83 +46,80 @@ class Page:
     def paragraph(self, number: int) -> Passage:
         words, offsets, _ = self.segmenter(self.text(number))
         positions = np.zeros((len(words), COLUMNS), np.int32)
-        positions[:, :2] = self.number, number
-        positions[:, 2:4] = offsets
+        positions[:, [DOCUMENT, PARAGRAPH]] = self.number, number
+        positions[:, [START, END]] = offsets
         return Passage(words, positions)
 
-    def paragraphs(self) -> Iterable[Passage]:
-        every = map(self.paragraph, range(len(self.document.paragraphs)))
-        return (paragraph for paragraph in every if paragraph.words)
+    def paragraphs(self) -> Iterator[Passage]:
+        paragraphs = map(self.paragraph, range(len(self.document.paragraphs)))
+        return (paragraph for paragraph in paragraphs if paragraph.words)
 
-    def sentences(self) -> Iterable[Passage]:
+    def sentences(self) -> Iterator[Passage]:
         for paragraph in self.paragraphs():
-            text = self.text(paragraph.positions[0, 1])
-            ends = [mark.end() for mark in _SENTENCE_END.finditer(text)]
-            stops = np.searchsorted(paragraph.positions[:, 2], ends).tolist()
+            text = self.text(paragraph.positions[0, PARAGRAPH])
+            ends = [match.end() for match in _SENTENCE_END.finditer(text)]
+            stops = np.searchsorted(paragraph.positions[:, START], ends).tolist()
             for start, stop in pairwise(sorted({0, *stops, len(paragraph.words)})):
                 yield paragraph.cut(start, stop)
 
 
-def overlap(words: Sequence[str], target: Counter[str]) -> int:
-    found = Counter(filter(target.__contains__, words))
-    return sum(map(min, found.values(), map(target.__getitem__, found)))
+def _overlap(words: Sequence[str], target: Counter[str]) -> int:
+    shared = Counter([word for word in words if word in target])
+    return sum([min(count, target[word]) for word, count in shared.items()])
+
+
+def _f1(words: Sequence[str], target: Counter[str]) -> float:
+    return 2 * _overlap(words, target) / (len(words) + target.total())
 
 
 def best_recall(page: Page, targets: Sequence[Sequence[str]]) -> Passage:
-    """The paragraph that holds the greatest share of any one target; ties go to the shorter.
+    """The paragraph with the highest word recall of any one target; ties go to the shorter.
 
-    Segmenting is the cost, so paragraphs are tried by the most that they could hold.
+    Segmenting is the main cost. So paragraphs are tried in the order of an upper bound on their
+    recall, until none that is left can win.
     """
     texts = page.document.paragraphs
     if len(texts) == 1:
         return page.paragraph(0)
-    wanted = [(Counter(target), len(target)) for target in targets if target]
-    hopes = _most_recall(page, wanted)
-    best, merit = joined([]), (-1.0, 0, 0)
-    for number in sorted(range(len(texts)), key=lambda number: -hopes[number]):
-        if hopes[number] < merit[0]:
+    target_counts = [Counter(target) for target in targets if target]
+    bounds = _recall_bounds(page, target_counts)
+    best, best_score = joined([]), (-1.0, 0, 0)
+    for number in sorted(range(len(texts)), key=lambda number: -bounds[number]):
+        if bounds[number] < best_score[0]:
             break
         paragraph = page.paragraph(number)
-        recalls = (overlap(paragraph.words, target) / size for target, size in wanted)
-        own = max(recalls, default=0), -len(paragraph.words), -number
-        if paragraph.words and own > merit:
-            best, merit = paragraph, own
+        recalls = (_overlap(paragraph.words, target) / target.total() for target in target_counts)
+        score = max(recalls, default=0), -len(paragraph.words), -number
+        if paragraph.words and score > best_score:
+            best, best_score = paragraph, score
     return best
 
 
-def _most_recall(page: Page, wanted: list[tuple[Counter[str], int]]) -> list[float]:
-    words = list({word for target, _ in wanted for word in target})
-    most = page.segmenter.most(words, page.document.paragraphs)
-    recalls = np.zeros(len(most))
-    for target, size in wanted:
-        held = np.minimum(most, [target.get(word, 0) for word in words]).sum(1)
-        recalls = np.maximum(recalls, held / size)
-    return recalls.tolist()
+def _recall_bounds(page: Page, targets: list[Counter[str]]) -> list[float]:
+    words = list({word for target in targets for word in target})
+    max_counts = page.segmenter.most(words, page.document.paragraphs)  # (paragraphs, words)
+    bounds = np.zeros(len(max_counts))
+    for target in targets:
+        max_overlap = np.minimum(max_counts, [target.get(word, 0) for word in words]).sum(axis=1)
+        bounds = np.maximum(bounds, max_overlap / target.total())
+    return bounds.tolist()
 
 
 def reconstructed(page: Page, targets: Sequence[Sequence[str]]) -> Passage:
-    """The sentences by their best word F1 against any target; ties keep the page's order."""
-    wanted, sentences = [Counter(target) for target in targets], list(page.sentences())
-    f1 = [
-        max(overlap(s.words, target) / (len(s.words) + target.total()) for target in wanted)
-        for s in sentences
-    ]
-    order, run = sorted(range(len(sentences)), key=lambda n: -f1[n]), 0
-    for before, number in pairwise([-2, *order]):
-        run += number != before + 1
-        sentences[number].positions[:, 4] = run
+    """The sentences, sorted by their best word F1 against any target; ties keep their order."""
+    target_counts = [Counter(target) for target in targets]
+    sentences = list(page.sentences())
+    f1 = [max(_f1(sentence.words, target) for target in target_counts) for sentence in sentences]
+    order = sorted(range(len(sentences)), key=lambda number: -f1[number])
+    run = 0
+    for place, number in enumerate(order):
+        if place == 0 or number != order[place - 1] + 1:  # sorting has parted it from its neighbour
+            run += 1
+        sentences[number].positions[:, RUN] = run
     return joined([sentences[number] for number in order])
 
 
-def _sorted(page: Page, question: Sequence[str], limit: int) -> Passage:
-    return reconstructed(page, [question])
-
-
-def _best(page: Page, question: Sequence[str], limit: int) -> Passage:
-    return best_recall(page, [question])
-
-
-def _fused(page: Page, question: Sequence[str], limit: int) -> Passage:
+def _first_paragraphs(page: Page, limit: int) -> Passage:
     parts = []
     for paragraph in page.paragraphs():
         parts.append(paragraph)
@@ -134,24 +129,23 @@ def _fused(page: Page, question: Sequence[str], limit: int) -> Passage:
     return joined(parts)
 
 
-def _ranked(page: Page, question: Sequence[str], limit: int) -> Passage:
-    paragraphs, wanted = list(page.paragraphs()), Counter(question)
-    f1 = [2 * overlap(p.words, wanted) / (len(p.words) + len(question)) for p in paragraphs]
-    ranking = sorted(range(len(paragraphs)), key=lambda i: (-f1[i], len(paragraphs[i].words)))
-    top = sorted(ranking[:RANKED_PARAGRAPHS])
-    return joined([page.paragraph(TITLE), *(paragraphs[i] for i in top)])
+def _title_and_top_paragraphs(page: Page, question: Counter[str]) -> Passage:
+    paragraphs = list(page.paragraphs())
+    keys = [(-_f1(paragraph.words, question), len(paragraph.words)) for paragraph in paragraphs]
+    top = sorted(range(len(paragraphs)), key=lambda number: keys[number])[:RANKED_PARAGRAPHS]
+    return joined([page.paragraph(TITLE), *(paragraphs[number] for number in sorted(top))])
 
 
-_WAYS: dict[str, Callable[[Page, Sequence[str], int], Passage]] = {
-    "best": _best,
-    "fused": _fused,
-    "ranked": _ranked,
-    "sorted": _sorted,
-}
-
-
-def choose(way: str, page: Page, question: Sequence[str], source: str, limit: int) -> Passage:
-    """A passage chosen without a look at the answer."""
-    if way == "by_source":
-        way = "best" if source == "zhidao" else "fused"
-    return _WAYS[way](page, question, limit).cut(0, limit)
+def choose(strategy: str, page: Page, question: Sequence[str], source: str, limit: int) -> Passage:
+    """A passage of at most `limit` words, chosen without looking at the answer."""
+    if strategy == "by_source":
+        strategy = "best" if source == "zhidao" else "fused"
+    if strategy == "best":
+        passage = best_recall(page, [question])
+    elif strategy == "fused":
+        passage = _first_paragraphs(page, limit)
+    elif strategy == "ranked":
+        passage = _title_and_top_paragraphs(page, Counter(question))
+    else:  # "sorted"
+        passage = reconstructed(page, [question])
+    return passage.cut(0, limit)

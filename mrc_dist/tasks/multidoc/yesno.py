@@ -21,22 +21,24 @@ def fit_classifier(opinions: Sequence[tuple[str, str]], folder: Path) -> None:
         from sklearn.feature_extraction import DictVectorizer
         from sklearn.linear_model import LogisticRegression
 
-        columns = DictVectorizer()
-        counts = columns.fit_transform(Counter(words.split()) for words, _ in opinions)
+        vectorizer = DictVectorizer()
+        counts = vectorizer.fit_transform(Counter(words.split()) for words, _ in opinions)
         fitted = LogisticRegression(max_iter=1000).fit(counts, [label for _, label in opinions])
-        rows = np.column_stack([fitted.intercept_, fitted.coef_])
+        rows = np.column_stack([fitted.intercept_, fitted.coef_])  # (labels, 1 + words)
         if len(labels) == 2:  # scikit-learn keeps only the second label's row
             rows = np.concatenate([np.zeros_like(rows), rows])
         bias, *by_word = rows.T.round(6).tolist()
-        weights = dict(zip(columns.feature_names_, by_word, strict=True))
+        weights = dict(zip(vectorizer.feature_names_, by_word, strict=True))
     (folder / _FILE).write_bytes(to_json({"labels": labels, "bias": bias, "weights": weights}))
 
 
 class Classifier:
     def __init__(self, folder: Path) -> None:
-        self._stored = json.loads((folder / _FILE).read_bytes())
+        stored = json.loads((folder / _FILE).read_bytes())
+        self._labels: list[str] = stored["labels"]
+        self._bias: list[float] = stored["bias"]
+        self._weights: dict[str, list[float]] = stored["weights"]
 
     def __call__(self, words: Sequence[str]) -> str:
-        weights = self._stored["weights"]
-        rows = [self._stored["bias"], *(weights[word] for word in words if word in weights)]
-        return str(self._stored["labels"][np.sum(rows, axis=0).argmax()])
+        rows = [self._weights[word] for word in words if word in self._weights]
+        return self._labels[np.sum([self._bias, *rows], axis=0).argmax()]

@@ -19,7 +19,7 @@ _A_NOT_A = re.compile(r"([\u4e00-\u9fff]{1,4})[不没木]\1")
 _WHETHER = {"是否": "是", "能否": "能", "可否": "可以", "有无(?![线糖限痛])": "有"}
 _NEGATION = re.compile(r"[不没无否未别勿莫]|非(?!常)|\b(?:no|not|never|cannot|false)\b|n't")
 _CANNOT = re.compile("不能|不可以|不行")
-# The surest first, since "不一定" may also be the denial of "一定".
+# Signs of the Unidentified option, the most reliable first: "不一定" may also deny "一定".
 _UNSURE = (
     re.compile(
         "(?:无法|不能|难以|没法|不)(?:确定|确认|判断|肯定)|unidentified|cannot be determined"
@@ -31,8 +31,8 @@ _UNSURE = (
 
 class Statement(NamedTuple):
     text: str
-    options: list[str | None]  # by class
-    rule: str
+    options: list[str | None]  # in the order of CLASSES
+    rule: str  # the one that told True from False
 
 
 def statement_of(question: str) -> str:
@@ -40,11 +40,12 @@ def statement_of(question: str) -> str:
     while text and _ENDING.fullmatch(text, len(text) - 1):
         text = text[:-1]
     if offers_choice and (compared := _WHICH.fullmatch(text)):
-        return "{}比{}{}".format(*compared.groups())
+        return f"{compared[1]}比{compared[2]}{compared[3]}"
     text = _A_NOT_A.sub(r"\1", text)
-    for asked, stated in _WHETHER.items():
-        text = re.sub(asked, stated, text)
-    return (offers_choice and text.partition("还是")[0].rstrip(",， ")) or text
+    for pattern, affirmative in _WHETHER.items():
+        text = re.sub(pattern, affirmative, text)
+    first_choice = text.partition("还是")[0].rstrip(",， ")
+    return first_choice if offers_choice and first_choice else text
 
 
 def _offers_choice(question: str) -> bool:
@@ -54,31 +55,32 @@ def _offers_choice(question: str) -> bool:
 
 def interpret(question: str, options: Iterable[str]) -> Statement:
     text = statement_of(question)
-    # The more like the statement, the earlier: the order to fall back on.
-    rest = sorted(set(options), key=lambda option: (-_likeness(option, text), option))
+    # If no rule applies, the option most like the statement is True.
+    rest = sorted(set(options), key=lambda option: (-_similarity(option, text), option))
     unsure = next((o for pattern in _UNSURE for o in rest if pattern.search(o.lower())), None)
     if unsure is not None:
         rest.remove(unsure)
     if len(rest) == 1:
         denies = _negations(rest[0]) > 0 and rest[0] not in text
-        return Statement(
-            text, [None, rest[0], unsure] if denies else [rest[0], None, unsure], "lone"
-        )
-    if len(rest) == 2 and (found := _true_option(question, text, *rest)):
-        true, rule = found
-        return Statement(text, [true, rest[rest[0] == true], unsure], rule)
+        true, false = (None, rest[0]) if denies else (rest[0], None)
+        return Statement(text, [true, false, unsure], "lone")
+    if len(rest) == 2 and (decision := _true_option(question, text, rest)):
+        true, rule = decision
+        false = rest[1] if true == rest[0] else rest[0]
+        return Statement(text, [true, false, unsure], rule)
     first, second, third = [*rest, None, None, None][:3]
     return Statement(text, [first, second, unsure or third], NO_RULE)
 
 
-def _true_option(question: str, statement: str, one: str, other: str) -> tuple[str, str] | None:
-    if named := _first_named(question, one, other):
+def _true_option(question: str, statement: str, pair: list[str]) -> tuple[str, str] | None:
+    """Of two options, the one that agrees with the statement, and the rule that says so."""
+    if named := _first_named(question, pair):
         return named, "choice"
-    if _negations(one) != _negations(other):
-        affirms, denies = sorted((one, other), key=_negations)
+    affirms, denies = sorted(pair, key=_negations)
+    if _negations(affirms) < _negations(denies):
         return (denies if _is_denial(statement, affirms, denies) else affirms), "negation"
-    if _likeness(one, statement) > _likeness(other, statement):
-        return one, "wording"
+    if _similarity(pair[0], statement) > _similarity(pair[1], statement):
+        return pair[0], "wording"
     return None
 
 
@@ -86,34 +88,31 @@ def _negations(text: str) -> int:
     return len(_NEGATION.findall(text.lower()))
 
 
-def _likeness(option: str, statement: str) -> float:
+def _similarity(option: str, statement: str) -> float:
     return sum(character in statement.lower() for character in option.lower()) / len(option)
 
 
 def _is_denial(statement: str, affirms: str, denies: str) -> bool:
     """Whether the question was itself negative, as in 不能跳舞吗."""
     if _CANNOT.fullmatch(denies):
-        return bool(_CANNOT.search(statement)) and not re.search(
-            "能|可以|行$", _CANNOT.sub("", statement)
-        )
+        remainder, denials = _CANNOT.subn("", statement)
+        return denials > 0 and not re.search("能|可以|行$", remainder)
     if _NEGATION.fullmatch(denies.lower()):  # a bare "no" denies whatever was asked
         return False
     return denies in statement and affirms not in statement.replace(denies, "")
 
 
-def _first_named(question: str, one: str, other: str) -> str | None:
+def _first_named(question: str, pair: list[str]) -> str | None:
     """Of a choice's two options, the one that stands before the "or"."""
     compared = _WHICH.match(question)
     sides = compared.groups()[:2] if compared else re.split(r"还是|\bor\b", question, maxsplit=1)
     if len(sides) < 2 or not _offers_choice(question):
         return None
     left, right = sides
-    denial_first = _negations(left) > _negations(right)
-    first, second = (
-        (
-            _likeness(option, left) - _likeness(option, right),
-            bool(_negations(option)) == denial_first,
-        )
-        for option in (one, other)
-    )
-    return None if first == second else one if first > second else other
+    left_denies = _negations(left) > _negations(right)
+
+    def fits_left(option: str) -> tuple[float, bool]:
+        closer = _similarity(option, left) - _similarity(option, right)
+        return closer, bool(_negations(option)) == left_denies
+
+    return None if fits_left(pair[0]) == fits_left(pair[1]) else max(pair, key=fits_left)

@@ -11,7 +11,7 @@ from mrc_dist.text.vocabulary import FREQUENT, Vocabulary
 
 @dataclass(frozen=True)
 class WordTokens:
-    """In the mixed embedding a frequent word is word⊕POS, and any other stands for its place."""
+    """With kind "mixed", a frequent word is word⊕POS, and a rare one its neighbours' POS⊕R⊕POS."""
 
     kind: str
     frequent: Vocabulary  # of word⊕POS
@@ -21,22 +21,22 @@ class WordTokens:
             return list("".join(words))
         if self.kind != "mixed":
             return list(words)
-        around = ["SOS", *tags, "EOS"]
+        padded = ["SOS", *tags, "EOS"]
         tagged = map("{}⊕{}".format, words, tags)
         return [
             token if token in self.frequent.ids else f"{before}⊕R⊕{after}"
-            for token, before, after in zip(tagged, around, around[2:], strict=False)
+            for token, before, after in zip(tagged, padded, padded[2:], strict=False)
         ]
 
     @classmethod
     def fit(cls, kind: str, texts: Iterable[tuple[list[str], list[str]]], min_count: int) -> Self:
-        pairs: Counter[tuple[str, str]] = Counter()
-        for words, tags in texts if kind == "mixed" else ():
-            pairs.update(zip(words, tags, strict=True))
-        seen: Counter[str] = Counter()
-        for (word, _), count in pairs.items():
-            seen[word] += count
-        tokens = sorted(f"{word}⊕{tag}" for word, tag in pairs if seen[word] >= min_count)
+        counts: Counter[str] = Counter()
+        pairs: set[tuple[str, str]] = set()
+        if kind == "mixed":
+            for words, tags in texts:
+                counts.update(words)
+                pairs.update(zip(words, tags, strict=True))
+        tokens = sorted(f"{word}⊕{tag}" for word, tag in pairs if counts[word] >= min_count)
         return cls(kind, Vocabulary(tokens))
 
     def save(self, folder: Path) -> None:
