@@ -19,7 +19,7 @@ from mrc_dist.checks.dry_run import forecast_on
 from mrc_dist.config.loading import Experiment
 from mrc_dist.errors import UserError
 from mrc_dist.experiment import log_capture
-from mrc_dist.experiment.sizing import choice
+from mrc_dist.experiment.sizing import describe
 from mrc_dist.experiment.visibility import check_every_node_sees
 from mrc_dist.launch import Launcher
 from mrc_dist.launch.placement import Node, ResourceRequest, resolve_request, room
@@ -47,41 +47,42 @@ def examine(experiments: Sequence[Experiment]) -> Iterator[Finding]:
     ):
         capacity = launcher.capacity()
         total = sum(len(e.cells) * len(e.config.seeds) for e in experiments)
-        asked = [e.config.resources for e in experiments] or [Resources(cpus_per_worker=1)]
-        demands = [_demand(resources, capacity, total) for resources in asked]
-        yield from _nodes(launcher, [demand for demand in demands if demand])
+        settings = [e.config.resources for e in experiments] or [Resources(cpus_per_worker=1)]
+        requests = [_resolve(resources, capacity, total) for resources in settings]
+        yield from _nodes(launcher, [request for request in requests if request])
         yield from _software(launcher)
         folders = (f for e in experiments for f in (e.config.output, cache_of(e.config)))
         for folder in dict.fromkeys(map(storage.resolve, folders)):
-            yield _tried(f"storage {folder}", partial(_storage, launcher, folder))
+            yield _check(f"storage {folder}", partial(_storage, launcher, folder))
         gpus = any(node.gpus for node in launcher.nodes())
-        gpus &= any(demand is None or demand.gpus for demand in demands)
-        yield _tried("all-reduce", partial(launcher.try_all_reduce, gpus))
+        gpus &= any(request is None or request.gpus for request in requests)
+        yield _check("all-reduce", partial(launcher.try_all_reduce, gpus))
         if not experiments:
             return
-        yield (runs := _tried("runs", partial(_runs, launcher, experiments)))
-        for experiment, demand in zip(experiments, demands, strict=True):
-            if runs.good and demand:
+        runs = _check("runs", partial(_runs, launcher, experiments))
+        yield runs
+        for experiment, request in zip(experiments, requests, strict=True):
+            if runs.good and request:
                 for config in trial.distinct_models(experiment):
-                    yield from _steps(launcher, config, demand)
+                    yield from _trial_runs(launcher, config, request)
 
 
-def _demand(resources: Resources, capacity: list[Node], runs: int) -> ResourceRequest | None:
-    """None if it cannot fit, which the check of the runs explains."""
+def _resolve(resources: Resources, capacity: list[Node], runs: int) -> ResourceRequest | None:
+    """None if it cannot fit. The check of the runs then says why."""
     with suppress(UserError):
         return resolve_request(resources, capacity, runs, inline=False)
     return None
 
 
-def _nodes(launcher: RayLauncher, demands: list[ResourceRequest]) -> Iterator[Finding]:
-    starting = missing_kinds(launcher, demands)
+def _nodes(launcher: RayLauncher, requests: list[ResourceRequest]) -> Iterator[Finding]:
+    starting = missing_kinds(launcher, requests)
     for kind in launcher.kinds:
         detail = f"up to {kind.most} with {kind.node().size}"
         detail += "; starting one" if kind in starting else ""
         yield Finding(f"autoscaler's {kind.name} nodes", True, detail)
-    if demands:
-        start_nodes(launcher, demands)
-    for kind in missing_kinds(launcher, demands):
+    if requests:
+        start_nodes(launcher, requests)
+    for kind in missing_kinds(launcher, requests):
         detail = (
             f"None came. {MORE_NODES} Kinds of one size need an accelerator_type:NAME resource "
             "each, or Ray cannot be asked for one of them."
@@ -91,7 +92,7 @@ def _nodes(launcher: RayLauncher, demands: list[ResourceRequest]) -> Iterator[Fi
         yield Finding(f"node {node.address}", True, node.size)
 
 
-def _tried(subject: str, check: Callable[[], str]) -> Finding:
+def _check(subject: str, check: Callable[[], str]) -> Finding:
     try:
         return Finding(subject, True, check())
     except (UserError, OSError) as error:
@@ -109,19 +110,19 @@ def _versions() -> dict[str, str]:
 
 
 def _software(launcher: Launcher) -> Iterator[Finding]:
-    ours = _versions()
-    for node, theirs in launcher.on_every_node(_versions).items():
-        if isinstance(theirs, Exception):
-            yield Finding(f"software on {node}", False, f"cannot run mrc_dist: {theirs}")
+    expected = _versions()
+    for node, versions in launcher.on_every_node(_versions).items():
+        if isinstance(versions, Exception):
+            yield Finding(f"software on {node}", False, f"cannot run mrc_dist: {versions}")
             continue
-        faults = [
-            f"{name} is {version}, and {ours[name]} on the driver"
-            for name, version in theirs.items()
+        mismatches = [
+            f"{name} is {version}, and {expected[name]} on the driver"
+            for name, version in versions.items()
             # A CPU build on the head beside CUDA builds on the workers is fine.
-            if version == "missing" or version.partition("+")[0] != ours[name].partition("+")[0]
+            if version == "missing" or version.partition("+")[0] != expected[name].partition("+")[0]
         ]
-        listed = ", ".join(f"{name} {version}" for name, version in theirs.items())
-        yield Finding(f"software on {node}", not faults, "; ".join(faults) or listed)
+        listed = ", ".join(f"{name} {version}" for name, version in versions.items())
+        yield Finding(f"software on {node}", not mismatches, "; ".join(mismatches) or listed)
 
 
 def _write_probe(url: str) -> None:
@@ -129,21 +130,22 @@ def _write_probe(url: str) -> None:
 
 
 @contextmanager
-def _folder_within(parent: str) -> Iterator[str]:
-    """One of our own, which goes at the end, with any local folders that were made for it."""
+def _temporary_folder(parent: str) -> Iterator[str]:
+    """A temporary folder. It is removed at the end, with any local parents created for it."""
     folder = f"{parent}/doctor-{secrets.token_hex(4)}"
-    made = [p for p in Path(folder).parents if not p.exists()] if storage.is_local(folder) else []
+    parents = Path(folder).parents if storage.is_local(folder) else ()
+    created = [path for path in parents if not path.exists()]
     try:
         yield folder
     finally:
         storage.remove(folder)
         with suppress(OSError):  # something else has been put there since
-            for path in made:
+            for path in created:
                 os.rmdir(path)
 
 
 def _storage(launcher: Launcher, folder: str) -> str:
-    with _folder_within(folder) as probes:
+    with _temporary_folder(folder) as probes:
         storage.write(f"{probes}/driver", secrets.token_bytes(16))
         check_every_node_sees(launcher, [f"{probes}/driver"])
         for node, error in launcher.on_every_node(partial(_write_probe, f"{probes}/node")).items():
@@ -165,54 +167,54 @@ def _runs(launcher: Launcher, experiments: Sequence[Experiment]) -> str:
             )
     runs = [run for planned in forecasts for run in planned.runs if not run.done]
     pairs = zip(experiments, forecasts, strict=True)
-    choices = (choice(e.config.resources, f.runs[0].demand, capacity) for e, f in pairs)
+    choices = (describe(e.config.resources, f.runs[0].demand, capacity) for e, f in pairs)
     counts = f"{len(runs)} to train, {sum(bool(run.addresses) for run in runs)} at a time."
     return " ".join([counts, *dict.fromkeys(choices)])
 
 
-def _steps(launcher: RayLauncher, config: Config, demand: ResourceRequest) -> Iterator[Finding]:
+def _trial_runs(launcher: RayLauncher, config: Config, request: ResourceRequest) -> Iterator[Finding]:
     subject = f"training {trial.model_name(config)}"
     try:
         with (
-            _folder_within(storage.resolve(config.output)) as folder,
-            lease.hold(folder, print) as claim,
+            _temporary_folder(storage.resolve(config.output)) as folder,
+            lease.hold(folder, print) as held_lease,
         ):
             config = trial.shortened(config, folder)
             data = trial.prepare(config)
-            places = _places(launcher.nodes(), demand)
-            if not places:
-                raise UserError(f"The nodes that are up have no room for {demand}. {MORE_NODES}")
-            for number, (name, placed) in enumerate(places.items()):
-                run = Run(name, f"{folder}/{number}", config, config.seeds[0], data, claim)
-                yield _tried(f"{subject} on {name}", partial(_step, launcher, run, placed))
+            by_kind = _request_by_kind(launcher.nodes(), request)
+            if not by_kind:
+                raise UserError(f"The nodes that are up have no room for {request}. {MORE_NODES}")
+            for number, (name, pinned) in enumerate(by_kind.items()):
+                run = Run(name, f"{folder}/{number}", config, config.seeds[0], data, held_lease)
+                yield _check(f"{subject} on {name}", partial(_trial_run, launcher, run, pinned))
     except (UserError, OSError) as error:
         yield Finding(subject, False, str(error))
 
 
-def _places(nodes: list[Node], demand: ResourceRequest) -> dict[str, ResourceRequest]:
-    """The demand, confined to each kind of node. A range of workers is tried on two or more."""
+def _request_by_kind(nodes: list[Node], request: ResourceRequest) -> dict[str, ResourceRequest]:
+    """The request, pinned to each kind of node in turn. A range tries at least two workers."""
     kinds = defaultdict(list)
     for node in nodes:
-        if room([node], demand):
+        if room([node], request):
             kinds[f"{node.group} nodes" if node.group else f"nodes of {node.size}"].append(node)
-    places = {}
-    for name, alike in kinds.items():
-        workers = min(max(demand.fewest, 2), demand.most, room(alike, demand))
-        ids = tuple(node.id for node in alike)
-        places[name] = replace(demand, fewest=workers, most=workers, nodes=ids)
-    return places
+    by_kind = {}
+    for name, same_kind in kinds.items():
+        workers = min(max(request.fewest, 2), request.most, room(same_kind, request))
+        ids = tuple(node.id for node in same_kind)
+        by_kind[name] = replace(request, fewest=workers, most=workers, nodes=ids)
+    return by_kind
 
 
-def _step(launcher: RayLauncher, run: Run, demand: ResourceRequest) -> str:
+def _trial_run(launcher: RayLauncher, run: Run, request: ResourceRequest) -> str:
     events: list[Progress | Ended] = []
-    launcher.train([(run, demand)], Event(), events.append)
+    launcher.train([(run, request)], Event(), events.append)
     ended = next(event for event in events if isinstance(event, Ended))
     if ended.outcome != "done":
         raise UserError(ended.message)
     losses = [e.loss for e in events if isinstance(e, Progress) and e.loss is not None]
-    did = f"the loss is {losses[-1]:.4g}" if losses else "it predicts"
+    outcome = f"the loss is {losses[-1]:.4g}" if losses else "it predicts"
     resources = run.config.resources
     return (
-        f"{did} on {demand}, with precision {resources.precision} and "
+        f"{outcome} on {request}, with precision {resources.precision} and "
         f"ZeRO stage {resources.zero_stage}"
     )

@@ -2,14 +2,14 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from types import FrameType
 
 
 @contextmanager
 def stopping_gently(stop: threading.Event, say: Callable[[str], None]) -> Iterator[None]:
     """The first Ctrl-C or SIGTERM sets `stop`, so that runs checkpoint. A second ends at once."""
 
-    def handle(number: int, frame: Any) -> None:
+    def handle(number: int, frame: FrameType | None) -> None:
         if stop.is_set():
             raise KeyboardInterrupt
         stop.set()
@@ -17,9 +17,9 @@ def stopping_gently(stop: threading.Event, say: Callable[[str], None]) -> Iterat
             target=say, args=["Stopping at a checkpoint. Press Ctrl-C again not to wait."]
         ).start()
 
-    numbers = (signal.SIGINT, signal.SIGTERM)
+    signals = (signal.SIGINT, signal.SIGTERM)
     on_main_thread = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, handle) for number in numbers if on_main_thread}
+    before = {number: signal.signal(number, handle) for number in signals if on_main_thread}
     try:
         yield
     finally:

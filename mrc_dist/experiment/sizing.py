@@ -10,89 +10,84 @@ from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.launch import Launcher
 from mrc_dist.launch.placement import Node, ResourceRequest, ScaleRequest, gpus_for, resolve_request
 from mrc_dist.launch.scheduler import MORE_NODES
-from mrc_dist.layout import CHECKPOINTS
+from mrc_dist.layout import CHECKPOINTS, THREADS
 from mrc_dist.settings import Resources
 from mrc_dist.training.run import Run
 
-THREADS = "threads.json"  # in an output: the CPUs that `auto` gave each run that has no GPU
-_PAUSE = 1.0
+_POLL_SECONDS = 1.0
 
 
 def size_workers(
     runs: Sequence[Run], total: int, inline: bool, launcher: Launcher, watcher: Watcher
 ) -> list[ResourceRequest]:
     """`total` counts the finished runs too."""
-    asked = list(dict.fromkeys(run.config.resources for run in runs))
-    nodes = _wait_until_possible(asked, inline, launcher, watcher)
-    had = _threads_of_continued(runs)
+    settings = list(dict.fromkeys(run.config.resources for run in runs))
+    nodes = _wait_for_capacity(settings, inline, launcher, watcher)
+    old_threads = _threads_of_continued(runs)
 
     @functools.cache
-    def demand(resources: Resources, cpus: int | None) -> ResourceRequest:
-        on_cpus = not gpus_for(resources, nodes)
-        return resolve_request(resources, nodes, total, inline, cpus if on_cpus else None)
+    def resolve(resources: Resources, threads: int) -> ResourceRequest:
+        on_gpus = gpus_for(resources, nodes)
+        return resolve_request(resources, nodes, total, inline, 0 if on_gpus else threads)
 
-    demands = [demand(run.config.resources, had.get(run.folder)) for run in runs]
-    _store_threads(runs, demands)
-    choices = (choice(r.config.resources, d, nodes) for r, d in zip(runs, demands, strict=True))
-    for line in dict.fromkeys(choices):
+    requests = [resolve(run.config.resources, old_threads.get(run.folder, 0)) for run in runs]
+    _store_threads(runs, requests)
+    pairs = zip(runs, requests, strict=True)
+    for line in dict.fromkeys(describe(run.config.resources, size, nodes) for run, size in pairs):
         watcher.say(line)
-    return demands
+    return requests
 
 
-def choice(resources: Resources, demand: ResourceRequest, nodes: Sequence[Node]) -> str:
-    line = f"Runs train on {'GPUs' if demand.gpus else 'CPUs'}, with workers of {demand}"
-    if resources.gpus_per_worker != "auto":
-        return f"{line}."
-    if not demand.gpus:
-        return f"{line}: there is no GPU, and no autoscaler offers one."
-    if not any(node.gpus for node in nodes if node.up):
-        return f"{line}: the autoscaler can start GPU nodes."
+def describe(resources: Resources, request: ResourceRequest, nodes: Sequence[Node]) -> str:
+    line = f"Runs train on {'GPUs' if request.gpus else 'CPUs'}, with workers of {request}"
+    if resources.gpus_per_worker == "auto":
+        if not request.gpus:
+            line += ": there is no GPU, and no autoscaler offers one"
+        elif not any(node.gpus for node in nodes if node.up):
+            line += ": the autoscaler can start GPU nodes"
     return f"{line}."
 
 
-def _wait_until_possible(
-    asked: Sequence[Resources], inline: bool, launcher: Launcher, watcher: Watcher
+def _wait_for_capacity(
+    settings: Sequence[Resources], inline: bool, launcher: Launcher, watcher: Watcher
 ) -> list[Node]:
-    """The cluster at its largest, once that has room for any one run.
+    """The cluster at its largest, once that has room for each run on its own.
 
     Nodes that no autoscaler knows of may still be booting, and its limits may have been raised
-    since it started, so room is asked for all the same.
+    since it started, so room is requested even where none seems possible.
     """
-    started, said = time.monotonic(), False
+    started, announced = time.monotonic(), False
     try:
         while True:
-            nodes = launcher.capacity()
-            misfits = {one: why for one in asked if (why := _misfit(one, nodes, inline))}
-            if not misfits:
+            nodes, errors = launcher.capacity(), {}
+            for resources in settings:
+                try:
+                    resolve_request(resources, nodes, 1, inline)
+                except NoRoom as no_room:
+                    errors[resources] = no_room
+            if not errors:
                 return nodes
-            resources, why = next(iter(misfits.items()))
+            resources, error = next(iter(errors.items()))
             if launcher.one_machine:
-                raise why
+                raise error
             if time.monotonic() - started > resources.timeout:
-                raise UserError(f"Waited {resources.timeout} s for nodes. {why} {MORE_NODES}")
-            if not said:
-                said = True
-                watcher.say(f"Waiting up to {resources.timeout} s for nodes. Without more: {why}")
-            launcher.request(_smallest(one, nodes) for one in misfits)
-            time.sleep(_PAUSE)
+                raise UserError(f"Waited {resources.timeout} s for nodes. {error} {MORE_NODES}")
+            if not announced:
+                announced = True
+                watcher.say(f"Waiting up to {resources.timeout} s for nodes. Without more: {error}")
+            launcher.request_nodes(_smallest_request(resources, nodes) for resources in errors)
+            time.sleep(_POLL_SECONDS)
     finally:
-        launcher.request([])
+        launcher.request_nodes([])
 
 
-def _misfit(resources: Resources, nodes: list[Node], inline: bool) -> NoRoom | None:
-    try:
-        resolve_request(resources, nodes, 1, inline)
-    except NoRoom as error:
-        return error
-    return None
-
-
-def _smallest(resources: Resources, nodes: list[Node]) -> ScaleRequest:
+def _smallest_request(resources: Resources, nodes: list[Node]) -> ScaleRequest:
     cpus = 1 if resources.cpus_per_worker == "auto" else resources.cpus_per_worker
     return ScaleRequest(resources.worker_range[0], cpus, gpus_for(resources, nodes))
 
 
 def _stored_threads(output: str) -> dict[str, int]:
+    """The CPUs that `auto` gave each run without a GPU, by the run's path."""
     return dict((storage.read_document(f"{output}/{THREADS}") or {}).get("runs", {}))
 
 
@@ -110,11 +105,11 @@ def _threads_of_continued(runs: Sequence[Run]) -> dict[str, int]:
     }
 
 
-def _store_threads(runs: Sequence[Run], demands: Sequence[ResourceRequest]) -> None:
+def _store_threads(runs: Sequence[Run], requests: Sequence[ResourceRequest]) -> None:
     by_output: dict[str, dict[str, int]] = {}
-    for run, demand in zip(runs, demands, strict=True):
-        if not demand.gpus and run.config.resources.cpus_per_worker == "auto":
+    for run, request in zip(runs, requests, strict=True):
+        if not request.gpus and run.config.resources.cpus_per_worker == "auto":
             path = run.folder.removeprefix(f"{run.lease.output}/")
-            by_output.setdefault(run.lease.output, {})[path] = demand.cpus
+            by_output.setdefault(run.lease.output, {})[path] = request.cpus
     for output, threads in by_output.items():
         storage.write_document(f"{output}/{THREADS}", {"runs": _stored_threads(output) | threads})

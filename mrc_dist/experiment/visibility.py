@@ -1,9 +1,9 @@
-"""Proves that every node sees the output and the prepared data as the driver does."""
+"""Checks that every node sees the output and the prepared data as the driver does."""
 
 from collections.abc import Iterable
 from functools import partial
 
-from mrc_dist import storage
+from mrc_dist import lease, storage
 from mrc_dist.errors import UserError
 from mrc_dist.launch import Launcher
 from mrc_dist.settings import Config
@@ -22,7 +22,7 @@ def refuse_temporary_folders(config: Config) -> None:
             )
 
 
-def _unseen(digests: dict[str, str]) -> list[str]:
+def _missing_or_different(digests: dict[str, str]) -> list[str]:
     return [
         url
         for url, digest in digests.items()
@@ -33,11 +33,8 @@ def _unseen(digests: dict[str, str]) -> list[str]:
 def check_every_node_sees(launcher: Launcher, urls: Iterable[str]) -> None:
     """`urls` are small files that the driver has written and that will not change."""
     digests = {url: storage.digest(url) for url in set(urls)}
-    for node, answer in launcher.on_every_node(partial(_unseen, digests)).items():
-        if isinstance(answer, Exception):
-            raise UserError(f"Node {node} cannot read {min(digests)}: {answer}")
-        if answer:
-            raise UserError(
-                f"Node {node} does not see what the driver wrote to {answer[0]}. Put output and "
-                "data.cache on storage that every node shares, such as s3://..."
-            )
+    for node, reply in launcher.on_every_node(partial(_missing_or_different, digests)).items():
+        if isinstance(reply, Exception):
+            raise UserError(f"Node {node} cannot read {min(digests)}: {reply}")
+        if reply:
+            raise lease.not_shared(reply[0], node)

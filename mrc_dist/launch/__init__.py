@@ -2,50 +2,59 @@
 
 import os
 import sys
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import zip_longest
 from threading import Event
-from typing import Any, Protocol, TypeVar
+from typing import TypeVar
 
 from mrc_dist.launch.placement import Node, ResourceRequest, ScaleRequest
 from mrc_dist.training.run import Ended, Progress, Run
 
 T = TypeVar("T")
-
-
-class Launcher(Protocol):
-    @property
-    def one_machine(self) -> bool:
-        """Whether no other node can ever join."""
-
-    def nodes(self) -> list[Node]:
-        """Those that are up."""
-
-    def capacity(self) -> list[Node]:
-        """Those that are up, and those that an autoscaler could start."""
-
-    def request(self, requests: Iterable[ScaleRequest]) -> None:
-        """Ask the autoscaler for room, in place of what was asked before."""
-
-    def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
-        """Results in order, with a bounded number of items in flight."""
-
-    def on_every_node(self, function: Callable[[], T]) -> dict[str, T | Exception]:
-        """What `function` returned or raised, by the node's address."""
-
-    def train(
-        self, runs: Sequence[tuple[Run, ResourceRequest]], stop: Event, tell: "OnEvent"
-    ) -> None:
-        """Return when each run is done or has failed for good, or all have heeded `stop`."""
-
-    def close(self) -> None: ...
-
-
+Item = TypeVar("Item")
+SizedRun = tuple[Run, ResourceRequest]
 OnEvent = Callable[[Progress | Ended], None]
 
 
+class Launcher:
+    """The defaults do the work in this process."""
+
+    one_machine = True  # no other node can ever join
+
+    @abstractmethod
+    def nodes(self) -> list[Node]:
+        """The nodes that are up."""
+
+    @abstractmethod
+    def train(self, runs: Sequence[SizedRun], stop: Event, on_event: OnEvent) -> None:
+        """Return when each run is done or has failed for good, or all have obeyed `stop`."""
+
+    def capacity(self) -> list[Node]:
+        """The nodes that are up, and those that an autoscaler could start."""
+        return self.nodes()
+
+    def request_nodes(self, requests: Iterable[ScaleRequest]) -> None:
+        """Ask the autoscaler for room. This replaces all earlier requests."""
+
+    def map(self, function: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
+        """Results in order, with a bounded number of items in flight."""
+        return map(function, items)
+
+    def on_every_node(self, function: Callable[[], T]) -> dict[str, T | Exception]:
+        """What `function` returned or raised, by the node's address."""
+        try:
+            return {"this process": function()}
+        except Exception as error:
+            return {"this process": error}
+
+    def close(self) -> None:
+        """Release whatever the launcher started."""
+
+
 def connected() -> bool:
-    """Whether the calling program has a connection to Ray of its own."""
+    """Whether the calling program has its own connection to Ray."""
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
@@ -54,16 +63,28 @@ def has_cluster() -> bool:
 
 
 def taking_turns(queues: Iterable[Iterable[T]]) -> Iterator[T]:
-    """One queue of several experiments' runs, so that none waits for all of another."""
+    """Interleave several experiments' runs, so that no experiment waits for all of another."""
     return (run for turn in zip_longest(*queues) for run in turn if run is not None)
 
 
 def launcher(inline: bool) -> Launcher:
     """Ray itself starts on first use."""
-    if inline:
-        from mrc_dist.launch.inline import InlineLauncher
-
-        return InlineLauncher()
+    from mrc_dist.launch.inline import InlineLauncher
     from mrc_dist.launch.ray.launcher import RayLauncher
 
-    return RayLauncher()
+    return InlineLauncher() if inline else RayLauncher()
+
+
+@contextmanager
+def environment(**values: str) -> Iterator[None]:
+    """Set variables temporarily, so that processes which the caller starts later lack them."""
+    before = {key: os.environ.get(key) for key in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for key, value in before.items():
+            if value is None:
+                os.environ.pop(key, None)
+            else:
+                os.environ[key] = value

@@ -5,7 +5,9 @@ import os
 import socket
 from typing import NamedTuple
 
-_OTHER_BUILD = "install another build of torch, as in `TORCH_BUILD=cu126 scripts/install`"
+from mrc_dist.errors import Halted
+
+_OTHER_BUILD = "install another build of torch, as in `TORCH_BUILD={} scripts/install`"
 _OLDEST_DRIVER = {12: 525, 13: 580}  # by CUDA's major version
 
 
@@ -15,7 +17,7 @@ class Driver(NamedTuple):
 
 
 def nvidia_driver() -> Driver | None:
-    """Asked through NVML, as Ray does. A CPU build of torch would count no GPU."""
+    """Read through NVML, as Ray does. A CPU build of torch would count no GPU."""
     try:
         nvml = ctypes.CDLL("libnvidia-ml.so.1")
     except OSError:
@@ -30,7 +32,7 @@ def nvidia_driver() -> Driver | None:
 
 
 def count_gpus() -> int:
-    """Also those that torch cannot use, so that no run moves to the CPU without a word."""
+    """Includes GPUs that torch cannot use, so that no run silently falls back to the CPU."""
     import torch
 
     if count := torch.cuda.device_count():
@@ -41,16 +43,15 @@ def count_gpus() -> int:
     return min(driver.gpus, len(visible.split(","))) if visible else driver.gpus
 
 
-def gpu_fault(index: int) -> str | None:
-    """None if torch can compute on that GPU. Otherwise the cause and the remedy."""
+def require_gpu(index: int) -> None:
+    """Halt the whole job if torch cannot compute on that GPU: every run would fail alike."""
     try:
         _compute_on(index)
     except (RuntimeError, AssertionError) as error:
-        return (
+        raise Halted(
             f"torch cannot use the GPU of {socket.gethostname()}: {_cause(index, error)} "
             "To train on CPUs instead, set resources.gpus_per_worker=0."
-        )
-    return None
+        ) from error
 
 
 def _compute_on(index: int) -> None:
@@ -64,9 +65,9 @@ def _cause(index: int, error: Exception) -> str:
     import torch
 
     build, cuda = f"torch {torch.__version__}", torch.version.cuda
-    said = str(error).strip().partition("\n")[0].rstrip(".")
+    text = str(error).strip().partition("\n")[0].rstrip(".")
     if not cuda:
-        return f"{build} is built without CUDA. Please {_OTHER_BUILD}."
+        return f"{build} is built without CUDA. Please {_OTHER_BUILD.format('cu126')}."
     driver = nvidia_driver()
     if driver is None:
         return (
@@ -77,14 +78,13 @@ def _cause(index: int, error: Exception) -> str:
     if int(driver.version.partition(".")[0] or 0) < needed:
         return (
             f"{build} is built for CUDA {cuda}, which needs driver {needed} or newer, and this is "
-            f"{driver.version}. Upgrade the driver, or {_OTHER_BUILD}."
+            f"{driver.version}. Upgrade the driver, or {_OTHER_BUILD.format('cu126')}."
         )
-    if "no kernel image" in said or "ARCH_MISMATCH" in said:
+    if "no kernel image" in text or "ARCH_MISMATCH" in text:
         major, minor = torch.cuda.get_device_capability(index)
         return (
             f"{build} has no kernels for the {torch.cuda.get_device_name(index)} "
             f"(sm_{major}{minor}), only for {', '.join(torch.cuda.get_arch_list())}. "
-            f"Please install another build of torch, as in "
-            f"`TORCH_BUILD={'cu126' if major < 10 else 'cu130'} scripts/install`."
+            f"Please {_OTHER_BUILD.format('cu126' if major < 10 else 'cu130')}."
         )
-    return f"{said}. See whether nvidia-smi works there, and whether another program holds the GPU."
+    return f"{text}. See whether nvidia-smi works there, and whether another program holds the GPU."

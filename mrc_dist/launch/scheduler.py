@@ -1,7 +1,7 @@
-"""Decides which team of workers trains which run. It knows nothing of Ray.
+"""Decides which worker group trains which run. It knows nothing of Ray.
 
-Starting workers takes far longer than a small run, so a team stays warm and takes the next
-run of its size. A run whose team is lost goes back to the head of the queue, and continues from
+Starting workers takes far longer than a small run, so a group stays warm and takes the next
+run of its size. A run whose group is lost goes back to the head of the queue, and continues from
 its checkpoint on whatever fits by then. For runs that find no room, the autoscaler is asked.
 """
 
@@ -13,22 +13,14 @@ from itertools import count, islice
 from threading import Event
 from typing import Protocol
 
-from mrc_dist.launch import OnEvent
-from mrc_dist.launch.placement import (
-    Node,
-    ResourceRequest,
-    ScaleRequest,
-    group_size,
-    place,
-    room,
-    spread,
-)
+from mrc_dist.launch import OnEvent, SizedRun, placement
+from mrc_dist.launch.placement import Node, ResourceRequest, ScaleRequest, place, room
 from mrc_dist.training.run import Ended, Progress, Run
 
-_PAUSE = 0.1
+_POLL_SECONDS = 0.1
 _NODES_SECONDS = 2.0
 _REMINDER_SECONDS = 60
-_MOST_REQUESTS = 256  # the rest of a long queue is asked for as these start
+_MAX_SCALE_REQUESTS = 256  # the rest of a long queue is requested as these start
 
 MORE_NODES = (
     "`ray status` shows why no node comes. Add nodes, raise the autoscaler's max_workers or "
@@ -37,229 +29,234 @@ MORE_NODES = (
 
 
 @dataclass(frozen=True)
-class Gone:
-    """A team's workers have ended. `unplaced` means that other jobs held their resources."""
+class GroupExited:
+    """A group's workers have ended. `unplaced` means that other jobs held their resources."""
 
     cause: str = ""
     unplaced: bool = False
 
 
-class Teams(Protocol):
-    def start(self, team: int, demand: ResourceRequest, workers: int) -> None: ...
+GroupEvent = Progress | Ended | GroupExited
 
-    def give(self, team: int, run: Run | None) -> None:
-        """The team's next run; None dismisses it."""
 
-    def news(self, stopping: set[int]) -> list[tuple[int, Progress | Ended | Gone]]:
-        """What happened since the last call. The teams in `stopping` checkpoint and stop."""
+class WorkerGroups(Protocol):
+    def start(self, group_id: int, request: ResourceRequest, workers: int) -> None: ...
+
+    def submit(self, group_id: int, run: Run | None) -> None:
+        """Queue the group's next run. None shuts the group down."""
+
+    def poll(self, stopping: set[int]) -> list[tuple[int, GroupEvent]]:
+        """The events since the last call. The groups in `stopping` checkpoint and stop."""
 
 
 @dataclass
-class _Team:
-    demand: ResourceRequest
+class _Group:
+    request: ResourceRequest
     workers: int
     run: Run | None
-    reserved: ResourceRequest  # what it holds, which may be a larger share of a GPU
+    reserved: ResourceRequest  # what it holds, which may be a larger fraction of a GPU
     started: bool = False
-    growing: bool = False
-    born: float = field(default_factory=time.monotonic)
+    growing: bool = False  # it is stopping, so that its run can restart on more workers
+    created_at: float = field(default_factory=time.monotonic)
 
 
 class Scheduler:
     def __init__(
         self,
-        runs: Sequence[tuple[Run, ResourceRequest]],
-        teams: Teams,
-        nodes: Callable[[], list[Node]],
+        runs: Sequence[SizedRun],
+        groups: WorkerGroups,
+        read_nodes: Callable[[], list[Node]],
         stop: Event,
-        tell: OnEvent,
-        request: Callable[[list[ScaleRequest]], None] | None = None,
+        on_event: OnEvent,
+        request_nodes: Callable[[list[ScaleRequest]], None] | None,  # None on one machine
     ) -> None:
-        """`request` asks for more nodes. One machine has none."""
         self._queue = deque(run for run, _ in runs)
-        self._demands = {run.name: demand for run, demand in runs}
-        self._teams = teams
-        self._read_nodes = nodes
+        self._requests = {run.name: request for run, request in runs}
+        self._groups = groups
+        self._read_nodes = read_nodes
         self._stop = stop
-        self._tell = tell
-        self._request = request
-        self._announced, self._announced_at = 0, 0.0  # how many runs were said to wait
-        self._active: dict[int, _Team] = {}
-        self._numbers = count()
+        self._on_event = on_event
+        self._request_nodes = request_nodes
+        self._announced, self._announced_at = 0, 0.0  # how many runs were reported as waiting
+        self._active: dict[int, _Group] = {}
+        self._group_ids = count()
         self._crashes: Counter[str] = Counter()  # since the run's last new checkpoint
-        self._saved: Counter[str] = Counter()
+        self._saved_steps: Counter[str] = Counter()
         self._waiting_since: dict[str, float] = {}
-        self._crowded = False
-        self._nodes = nodes()
+        self._crowded = False  # other jobs hold resources that look free to us
+        self._nodes = read_nodes()
         self._nodes_at = self._busy_at = time.monotonic()
 
     def run(self) -> None:
         while self._unfinished():
             if not self._stop.is_set():
                 self._watch_nodes()
-                self._start_teams()
+                self._start_groups()
             self._ask_for_room()
-            time.sleep(_PAUSE)
-            stopping = {n for n, t in self._active.items() if t.growing or self._stop.is_set()}
-            for number, event in self._teams.news(stopping):
-                if number in self._active:
-                    self._handle(number, event)
+            time.sleep(_POLL_SECONDS)
+            stopping = {i for i, g in self._active.items() if g.growing or self._stop.is_set()}
+            for group_id, event in self._groups.poll(stopping):
+                if group_id in self._active:
+                    self._handle(group_id, event)
 
     def _unfinished(self) -> bool:
         if self._stop.is_set():
-            return any(team.run and team.started for team in self._active.values())
-        return bool(self._queue) or any(team.run for team in self._active.values())
+            return any(group.run and group.started for group in self._active.values())
+        return bool(self._queue) or any(group.run for group in self._active.values())
 
     def _free(self) -> list[Node]:
         nodes = self._nodes
-        for team in self._active.values():
-            _, nodes = place(nodes, team.reserved, team.workers)
+        for group in self._active.values():
+            _, nodes = place(nodes, group.reserved, group.workers)
         return nodes
 
-    def _start_teams(self) -> None:
-        free, full = self._free(), set()
+    def _start_groups(self) -> None:
+        free, no_room = self._free(), set()
         for run in list(self._queue):
-            demand = self._demands[run.name]
-            workers = 0 if demand in full else group_size(free, demand, len(self._queue))
+            request = self._requests[run.name]
+            waiting = len(self._queue)
+            workers = 0 if request in no_room else placement.group_size(free, request, waiting)
             if not workers:
-                full.add(demand)
+                no_room.add(request)
                 continue
-            workers = demand.fewest if self._crowded else workers
-            number, reserved = next(self._numbers), self._reservation(free, demand)
+            workers = request.fewest if self._crowded else workers
+            group_id, reserved = next(self._group_ids), self._reservation(free, request)
             self._queue.remove(run)
-            self._active[number] = _Team(demand, workers, run, reserved)
-            self._ask_for_room()
-            self._teams.start(number, reserved, workers)
-            self._teams.give(number, run)
-            self._tell(Progress(run.name, f"starting {workers} worker" + "s" * (workers > 1)))
+            self._active[group_id] = _Group(request, workers, run, reserved)
+            self._ask_for_room()  # withdraws the scale requests, which may hold this room
+            self._groups.start(group_id, reserved, workers)
+            self._groups.submit(group_id, run)
+            self._on_event(Progress(run.name, f"starting {_counted(workers, 'worker')}"))
             _, free = place(free, reserved, workers)
         if self._active:
             self._busy_at = time.monotonic()
         else:
-            self._give_up_on_lost_nodes()
+            self._fail_runs_without_nodes()
 
-    def _reservation(self, free: list[Node], demand: ResourceRequest) -> ResourceRequest:
-        """Other jobs, or runs with another share, may need the room that spreading would take."""
-        if self._crowded or any(self._demands[run.name].gpus != demand.gpus for run in self._queue):
-            return demand
-        return spread(free, demand, len(self._queue))
+    def _reservation(self, free: list[Node], request: ResourceRequest) -> ResourceRequest:
+        """Spread over GPUs, unless other jobs or runs with another fraction may need the room."""
+        mixed = any(self._requests[run.name].gpus != request.gpus for run in self._queue)
+        if self._crowded or mixed:
+            return request
+        return placement.spread(free, request, len(self._queue))
 
     def _ask_for_room(self) -> None:
-        if self._request is None:
+        if self._request_nodes is None:
             return
-        teams = [team for team in self._active.values() if team.run]
-        # A request would take the room that a starting team is about to take.
-        if self._stop.is_set() or any(team.growing or not team.started for team in teams):
-            self._request([])
+        busy = [group for group in self._active.values() if group.run]
+        # A scale request would take the room that a starting group is about to use.
+        if self._stop.is_set() or any(group.growing or not group.started for group in busy):
+            self._request_nodes([])
             return
         free = self._free()
-        waiting = [self._demands[run.name] for run in islice(self._queue, _MOST_REQUESTS)]
-        requests = [ScaleRequest(d.fewest, d.cpus, d.gpus) for d in waiting if not d.nodes]
-        short = [(demand, demand.most - demand.fewest) for demand in waiting]
-        short += [(t.demand, t.demand.most - t.workers) for t in teams if not room(free, t.demand)]
-        for demand, more in short:
-            requests += [ScaleRequest(1, demand.cpus, demand.gpus)] * more
-        self._request(requests[:_MOST_REQUESTS])
-        self._announce()
+        waiting = [self._requests[run.name] for run in islice(self._queue, _MAX_SCALE_REQUESTS)]
+        scale = [ScaleRequest(r.fewest, r.cpus, r.gpus) for r in waiting if not r.nodes]
+        # Workers beyond the fewest need not start together, so they are requested one by one.
+        sizes = [(request, request.fewest) for request in waiting]
+        sizes += [(group.request, group.workers) for group in busy if not room(free, group.request)]
+        for request, workers in sizes:
+            scale += [ScaleRequest(1, request.cpus, request.gpus)] * (request.most - workers)
+        self._request_nodes(scale[:_MAX_SCALE_REQUESTS])
+        self._announce_waiting()
 
-    def _announce(self) -> None:
-        """When more runs wait than was said, and now and then while nothing trains."""
-        count, now = len(self._queue), time.monotonic()
+    def _announce_waiting(self) -> None:
+        """Tell the user when more runs wait than before, and now and then while nothing trains."""
+        waiting, now = len(self._queue), time.monotonic()
         remind = not self._active and now - self._announced_at > _REMINDER_SECONDS
-        if count and (count > self._announced or remind):
-            demands = Counter(str(self._demands[run.name]) for run in self._queue)
-            needs = " and ".join(f"{n} run{'s' * (n > 1)} of {one}" for one, n in demands.items())
+        if waiting and (waiting > self._announced or remind):
+            sizes = Counter(str(self._requests[run.name]) for run in self._queue)
+            needs = " and ".join(f"{_counted(n, 'run')} of {size}" for size, n in sizes.items())
             note = f"waiting for room; asked the cluster for {needs}"
-            self._tell(Progress(self._queue[0].name, "waiting", note=note))
+            self._on_event(Progress(self._queue[0].name, "waiting", note=note))
             self._announced_at = now
-        self._announced = count
+        self._announced = waiting
 
-    def _give_up_on_lost_nodes(self) -> None:
+    def _fail_runs_without_nodes(self) -> None:
         for run in list(self._queue):
-            demand = self._demands[run.name]
-            if time.monotonic() - self._busy_at > demand.timeout:
+            request = self._requests[run.name]
+            if time.monotonic() - self._busy_at > request.timeout:
                 self._queue.remove(run)
-                message = f"The cluster has had no room for {demand} for {demand.timeout} s."
-                self._tell(Ended(run.name, "failed", f"{message} {MORE_NODES}"))
+                message = f"The cluster has had no room for {request} for {request.timeout} s."
+                self._on_event(Ended(run.name, "failed", f"{message} {MORE_NODES}"))
 
     def _watch_nodes(self) -> None:
         """When a node joins and no run waits, runs with a range of workers restart larger."""
         if time.monotonic() - self._nodes_at < _NODES_SECONDS:
             return
         before, self._nodes, self._nodes_at = self._nodes, self._read_nodes(), time.monotonic()
-        if self._queue or not Counter(self._nodes) - Counter(before):
+        joined = Counter(self._nodes) - Counter(before)
+        if self._queue or not joined:
             return
         self._crowded = False
         free = self._free()
-        for team in self._active.values():
-            more = min(room(free, team.demand), team.demand.most - team.workers)
-            if team.run and more:
-                team.growing = True
-                _, free = place(free, team.demand, more)
+        for group in self._active.values():
+            extra = min(room(free, group.request), group.request.most - group.workers)
+            if group.run and extra:
+                group.growing = True
+                _, free = place(free, group.request, extra)
 
-    def _handle(self, number: int, event: Progress | Ended | Gone) -> None:
-        team = self._active[number]
-        run = team.run
-        if isinstance(event, Gone):
-            del self._active[number]
+    def _handle(self, group_id: int, event: GroupEvent) -> None:
+        group = self._active[group_id]
+        run = group.run
+        if isinstance(event, GroupExited):
+            del self._active[group_id]
             if run and event.unplaced:
-                self._crowded = True
-                self._unplaced(run, team)
+                self._unplaced(run, group)
             elif run:
                 self._crashed(run, event.cause)
         elif run is None or event.run != run.name:
-            return  # another rank's echo of an end that is already known
+            return  # another rank has already reported this run's end
         elif isinstance(event, Progress):
-            team.started = True
+            group.started = True
             self._waiting_since.pop(run.name, None)
-            if event.saved_step > self._saved[run.name]:
-                self._saved[run.name], self._crashes[run.name] = event.saved_step, 0
-            self._tell(event)
+            if event.saved_step > self._saved_steps[run.name]:
+                self._saved_steps[run.name], self._crashes[run.name] = event.saved_step, 0
+            self._on_event(event)
         else:
-            self._ended(number, run, event)
+            self._ended(group_id, run, event)
 
-    def _ended(self, number: int, run: Run, ended: Ended) -> None:
-        team = self._active[number]
-        team.run = None
+    def _ended(self, group_id: int, run: Run, ended: Ended) -> None:
+        group = self._active[group_id]
+        group.run = None
         if ended.outcome == "crashed":
             self._crashed(run, ended.message)
-        elif ended.outcome == "stopped" and not self._stop.is_set():
-            self._regrow(number, run)
-            return
+        elif ended.outcome == "stopped" and not self._stop.is_set():  # it stopped in order to grow
+            del self._active[group_id]  # its room must count as free at once for that
+            self._requeue(run, "a node has joined; continuing on more workers")
         else:
-            self._tell(ended)
-        # After a failure on one rank the others are still waiting for it, so all must go.
-        sound = ended.outcome == "done" or (ended.outcome == "failed" and team.workers == 1)
-        if sound and not team.growing and not self._stop.is_set():
-            alike = (other for other in self._queue if self._demands[other.name] == team.demand)
-            team.run = next(alike, None)
-        if team.run:
-            self._queue.remove(team.run)
-        self._teams.give(number, team.run)
+            self._on_event(ended)
+        # After a failure on one rank the others are still waiting for it, so all must exit.
+        reusable = ended.outcome == "done" or (ended.outcome == "failed" and group.workers == 1)
+        if reusable and not group.growing and not self._stop.is_set():
+            same_size = (r for r in self._queue if self._requests[r.name] == group.request)
+            group.run = next(same_size, None)
+        if group.run:
+            self._queue.remove(group.run)
+        self._groups.submit(group_id, group.run)
 
-    def _unplaced(self, run: Run, team: _Team) -> None:
-        since = self._waiting_since.setdefault(run.name, team.born)
-        if time.monotonic() - since > team.demand.timeout:
-            message = f"Other jobs have left no room for {team.demand} for {team.demand.timeout} s."
-            self._tell(Ended(run.name, "failed", message))
+    def _unplaced(self, run: Run, group: _Group) -> None:
+        self._crowded, request = True, group.request
+        since = self._waiting_since.setdefault(run.name, group.created_at)
+        if time.monotonic() - since > request.timeout:
+            message = f"Other jobs have left no room for {request} for {request.timeout} s."
+            self._on_event(Ended(run.name, "failed", message))
         else:
             self._requeue(run, "the cluster is busy; waiting for room")
-
-    def _regrow(self, number: int, run: Run) -> None:
-        self._teams.give(number, None)
-        del self._active[number]  # its place counts as free at once, or the run would not grow
-        self._requeue(run, "a node has joined; continuing on more workers")
 
     def _crashed(self, run: Run, cause: str) -> None:
         self._crashes[run.name] += 1
         tries = self._crashes[run.name]
         if self._stop.is_set():
-            self._tell(Ended(run.name, "stopped"))
+            self._on_event(Ended(run.name, "stopped"))
         elif tries > run.config.resources.retries:
-            self._tell(Ended(run.name, "failed", f"Gave up after try {tries}. {cause}"))
+            self._on_event(Ended(run.name, "failed", f"Gave up after try {tries}. {cause}"))
         else:
             self._requeue(run, f"trying again after: {cause}")
 
     def _requeue(self, run: Run, note: str) -> None:
         self._queue.appendleft(run)
-        self._tell(Progress(run.name, "waiting", note=note))
+        self._on_event(Progress(run.name, "waiting", note=note))
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"

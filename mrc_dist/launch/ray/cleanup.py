@@ -1,6 +1,6 @@
-"""Waits for the driver to end, however it ends, then clears up what its private Ray leaves.
+"""Waits for the driver to end, however it ends, then cleans up after its private Ray.
 
-After `kill -9` of a driver, Ray's two agents would live on. Run as: sweeper.py FOLDER PID...
+After `kill -9` of a driver, Ray's two agents would live on. Run as: cleanup.py FOLDER PID...
 """
 
 import shutil
@@ -11,11 +11,11 @@ import psutil
 
 
 def main(folder: str, *pids: str) -> None:
-    processes = []  # psutil remembers their birth, so it never kills a later owner of the id
+    processes = []  # psutil remembers start times, so it never kills a process that reuses an id
     for pid in pids:
         with suppress(psutil.NoSuchProcess):
             processes.append(psutil.Process(int(pid)))
-    sys.stdin.read()
+    sys.stdin.read()  # returns when the driver's end of the pipe closes
     for process in processes:
         with suppress(psutil.NoSuchProcess):
             process.kill()

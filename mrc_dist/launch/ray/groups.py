@@ -1,14 +1,14 @@
-"""Teams as Ray Train worker groups: each `fit` trains a whole queue of runs."""
+"""Worker groups on Ray Train: each `fit` trains a whole queue of runs."""
 
 import logging
 import os
 import queue
 import tempfile
-import threading
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from threading import Thread
 from typing import Any
 
 import ray
@@ -27,13 +27,13 @@ from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from mrc_dist import storage
 from mrc_dist.errors import Halted
 from mrc_dist.launch.placement import ResourceRequest
-from mrc_dist.launch.ray.mailbox import Board
+from mrc_dist.launch.ray.mailbox import Mailbox
 from mrc_dist.launch.ray.requests import NODE_ID
 from mrc_dist.launch.ray.worker import serve
-from mrc_dist.launch.scheduler import Gone, Teams
-from mrc_dist.training.run import Ended, Progress, Run
+from mrc_dist.launch.scheduler import GroupEvent, GroupExited, WorkerGroups
+from mrc_dist.training.run import Run
 
-_LEAVING_SECONDS = 20
+_EXIT_SECONDS = 20
 
 
 class _SharedDevices(Backend):
@@ -44,7 +44,7 @@ class _SharedDevices(Backend):
 class _OwnRendezvous(BackendConfig):
     """TorchTrainer's backend opens a store on every interface, and loads torch in the controller.
 
-    Our workers meet on their node's own address instead; see `member.meet`.
+    Our workers rendezvous on their node's own address instead; see `worker.rendezvous`.
     """
 
     @property
@@ -53,7 +53,7 @@ class _OwnRendezvous(BackendConfig):
 
 
 class _Trainer(DataParallelTrainer):
-    """Without Ray Data's actor, which would cost a process a team: our workers read shards."""
+    """Without Ray Data's actor, which costs a process for each group: our workers read shards."""
 
     unwanted: tuple[type, ...] = (DatasetsCallback,)
 
@@ -65,39 +65,39 @@ class _Trainer(DataParallelTrainer):
 class _PrivateTrainer(_Trainer):
     """Without the actor that frees a dead driver's resources: a private Ray dies with its driver.
 
-    It would cost a process a team, and log a failure each second for want of a dashboard.
+    It would cost a process for each group, and log a failure each second for want of a dashboard.
     """
 
     unwanted = (*_Trainer.unwanted, PlacementGroupCleanerCallback)
 
 
-class RayTeams(Teams):
+class RayWorkerGroups(WorkerGroups):
     def __init__(self, private: bool) -> None:
         self._trainer_type = _PrivateTrainer if private else _Trainer
         os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.5")
         os.environ.setdefault("RAY_TRAIN_COLLECTIVE_TIMEOUT_S", "600")
         os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")
         os.environ.setdefault("RAY_TRAIN_METRICS_ENABLED", "0")
-        here = {NODE_ID: ray.get_runtime_context().get_node_id()}
-        self.board = ray.remote(num_cpus=0, label_selector=here)(Board).remote()
-        self._gone: queue.SimpleQueue[tuple[int, Gone]] = queue.SimpleQueue()
-        self._threads: dict[int, threading.Thread] = {}
+        driver_node = {NODE_ID: ray.get_runtime_context().get_node_id()}
+        self.mailbox = ray.remote(num_cpus=0, label_selector=driver_node)(Mailbox).remote()
+        self._exited: queue.SimpleQueue[tuple[int, GroupExited]] = queue.SimpleQueue()
+        self._threads: dict[int, Thread] = {}
         # Ray Train wants a place for checkpoints, though ours are stored with their runs.
         self._scratch = os.path.join(tempfile.gettempdir(), f"mrc-{uuid.uuid4().hex}")
 
-    def start(self, team: int, demand: ResourceRequest, workers: int) -> None:
-        self.launch(team, partial(serve, self.board, team, demand), demand, workers)
+    def start(self, group_id: int, request: ResourceRequest, workers: int) -> None:
+        self.launch(group_id, partial(serve, self.mailbox, group_id, request), request, workers)
 
     def launch(
         self,
-        team: int,
+        group_id: int,
         work: Callable[[], None],
-        demand: ResourceRequest,
+        request: ResourceRequest,
         workers: int,
-        spread: bool = False,
+        strategy: str = "PACK",
     ) -> None:
-        resources = {"CPU": demand.cpus} | ({"GPU": demand.gpus} if demand.gpus else {})
-        selector = {NODE_ID: f"in({','.join(demand.nodes)})"} if demand.nodes else None
+        resources = {"CPU": request.cpus} | ({"GPU": request.gpus} if request.gpus else {})
+        selector = {NODE_ID: f"in({','.join(request.nodes)})"} if request.nodes else None
         # Training runs off the main thread, and only the main heap can keep large blocks.
         variables = {"MALLOC_ARENA_MAX": "1"}
         # Ray may import torch in a worker before it imports this package.
@@ -107,13 +107,13 @@ class RayTeams(Teams):
             backend_config=_OwnRendezvous(),
             scaling_config=ScalingConfig(
                 num_workers=workers,
-                use_gpu=bool(demand.gpus),
+                use_gpu=bool(request.gpus),
                 resources_per_worker=resources,
-                placement_strategy="SPREAD" if spread else "PACK",
+                placement_strategy=strategy,
                 label_selector=selector,
             ),
             run_config=RunConfig(
-                name=f"team-{team}",
+                name=f"group-{group_id}",
                 storage_path=self._scratch,
                 worker_runtime_env={"env_vars": variables},
                 # Ray would retry any exception, and on workers of the same size for ever.
@@ -122,45 +122,47 @@ class RayTeams(Teams):
                 ),
             ),
         )
-        self._threads[team] = threading.Thread(target=self._fit, args=(team, trainer), daemon=True)
-        self._threads[team].start()
+        self._threads[group_id] = Thread(target=self._fit, args=(group_id, trainer), daemon=True)
+        self._threads[group_id].start()
 
-    def _fit(self, team: int, trainer: DataParallelTrainer) -> None:
-        gone = Gone()
+    def _fit(self, group_id: int, trainer: DataParallelTrainer) -> None:
+        exited = GroupExited()
         try:
             trainer.fit()
         except Exception as error:
-            logging.getLogger(__name__).exception("team %d", team)
-            gone = _why(error)
-        self._gone.put((team, gone))
+            logging.getLogger(__name__).exception("worker group %d", group_id)
+            exited = _explain(error)
+        self._exited.put((group_id, exited))
 
-    def give(self, team: int, run: Run | None) -> None:
-        self.board.give.remote(team, run)
+    def submit(self, group_id: int, run: Run | None) -> None:
+        self.mailbox.submit.remote(group_id, run)
 
-    def news(self, stopping: set[int]) -> list[tuple[int, Progress | Ended | Gone]]:
-        # Taken first, so that all that a team posted is heard before its end is.
-        gone = [self._gone.get() for _ in range(self._gone.qsize())]
+    def poll(self, stopping: set[int]) -> list[tuple[int, GroupEvent]]:
+        # Read first, so that a group's exit comes after every event that it posted.
+        exited = [self._exited.get() for _ in range(self._exited.qsize())]
         try:
-            return [*ray.get(self.board.collect.remote(stopping)), *gone]
+            return [*ray.get(self.mailbox.poll.remote(stopping)), *exited]
         except ray.exceptions.RayError as error:
             raise Halted("Ray has stopped. The same command continues the work.") from error
 
     def close(self) -> None:
         try:
-            ray.get([self.board.give.remote(team, None) for team in self._threads], timeout=5)
+            submit = self.mailbox.submit.remote
+            ray.get([submit(group_id, None) for group_id in self._threads], timeout=5)
             for thread in self._threads.values():
-                thread.join(_LEAVING_SECONDS / len(self._threads))
-            ray.kill(self.board)  # any worker that is left fails at its next report
+                thread.join(_EXIT_SECONDS / len(self._threads))
+            ray.kill(self.mailbox)  # any worker that is left fails at its next report
         except ray.exceptions.RayError:
-            logging.getLogger(__name__).exception("dismissing the workers")
+            logging.getLogger(__name__).exception("shutting down the workers")
         storage.remove(self._scratch)
 
 
-def _why(error: Exception) -> Gone:
+def _explain(error: Exception) -> GroupExited:
     failure = getattr(error, "controller_failure", error)
     if isinstance(failure, WorkerGroupStartupTimeoutError):
-        return Gone(unplaced=True)
+        return GroupExited(unplaced=True)
     failure = next(iter(getattr(error, "worker_failures", {}).values()), failure)
     if isinstance(failure, WorkerHealthCheckFailedError):
-        return Gone("A worker was lost, or was stuck for resources.timeout.")
-    return Gone(str(failure).strip().splitlines()[-1] if str(failure).strip() else repr(failure))
+        return GroupExited("A worker was lost, or was stuck for resources.timeout.")
+    lines = str(failure).strip().splitlines()
+    return GroupExited(lines[-1] if lines else repr(failure))

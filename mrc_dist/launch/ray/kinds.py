@@ -1,4 +1,4 @@
-"""The kinds of node that a cluster's autoscaler may start.
+"""The kinds of node (Ray's "node types") that a cluster's autoscaler may start.
 
 Ray has no call that lists them. Both versions of its autoscaler log their config when they start,
 under `ray up` and KubeRay alike, so they are read from the head's monitor.log.
@@ -19,7 +19,7 @@ from mrc_dist.launch.placement import Node
 
 V1_MARK, V2_MARK = b"StandardAutoscaler: {", b"Using Autoscaling Config: \n"
 _NEXT_RECORD = re.compile(rb"\n\d{4}-\d\d-\d\d ")
-_MOST_NODES = 256  # KubeRay's default for maxReplicas is 2**31 - 1
+_MAX_NODES = 256  # KubeRay's default for maxReplicas is 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,11 @@ class Kind:
 
 def with_startable(nodes: Sequence[Node], kinds: Sequence[Kind]) -> list[Node]:
     """The cluster at its largest."""
-    return [
-        *nodes,
-        *(kind.node() for kind in kinds for _ in range(kind.most - sum(map(kind.includes, nodes)))),
-    ]
+    largest = list(nodes)
+    for kind in kinds:
+        running = sum(kind.includes(node) for node in nodes)
+        largest += [kind.node()] * (kind.most - running)
+    return largest
 
 
 def accelerator_of(resources: dict[str, float]) -> str:
@@ -55,7 +56,7 @@ def accelerator_of(resources: dict[str, float]) -> str:
 
 
 def read_kinds(logs: str) -> list[Kind]:
-    """There are none where no autoscaler runs, or where it only watches nodes started by hand."""
+    """Empty if no autoscaler runs, or if it only watches nodes that were started by hand."""
     for path in sorted(Path(logs).glob("monitor.log*")):  # the newest first
         try:
             if config := _last_config(path):
@@ -83,12 +84,12 @@ def _last_config(path: Path) -> Any:
 def _kinds(config: dict[str, Any]) -> list[Kind]:
     if config["provider"]["type"] == "readonly":
         return []
-    overall = min(config.get("max_workers", _MOST_NODES), _MOST_NODES)
+    cluster_max = min(config.get("max_workers", _MAX_NODES), _MAX_NODES)
     kinds = []
     for name, entry in config["available_node_types"].items():
         resources = entry.get("resources", {})
-        unstated = 0 if name == config.get("head_node_type") else overall
-        most = min(entry.get("max_workers", unstated), overall)
+        default = 0 if name == config.get("head_node_type") else cluster_max
+        most = min(entry.get("max_workers", default), cluster_max)
         if most:
             size = resources.get("CPU", 0), resources.get("GPU", 0)
             kinds.append(Kind(name, *size, most, accelerator_of(resources)))

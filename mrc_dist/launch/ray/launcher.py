@@ -7,29 +7,25 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import psutil
 
 from mrc_dist.errors import Halted, UserError
-from mrc_dist.launch import Launcher, OnEvent, connected, has_cluster
-from mrc_dist.launch.placement import Node, ResourceRequest, ScaleRequest
+from mrc_dist.launch import Item, Launcher, OnEvent, SizedRun, T, connected, has_cluster
+from mrc_dist.launch.placement import Node, ScaleRequest
 from mrc_dist.launch.ray.kinds import Kind, accelerator_of, read_kinds, with_startable
 from mrc_dist.launch.ray.private import private_ray
 from mrc_dist.launch.scheduler import Scheduler
-from mrc_dist.training.run import Run
 
 if TYPE_CHECKING:
-    from mrc_dist.launch.ray.requests import Requests
-
-T = TypeVar("T")
+    from mrc_dist.launch.ray.requests import ScaleRequests
 
 _HEAD = "node:__internal_head__"
-_ALONE_SECONDS = 20  # work that the driver finishes by then is not worth a node
-_ANSWER_SECONDS = 1800 + 600  # a node may first install cluster/runtime_env.yaml's libraries
+_DRIVER_ONLY_SECONDS = 20  # work that the driver finishes by then is not worth a node
+_REPLY_SECONDS = 1800 + 600  # a node may first install cluster/runtime_env.yaml's libraries
 
 
 class RayLauncher(Launcher):
@@ -55,7 +51,7 @@ class RayLauncher(Launcher):
         try:
             ray.init(address)
         except ConnectionError as error:
-            raise UserError(f"No Ray cluster answers at RAY_ADDRESS={address}: {error}") from None
+            raise UserError(f"No Ray cluster replies at RAY_ADDRESS={address}: {error}") from None
         self._cleanup.callback(ray.shutdown)
         return ray
 
@@ -64,7 +60,7 @@ class RayLauncher(Launcher):
 
     @cached_property
     def one_machine(self) -> bool:
-        """A Ray that the caller's own `ray.init()` started counts too."""
+        """True also for a Ray that the caller's own `ray.init()` started."""
         if self._private:
             return True
         with suppress(psutil.Error):
@@ -94,73 +90,72 @@ class RayLauncher(Launcher):
         if head["NodeID"] == self._ray.get_runtime_context().get_node_id():
             return read_kinds(logs)
         on_head = self._ray.remote(num_cpus=0, resources={_HEAD: 0.001})(read_kinds)
-        return list(self._result(on_head.remote(logs), timeout=_ANSWER_SECONDS))
+        return list(self._result(on_head.remote(logs), timeout=_REPLY_SECONDS))
 
     def capacity(self) -> list[Node]:
         return with_startable(self.nodes(), self.kinds)
 
-    def _new_requests(self) -> "Requests":
+    def _new_requests(self) -> "ScaleRequests":
         self.nodes()  # Ray must be started before it is imported anywhere else
-        from mrc_dist.launch.ray.requests import Requests
+        from mrc_dist.launch.ray.requests import ScaleRequests
 
-        requests = Requests()
+        requests = ScaleRequests()
         self._cleanup.callback(requests.set, [])  # the caller's own connection outlives us
         return requests
 
     @cached_property
-    def _requests(self) -> "Requests":
+    def _requests(self) -> "ScaleRequests":
         return self._new_requests()
 
     def keep_nodes_up(self) -> None:
-        """Until the launcher closes, the autoscaler takes no node that is now up for idle."""
+        """Until the launcher closes, keep the autoscaler from removing these nodes as idle."""
         if self.kinds:
             nodes = (node for node in self.nodes() if node.cpus)
             self._new_requests().set(ScaleRequest(1, 0, 0, node=node.id) for node in nodes)
 
-    def request(self, requests: Iterable[ScaleRequest]) -> None:
+    def request_nodes(self, requests: Iterable[ScaleRequest]) -> None:
         if not self.one_machine:
             self._requests.set(requests)
 
-    def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+    def map(self, function: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
         """While no node has a CPU, the driver does the work itself."""
-        rest, started = iter(items), time.monotonic()
+        remaining, started = iter(items), time.monotonic()
         try:
             while not (cpus := int(sum(node.cpus for node in self.nodes()))):
-                if time.monotonic() - started > _ALONE_SECONDS:
-                    self.request([ScaleRequest(1, 1, 0)])
-                if not (one := list(islice(rest, 1))):
+                if time.monotonic() - started > _DRIVER_ONLY_SECONDS:
+                    self.request_nodes([ScaleRequest(1, 1, 0)])
+                try:
+                    item = next(remaining)
+                except StopIteration:
                     return
-                yield function(one[0])
+                yield function(item)
         finally:
-            self.request([])
+            self.request_nodes([])
         remote, shared = self._ray.remote(_apply), self._ray.put(function)
-        flying: deque[Any] = deque()
-        for item in rest:
-            flying.append(remote.remote(shared, item))
-            if len(flying) > 2 * cpus:
-                yield self._result(flying.popleft())
-        while flying:
-            yield self._result(flying.popleft())
+        in_flight: deque[Any] = deque()
+        for item in remaining:
+            in_flight.append(remote.remote(shared, item))
+            if len(in_flight) > 2 * cpus:
+                yield self._result(in_flight.popleft())
+        while in_flight:
+            yield self._result(in_flight.popleft())
 
     def on_every_node(self, function: Callable[[], T]) -> dict[str, T | Exception]:
         remote = self._ray.remote(num_cpus=0)(_apply)
-        calls = [
-            (
-                node,
-                remote.options(label_selector={"ray.io/node-id": node["NodeID"]}).remote(function),
-            )
-            for node in self._alive()
-        ]
-        answers: dict[str, T | Exception] = {}
-        deadline = time.monotonic() + _ANSWER_SECONDS
-        for node, call in calls:
-            name = f"{node['NodeManagerAddress']} ({node['NodeID'][-6:]})"
+        calls = {
+            node: remote.options(label_selector={"ray.io/node-id": node.id}).remote(function)
+            for node in self.nodes()
+        }
+        replies: dict[str, T | Exception] = {}
+        deadline = time.monotonic() + _REPLY_SECONDS
+        for node, call in calls.items():
+            name = f"{node.address} ({node.id[-6:]})"
             try:
-                answers[name] = self._result(call, timeout=max(deadline - time.monotonic(), 1))
+                replies[name] = self._result(call, timeout=max(deadline - time.monotonic(), 1))
             except (self._ray.exceptions.RayError, OSError, UserError) as error:
-                if any(other["NodeID"] == node["NodeID"] for other in self._alive()):
-                    answers[name] = error
-        return answers
+                if any(other.id == node.id for other in self.nodes()):  # unless it has left
+                    replies[name] = error
+        return replies
 
     def _result(self, call: Any, timeout: float | None = None) -> Any:
         try:
@@ -171,18 +166,18 @@ class RayLauncher(Launcher):
             raise
 
     def train(
-        self, runs: Sequence[tuple[Run, ResourceRequest]], stop: Event, tell: OnEvent
+        self, runs: Sequence[SizedRun], stop: Event, on_event: OnEvent
     ) -> None:
         self.nodes()  # Ray must be started before it is imported anywhere else
-        from mrc_dist.launch.ray.groups import RayTeams
+        from mrc_dist.launch.ray.groups import RayWorkerGroups
 
-        teams = RayTeams(self._private)
+        groups = RayWorkerGroups(self._private)
         try:
-            request = None if self.one_machine else self.request
-            Scheduler(runs, teams, self.nodes, stop, tell, request).run()
+            request_nodes = None if self.one_machine else self.request_nodes
+            Scheduler(runs, groups, self.nodes, stop, on_event, request_nodes).run()
         finally:
-            self.request([])
-            teams.close()
+            self.request_nodes([])
+            groups.close()
 
     def try_all_reduce(self, on_gpus: bool) -> str:
         nodes = self.nodes()

@@ -1,27 +1,30 @@
 """The mailbox between the driver and its workers: an actor that dies with the driver."""
 
 from collections import defaultdict
-from typing import Any
+
+from mrc_dist.training.run import Ended, Progress, Run
 
 
-class Board:
+class Mailbox:
+    """The driver calls `submit` and `poll`. Workers call `runs_from` and `post`."""
+
     def __init__(self) -> None:
-        self._orders: defaultdict[int, list[Any]] = defaultdict(list)
-        self._news: list[tuple[int, Any]] = []
+        self._runs: defaultdict[int, list[Run | None]] = defaultdict(list)
+        self._events: list[tuple[int, Progress | Ended]] = []
         self._stopping: set[int] = set()
 
-    def give(self, team: int, order: Any) -> None:
-        self._orders[team].append(order)
+    def submit(self, group_id: int, run: Run | None) -> None:
+        self._runs[group_id].append(run)
 
-    def order(self, team: int, number: int) -> list[Any]:
-        """The team's order of that number in a list, which is empty until it is given."""
-        return self._orders[team][number : number + 1]
+    def poll(self, stopping: set[int]) -> list[tuple[int, Progress | Ended]]:
+        events, self._events, self._stopping = self._events, [], stopping
+        return events
 
-    def post(self, team: int, event: Any) -> bool:
-        """Returns whether the team is asked to stop."""
-        self._news.append((team, event))
-        return team in self._stopping
+    def runs_from(self, group_id: int, index: int) -> list[Run | None]:
+        """The group's runs from that index on. They stay, since every worker reads each one."""
+        return self._runs[group_id][index:]
 
-    def collect(self, stopping: set[int]) -> list[tuple[int, Any]]:
-        news, self._news, self._stopping = self._news, [], stopping
-        return news
+    def post(self, group_id: int, event: Progress | Ended) -> bool:
+        """Returns whether the group is asked to stop."""
+        self._events.append((group_id, event))
+        return group_id in self._stopping

@@ -12,7 +12,7 @@ from tempfile import gettempdir
 import psutil
 
 from mrc_dist import storage
-from mrc_dist.launch.environment import environment
+from mrc_dist.launch import environment
 from mrc_dist.launch.ray import cleanup
 
 # Ray reads a token once a process, so every private Ray of this process shares it.
@@ -22,7 +22,7 @@ _TOKEN = secrets.token_hex(32)
 @contextmanager
 def private_ray() -> Iterator[None]:
     with (
-        # Ray's sockets lie 77 bytes deeper, and their paths may have 107.
+        # A socket's path may have 107 bytes, and Ray appends 77 to this folder.
         storage.scratch("/tmp" if len(os.fsencode(gettempdir())) > 16 else None) as folder,
         ExitStack() as after_shutdown,
         environment(
@@ -30,7 +30,7 @@ def private_ray() -> Iterator[None]:
             RAY_USAGE_STATS_ENABLED="0",
             RAY_AUTH_MODE="token",
             RAY_AUTH_TOKEN=os.environ.get("RAY_AUTH_TOKEN", _TOKEN),
-            RAY_enable_worker_prestart="0",  # ours need another HOME, so those would go unused
+            RAY_enable_worker_prestart="0",  # our workers need another HOME than these get
             RAY_prestart_worker_first_driver="0",
             GLOO_SOCKET_IFNAME="lo",
             NCCL_SOCKET_IFNAME="lo",
@@ -53,13 +53,13 @@ def private_ray() -> Iterator[None]:
                     _node_ip_address="127.0.0.1",
                     _temp_dir=folder,
                 )
-            after_shutdown.enter_context(_start_sweeper(folder))
+            after_shutdown.enter_context(_start_cleanup(folder))
             yield
         finally:
             ray.shutdown()
 
 
-def _start_sweeper(folder: str) -> "subprocess.Popen[bytes]":
+def _start_cleanup(folder: str) -> "subprocess.Popen[bytes]":
     pids = []
     for child in psutil.Process().children():
         with suppress(psutil.Error):

@@ -2,63 +2,64 @@
 
 import time
 from functools import partial
-from typing import Any
+
+import ray
+from ray.actor import ActorHandle
 
 from mrc_dist.errors import Halted, UserError
 from mrc_dist.launch.placement import Node, ResourceRequest, room
-from mrc_dist.launch.ray.groups import RayTeams
-from mrc_dist.launch.ray.worker import meet
-from mrc_dist.launch.scheduler import Gone
+from mrc_dist.launch.ray.groups import RayWorkerGroups
+from mrc_dist.launch.ray.worker import rendezvous
+from mrc_dist.launch.scheduler import GroupExited
 from mrc_dist.training.run import Ended
 
-_NUMBERS = 4_000_000
-_SECONDS = 120
+_ELEMENTS = 4_000_000
+_TIMEOUT_SECONDS = 120
 
 
 def try_all_reduce(nodes: list[Node], on_gpus: bool, private: bool) -> str:
     """One worker a GPU. Without GPUs, one a node, or two on a single node."""
-    gpus = float(on_gpus)
-    demand = ResourceRequest(1, 1, 1, gpus, timeout=_SECONDS // 2)
-    usable = sum(bool(room([node], demand)) for node in nodes)
-    workers = room(nodes, demand) if gpus else min(max(usable, 2), room(nodes, demand))
+    request = ResourceRequest(1, 1, cpus=1, gpus=float(on_gpus), timeout=_TIMEOUT_SECONDS // 2)
+    usable = sum(room([node], request) > 0 for node in nodes)
+    workers = room(nodes, request) if on_gpus else min(max(usable, 2), room(nodes, request))
     if not workers:
         raise UserError("No node has a CPU for a worker.")
-    teams, deadline = RayTeams(private), time.monotonic() + _SECONDS
+    groups, deadline = RayWorkerGroups(private), time.monotonic() + _TIMEOUT_SECONDS
     try:
-        teams.launch(0, partial(_reduce, teams.board, demand), demand, workers, spread=True)
+        work = partial(_reduce, groups.mailbox, request)
+        groups.launch(0, work, request, workers, strategy="SPREAD")
         while time.monotonic() < deadline:
             time.sleep(0.2)
-            for _, event in teams.news(set()):
-                if isinstance(event, Gone):
+            for _, event in groups.poll(set()):
+                if isinstance(event, GroupExited):
                     raise UserError(event.cause or "Other jobs hold the cluster's resources.")
                 if isinstance(event, Ended) and event.outcome != "done":
                     raise UserError(event.message)
                 if isinstance(event, Ended):
                     return event.message
-        raise UserError("The workers did not meet. Check firewalls and NCCL_SOCKET_IFNAME.")
+        raise UserError("The workers could not reach each other. Check firewalls and NCCL_SOCKET_IFNAME.")
     finally:
-        teams.close()
+        groups.close()
 
 
-def _reduce(board: Any, demand: ResourceRequest) -> None:
-    import ray
+def _reduce(mailbox: ActorHandle, request: ResourceRequest) -> None:
     import torch
 
     try:
-        ranks = meet(demand)
+        ranks = rendezvous(request)
     except Halted as error:
-        ray.get(board.post.remote(0, Ended("probe", "halted", str(error))))
+        ray.get(mailbox.post.remote(0, Ended("probe", "halted", str(error))))
         raise
     import mrc_dist.training.engine  # noqa: F401  (DeepSpeed must load on every worker)
 
     ranks.sum(torch.ones(1, device=ranks.device))
-    ones, started = torch.ones(_NUMBERS, device=ranks.device), time.perf_counter()
+    ones, started = torch.ones(_ELEMENTS, device=ranks.device), time.perf_counter()
     torch.distributed.all_reduce(ones)
     if not (ones == ranks.size).all():
         raise RuntimeError("The all-reduce gave a wrong sum.")
     seconds = time.perf_counter() - started
-    names = ranks.gather([torch.cuda.get_device_name(ranks.device) if demand.gpus else "CPU"])
+    names = ranks.gather([torch.cuda.get_device_name(ranks.device) if request.gpus else "CPU"])
     if ranks.leader:
         devices = ", ".join(sorted(set(names)))
         message = f"{ranks.size} workers ({devices}) summed 16 MB in {1000 * seconds:.0f} ms"
-        ray.get(board.post.remote(0, Ended("probe", "done", message)))
+        ray.get(mailbox.post.remote(0, Ended("probe", "done", message)))

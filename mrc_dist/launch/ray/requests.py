@@ -7,20 +7,19 @@ and Ray removes a job's when its driver ends.
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
-from ray.util.placement_group import placement_group, remove_placement_group
+from ray.util.placement_group import PlacementGroup, placement_group, remove_placement_group
 
 from mrc_dist.launch.placement import ScaleRequest
 
 NODE_ID = "ray.io/node-id"
 
 
-class Requests:
+class ScaleRequests:
     """Once placed, a request holds its resources. Withdraw it before starting work on them."""
 
     def __init__(self) -> None:
-        self._groups: dict[ScaleRequest, list[Any]] = {}
+        self._groups: dict[ScaleRequest, list[PlacementGroup]] = {}
 
     def set(self, requests: Iterable[ScaleRequest]) -> None:
         """Replace all earlier requests. Those that stay the same keep their place in line."""
@@ -33,7 +32,7 @@ class Requests:
             groups += [_create(request) for _ in range(count - len(groups))]
 
 
-def _create(request: ScaleRequest) -> Any:
+def _create(request: ScaleRequest) -> PlacementGroup:
     sizes = {"CPU": request.cpus, "GPU": request.gpus}
     if request.accelerator:
         sizes[f"accelerator_type:{request.accelerator}"] = 0.001
