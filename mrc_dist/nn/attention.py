@@ -13,10 +13,11 @@ def attention_flow(
     """BiDAF's [h; ũ; h⊙ũ; h⊙h̃]: (sequences, passage_len, width) to four times that width."""
     # (sequences, passage_len, question_len)
     affinity = mask_scores(passage @ question.transpose(1, 2), question_mask[:, None])
-    asked = affinity.softmax(-1) @ question
+    context_to_query = affinity.softmax(-1) @ question  # (sequences, passage_len, width)
     salience = mask_scores(affinity.amax(-1), passage_mask).softmax(-1)
-    gist = salience[:, None] @ passage
-    return torch.cat([passage, asked, passage * asked, passage * gist], dim=-1)
+    query_to_context = salience[:, None] @ passage  # (sequences, 1, width)
+    parts = [passage, context_to_query, passage * context_to_query, passage * query_to_context]
+    return torch.cat(parts, dim=-1)
 
 
 class SelfAttention(nn.Module):
@@ -34,7 +35,7 @@ class SelfAttention(nn.Module):
 
 
 class FusedAttention(nn.Module):
-    """The same with keys as wide as the states, which torch does without storing the matrix."""
+    """Self-attention with the states as keys. torch's fused kernel never stores the scores."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

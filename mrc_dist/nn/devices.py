@@ -10,11 +10,11 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
 
 
 def tune_cpu() -> None:
-    """Process-wide settings, for processes that are ours. Call it before any tensor operation."""
+    """Changes the whole process, so use it only in ours. Call it before any tensor operation."""
     # Denormal numbers slow LSTMs several times over. Threads inherit the flag when they start.
     torch.set_flush_denormal(True)
     keep_freed_memory(True)
-    # Enough for the shapes of a few steps. Older kernels would only fragment that heap.
+    # Cache kernels for the shapes of a few steps. Keeping more would only fragment the heap.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
     # On AMD, oneDNN multiplies up to twice as fast as MKL. torch calls it only where it may round
     # to bf16, which it cannot do without AMX. The product below proves that it does not.
@@ -22,8 +22,8 @@ def tune_cpu() -> None:
     matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     if "AMD" in cpu.get("cpu_name", "") and not cpu.get("amx_bf16"):
         matmul.fp32_precision = "bf16"
-        fine = torch.full((256, 256), 1 + 2.0**-20)
-        if not (fine @ torch.eye(256)).equal(fine):
+        probe = torch.full((256, 256), 1 + 2.0**-20)
+        if not (probe @ torch.eye(256)).equal(probe):
             matmul.fp32_precision = "ieee"
 
 
@@ -41,9 +41,8 @@ def keep_freed_memory(keep: bool) -> None:
 def choose_device(name: str | None) -> torch.device:
     """The named device or, by default, a GPU if there is one."""
     try:
-        return torch.empty(
-            0, device=name or ("cuda" if torch.cuda.is_available() else "cpu")
-        ).device
+        device = name or ("cuda" if torch.cuda.is_available() else "cpu")
+        return torch.empty(0, device=device).device
     except (RuntimeError, AssertionError, ImportError) as error:
         raise UserError(f"The device {name} cannot be used here. Try cpu or cuda.") from error
 

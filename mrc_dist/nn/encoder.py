@@ -1,4 +1,4 @@
-"""A transformers model behind the layout of the other layers: sequences end to end."""
+"""Wraps a transformers model so that, like the other layers, it reads sequences end to end."""
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
@@ -13,7 +13,7 @@ from mrc_dist.errors import UserError
 from mrc_dist.nn import packing
 from mrc_dist.nn.padding import GROUP_COST, Padding, Sequences
 
-MOST_PADDED = 1.15  # times the real tokens, where a GPU reads groups of like length
+MAX_PADDED = 1.15  # times the real tokens, where a GPU reads groups of like length
 # These cannot be packed, but are known to call the same layers for any input.
 PADDED_FAMILIES = ("deberta", "deberta-v2", "megatron-bert", "mpnet", "roformer")
 
@@ -29,12 +29,12 @@ class Encoder(nn.Module):
         self.network = network
         self.width: int = network.config.hidden_size
         self.one_pass = False
-        self._own_attention = network.config._attn_implementation
+        self._default_attention = network.config._attn_implementation
         if gradient_checkpointing:
             self._recompute_layers()
 
     def _recompute_layers(self) -> None:
-        if self.keeps_order:  # transformers' own switch lacks MPNet and ALBERT
+        if self.keeps_order:  # transformers' own switch does not support MPNet and ALBERT
             for layer in _layers(self.network):
                 layer.forward = partial(_recomputed, layer.forward)
         elif self.network.supports_gradient_checkpointing:
@@ -45,36 +45,36 @@ class Encoder(nn.Module):
 
     @property
     def keeps_order(self) -> bool:
-        """Others may skip layers at random, or choose them by the input's length."""
+        """Whether it always calls the same layers. Some skip layers at random, or by length."""
         return self.network.config.model_type in packing.FAMILIES + PADDED_FAMILIES
 
     def forward(self, batch: dict[str, Any]) -> Tensor:
-        """(pieces of the whole batch, width)."""
-        pieces = batch["tokens"]
-        sequences = Sequences(batch["token_lengths"], pieces.device)
-        if self._packs(pieces.device):
-            return self._read_packed(pieces, sequences).last_hidden_state.squeeze(1)
-        padding, outputs = self._read_groups(pieces, sequences)
+        """Returns (tokens of the whole batch, width)."""
+        tokens = batch["tokens"]  # (tokens, 3): id, segment, and whether it is attended to
+        sequences = Sequences(batch["token_lengths"], tokens.device)
+        if self._packs(tokens.device):
+            return self._read_packed(tokens, sequences).last_hidden_state.squeeze(1)
+        padding, outputs = self._read_groups(tokens, sequences)
         return padding.flatten([output.last_hidden_state for output in outputs])
 
     def _packs(self, device: torch.device) -> bool:
         return packing.can_pack(self.network.config) and (self.one_pass or device.type != "cpu")
 
-    def _read_packed(self, pieces: Tensor, sequences: Sequences) -> Any:
-        ids, segments, attended = pieces.unbind(-1)
+    def _read_packed(self, tokens: Tensor, sequences: Sequences) -> Any:
+        ids, segments, attended = tokens.unbind(-1)
         inputs = packing.packed_inputs(self.network.config, sequences, attended)
         return self._read(ids[:, None], segments[:, None], **inputs)
 
-    def _read_groups(self, pieces: Tensor, sequences: Sequences) -> tuple[Padding, list[Any]]:
+    def _read_groups(self, tokens: Tensor, sequences: Sequences) -> tuple[Padding, list[Any]]:
         if self.one_pass:
             padding = sequences.whole
-        elif pieces.device.type == "cpu":
+        elif tokens.device.type == "cpu":
             padding = sequences.grouped
         else:
-            padding = sequences.in_groups(GROUP_COST["cuda"], MOST_PADDED)
-        self.network.config._attn_implementation = self._own_attention
+            padding = sequences.in_groups(GROUP_COST["cuda"], MAX_PADDED)
+        self.network.config._attn_implementation = self._default_attention
         outputs = []
-        for group, padded in zip(padding.groups, padding.pad(pieces), strict=True):
+        for group, padded in zip(padding.groups, padding.pad(tokens), strict=True):
             ids, segments, attended = padded.unbind(-1)
             outputs.append(self._read(ids, segments, attention_mask=attended * group.mask))
         return padding, outputs
@@ -91,14 +91,14 @@ class Encoder(nn.Module):
 
 class Classifier(Encoder):
     def forward(self, batch: dict[str, Any]) -> Tensor:
-        """(sequences, classes)."""
-        pieces = batch["tokens"]
-        sequences = Sequences(batch["token_lengths"], pieces.device)
-        if self._packs(pieces.device):  # the head scores every token; a sequence's is its first
-            logits = self._read_packed(pieces, sequences).logits
+        """Returns (sequences, classes)."""
+        tokens = batch["tokens"]
+        sequences = Sequences(batch["token_lengths"], tokens.device)
+        if self._packs(tokens.device):  # the head scores every token; keep each sequence's first
+            logits = self._read_packed(tokens, sequences).logits
             return logits.index_select(0, sequences.tensor(sequences.firsts))
-        padding, outputs = self._read_groups(pieces, sequences)
-        order = torch.cat([group.members for group in padding.groups])
+        padding, outputs = self._read_groups(tokens, sequences)
+        order = torch.cat([group.indices for group in padding.groups])
         return torch.cat([output.logits for output in outputs]).index_select(0, order.argsort())
 
     def _packs(self, device: torch.device) -> bool:
@@ -107,13 +107,15 @@ class Classifier(Encoder):
 
 
 def _layers(module: nn.Module) -> Iterator[nn.Module]:
-    """The members of the outermost lists."""
+    """The modules in the outermost ModuleLists."""
     for child in module.children():
         yield from child if isinstance(child, nn.ModuleList) else _layers(child)
 
 
-def _recomputed(forward: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
+def _recomputed(forward: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
     if not torch.is_grad_enabled():
-        return forward(*arguments, **named)
+        return forward(*arguments, **keywords)
     # Stopping early would skip the hook with which ZeRO-3 releases a layer's last weight.
-    return checkpoint(partial(forward, **named), *arguments, use_reentrant=False, early_stop=False)
+    return checkpoint(
+        partial(forward, **keywords), *arguments, use_reentrant=False, early_stop=False
+    )

@@ -41,15 +41,15 @@ class LSTM(nn.Module):
         if torch.is_autocast_enabled(device):  # autocast's own rule for LSTMs varies by device
             words = words.to(torch.get_autocast_dtype(device))
         directions, _, hidden = self.weight_hh.shape
-        kinds = (self.weight_ih, self.weight_hh, self.bias, torch.zeros_like(self.bias))
+        stacked = (self.weight_ih, self.weight_hh, self.bias, torch.zeros_like(self.bias))
         zeros = words.new_zeros(directions, len(sequences.lengths), hidden)
-        order, inverse, going = sequences.by_step
+        order, inverse, batch_sizes = sequences.by_step
         with torch.autocast(device, enabled=False):
             states, _, _ = torch.lstm(
                 words.index_select(0, order),
-                going,
+                batch_sizes,
                 (zeros, zeros),
-                [kind[way].to(words.dtype) for way in range(directions) for kind in kinds],
+                [weight[d].to(words.dtype) for d in range(directions) for weight in stacked],
                 has_biases=True,
                 num_layers=1,
                 dropout=0.0,

@@ -1,7 +1,8 @@
 """Match-LSTM's recurrence on a CPU, where a step is too small for torch's operators to pay.
 
 Arrays are laid out as in `recurrence`. A row of 5 × hidden holds a term of the attention, then
-the four gates. `asked` is (passages, question_len, directions, 5 × hidden).
+the four gates. `questions` is (passages, question_len, directions, 5 × hidden), and `alpha` holds a
+word's attention weights over its question.
 """
 
 from typing import Any
@@ -10,118 +11,80 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mrc_dist.nn.recurrence import (
-    HALF,
-    ONE,
-    Array,
-    cell_gradient,
-    compiled,
-    quarters,
-    run,
-    states_before,
-    tanh,
-)
+from mrc_dist.nn import recurrence
+from mrc_dist.nn.recurrence import HALF, ONE, Array, Arrays, cell_gradient, compiled, quarters, tanh
 
 
 @compiled
-def _forward(
-    way: int,
-    firsts: Array,
-    lengths: Array,
-    weights: Array,
-    salience: Array,
-    asked: Array,
-    sizes: Array,
-    owners: Array,
-    inputs: Array,
-    rows: Array,
-    attention: Array,
-    cells: Array,
-    states: Array,
-) -> None:
+def _forward(direction: int, firsts: Array, lengths: Array, arrays: Arrays) -> None:
+    weights, salience, questions, sizes, owners = arrays[:5]
+    inputs, rows, attention, cells, states = arrays[5:]
     hidden = states.shape[2]
     scale, work = np.full(4 * hidden, HALF), np.empty(hidden, np.float32)
     scale[2 * hidden : 3 * hidden] = ONE
     for first, length in zip(firsts, lengths):  # noqa: B905
-        question = asked[owners[first], : sizes[owners[first]]]
+        question = questions[owners[first], : sizes[owners[first]]]
         state, cell = np.zeros(hidden, np.float32), np.zeros(hidden, np.float32)
         for step in range(length):
-            word = first + (length - 1 - step if way else step)
-            row, shares = rows[word, way], attention[word, way, : len(question)]
-            np.dot(state, weights[way], row)
+            word = first + (length - 1 - step if direction else step)
+            row, alpha = rows[word, direction], attention[word, direction, : len(question)]
+            np.dot(state, weights[direction], row)
             for j in range(5 * hidden):
-                row[j] += inputs[word, way, j]
+                row[j] += inputs[word, direction, j]
             for q in range(len(question)):
                 for j in range(hidden):
-                    work[j] = tanh(question[q, way, j] + row[j])
-                shares[q] = np.dot(work, salience[way])
-            shares[:] = np.exp(shares - shares.max())
-            shares /= shares.sum()
+                    work[j] = tanh(question[q, direction, j] + row[j])
+                alpha[q] = np.dot(work, salience[direction])
+            alpha[:] = np.exp(alpha - alpha.max())
+            alpha /= alpha.sum()
             gate = row[hidden:]
             for q in range(len(question)):
-                share, value = shares[q], question[q, way, hidden:]
+                weight, value = alpha[q], question[q, direction, hidden:]
                 for j in range(4 * hidden):
-                    gate[j] += share * value[j]
+                    gate[j] += weight * value[j]
             for j in range(4 * hidden):
                 gate[j] = scale[j] * tanh(scale[j] * gate[j]) + (ONE - scale[j])
             i, f, g, o = quarters(gate)
             for j in range(hidden):
-                cell[j] = cells[word, way, j] = f[j] * cell[j] + i[j] * g[j]
+                cell[j] = cells[word, direction, j] = f[j] * cell[j] + i[j] * g[j]
             for j in range(hidden):
-                state[j] = states[word, way, j] = o[j] * tanh(cell[j])
+                state[j] = states[word, direction, j] = o[j] * tanh(cell[j])
 
 
 @compiled
-def _backward(
-    way: int,
-    firsts: Array,
-    lengths: Array,
-    weights: Array,
-    salience: Array,
-    asked: Array,
-    sizes: Array,
-    owners: Array,
-    rows: Array,
-    attention: Array,
-    cells: Array,
-    d_states: Array,
-    d_inputs: Array,
-    d_asked: Array,
-    d_salience: Array,
-) -> None:
+def _backward(direction: int, firsts: Array, lengths: Array, arrays: Arrays) -> None:
+    weights, salience, questions, sizes, owners = arrays[:5]
+    rows, attention, cells, d_states, d_inputs, d_questions, d_salience = arrays[5:]
     hidden = cells.shape[2]
-    nothing, d_shares = np.zeros(hidden, np.float32), np.empty(asked.shape[1], np.float32)
+    zeros, d_alpha = np.zeros(hidden, np.float32), np.empty(questions.shape[1], np.float32)
     for first, length in zip(firsts, lengths):  # noqa: B905
-        own = owners[first]
+        passage = owners[first]
         d_state, d_cell = np.zeros(hidden, np.float32), np.zeros(hidden, np.float32)
         for step in range(length - 1, -1, -1):
-            word = first + (length - 1 - step if way else step)
-            row, d_row, shares = rows[word, way], d_inputs[word, way], attention[word, way]
-            before = cells[word + (1 if way else -1), way] if step else nothing
+            word = first + (length - 1 - step if direction else step)
+            row, d_row = rows[word, direction], d_inputs[word, direction]
+            alpha = attention[word, direction]
+            before = cells[word + (1 if direction else -1), direction] if step else zeros
             d_gate, mean = d_row[hidden:], np.float32(0)
-            cell_gradient(
-                row[hidden:], cells[word, way], before, d_states[word, way], d_state, d_cell, d_gate
-            )
-            for q in range(sizes[own]):
-                d_shares[q] = np.dot(d_gate, asked[own, q, way, hidden:])
-                mean += shares[q] * d_shares[q]
+            cell, d_out = cells[word, direction], d_states[word, direction]
+            cell_gradient(row[hidden:], cell, before, d_out, d_state, d_cell, d_gate)
+            for q in range(sizes[passage]):
+                d_alpha[q] = np.dot(d_gate, questions[passage, q, direction, hidden:])
+                mean += alpha[q] * d_alpha[q]
             d_row[:hidden] = 0
-            for q in range(sizes[own]):
-                share, d_score = shares[q], shares[q] * (d_shares[q] - mean)
-                key, d_key, d_value = (
-                    asked[own, q, way],
-                    d_asked[own, q, way],
-                    d_asked[own, q, way, hidden:],
-                )
+            for q in range(sizes[passage]):
+                weight, d_score = alpha[q], alpha[q] * (d_alpha[q] - mean)
+                key, d_key = questions[passage, q, direction], d_questions[passage, q, direction]
+                d_value = d_key[hidden:]
                 for j in range(4 * hidden):
-                    d_value[j] += share * d_gate[j]
+                    d_value[j] += weight * d_gate[j]
                 for j in range(hidden):
                     squashed = tanh(key[j] + row[j])
-                    d_salience[own, way, j] += d_score * squashed
-                    d_sum = d_score * salience[way, j] * (ONE - squashed * squashed)
+                    d_salience[passage, direction, j] += d_score * squashed
+                    d_sum = d_score * salience[direction, j] * (ONE - squashed * squashed)
                     d_key[j] += d_sum
                     d_row[j] += d_sum
-            np.dot(weights[way], d_row, d_state)
+            np.dot(weights[direction], d_row, d_state)
 
 
 class Matching(torch.autograd.Function):
@@ -129,11 +92,11 @@ class Matching(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, inputs: Tensor, lengths: Array, *fixed: Tensor) -> Tensor:
-        """`fixed` is weights, salience, asked, sizes and owners."""
-        weights, _, asked, *_ = fixed
-        widths = (inputs.shape[2], asked.shape[1], weights.shape[1], weights.shape[1])
+        """`fixed` is weights, salience, questions, sizes and owners."""
+        weights, _, questions, *_ = fixed
+        widths = (inputs.shape[2], questions.shape[1], weights.shape[1], weights.shape[1])
         kept = [inputs.new_empty(*inputs.shape[:2], width) for width in widths]
-        run(_forward, lengths, *fixed, inputs, *kept)
+        recurrence.run(_forward, lengths, *fixed, inputs, *kept)
         context.save_for_backward(*fixed, *kept)
         context.lengths = lengths
         return kept[-1]
@@ -141,12 +104,11 @@ class Matching(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, d_states: Tensor) -> tuple[Tensor | None, ...]:
         *saved, states = context.saved_tensors
-        _, salience, asked, _, _, rows, *_ = saved
-        d_inputs, d_asked = torch.empty_like(rows), torch.zeros_like(asked)
-        d_salience = salience.new_zeros(len(asked), *salience.shape)
-        run(
-            _backward, context.lengths, *saved, d_states.contiguous(), d_inputs, d_asked, d_salience
-        )
-        before = states_before(states, context.lengths)
-        d_weights = torch.stack([one.T @ d_inputs[:, way] for way, one in enumerate(before)])
-        return d_inputs, None, d_weights, d_salience.sum(0), d_asked, None, None
+        _, salience, questions, _, _, rows, *_ = saved
+        d_inputs, d_questions = torch.empty_like(rows), torch.zeros_like(questions)
+        d_salience = salience.new_zeros(len(questions), *salience.shape)
+        gradients = d_states.contiguous(), d_inputs, d_questions, d_salience
+        recurrence.run(_backward, context.lengths, *saved, *gradients)
+        before = recurrence.states_before(states, context.lengths)
+        d_weights = torch.stack([state.T @ d_inputs[:, d] for d, state in enumerate(before)])
+        return d_inputs, None, d_weights, d_salience.sum(0), d_questions, None, None

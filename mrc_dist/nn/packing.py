@@ -1,7 +1,7 @@
 """One pass of a transformers encoder over a batch's tokens, with no padding outside attention.
 
-The network is given each token as a sequence of length one, with its position. All its layers
-but attention treat tokens apart anyway, and the attention below puts the sequences together.
+The network is given each token as a sequence of length one, with its position. Every layer
+but attention treats tokens independently, and `_attention` below reassembles the sequences.
 """
 
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from mrc_dist.nn.padding import Padding, Sequences
 
 _COUNT_FROM_ZERO = ("albert", "bert", "distilbert", "electra", "ernie", "modernbert", "splinter")
 _COUNT_FROM_PADDING = ("camembert", "roberta", "xlm-roberta")
-# The values of `model_type` whose tokens meet only in attention, and take explicit positions.
+# The values of `model_type` whose tokens interact only in attention, and take explicit positions.
 FAMILIES = _COUNT_FROM_ZERO + _COUNT_FROM_PADDING
 
 _ATTENTION = "mrc_dist_packed"
@@ -66,13 +66,13 @@ def _attention(
     sliding_window: int | None = None,
     **unused: Any,
 ) -> tuple[Tensor, None]:
-    """Three (tokens, heads, 1, head width) to (tokens, 1, heads, head width)."""
+    """Each input is (tokens, heads, 1, head width). Returns (tokens, 1, heads, head width)."""
     padded = (layout.padding.pad(part.squeeze(2)) for part in (query, key, value))
     attended = []
     for mask, queries, keys, values in zip(layout.masks, *padded, strict=True):
         if sliding_window is not None:
-            places = torch.arange(mask.shape[-1], device=mask.device)
-            mask = mask & ((places[:, None] - places).abs() < sliding_window)
+            positions = torch.arange(mask.shape[-1], device=mask.device)
+            mask = mask & ((positions[:, None] - positions).abs() < sliding_window)
         by_head = nn.functional.scaled_dot_product_attention(
             queries.transpose(1, 2),
             keys.transpose(1, 2),

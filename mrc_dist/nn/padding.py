@@ -12,16 +12,16 @@ from torch import Tensor
 
 from mrc_dist.nn.attention import mask_scores
 
-# What one more group costs, in padded words. On a GPU padding is cheap and a launch is not.
+# What one more group costs, in padded words. On a GPU a kernel launch outweighs much padding.
 GROUP_COST = {"cpu": 200, "cuda": 50_000}
 
 
 class Sequences:
-    """The lengths, each at least 1. They stay on the host, so no layout waits for a GPU."""
+    """A batch's layout. Lengths are at least 1, and stay on the host to avoid GPU waits."""
 
     def __init__(self, lengths: np.ndarray, device: torch.device) -> None:
         self.lengths = lengths.astype(np.int64)
-        self.firsts = self.lengths.cumsum() - self.lengths
+        self.firsts = self.lengths.cumsum() - self.lengths  # where each sequence starts
         self._device = device
 
     def tensor(self, array: np.ndarray) -> Tensor:
@@ -33,7 +33,7 @@ class Sequences:
 
     @cached_property
     def owners(self) -> Tensor:
-        """For each word, the number of its sequence."""
+        """(words,): the index of each word's sequence."""
         return self.tensor(np.repeat(np.arange(len(self.lengths)), self.lengths))
 
     @cached_property
@@ -41,14 +41,14 @@ class Sequences:
         """Sorted into the groups of like length that cost a word model least to read."""
         return self.in_groups(GROUP_COST.get(self._device.type, GROUP_COST["cuda"]))
 
-    def in_groups(self, group_cost: int, most_padded: float = math.inf) -> "Padding":
-        """The cheapest groups, split further while they hold over `most_padded` times the words."""
+    def in_groups(self, group_cost: int, max_padded: float = math.inf) -> "Padding":
+        """The cheapest groups, split further while they hold over `max_padded` times the words."""
         order = np.argsort(-self.lengths, kind="stable")
         while True:
             cuts = _cheapest_cuts(self.lengths[order], group_cost)
             groups = [order[start:stop] for start, stop in pairwise(cuts)]
             padded = sum(self.lengths[group[0]] * len(group) for group in groups)
-            if padded <= most_padded * self.lengths.sum():
+            if padded <= max_padded * self.lengths.sum():
                 return Padding(self, groups)
             group_cost //= 2
 
@@ -61,12 +61,12 @@ class Sequences:
         """(sequences, longest, ...), and its mask."""
         return self.whole.pad(words)[0], self.whole.groups[0].mask
 
-    def each_group(self, layer: Callable[..., Tensor], words: Tensor, *own: Tensor) -> Tensor:
-        """`layer(padded, mask, ...)` on groups of like length. `own` have a row a sequence."""
+    def each_group(self, layer: Callable[..., Tensor], words: Tensor, *extra: Tensor) -> Tensor:
+        """`layer(padded, mask, *extra)` on groups of like length. `extra` are (sequences, ...)."""
         padding = self.grouped
         groups = zip(padding.pad(words), padding.groups, strict=True)
         return padding.flatten(
-            [layer(padded, g.mask, *(rows[g.members] for rows in own)) for padded, g in groups]
+            [layer(padded, g.mask, *(rows[g.indices] for rows in extra)) for padded, g in groups]
         )
 
     def attend(self, scores: Tensor, words: Tensor) -> Tensor:
@@ -82,35 +82,37 @@ class Sequences:
         return self.sums(words.float()) / self.tensor(self.lengths)[:, None]
 
     def final_states(self, states: Tensor) -> Tensor:
-        """Of a BiLSTM: where each direction has read the whole sequence."""
+        """A BiLSTM's last state in each direction: (words, width) to (sequences, width)."""
         rightward, leftward = states.chunk(2, dim=-1)
         firsts, lasts = self.tensor(self.firsts), self.tensor(self.firsts + self.lengths - 1)
         return torch.cat([rightward[lasts], leftward[firsts]], dim=-1)
 
     @cached_property
     def by_step(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The words' order in a PackedSequence, its inverse, and how many each step has."""
+        """The words' order in a PackedSequence, its inverse, and the batch size at each step."""
         longest_first = np.argsort(-self.lengths, kind="stable")
         steps = np.arange(self.lengths.max())[:, None]
-        going = steps < self.lengths[longest_first]
-        order = (self.firsts[longest_first] + steps)[going]
-        return self.tensor(order), self.tensor(order.argsort()), torch.from_numpy(going.sum(1))
+        active = steps < self.lengths[longest_first]
+        order = (self.firsts[longest_first] + steps)[active]
+        return self.tensor(order), self.tensor(order.argsort()), torch.from_numpy(active.sum(1))
 
 
 class Group(NamedTuple):
-    members: Tensor
-    mask: Tensor  # (sequences, width)
+    indices: Tensor  # of its sequences
+    mask: Tensor  # (sequences, longest)
 
 
 class Padding:
+    """Converts between words end to end and one padded tensor for each group of sequences."""
+
     def __init__(self, sequences: Sequences, groups: Sequence[np.ndarray]) -> None:
         self.groups = []
         sources, real = [], []
-        for members in groups:
-            last = sequences.lengths[members, None] - 1
+        for indices in groups:
+            last = sequences.lengths[indices, None] - 1
             steps = np.arange(last.max() + 1)
-            self.groups.append(Group(sequences.tensor(members), sequences.tensor(steps <= last)))
-            sources.append((sequences.firsts[members, None] + np.minimum(steps, last)).ravel())
+            self.groups.append(Group(sequences.tensor(indices), sequences.tensor(steps <= last)))
+            sources.append((sequences.firsts[indices, None] + np.minimum(steps, last)).ravel())
             real.append((steps <= last).ravel())
         source, slots = np.concatenate(sources), np.flatnonzero(np.concatenate(real))
         slot_of_word = np.empty_like(slots)
@@ -118,7 +120,7 @@ class Padding:
         self._source, self._slot_of_word = sequences.tensor(source), sequences.tensor(slot_of_word)
 
     def pad(self, words: Tensor) -> list[Tensor]:
-        """(words, ...) to a (sequences, width, ...) a group. Padding repeats the last word."""
+        """(words, ...) to (sequences, longest, ...) for each group. Pads with the last word."""
         parts = words.index_select(0, self._source).split([g.mask.numel() for g in self.groups])
         return [part.unflatten(0, g.mask.shape) for part, g in zip(parts, self.groups, strict=True)]
 
@@ -129,7 +131,7 @@ class Padding:
 
 
 def _cheapest_cuts(descending: np.ndarray, group_cost: int) -> list[int]:
-    """Cuts that minimise the sum over groups of width × sequences + `group_cost`."""
+    """Cuts that minimise the sum over groups of longest × sequences + `group_cost`."""
     count = len(descending)
     cost = np.zeros(count + 1, np.int64)
     previous = np.zeros(count + 1, np.int64)

@@ -1,16 +1,18 @@
 """The LSTM's recurrence on a CPU, compiled by numba, over real words only.
 
 torch's kernels either read padding or run a dozen operators a step. Here a step is one matrix
-product over the sequences that are still going, and one vectorised pass over each.
+product over the sequences that are still active, and one vectorised pass over each.
 
 Arrays are (words, directions, ...), with sequences end to end. Direction 1 reads backwards.
-Gates are in torch's order: input, forget, candidate, output.
+Gates are in torch's order: input, forget, candidate, output. `d_x` is the gradient for `x`.
 """
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import product
 from typing import Any
 
 import numba
@@ -21,6 +23,9 @@ from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 Array = np.ndarray
+Arrays = tuple[Array, ...]
+# Takes a direction, the starts and lengths of some sequences (longest first), and its arrays.
+Kernel = Callable[[int, Array, Array, Arrays], None]
 _ONE_AT_A_TIME = threading.Lock()  # overlapping calls would not restore the limit on BLAS
 ONE, HALF, _SATURATED = np.float32(1), np.float32(0.5), np.float32(9)
 # tanh(x) = x P(x²)/Q(x²), to within 4e-7 for |x| ≤ 9. Unlike libm's, this one vectorises.
@@ -38,71 +43,60 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 @compiled
 def tanh(x: Any) -> Any:
-    x = _SATURATED if x > _SATURATED else -_SATURATED if x < -_SATURATED else x  # NaN stays
+    x = _SATURATED if x > _SATURATED else x  # written so that NaN stays NaN
+    x = -_SATURATED if x < -_SATURATED else x
     y = x * x
-    above = _P[0] + y * (_P[1] + y * (_P[2] + y * (_P[3] + y * _P[4])))
-    below = _Q[0] + y * (_Q[1] + y * (_Q[2] + y * (_Q[3] + y * _Q[4])))
-    return x * above / below
+    numerator = _P[0] + y * (_P[1] + y * (_P[2] + y * (_P[3] + y * _P[4])))
+    denominator = _Q[0] + y * (_Q[1] + y * (_Q[2] + y * (_Q[3] + y * _Q[4])))
+    return x * numerator / denominator
 
 
 @compiled
-def _forward(
-    way: int,
-    firsts: Array,
-    lengths: Array,
-    weights: Array,
-    inputs: Array,
-    gates: Array,
-    cells: Array,
-    states: Array,
-) -> None:
-    going, hidden = len(lengths), states.shape[2]
-    state, cell = np.zeros((going, hidden), np.float32), np.zeros((going, hidden), np.float32)
-    recurrent, transposed = np.empty((going, 4 * hidden), np.float32), weights[way].T.copy()
+def _forward(direction: int, firsts: Array, lengths: Array, arrays: Arrays) -> None:
+    weights, inputs, gates, cells, states = arrays
+    active, hidden = len(lengths), states.shape[2]
+    state, cell = np.zeros((active, hidden), np.float32), np.zeros((active, hidden), np.float32)
+    recurrent, transposed = np.empty((active, 4 * hidden), np.float32), weights[direction].T.copy()
     scale = np.full(4 * hidden, HALF)  # sigmoid(x) = (tanh(x/2) + 1)/2
     scale[2 * hidden : 3 * hidden] = ONE
     for step in range(lengths[0]):
-        while lengths[going - 1] <= step:
-            going -= 1
-        np.dot(state[:going], transposed, recurrent[:going])
-        for s in range(going):
-            word = firsts[s] + (lengths[s] - 1 - step if way else step)
-            given, gate = inputs[word, way], gates[word, way]
+        while lengths[active - 1] <= step:
+            active -= 1
+        np.dot(state[:active], transposed, recurrent[:active])
+        for s in range(active):
+            word = firsts[s] + (lengths[s] - 1 - step if direction else step)
+            projected, gate = inputs[word, direction], gates[word, direction]
             for j in range(4 * hidden):
-                total = given[j] + recurrent[s, j]
+                total = projected[j] + recurrent[s, j]
                 gate[j] = scale[j] * tanh(scale[j] * total) + (ONE - scale[j])
             i, f, g, o = quarters(gate)
             for j in range(hidden):
-                cell[s, j] = cells[word, way, j] = f[j] * cell[s, j] + i[j] * g[j]
+                cell[s, j] = cells[word, direction, j] = f[j] * cell[s, j] + i[j] * g[j]
             for j in range(hidden):
-                state[s, j] = states[word, way, j] = o[j] * tanh(cell[s, j])
+                state[s, j] = states[word, direction, j] = o[j] * tanh(cell[s, j])
 
 
 @compiled
-def _backward(
-    way: int,
-    firsts: Array,
-    lengths: Array,
-    weights: Array,
-    gates: Array,
-    cells: Array,
-    d_states: Array,
-    d_inputs: Array,
-) -> None:
-    count, going, hidden = len(lengths), 0, cells.shape[2]
+def _backward(direction: int, firsts: Array, lengths: Array, arrays: Arrays) -> None:
+    weights, gates, cells, d_states, d_inputs = arrays
+    count, active, hidden = len(lengths), 0, cells.shape[2]
     d_state, d_cell = np.zeros((count, hidden), np.float32), np.zeros((count, hidden), np.float32)
-    d_gate, nothing = np.empty((count, 4 * hidden), np.float32), np.zeros(hidden, np.float32)
+    d_gate, zeros = np.empty((count, 4 * hidden), np.float32), np.zeros(hidden, np.float32)
     for step in range(lengths[0] - 1, -1, -1):
-        while going < count and lengths[going] > step:
-            going += 1
-        for s in range(going):
-            word = firsts[s] + (lengths[s] - 1 - step if way else step)
-            before = cells[word + (1 if way else -1), way] if step else nothing
-            now, d_out = cells[word, way], d_states[word, way]
-            cell_gradient(gates[word, way], now, before, d_out, d_state[s], d_cell[s], d_gate[s])
+        while active < count and lengths[active] > step:
+            active += 1
+        for s in range(active):
+            word = firsts[s] + (lengths[s] - 1 - step if direction else step)
+            before = cells[word + (1 if direction else -1), direction] if step else zeros
+            gate, cell, d_out = (
+                gates[word, direction],
+                cells[word, direction],
+                d_states[word, direction],
+            )
+            cell_gradient(gate, cell, before, d_out, d_state[s], d_cell[s], d_gate[s])
             for j in range(4 * hidden):
-                d_inputs[word, way, j] = d_gate[s, j]
-        np.dot(d_gate[:going], weights[way], d_state[:going])
+                d_inputs[word, direction, j] = d_gate[s, j]
+        np.dot(d_gate[:active], weights[direction], d_state[:active])
 
 
 @compiled
@@ -135,17 +129,17 @@ def _blas() -> Any:
     return ThreadpoolController().select(internal_api="openblas")
 
 
-def run(kernel: Callable[..., None], lengths: Array, *tensors: Tensor) -> None:
+def run(kernel: Kernel, lengths: Array, *tensors: Tensor) -> None:
     """Each of torch's threads takes one direction of some of the sequences, longest first."""
-    arrays = [tensor.detach().numpy() for tensor in tensors]
-    ways, threads = len(arrays[0]), torch.get_num_threads()
+    arrays = tuple(tensor.detach().numpy() for tensor in tensors)
+    directions, threads = len(arrays[0]), torch.get_num_threads()
     order, firsts = np.argsort(-lengths, kind="stable"), lengths.cumsum() - lengths
-    hands = min(-(-threads // ways), len(lengths))
-    jobs = [(way, order[hand::hands]) for way in range(ways) for hand in range(hands)]
+    parts = min(math.ceil(threads / directions), len(lengths))
+    jobs = product(range(directions), [order[part::parts] for part in range(parts)])
 
     def work(job: tuple[int, Array]) -> None:
-        way, members = job
-        kernel(way, firsts[members], lengths[members], *arrays)
+        direction, indices = job
+        kernel(direction, firsts[indices], lengths[indices], arrays)
 
     with _ONE_AT_A_TIME, _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
         list((pool.map if threads > 1 else map)(work, jobs))
@@ -172,12 +166,13 @@ class Recurrence(torch.autograd.Function):
         d_inputs = torch.empty_like(gates)
         run(_backward, lengths, weights, gates, cells, d_states.contiguous(), d_inputs)
         before = states_before(states, lengths)
-        return d_inputs, torch.stack([d_inputs[:, n].T @ one for n, one in enumerate(before)]), None
+        d_weights = torch.stack([d_inputs[:, d].T @ state for d, state in enumerate(before)])
+        return d_inputs, d_weights, None
 
 
 def states_before(states: Tensor, lengths: Array) -> Iterator[Tensor]:
-    """For each direction, the state in which each word was met."""
-    for way in range(states.shape[1]):
-        before = states[:, way].roll(-1 if way else 1, 0)
-        before[lengths.cumsum() - (1 if way else lengths)] = 0
+    """For each direction, the (words, hidden) state just before each word is read."""
+    for direction in range(states.shape[1]):
+        before = states[:, direction].roll(-1 if direction else 1, 0)
+        before[lengths.cumsum() - (1 if direction else lengths)] = 0  # each sequence's first step
         yield before

@@ -1,6 +1,6 @@
 """safetensors files, written and read a few megabytes at a time.
 
-The library itself wants all tensors at once to write, and maps the whole file to read.
+The safetensors library needs all tensors in memory to write, and maps the whole file to read.
 """
 
 import json
@@ -32,7 +32,7 @@ _CODES = {
 
 
 class Stream(Protocol):
-    """A tensor that need not lie whole in memory."""
+    """A tensor that need not be in memory all at once."""
 
     @property
     def shape(self) -> torch.Size: ...
@@ -55,7 +55,7 @@ def chunk_bounds(tensor: Stream) -> Iterator[tuple[int, int]]:
 
 def write_tensors(file: IO[bytes], tensors: Mapping[str, Stream]) -> None:
     """The tensors are read in the mapping's order."""
-    # The widest types lie first, so that a reader that maps the file finds every tensor aligned.
+    # The widest types come first, so that a reader that maps the file finds every tensor aligned.
     header, offsets, end = {}, {}, 0
     for name, tensor in sorted(tensors.items(), key=lambda item: -item[1].dtype.itemsize):
         offsets[name], end = end, end + byte_size(tensor)
@@ -93,9 +93,8 @@ def open_tensors(file: IO[bytes]) -> dict[str, Stream]:
     header = json.loads(file.read(size))
     header.pop("__metadata__", None)
     start, dtypes = file.tell(), {code: dtype for dtype, code in _CODES.items()}
-    return {
-        name: _InFile(
-            file, start + info["data_offsets"][0], torch.Size(info["shape"]), dtypes[info["dtype"]]
-        )
-        for name, info in header.items()
-    }
+    tensors: dict[str, Stream] = {}
+    for name, info in header.items():
+        offset = start + info["data_offsets"][0]
+        tensors[name] = _InFile(file, offset, torch.Size(info["shape"]), dtypes[info["dtype"]])
+    return tensors

@@ -9,7 +9,7 @@ Weights = dict[str, Tensor]
 
 
 def weights_of(model: nn.Module) -> Weights:
-    """Not copies. Frozen weights and stored buffers are included; a tied weight appears once."""
+    """The tensors themselves, frozen ones and stored buffers included. Tied ones appear once."""
     first_names: dict[int, tuple[str, Tensor]] = {}
     for name, tensor in model.state_dict(keep_vars=True).items():
         first_names.setdefault(id(tensor), (name, tensor))

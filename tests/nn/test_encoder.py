@@ -7,7 +7,7 @@ import transformers
 
 from mrc_dist.nn import packing
 from mrc_dist.nn.devices import to_device
-from mrc_dist.nn.encoder import MOST_PADDED, PADDED_FAMILIES, Classifier, Encoder
+from mrc_dist.nn.encoder import MAX_PADDED, PADDED_FAMILIES, Classifier, Encoder
 from mrc_dist.nn.padding import GROUP_COST, Sequences
 from tests.support.fake_cuda import CUDA, fake_cuda, move
 
@@ -21,7 +21,7 @@ SIZES = {
     "initializer_range": 0.3,
     "pad_token_id": 1,
 }
-OWN = {
+FAMILY_SETTINGS = {
     "albert": {"embedding_size": 8},
     "modernbert": {"local_attention": 8, "classifier_pooling": "cls"},
     "deberta": {"relative_attention": True, "pooler_hidden_size": 16},
@@ -31,12 +31,14 @@ OWN = {
 
 def network_of(family, kind=transformers.AutoModel, **more):
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(family, **SIZES | OWN.get(family, {}) | more)
+    config = transformers.AutoConfig.for_model(
+        family, **SIZES | FAMILY_SETTINGS.get(family, {}) | more
+    )
     return kind.from_config(config).eval()
 
 
 def batch_of(lengths=LENGTHS):
-    """The second half of each is the second segment, and its second piece is not attended to."""
+    """The second half of each is the second segment, and its second token is not attended to."""
     ids = torch.randint(2, 50, (sum(lengths),), generator=torch.Generator().manual_seed(0))
     segments = torch.cat([torch.arange(length) > length // 2 for length in lengths])
     attended = torch.cat([torch.arange(length) != 1 for length in lengths])
@@ -44,8 +46,8 @@ def batch_of(lengths=LENGTHS):
 
 
 def alone(network, batch):
-    for pieces in batch["tokens"].split(LENGTHS):
-        ids, segments, attended = pieces[None].unbind(-1)
+    for tokens in batch["tokens"].split(LENGTHS):
+        ids, segments, attended = tokens[None].unbind(-1)
         segmented = getattr(network.config, "type_vocab_size", 0) > 1
         more = {"token_type_ids": segments} if segmented else {}
         yield network(input_ids=ids, attention_mask=attended, **more)
@@ -63,14 +65,14 @@ def test_states_and_gradients_are_those_of_each_sequence_alone(family, one_pass)
     network, batch = network_of(family), batch_of()
     attended = batch["tokens"][:, 2] == 1  # in DeBERTa the others attend to the padding too
     expected = torch.cat([out.last_hidden_state[0] for out in alone(network, batch)])[attended]
-    wanted = gradients(network, expected)
+    expected_gradients = gradients(network, expected)
     encoder = Encoder(network)
     encoder.one_pass = one_pass
     read = []
     network.get_input_embeddings().register_forward_pre_hook(lambda _, ids: read.append(ids[0]))
     states = encoder(batch)[attended]
     torch.testing.assert_close(states, expected, atol=1e-4, rtol=1e-4)
-    torch.testing.assert_close(gradients(network, states), wanted, atol=2e-3, rtol=1e-3)
+    torch.testing.assert_close(gradients(network, states), expected_gradients, atol=2e-3, rtol=1e-3)
     assert len(read) == (1 if one_pass else 2)
     if one_pass and family in packing.FAMILIES:
         assert read[0].numel() == sum(LENGTHS)
@@ -126,7 +128,7 @@ def test_low_precision_is_finite_and_near(family, dtype):
 def test_a_gpus_groups_are_few_and_hold_little_padding(seed):
     lengths = np.random.RandomState(seed).lognormal(4, 0.8, 32).clip(3, 512).astype(int)
     sequences = Sequences(lengths, torch.device("cpu"))
-    groups = sequences.in_groups(GROUP_COST["cuda"], MOST_PADDED).groups
+    groups = sequences.in_groups(GROUP_COST["cuda"], MAX_PADDED).groups
     assert sum(group.mask.numel() for group in groups) <= 1.15 * lengths.sum()
     assert len(groups) < 12
 

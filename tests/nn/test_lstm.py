@@ -17,9 +17,9 @@ def threads(request):
 
 def one_by_one(layer, words, lengths):
     directions, _, hidden = layer.weight_hh.shape
-    kinds = (layer.weight_ih, layer.weight_hh, layer.bias, torch.zeros_like(layer.bias))
+    stacked = (layer.weight_ih, layer.weight_hh, layer.bias, torch.zeros_like(layer.bias))
     plain = torch.nn.LSTM(words.shape[1], hidden, bidirectional=directions == 2)
-    values = [kind[way] for way in range(directions) for kind in kinds]
+    values = [weight[direction] for direction in range(directions) for weight in stacked]
     weights = dict(zip(plain.state_dict(), values, strict=True))
     return torch.cat(
         [torch.func.functional_call(plain, weights, s)[0] for s in words.split(lengths)]
@@ -32,13 +32,13 @@ def one_by_one(layer, words, lengths):
 def test_values_and_gradients_are_torchs(threads, kernel, directions, lengths):
     torch.manual_seed(0)
     layer, words = LSTM(3, 37, directions), torch.randn(sum(lengths), 3, requires_grad=True)
-    found = kernel(layer, words, Sequences(np.array(lengths), words.device))
+    actual = kernel(layer, words, Sequences(np.array(lengths), words.device))
     expected = one_by_one(layer, words, lengths)
-    torch.testing.assert_close(found, expected)
-    direction, inputs = torch.randn_like(found), [words, *layer.parameters()]
+    torch.testing.assert_close(actual, expected)
+    upstream, inputs = torch.randn_like(actual), [words, *layer.parameters()]
     torch.testing.assert_close(
-        torch.autograd.grad(found, inputs, direction),
-        torch.autograd.grad(expected, inputs, direction),
+        torch.autograd.grad(actual, inputs, upstream),
+        torch.autograd.grad(expected, inputs, upstream),
         atol=1e-4,
         rtol=1e-4,
     )

@@ -25,13 +25,13 @@ def small_chunks(monkeypatch):
 def test_the_library_reads_what_we_write(tmp_path):
     with open(tmp_path / "file", "wb") as file:
         streaming.write_tensors(file, {name: Fragment.whole(t) for name, t in TENSORS.items()})
-    found = safetensors.torch.load_file(tmp_path / "file")
-    torch.testing.assert_close(found, TENSORS, atol=0, rtol=0)
+    loaded = safetensors.torch.load_file(tmp_path / "file")
+    torch.testing.assert_close(loaded, TENSORS, atol=0, rtol=0)
 
 
 def test_we_read_what_the_library_writes(tmp_path):
     safetensors.torch.save_file(TENSORS, tmp_path / "file", metadata={"format": "pt"})
     with open(tmp_path / "file", "rb") as file:
         copies = on_host(streaming.open_tensors(file), reuse={})
-    found = {name: copy.values.view(copy.shape) for name, copy in copies.items()}
-    torch.testing.assert_close(found, TENSORS, atol=0, rtol=0)
+    loaded = {name: copy.values.view(copy.shape) for name, copy in copies.items()}
+    torch.testing.assert_close(loaded, TENSORS, atol=0, rtol=0)

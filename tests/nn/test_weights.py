@@ -12,11 +12,11 @@ def tied():
 
 
 def test_tied_and_frozen_weights_survive():
-    one, other = tied(), tied()
-    set_weights(other, weights_of(one))
-    assert other[1].weight is other[0].weight
-    assert other[1].weight.equal(one[0].weight)
-    assert other[1].bias.equal(one[1].bias)
+    source, target = tied(), tied()
+    set_weights(target, weights_of(source))
+    assert target[1].weight is target[0].weight
+    assert target[1].weight.equal(source[0].weight)
+    assert target[1].bias.equal(source[1].bias)
 
 
 def test_weights_of_another_model_are_refused():
