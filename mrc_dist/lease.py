@@ -1,7 +1,7 @@
-"""One driver an output.
+"""Makes sure that only one driver at a time writes to an output.
 
 The holder renews a numbered file. A successor creates the next number, which only one can do.
-No two machines' clocks are compared: a lease is dead when it is seen not to change.
+Clocks of different machines are never compared: a lease has expired when it stops changing.
 """
 
 import logging
@@ -13,12 +13,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
 
 import psutil
 
 from mrc_dist import storage
 from mrc_dist.errors import Halted, UserError
+from mrc_dist.layout import LEASES, LeaseRecord
 
 RENEW_SECONDS = 5.0
 EXPIRY_SECONDS = 40.0
@@ -26,7 +26,7 @@ EXPIRY_SECONDS = 40.0
 
 @dataclass(frozen=True)
 class Lease:
-    """A driver's right to write an output: the lease file with the highest number is its own."""
+    """A driver's right to write an output. It holds while its file has the highest number."""
 
     folder: str
     file: str
@@ -37,26 +37,26 @@ class Lease:
         return self.folder.rpartition("/")[0]
 
     def check(self) -> None:
-        """Called before writing, so that nothing of a replaced driver's gets written."""
-        lease = storage.read_document(f"{self.folder}/{self.file}")
-        if storage.names(self.folder)[-1:] > [self.file]:
+        """Call this before writing, so that a driver that has been replaced writes nothing."""
+        record = storage.read_document(f"{self.folder}/{self.file}", LeaseRecord)
+        if any(name > self.file for name in storage.names(self.folder)):
             raise Halted(f"Another driver has taken over {self.output}.")
-        if lease is None or lease["token"] != self.token:
-            raise unseen(self.output)
+        if record is None or record["token"] != self.token:
+            raise not_shared(self.output)
 
 
-def unseen(url: str) -> UserError:
+def not_shared(url: str, node: str = "") -> UserError:
     return UserError(
-        f"Node {socket.gethostname()} does not see what the driver wrote to {url}. Put output "
-        "and data.cache on storage that every node shares, such as s3://..."
+        f"Node {node or socket.gethostname()} does not see what the driver wrote to {url}. Put "
+        "output and data.cache on storage that every node shares, such as s3://..."
     )
 
 
-def current(output: str) -> tuple[int, dict[str, Any] | None]:
-    """The highest lease number, and that lease unless it was given back."""
-    numbers = [int(n[:8]) for n in storage.names(f"{output}/lease") if n[:8].isdecimal()]
+def current(output: str) -> tuple[int, LeaseRecord | None]:
+    """The highest lease number, and that lease unless it was released."""
+    numbers = [int(n[:8]) for n in storage.names(f"{output}/{LEASES}") if n[:8].isdecimal()]
     number = max(numbers, default=0)
-    lease = storage.read_document(f"{output}/lease/{_file(number)}")
+    lease = storage.read_document(f"{output}/{LEASES}/{_file(number)}", LeaseRecord)
     return number, None if lease is None or lease.get("released") else lease
 
 
@@ -64,7 +64,7 @@ def _file(number: int) -> str:
     return f"{number:08d}.json"
 
 
-def holder_lives(lease: dict[str, Any]) -> bool | None:
+def holder_lives(lease: LeaseRecord) -> bool | None:
     """None unless the holder is on this machine."""
     if lease["host"] != socket.gethostname():
         return None
@@ -76,6 +76,7 @@ def holder_lives(lease: dict[str, Any]) -> bool | None:
 
 
 def _wait_for_expiry(output: str, say: Callable[[str], None]) -> int:
+    """Returns the number of the last lease, or raises if that one is still held."""
     number, lease = current(output)
     if lease is None or (lives := holder_lives(lease)) is False:
         return number
@@ -83,36 +84,38 @@ def _wait_for_expiry(output: str, say: Callable[[str], None]) -> int:
     if lives is None:
         say(f"Waiting up to {EXPIRY_SECONDS:.0f} s to see whether {holder} still uses {output}.")
         deadline = time.monotonic() + EXPIRY_SECONDS
-        while (now := current(output)) == (number, lease) and time.monotonic() < deadline:
+        while current(output) == (number, lease) and time.monotonic() < deadline:
             time.sleep(RENEW_SECONDS / 5)
-        if now[1] in (lease, None):
-            return now[0]
+        number, latest = current(output)
+        if latest is None or latest == lease:
+            return number
     raise UserError(f"{output} is in use by {holder}. Wait for it, or choose another output.")
 
 
 @contextmanager
 def hold(output: str, say: Callable[[str], None]) -> Iterator[Lease]:
     number = _wait_for_expiry(output, say) + 1
-    claim = Lease(f"{output}/lease", _file(number), secrets.token_hex(8))
-    url = f"{claim.folder}/{claim.file}"
-    holder = {
-        "token": claim.token,
+    lease = Lease(f"{output}/{LEASES}", _file(number), secrets.token_hex(8))
+    url = f"{lease.folder}/{lease.file}"
+    holder: LeaseRecord = {
+        "token": lease.token,
         "host": socket.gethostname(),
         "pid": os.getpid(),
         "born": psutil.Process().create_time(),
     }
     try:
         storage.write_document(url, holder | {"renewed": time.time()}, exclusive=True)
-    except FileExistsError:  # ours after all, if a retried request had gone through
-        if (storage.read_document(url) or {}).get("token") != claim.token:
+    except FileExistsError:  # it may be ours, if the storage client retried a write that succeeded
+        stored = storage.read_document(url, LeaseRecord)
+        if stored is None or stored["token"] != lease.token:
             raise UserError(f"{output} has just been taken by another driver.") from None
-    storage.remove(f"{claim.folder}/{_file(number - 1)}")
+    storage.remove(f"{lease.folder}/{_file(number - 1)}")
     finished = threading.Event()
 
     def renew() -> None:
         while not finished.wait(RENEW_SECONDS):
             try:
-                claim.check()
+                lease.check()
                 storage.write_document(url, holder | {"renewed": time.time()})
             except (Halted, UserError):
                 return
@@ -122,10 +125,10 @@ def hold(output: str, say: Callable[[str], None]) -> Iterator[Lease]:
     renewer = threading.Thread(target=renew, daemon=True)
     renewer.start()
     try:
-        yield claim
+        yield lease
     finally:
         finished.set()
         renewer.join()
         with suppress(OSError, Halted, UserError):
-            claim.check()
+            lease.check()
             storage.write_document(url, holder | {"released": True})

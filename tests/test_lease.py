@@ -19,9 +19,9 @@ def test_a_second_driver_is_refused_until_the_first_leaves(tmp_path, monkeypatch
         monkeypatch.setattr(socket, "gethostname", lambda: host)
         with pytest.raises(UserError, match="is in use by process"):
             ExitStack().enter_context(lease.hold(str(tmp_path), print))
-    said = []
-    with lease.hold(str(tmp_path), said.append):
-        assert said == []
+    messages = []
+    with lease.hold(str(tmp_path), messages.append):
+        assert messages == []
 
 
 def test_a_silent_holder_is_replaced_and_may_write_no_more(tmp_path):

@@ -172,7 +172,9 @@ def _runs(launcher: Launcher, experiments: Sequence[Experiment]) -> str:
     return " ".join([counts, *dict.fromkeys(choices)])
 
 
-def _trial_runs(launcher: RayLauncher, config: Config, request: ResourceRequest) -> Iterator[Finding]:
+def _trial_runs(
+    launcher: RayLauncher, config: Config, request: ResourceRequest
+) -> Iterator[Finding]:
     subject = f"training {trial.model_name(config)}"
     try:
         with (

@@ -10,7 +10,7 @@ from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.launch import Launcher
 from mrc_dist.launch.placement import Node, ResourceRequest, ScaleRequest, gpus_for, resolve_request
 from mrc_dist.launch.scheduler import MORE_NODES
-from mrc_dist.layout import CHECKPOINTS, THREADS
+from mrc_dist.layout import CHECKPOINTS, THREADS, ThreadsRecord
 from mrc_dist.settings import Resources
 from mrc_dist.training.run import Run
 
@@ -87,8 +87,8 @@ def _smallest_request(resources: Resources, nodes: list[Node]) -> ScaleRequest:
 
 
 def _stored_threads(output: str) -> dict[str, int]:
-    """The CPUs that `auto` gave each run without a GPU, by the run's path."""
-    return dict((storage.read_document(f"{output}/{THREADS}") or {}).get("runs", {}))
+    stored = storage.read_document(f"{output}/{THREADS}", ThreadsRecord)
+    return stored["runs"] if stored else {}
 
 
 def _threads_of_continued(runs: Sequence[Run]) -> dict[str, int]:

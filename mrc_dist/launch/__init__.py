@@ -21,7 +21,10 @@ OnEvent = Callable[[Progress | Ended], None]
 class Launcher:
     """The defaults do the work in this process."""
 
-    one_machine = True  # no other node can ever join
+    @property
+    def one_machine(self) -> bool:
+        """Whether no other node can ever join."""
+        return True
 
     @abstractmethod
     def nodes(self) -> list[Node]:

@@ -142,7 +142,7 @@ def gpus_for(resources: Resources, nodes: Sequence[Node]) -> float:
 
 
 def _cpus_for(nodes: Sequence[Node], gpus: float, workers: int) -> int:
-    """The most CPUs a worker at which as many workers fit as with one CPU each."""
+    """The most CPUs that each worker can get without fewer workers fitting."""
     if not gpus and any(node.cpus and not node.gpus and not node.up for node in nodes):
         nodes = [node for node in nodes if node.up or not node.gpus]  # start no GPU for its CPUs
     wanted = min(workers, _room(nodes, 1, gpus))

@@ -10,7 +10,6 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 import torch
 
@@ -18,6 +17,7 @@ from mrc_dist import storage
 from mrc_dist.errors import UserError
 from mrc_dist.nn.streaming import Stream, open_tensors, write_tensors
 from mrc_dist.training.fragments import Fragment
+from mrc_dist.training.logs import LogEntry
 from mrc_dist.training.optimizer import Counters
 
 FORMAT = 1
@@ -30,12 +30,12 @@ class State:
     step: int = 0
     examples: int = 0
     seconds: float = 0.0
-    waited: float = 0.0  # of those seconds, for data
+    waited: float = 0.0  # the part of `seconds` spent waiting for data
     best_score: float | None = None
     best_step: int | None = None
     evaluations_since_best: int = 0
-    # All that was logged, from which a continued run writes its logs again.
-    history: list[dict[str, Any]] = field(default_factory=list)
+    # Everything logged so far. A continued run rewrites its logs from this.
+    history: list[LogEntry] = field(default_factory=list)
 
 
 @dataclass
@@ -64,7 +64,7 @@ def stored(folder: str) -> list[str]:
 
 
 def draft(folder: str, checkpoint: Checkpoint, keep: int) -> Callable[[], None]:
-    """Write the tensors now. The function returned may finish the work while training goes on."""
+    """Write the tensors now. Returns the rest (checksum, upload), which can overlap training."""
     step = checkpoint.state.step
     values = {"state": asdict(checkpoint.state), "counters": asdict(checkpoint.counters)}
     text = bytearray(storage.to_json({"format": FORMAT, **values}))
@@ -82,8 +82,8 @@ def draft(folder: str, checkpoint: Checkpoint, keep: int) -> Callable[[], None]:
 
 
 @contextmanager
-def newest_sound(folder: str, say: Callable[[str], None]) -> Iterator[Checkpoint | None]:
-    """The newest checkpoint that is whole, open for reading. Damaged ones are deleted."""
+def newest_valid(folder: str, say: Callable[[str], None]) -> Iterator[Checkpoint | None]:
+    """The newest intact checkpoint, open for reading. Damaged ones are deleted."""
     for name in stored(folder):
         with storage.local_copy(f"{folder}/{name}") as path, path.open("rb") as file:
             if name.endswith(f".{_checksum(str(path))}.safetensors"):
@@ -108,17 +108,17 @@ def _read(url: str, tensors: dict[str, Stream]) -> Checkpoint:
 class Timer:
     """When the next checkpoint is due by `train.checkpoint_minutes`."""
 
-    _SHORTEST_SECONDS = 60
-    _SHARE = 0.02  # of the time, under `auto`
-    _BYTES_A_SECOND = 200e6  # assumed until the first one has been timed
+    _MIN_SECONDS = 60
+    _TIME_FRACTION = 0.02  # that checkpoints may take under `auto`
+    _BYTES_PER_SECOND = 200e6  # assumed until the first checkpoint has been timed
 
     def __init__(self, minutes: float | str, size: int, now: float) -> None:
         self._minutes = minutes
-        self.saved(now, seconds=size / self._BYTES_A_SECOND)
+        self.saved(now, seconds=size / self._BYTES_PER_SECOND)
 
     def saved(self, now: float, seconds: float) -> None:
         """`seconds` is what a checkpoint has just cost."""
         if isinstance(self._minutes, str):
-            self.due_at = now + max(self._SHORTEST_SECONDS, seconds / self._SHARE)
+            self.due_at = now + max(self._MIN_SECONDS, seconds / self._TIME_FRACTION)
         else:
             self.due_at = now + 60 * self._minutes

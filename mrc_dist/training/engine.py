@@ -1,4 +1,4 @@
-"""One optimizer step through DeepSpeed, and its state in a form free of the ZeRO layout.
+"""One optimizer step through DeepSpeed, and its state in a form independent of the ZeRO stage.
 
 DeepSpeed holds fp32 weights in every precision. Lower precision is autocast inside the
 forward pass, so that a checkpoint means the same thing everywhere.
@@ -35,13 +35,13 @@ _DTYPES = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 class MicroBatch(NamedTuple):
     batch: Batch
-    seed: int
-    counts: bool = True  # a rank without examples keeps in step on one that another rank has
+    seed: int  # for dropout
+    filler: bool = False  # it has no weight, and only keeps this rank in step with the others
 
 
 @dataclass(frozen=True)
-class Share:
-    """A rank's part of one step: a micro-batch for each accumulation."""
+class RankBatches:
+    """A rank's part of one step: one micro-batch for each accumulation step."""
 
     micro_batches: Sequence[MicroBatch]
     epoch: int
@@ -49,7 +49,7 @@ class Share:
 
 
 class Step(NamedTuple):
-    """The same on all ranks."""
+    """A step's results, which are the same on all ranks."""
 
     losses: dict[str, float]  # means over the examples
     norm: float  # of the gradient, before clipping
@@ -57,7 +57,7 @@ class Step(NamedTuple):
 
 
 class Engine:
-    """All ranks must call the same methods in the same order. `model` is given on the host."""
+    """All ranks must call the same methods in the same order. `model` arrives on the CPU."""
 
     def __init__(self, model: nn.Module, reader: Reader, config: Config, ranks: Ranks) -> None:
         self.model = model.train()
@@ -65,7 +65,7 @@ class Engine:
         self._ranks = ranks
         self._dtype = _DTYPES[_precision(config, ranks.device)]
         stage = config.resources.zero_stage
-        if stage == "auto":  # a single rank has nobody to share with
+        if stage == "auto":  # with one rank there is nothing to split
             stage = 1 if ranks.size > 1 else 0
         self._encoder = _layered_encoder(model, stage)
         self._trained = {name: p for name, p in model.named_parameters() if p.requires_grad}
@@ -79,34 +79,35 @@ class Engine:
             ranks,
         )
         _move_buffers(model, ranks.device)
-        optimized = {self._zero.owned(weight).optimized for weight in self._trained.values()}
-        self.adam.start(optimized, ranks if stage else None)
+        optimized = {self._zero.partition(weight).parameter for weight in self._trained.values()}
+        self.adam.start(optimized, split=stage > 0 and ranks.size > 1)
 
     @property
     def splits_layers(self) -> bool:
         return self._encoder is not None and self._zero.stage > 1
 
-    def step(self, share: Share, lr: float, flags: Sequence[bool] = ()) -> Step:
-        """It waits for the device once: losses, norm and flags go in one all-reduce at the end."""
+    def step(self, batches: RankBatches, lr: float, flags: Sequence[bool] = ()) -> Step:
+        """Waits for the device once: losses, norm and flags go in one all-reduce at the end."""
         engine, device = self._zero.engine, self._ranks.device
         self.adam.set_lr(lr)
-        # DeepSpeed averages over ranks and accumulations; the mean wanted is over examples.
-        weight = self._ranks.size * len(share.micro_batches) / share.examples * self.adam.loss_scale
+        # DeepSpeed averages over ranks and accumulations; we want the mean over examples.
+        micro_batches = self._ranks.size * len(batches.micro_batches)
+        weight = micro_batches / batches.examples * self.adam.loss_scale
         totals = torch.zeros(len(self._reader.loss_names), device=device)
-        for batch, seed, counts in share.micro_batches:
+        for batch, seed, filler in batches.micro_batches:
             torch.manual_seed(seed)
             origin = torch.zeros((), device=device, requires_grad=True)
-            logged = totals if counts else totals.clone()
-            work = partial(self._loss, to_device(batch, device), share.epoch, logged)
+            logged = totals.clone() if filler else totals
+            work = partial(self._loss, to_device(batch, device), batches.epoch, logged)
             with self._zero.running():
-                engine.backward(engine(origin, work) * (weight if counts else 0.0))
+                engine.backward(engine(origin, work) * (0.0 if filler else weight))
                 engine.step()
-        mine = torch.tensor(flags, dtype=torch.float32).to(device, non_blocking=True)
+        local_flags = torch.tensor(flags, dtype=torch.float32).to(device, non_blocking=True)
         # Only the leader's norm is summed, so that all ranks get the very same number.
-        own_norm = self.adam.norm[None] if self._ranks.leader else totals.new_zeros(1)
-        norm, *sums = self._ranks.sum(torch.cat([own_norm, mine, totals]))
-        self.adam.count(applied=math.isfinite(norm))
-        means = [total / share.examples for total in sums[len(flags) :]]
+        local_norm = self.adam.norm[None] if self._ranks.leader else totals.new_zeros(1)
+        norm, *sums = self._ranks.sum(torch.cat([local_norm, local_flags, totals]))
+        self.adam.record_step(applied=math.isfinite(norm))
+        means = [total / batches.examples for total in sums[len(flags) :]]
         losses = dict(zip(self._reader.loss_names, means, strict=True))
         return Step(losses, norm, [bool(count) for count in sums[: len(flags)]])
 
@@ -141,23 +142,23 @@ class Engine:
 
     @contextmanager
     def _in_lockstep(self) -> Iterator[None]:
-        """At stage 3 each pass of the encoder needs all ranks. Those that are done idle along."""
+        """At stage 3 each pass of the encoder needs all ranks. Idle ranks run dummy passes."""
         encoder, ranks = self._encoder, self._ranks
         if encoder is None or self._zero.stage < 3 or ranks.size == 1:
             yield
             return
 
-        def anyone_works(this_rank: bool) -> bool:
-            return ranks.sum(torch.full((1,), float(this_rank), device=ranks.device))[0] > 0
+        def any_rank_busy(busy: bool) -> bool:
+            return ranks.sum(torch.full((1,), float(busy), device=ranks.device))[0] > 0
 
         def announce(module: nn.Module, inputs: object) -> None:
-            anyone_works(True)
+            any_rank_busy(True)
 
         with encoder.register_forward_pre_hook(announce):
             yield
-        pieces = torch.tensor([[0, 0, 1]] * 8, device=ranks.device)
-        while anyone_works(False):
-            encoder({"tokens": pieces, "token_lengths": np.array([len(pieces)])})
+        tokens = torch.tensor([[0, 0, 1]] * 8, device=ranks.device)  # id, segment, attended
+        while any_rank_busy(False):
+            encoder({"tokens": tokens, "token_lengths": np.array([len(tokens)])})
 
     def weights(self) -> dict[str, Fragment]:
         return {name: self._zero.fragment(t) for name, t in weights_of(self.model).items()}
@@ -165,20 +166,20 @@ class Engine:
     def moments(self) -> dict[str, Fragment]:
         moments = {}
         for name, weight in self._trained.items():
-            optimized, place, first = self._zero.owned(weight)
+            parameter, span, offset = self._zero.partition(weight)
             shape = self._zero.fragment(weight).shape
             for moment in MOMENTS:
-                values = self.adam.optimizer.state[optimized][moment].view(-1)[place]
-                moments[f"{name}/{moment}"] = Fragment(values, shape, self._ranks, first)
+                values = self.adam.optimizer.state[parameter][moment].view(-1)[span]
+                moments[f"{name}/{moment}"] = Fragment(values, shape, self._ranks, offset)
         return moments
 
     def set_weights(self, weights: Mapping[str, Stream]) -> None:
-        """To the leader's."""
+        """`weights` is read on the leader only."""
         fragments.fill(self.weights(), weights)
         self._zero.weights_changed()
 
     def set_optimizer(self, moments: Mapping[str, Stream], counters: Counters) -> None:
-        """To the leader's moments."""
+        """`moments` is read on the leader only."""
         fragments.fill(self.moments(), moments)
         self.adam.restore(counters)
 
@@ -191,11 +192,12 @@ def _layered_encoder(model: nn.Module, stage: int) -> Encoder | None:
     encoders = [module for module in model.modules() if isinstance(module, Encoder)]
     if len(encoders) != 1 or not encoders[0].keeps_order:
         return None
-    if stage == 1:  # it needs a gradient for every weight on every rank, which the anchor gives
+    if stage == 1:  # it needs every gradient on every rank, which only `Objective`'s anchor gives
         return None
     (encoder,) = encoders
     others = set(model.modules()) - set(encoder.modules())
-    if {w for module in others for w in module.parameters(recurse=False)} & {*encoder.parameters()}:
+    outside = {weight for module in others for weight in module.parameters(recurse=False)}
+    if not outside.isdisjoint(encoder.parameters()):
         return None  # a weight that is tied to the encoder's is needed outside its layer
     encoder.one_pass = stage > 1
     return encoder
@@ -208,9 +210,11 @@ def _move_buffers(model: nn.Module, device: torch.device) -> None:
 
 
 def _precision(config: Config, device: torch.device) -> str:
-    asked = config.resources.precision
+    precision = config.resources.precision
     on_gpu = device.type == "cuda"
     native_bf16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
-    if asked == "bf16" and on_gpu and not native_bf16:
+    if precision == "bf16" and on_gpu and not native_bf16:
         raise RunError("This GPU has no bf16. Set resources.precision to fp16 or fp32.")
-    return asked if asked != "auto" else "bf16" if native_bf16 else "fp32"
+    if precision == "auto":
+        return "bf16" if native_bf16 else "fp32"
+    return precision

@@ -1,6 +1,6 @@
 """Scores a split, each question exactly once, on the model that is being trained, in fp32.
 
-Ranks take turns at the batches of a round, and the leader puts the round back in order. So
+A round of batches is dealt out to the ranks, and the leader puts the answers back in order. So
 memory stays flat, and stored probabilities line up with the shards whatever the worker count.
 """
 
@@ -8,10 +8,11 @@ from collections.abc import Callable
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from mrc_dist.layout import Scores
 from mrc_dist.settings import Config
 from mrc_dist.shards import plan
 from mrc_dist.shards.dataset import Dataset
@@ -23,11 +24,11 @@ from mrc_dist.tasks.scores import Tally
 from mrc_dist.training.engine import Engine
 from mrc_dist.training.ranks import Ranks
 
-SAMPLES = 5
+SAMPLES = 5  # answers shown in TensorBoard
 
 
 class Evaluation(NamedTuple):
-    scores: dict[str, Any] | None
+    scores: Scores | None
     samples: str
 
 
@@ -52,12 +53,12 @@ class Evaluator:
         self._ranks = ranks
 
     def __call__(
-        self, dataset: Dataset, tick: Callable[[], None], store: str | None = None
+        self, dataset: Dataset, heartbeat: Callable[[], None], store: str | None = None
     ) -> Evaluation:
         """Scores on every rank. With `store`, the probabilities are written there as shards."""
         ranks = self._ranks
         predict = self._reader.predictor(self._engine.model, ranks.device)
-        rounds = self._my_batches_by_round(dataset.lengths)
+        rounds = self._local_batches_by_round(dataset.lengths)
         stream = dataset.stream(chain.from_iterable(rounds))
         tally = Tally(self.scorer)
         tally.add_unreadable(dataset.manifest["skipped"])
@@ -65,16 +66,16 @@ class Evaluator:
         samples = ""
 
         def answer(batches: list[np.ndarray]) -> list[_Answered]:
-            mine = []
+            local = []
             for positions, examples in zip(batches, stream, strict=False):
-                for found in zip(positions, examples, predict(examples), strict=True):
-                    mine.append(self._answer(*found, storing=store is not None))
-                tick()
-            return mine
+                for row in zip(positions, examples, predict(examples), strict=True):
+                    local.append(self._answer(*row, storing=store is not None))
+                heartbeat()
+            return local
 
         for batches in rounds:
-            mine = self._engine.infer(partial(answer, batches))
-            for answered in sorted(ranks.gather(mine), key=lambda answered: answered.position):
+            local = self._engine.infer(partial(answer, batches))
+            for answered in sorted(ranks.gather(local), key=lambda answered: answered.position):
                 if answered.reference is not None and answered.measured is not None:
                     tally.add_measured(answered.measured, answered.reference)
                 if writer and answered.stored:
@@ -84,12 +85,11 @@ class Evaluator:
             writer.finish()
         return Evaluation(ranks.broadcast(tally.scores()), samples)
 
-    def _my_batches_by_round(self, lengths: np.ndarray) -> list[list[np.ndarray]]:
+    def _local_batches_by_round(self, lengths: np.ndarray) -> list[list[np.ndarray]]:
         rounds = []
         for start in range(0, len(lengths), plan.EVALUATION_ROUND):
-            batches = plan.evaluation_batches(
-                lengths[start : start + plan.EVALUATION_ROUND], self._batch_size
-            )
+            in_round = lengths[start : start + plan.EVALUATION_ROUND]
+            batches = plan.evaluation_batches(in_round, self._batch_size)
             rounds.append([start + b for b in batches[self._ranks.rank :: self._ranks.size]])
         return rounds
 

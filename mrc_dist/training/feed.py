@@ -1,4 +1,4 @@
-"""A rank's share of each step, read and collated on another thread while the last one trains."""
+"""A rank's batches for each step, read and collated on another thread during earlier steps."""
 
 from collections import deque
 from collections.abc import Generator, Iterator
@@ -11,52 +11,49 @@ import torch
 from mrc_dist.shards import plan
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.tasks.protocol import Batch, Reader
-from mrc_dist.training.engine import MicroBatch, Share
+from mrc_dist.training.engine import MicroBatch, RankBatches
 from mrc_dist.training.ranks import Ranks
 from mrc_dist.training.run import Run
 from mrc_dist.training.schedule import Schedule
 
-_AHEAD = 3
+_PREFETCH_STEPS = 3
 
 
 def feed(
     run: Run, dataset: Dataset, reader: Reader, ranks: Ranks, done: int
-) -> Generator[Share, None, None]:
-    """The shares of the steps after the first `done`."""
-    shares = _shares(run, dataset, reader, ranks, done)
+) -> Generator[RankBatches, None, None]:
+    """The batches of the steps after the first `done`."""
+    steps = _read(run, dataset, reader, ranks, done)
     with ThreadPoolExecutor(1) as thread:
-        ready = deque(thread.submit(next, shares, None) for _ in range(_AHEAD))
-        while (share := ready.popleft().result()) is not None:
-            ready.append(thread.submit(next, shares, None))
-            yield share
+        ready = deque(thread.submit(next, steps, None) for _ in range(_PREFETCH_STEPS))
+        while (batches := ready.popleft().result()) is not None:
+            ready.append(thread.submit(next, steps, None))
+            yield batches
 
 
-def _shares(run: Run, dataset: Dataset, reader: Reader, ranks: Ranks, done: int) -> Iterator[Share]:
+def _read(
+    run: Run, dataset: Dataset, reader: Reader, ranks: Ranks, done: int
+) -> Iterator[RankBatches]:
     schedule = Schedule(run.config.train, len(dataset))
-    hands = ranks.size * run.config.resources.accumulation
-    mine = range(ranks.rank, hands, ranks.size)
-    batches = plan.global_batches(
-        dataset.bounds, run.seed, run.config.train.batch_size, done, schedule.steps
-    )
-    dealt, to_read = tee(plan.split_by_length(batch, dataset.lengths, hands) for batch in batches)
-    # With fewer examples than hands, an empty hand reads the shortest one, which then counts once.
+    count = ranks.size * run.config.resources.accumulation  # micro-batches in a step, on all ranks
+    local = range(ranks.rank, count, ranks.size)
+    batch_size = run.config.train.batch_size
+    batches = plan.global_batches(dataset.bounds, run.seed, batch_size, done, schedule.steps)
+    steps, to_read = tee(plan.split_by_length(batch, dataset.lengths, count) for batch in batches)
+    # An empty micro-batch reads the step's shortest example as a filler, which has no weight.
     stream = dataset.stream(
-        every[hand] if len(every[hand]) else np.concatenate(every)[-1:]
-        for every in to_read
-        for hand in mine
+        parts[index] if len(parts[index]) else np.concatenate(parts)[-1:]
+        for parts in to_read
+        for index in local
     )
-    for step, every in enumerate(dealt, done):
-        epoch = step // schedule.per_epoch
-        micro_batches = [
-            MicroBatch(
-                _pinned(reader.collate(next(stream), _seed(run.seed, epoch)), ranks),
-                # Dropout is seeded afresh at each step, so a checkpoint needs no generator's state.
-                _seed(run.seed, step, hand),
-                counts=len(every[hand]) > 0,
-            )
-            for hand in mine
-        ]
-        yield Share(micro_batches, epoch, sum(map(len, every)))
+    for step, parts in enumerate(steps, done):
+        epoch, micro_batches = step // schedule.per_epoch, []
+        for index in local:
+            batch = _pinned(reader.collate(next(stream), _seed(run.seed, epoch)), ranks)
+            # Dropout is seeded afresh at each step, so a checkpoint needs no generator's state.
+            seed = _seed(run.seed, step, index)
+            micro_batches.append(MicroBatch(batch, seed, filler=len(parts[index]) == 0))
+        yield RankBatches(micro_batches, epoch, sum(map(len, parts)))
 
 
 def _seed(*parts: int) -> int:

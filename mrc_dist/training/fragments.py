@@ -13,23 +13,23 @@ from torch import Tensor
 from mrc_dist.nn.streaming import Stream, chunk_bounds
 from mrc_dist.training.ranks import Ranks
 
-_ALONE = Ranks(0, 1, torch.device("cpu"))
+_SINGLE_RANK = Ranks(0, 1, torch.device("cpu"))
 
 
 @dataclass(frozen=True)
 class Fragment:
-    """This rank's part of a tensor: the flat `values` from element `first` on.
+    """This rank's part of a tensor: the flat `values` from element `offset` on.
 
-    `first` is None if every rank holds the whole.
+    `offset` is None if every rank holds the whole.
     """
 
     values: Tensor
     shape: torch.Size
     ranks: Ranks
-    first: int | None = None
+    offset: int | None = None
 
     @classmethod
-    def whole(cls, tensor: Tensor, ranks: Ranks = _ALONE) -> "Fragment":
+    def whole(cls, tensor: Tensor, ranks: Ranks = _SINGLE_RANK) -> "Fragment":
         return cls(tensor.detach().view(-1), tensor.shape, ranks)
 
     @property
@@ -39,12 +39,12 @@ class Fragment:
     def chunks(self) -> Iterator[Tensor]:
         """The whole tensor's bytes on the leader, and nothing on the other ranks."""
         for start, stop in chunk_bounds(self):
-            held, place = self._overlap(start, stop)
-            if self.first is None or self.ranks.size == 1:
-                chunk = held
+            local, span = self._overlap(start, stop)
+            if self.offset is None or self.ranks.size == 1:
+                chunk = local
             else:  # each byte is zero on all ranks but one, so the sum is exact
-                chunk = held.new_zeros(stop - start)
-                chunk[place] = held
+                chunk = local.new_zeros(stop - start)
+                chunk[span] = local
                 dist.reduce(chunk, 0)
             if self.ranks.leader:
                 yield chunk.cpu()
@@ -52,24 +52,23 @@ class Fragment:
     def fill(self, chunks: Iterator[Tensor]) -> None:
         """Set the tensor to the leader's `chunks`."""
         for start, stop in chunk_bounds(self):
-            held, place = self._overlap(start, stop)
-            chunk = (
-                next(chunks).to(held.device) if self.ranks.leader else held.new_empty(stop - start)
-            )
+            local, span = self._overlap(start, stop)
+            size = stop - start
+            chunk = next(chunks).to(local.device) if self.ranks.leader else local.new_empty(size)
             if self.ranks.size > 1:
                 dist.broadcast(chunk, 0)
-            held.copy_(chunk[place])
+            local.copy_(chunk[span])
 
     def _overlap(self, start: int, stop: int) -> tuple[Tensor, slice]:
-        """What this rank holds of those bytes of the whole, and its place among them."""
-        first = (self.first or 0) * self.dtype.itemsize
-        held = self.values.view(torch.uint8)[max(start - first, 0) : max(stop - first, 0)]
+        """The part of bytes [start, stop) that this rank holds, and its span within them."""
+        first = (self.offset or 0) * self.dtype.itemsize
+        local = self.values.view(torch.uint8)[max(start - first, 0) : max(stop - first, 0)]
         skipped = max(first - start, 0)
-        return held, slice(skipped, skipped + len(held))
+        return local, slice(skipped, skipped + len(local))
 
 
 def supply(tensors: Mapping[str, Stream]) -> None:
-    """What the other ranks do while the leader reads `tensors`."""
+    """Send this rank's parts. The other ranks call this while the leader reads `tensors`."""
     for tensor in tensors.values():
         for _ in tensor.chunks():
             pass

@@ -1,8 +1,8 @@
 """The module that DeepSpeed is given in place of the model.
 
 ZeRO needs all ranks to gather weights and finish gradients in one order. An encoder that
-keeps to one is handled layer by layer. Any other part of a model may branch on its batch, so its
-weights are gathered together and their gradients are finished together.
+always calls its layers in the same order is handled layer by layer. Any other part of a model may
+branch on its batch, so its weights are gathered together and their gradients finish together.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from mrc_dist.nn.encoder import Encoder
 
 
 class Objective(nn.Module):
-    """Its one child is the encoder's network. The model's other weights are its own."""
+    """Its only child is the encoder's network. All other weights are its direct parameters."""
 
     def __init__(self, model: nn.Module, encoder: Encoder | None) -> None:
         super().__init__()
@@ -26,16 +26,16 @@ class Objective(nn.Module):
                 self.register_parameter(f"weight_{number}", weight)
 
     def forward(self, origin: Tensor, work: Callable[[], Tensor]) -> Tensor:
-        """ZeRO-3 takes the backward pass to be over when `origin` gets its gradient."""
-        own = (weight for weight in self.parameters(recurse=False) if weight.requires_grad)
-        anchor = _Anchor.apply(origin, *own)
+        """`origin` is a dummy input. ZeRO-3 ends the backward pass when that gets its gradient."""
+        direct = (weight for weight in self.parameters(recurse=False) if weight.requires_grad)
+        anchor = _Anchor.apply(origin, *direct)
         return anchor + work()
 
 
 class _Anchor(torch.autograd.Function):
     """A zero that depends on the given weights.
 
-    It is made first, so its backward runs last and completes their gradients in one fixed
+    It is created first, so its backward runs last and completes their gradients in one fixed
     order, whatever the lengths in the batch and whichever of them it left unused.
     """
 
@@ -46,5 +46,5 @@ class _Anchor(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, ...]:
-        nothing = torch.zeros_like(gradient)
-        return tuple(nothing.expand(shape) for shape in context.shapes)
+        zero = torch.zeros_like(gradient)
+        return tuple(zero.expand(shape) for shape in context.shapes)

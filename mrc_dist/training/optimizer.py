@@ -8,7 +8,6 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from mrc_dist.settings import TrainSettings
-from mrc_dist.training.ranks import Ranks
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
 _SCALE_GROWS_AFTER = 1000
@@ -32,18 +31,17 @@ class Adam:
         self._clip = settings.clip
         self._scaled = scaled
 
-    def start(self, optimized: Iterable[Tensor], split_over: Ranks | None) -> None:
-        """`optimized` is what ZeRO has put in the weights' place, perhaps a part on each rank."""
+    def start(self, optimized: Iterable[Tensor], split: bool) -> None:
+        """`optimized` are the tensors that ZeRO gave Adam. If `split`, each rank has a part."""
         for tensor in optimized:
             state = {moment: torch.zeros_like(tensor) for moment in MOMENTS}
             self.optimizer.state[tensor] = state | {"step": torch.zeros((), device=tensor.device)}
-        split = split_over is not None and split_over.size > 1
         self.optimizer.register_step_pre_hook(lambda *_: self._measure_gradient(split))
 
     def _measure_gradient(self, split: bool) -> None:
         (group,) = self.optimizer.param_groups
         gradients = (tensor.grad for tensor in group["params"] if tensor.grad is not None)
-        blocks = [block for whole in gradients for block in whole.flatten().split(_NORM_BLOCK)]
+        blocks = [block for grad in gradients for block in grad.flatten().split(_NORM_BLOCK)]
         squared = (nn.utils.get_total_norm(blocks) / self.loss_scale).square()
         if split:
             dist.all_reduce(squared)
@@ -68,10 +66,10 @@ class Adam:
         for group in self.optimizer.param_groups:
             group["lr"] = lr
 
-    def count(self, applied: bool) -> None:
-        """After each step, once the host knows whether its gradient was finite."""
+    def record_step(self, applied: bool) -> None:
+        """Call this after each step, once the host knows whether its gradient was finite."""
         counters = self.counters
-        counters.updates += applied
+        counters.updates += int(applied)
         if self._scaled:
             counters.steps_since_overflow = counters.steps_since_overflow + 1 if applied else 0
             if not applied:

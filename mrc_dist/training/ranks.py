@@ -1,9 +1,9 @@
-"""The processes of one run, and the little that they say to each other besides gradients."""
+"""The processes of one run, and the few collectives that they need besides DeepSpeed's."""
 
 import os
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 import torch.distributed as dist
@@ -21,12 +21,12 @@ class Ranks:
 
     @property
     def leader(self) -> bool:
-        """The one rank that writes."""
+        """Rank 0, the only one that writes files."""
         return self.rank == 0
 
     @property
     def variables(self) -> dict[str, str]:
-        """DeepSpeed reads its device from these, the first of them when it is imported."""
+        """DeepSpeed reads its device from these. It reads DS_ACCELERATOR when it is imported."""
         return {"DS_ACCELERATOR": self.device.type, "LOCAL_RANK": str(self.device.index or 0)}
 
     def sum(self, values: torch.Tensor) -> list[float]:
@@ -38,7 +38,7 @@ class Ranks:
         """All ranks' items on the leader; nothing elsewhere."""
         if self.size == 1:
             return items
-        parts: list[Any] = [[] for _ in range(self.size)]
+        parts: list[list[T]] = [[] for _ in range(self.size)]
         dist.gather_object(items, parts if self.leader else None)
         return [item for part in parts for item in part]
 
@@ -57,10 +57,10 @@ def join(store: dist.Store, ranks: Ranks, threads: int, timeout: int) -> None:
     on_gpu = ranks.device.type == "cuda"
     if on_gpu:
         torch.cuda.set_device(ranks.device)
-        # cuDNN's attention plans each new shape, and nearly every batch has one.
+        # cuDNN's attention builds a plan for each new shape, and nearly every batch has a new one.
         torch.backends.cuda.enable_cudnn_sdp(False)
     os.environ.update(ranks.variables)
-    if dist.is_initialized():  # an earlier inline run's, which DeepSpeed remembers
+    if dist.is_initialized():  # by an earlier inline run; DeepSpeed still refers to that group
         return
     dist.init_process_group(
         "cpu:gloo,cuda:nccl" if on_gpu else "gloo",

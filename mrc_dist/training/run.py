@@ -1,26 +1,24 @@
-"""What the driver and a run's workers tell each other. Importing this loads no torch."""
+"""The messages between the driver and a run's workers. Importing this loads no torch."""
 
 import re
 import socket
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
+from mrc_dist import storage
 from mrc_dist.errors import Halted, RunError, UserError, disk_full_message, is_disk_full
-from mrc_dist.layout import Prepared
-from mrc_dist.lease import Lease
+from mrc_dist.layout import MANIFEST, Hashes, Prepared
+from mrc_dist.lease import Lease, not_shared
 from mrc_dist.settings import Config
 
-# Faults of a model's code, which another try would repeat.
+# Errors in a model's code, which a retry would only repeat.
 _BUGS = (TypeError, AttributeError, NameError, LookupError, ArithmeticError, AssertionError)
-
-
-def _no_compiler() -> str:
-    return (
-        f"torch needs a C compiler for a GPU kernel, and {socket.gethostname()} has none. Install "
-        "gcc there, or set TORCH_DISABLE_NATIVE_JIT=1 before torch is imported."
-    )
+_NO_COMPILER = (
+    "torch needs a C compiler for a GPU kernel, and {host} has none. Install gcc there, or set "
+    "TORCH_DISABLE_NATIVE_JIT=1 before torch is imported."
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,19 @@ class Run:
     seed: int
     data: Prepared
     lease: Lease
-    hashes: dict[str, list[str]] = field(default_factory=dict)  # of the input files, by key
+    hashes: Hashes = field(default_factory=dict)
+
+    def require_storage(self) -> None:
+        """Each worker checks this, since its node may have joined after the driver's checks."""
+        try:
+            self.lease.check()
+            for folder in (self.data.assets, *self.data.splits.values()):
+                if not storage.exists(f"{folder}/{MANIFEST}"):
+                    raise not_shared(folder)
+        except UserError as error:
+            raise Halted(str(error)) from error
+        except PermissionError as error:
+            raise Halted(f"{not_shared(self.folder)} ({error})") from error
 
 
 @dataclass(frozen=True)
@@ -49,27 +59,28 @@ class Progress:
 
 @dataclass(frozen=True)
 class Ended:
-    """How a try ended. After "crashed" another may succeed; after "halted" no run can."""
+    """How an attempt ended. After "crashed" a retry may succeed; after "halted" no run can."""
 
     run: str
     outcome: Literal["done", "stopped", "failed", "crashed", "halted"]
     message: str = ""
 
     @classmethod
-    def by(cls, run: Run, error: Exception) -> "Ended":
+    def from_error(cls, run: Run, error: Exception) -> "Ended":
         if is_disk_full(error):
             return cls(run.name, "halted", disk_full_message(error))
         if isinstance(error, Halted):
             return cls(run.name, "halted", str(error))
-        if "Failed to find C compiler" in str(error):  # Triton's words
-            return cls(run.name, "halted", _no_compiler())
+        if "Failed to find C compiler" in str(error):  # Triton's message
+            return cls(run.name, "halted", _NO_COMPILER.format(host=socket.gethostname()))
         if isinstance(error, RunError | UserError):
             return cls(run.name, "failed", str(error))
         frames = traceback.extract_tb(error.__traceback__)[-1:]
         place = "".join(f" (at {frame.filename}:{frame.lineno}; see logs/)" for frame in frames)
-        shapes = type(error) is RuntimeError and re.search("shape|size of tensor", str(error))
-        outcome: Any = "failed" if shapes or isinstance(error, _BUGS) else "crashed"
-        return cls(run.name, outcome, f"{type(error).__name__}: {error}{place}")
+        bad_shape = type(error) is RuntimeError and re.search("shape|size of tensor", str(error))
+        is_bug = bad_shape or isinstance(error, _BUGS)
+        message = f"{type(error).__name__}: {error}{place}"
+        return cls(run.name, "failed" if is_bug else "crashed", message)
 
 
 # Tells the driver how a run is doing, and returns whether the driver asks it to stop.

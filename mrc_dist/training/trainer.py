@@ -1,17 +1,18 @@
-"""The training loop. Every rank runs it, and takes the same turns at the same steps."""
+"""The training loop. Every rank runs it, and takes the same branches at the same steps."""
 
 import math
 import time
 from collections import deque
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from mrc_dist import layout
 from mrc_dist.errors import RunError
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.tasks.protocol import Reader
 from mrc_dist.training import fragments
 from mrc_dist.training.checkpoints import Checkpoint, State
-from mrc_dist.training.engine import Engine
+from mrc_dist.training.engine import Engine, Step
 from mrc_dist.training.evaluation import Evaluation, Evaluator
 from mrc_dist.training.feed import feed
 from mrc_dist.training.fragments import Fragment
@@ -32,6 +33,7 @@ class Trainer:
     reporter: Reporter
     state: State = field(default_factory=State)
     best: dict[str, Fragment] = field(default_factory=dict)  # in the leader's host memory
+    # The examples and seconds of the last steps, from which the speed is estimated.
     recent: deque[tuple[int, float]] = field(default_factory=lambda: deque(maxlen=20))
 
     def __post_init__(self) -> None:
@@ -40,17 +42,18 @@ class Trainer:
     def fit(self) -> bool:
         """Train to the end and return True, or stop at a checkpoint because the driver asks."""
         state, schedule = self.state, self.schedule
-        shares = feed(self.run, self.datasets["train"], self.reader, self.ranks, state.step)
-        with closing(shares):
+        steps = feed(self.run, self.datasets["train"], self.reader, self.ranks, state.step)
+        with closing(steps):
             while state.step < schedule.steps and not self._out_of_patience():
                 started = time.perf_counter()
-                share = next(shares)
+                batches = next(steps)
                 state.waited += time.perf_counter() - started
                 state.step += 1
+                # Rank 0's checkpoint and stop flags travel in the same all-reduce as the losses.
                 flags = [self.reporter.checkpoint_due, self.reporter.stop_requested]
-                step = self.engine.step(share, schedule.lr(state.step), flags)
+                step = self.engine.step(batches, schedule.lr(state.step), flags)
                 save, stop = step.flags
-                self._record(step.losses, step.norm, share.examples, time.perf_counter() - started)
+                self._record(step, batches.examples, time.perf_counter() - started)
                 if schedule.evaluates(state.step):
                     self._evaluate()
                 if save or stop or schedule.saves(state.step):
@@ -63,10 +66,11 @@ class Trainer:
         patience = self.run.config.train.patience
         return patience is not None and self.state.evaluations_since_best >= patience
 
-    def _record(self, losses: dict[str, float], norm: float, examples: int, seconds: float) -> None:
-        state = self.state
+    def _record(self, step: Step, examples: int, seconds: float) -> None:
+        state, losses, norm = self.state, step.losses, step.norm
         loss = losses["loss"]
-        if not math.isfinite(loss) or not (math.isfinite(norm) or self.engine.adam.may_overflow):
+        bad_gradient = not math.isfinite(norm) and not self.engine.adam.may_overflow
+        if bad_gradient or not math.isfinite(loss):
             raise RunError(
                 f"At step {state.step} the loss is {loss:.4g} and the gradient's norm {norm:.4g}. "
                 "Try a lower train.lr, train.clip=1 or resources.precision=fp32."
@@ -77,9 +81,8 @@ class Trainer:
         spent = sum(seconds for _, seconds in self.recent)
         speed = sum(examples for examples, _ in self.recent) / spent
         left = (self.schedule.steps - state.step) * spent / len(self.recent)
-        self.reporter.tell(
-            activity="training", step=state.step, loss=loss, speed=speed, seconds_left=left
-        )
+        progress = replace(self.reporter.progress, activity="training", step=state.step)
+        self.reporter.update(replace(progress, loss=loss, speed=speed, seconds_left=left))
         if self.schedule.logs(state.step):
             measured = {"lr": self.schedule.lr(state.step), "examples_per_second": speed}
             if math.isfinite(norm):
@@ -93,8 +96,8 @@ class Trainer:
 
     def _evaluate(self) -> None:
         state = self.state
-        self.reporter.tell(activity="scoring dev")
-        evaluation = self.evaluator(self.datasets["dev"], self.reporter.tell)
+        self.reporter.update(replace(self.reporter.progress, activity="scoring dev"))
+        evaluation = self.evaluator(self.datasets["dev"], self.reporter.update)
         score = self.log_dev(evaluation)
         state.evaluations_since_best += 1
         if state.best_score is None or score > state.best_score:
@@ -106,19 +109,19 @@ class Trainer:
 
     @property
     def keeps_best(self) -> bool:
-        """Whether the leader has weights to return to at the end."""
+        """Whether the leader holds the best weights, to be restored at the end."""
         return self.run.config.train.keep == "best" and self.state.best_step is not None
 
     def log_dev(self, evaluation: Evaluation) -> float:
         """Returns the metric by which weights are chosen."""
         assert evaluation.scores is not None, "preparation refuses a dev split without labels"
-        metrics = self.evaluator.scorer.metrics
+        metrics, values = self.evaluator.scorer.metrics, layout.metrics(evaluation.scores)
         self.reporter.log(
             self.state.step,
-            scalars={f"dev/{metric}": evaluation.scores[metric] for metric in metrics},
+            scalars={f"dev/{metric}": values[metric] for metric in metrics},
             texts={"dev/answers": evaluation.samples},
         )
-        return float(evaluation.scores[metrics[0]])
+        return float(values[metrics[0]])
 
     def checkpoint(self) -> Checkpoint:
         """A view of the run as it is now. Nothing is copied."""

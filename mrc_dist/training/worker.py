@@ -5,19 +5,19 @@ import gc
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 import yaml
 
-from mrc_dist import storage
+from mrc_dist import layout, storage
 from mrc_dist.artifacts.model_folder import save_model
 from mrc_dist.artifacts.warm_start import start_from
-from mrc_dist.errors import RunError
-from mrc_dist.layout import CHECKPOINTS, MODEL, PROBABILITIES, PROGRESS, RESULT
 from mrc_dist.nn.devices import keep_freed_memory
 from mrc_dist.shards.cache import BlockCache
 from mrc_dist.shards.dataset import Dataset
+from mrc_dist.shards.format import Example
 from mrc_dist.tasks import Task
 from mrc_dist.training import checkpoints, fragments
 from mrc_dist.training.checkpoints import Checkpoint
@@ -26,7 +26,7 @@ from mrc_dist.training.evaluation import Evaluator
 from mrc_dist.training.provenance import provenance
 from mrc_dist.training.ranks import Ranks
 from mrc_dist.training.reporter import Reporter
-from mrc_dist.training.run import Ended, Report, Run
+from mrc_dist.training.run import Ended, Progress, Report, Run
 from mrc_dist.training.trainer import Trainer
 
 
@@ -35,7 +35,7 @@ def train(run: Run, ranks: Ranks, report: Report) -> Ended:
         with ExitStack() as stack:
             run.lease.check()
             reporter = stack.enter_context(closing(Reporter(run, report, ranks.leader)))
-            reporter.tell(activity="loading")
+            reporter.update(Progress(run.name, "loading"))
             assets, _ = _local_assets(run.data.assets)
             trainer = _set_up(run, ranks, reporter, assets)
             stack.callback(trainer.engine.close)
@@ -49,15 +49,15 @@ def train(run: Run, ranks: Ranks, report: Report) -> Ended:
             "The GPU's memory ran out. Raise resources.accumulation, or take more "
             "resources.workers with resources.zero_stage=3."
         )
-        return Ended.by(run, RunError(message))
+        return Ended(run.name, "failed", message)
     except Exception as error:
         logging.getLogger(__name__).exception("%s, rank %d", run.name, ranks.rank)
-        return Ended.by(run, error)
+        return Ended.from_error(run, error)
 
 
 @functools.lru_cache(maxsize=1)
 def _local_assets(url: str) -> tuple[Path, object]:
-    """Kept for the worker's next run: they may hold an encoder. The copy ends with its context."""
+    """Cached for the next run, as assets may hold an encoder. The context keeps the copy alive."""
     context = storage.local_copy(url)
     return context.__enter__(), context
 
@@ -68,7 +68,7 @@ def _set_up(run: Run, ranks: Ranks, reporter: Reporter, assets: Path) -> Trainer
     saves_memory = config.model.uses_encoder and config.resources.zero_stage in (2, 3)
     keep_freed_memory(not saves_memory)
     cache = BlockCache(storage.cache_folder("blocks"), int(config.resources.cache_gb * 1e9))
-    datasets = {split: Dataset(url, cache) for split, url in run.data.splits.items()}
+    datasets = {split: Dataset[Example](url, cache) for split, url in run.data.splits.items()}
     reader = Task(config.task).reader(config, assets)
     with _checkpoint(run, ranks, reporter) as checkpoint:
         torch.manual_seed(run.seed)
@@ -82,42 +82,45 @@ def _set_up(run: Run, ranks: Ranks, reporter: Reporter, assets: Path) -> Trainer
             trainer.restore(checkpoint)
     reporter.open(trainer.checkpoint())
     if checkpoint:
-        reporter.say(f"continuing after step {trainer.state.step}")
+        reporter.send(f"continuing after step {trainer.state.step}")
     else:
         settings = config.flat() | {"seeds": run.seed}
         reporter.log(0, texts={"settings": yaml.safe_dump(settings, allow_unicode=True)})
     if saves_memory and not engine.splits_layers:
-        reporter.say(
-            "this kind of encoder is not split by layer, so ZeRO saves no more than stage 1"
-        )
-    reporter.tell(step=trainer.state.step, steps=trainer.schedule.steps)
+        note = "this kind of encoder is not split by layer, so ZeRO saves no more than stage 1"
+        reporter.send(note)
+    reporter.update(Progress(run.name, "loading", trainer.state.step, trainer.schedule.steps))
     return trainer
 
 
 @contextmanager
 def _checkpoint(run: Run, ranks: Ranks, reporter: Reporter) -> Iterator[Checkpoint | None]:
-    """The one to continue from. Only the leader's has tensors."""
+    """The checkpoint to continue from. Only the leader's has tensors."""
     if not ranks.leader:
         yield ranks.broadcast(None)
         return
-    with checkpoints.newest_sound(f"{run.folder}/{CHECKPOINTS}", reporter.say) as checkpoint:
-        ranks.broadcast(checkpoint and Checkpoint(checkpoint.state, checkpoint.counters))
-        yield checkpoint
+    with checkpoints.newest_valid(f"{run.folder}/{layout.CHECKPOINTS}", reporter.send) as newest:
+        ranks.broadcast(Checkpoint(newest.state, newest.counters) if newest else None)
+        yield newest
 
 
 def _finish(trainer: Trainer, assets: Path) -> None:
     """The result is written last: a run without one continues from its checkpoint."""
     run, state, reporter = trainer.run, trainer.state, trainer.reporter
+    kept_step = state.step
     if trainer.keeps_best:
+        assert state.best_step is not None
+        kept_step = state.best_step
         trainer.engine.set_weights(trainer.best)
     scores = {}
     for split, dataset in trainer.datasets.items():
         if split == "train":
             continue
-        reporter.tell(activity=f"predicting {split}", seconds_left=None)
+        activity = f"predicting {split}"
+        reporter.update(replace(reporter.progress, activity=activity, seconds_left=None))
         reporter.check()
-        store = f"{run.folder}/{PROBABILITIES}/{split}"
-        evaluation = trainer.evaluator(dataset, reporter.tell, store)
+        store = f"{run.folder}/{layout.PROBABILITIES}/{split}"
+        evaluation = trainer.evaluator(dataset, reporter.update, store)
         if evaluation.scores:
             scores[split] = evaluation.scores
         if split == "dev" and not (state.step and trainer.schedule.evaluates(state.step)):
@@ -128,14 +131,14 @@ def _finish(trainer: Trainer, assets: Path) -> None:
         return
     reporter.flush()
     if run.config.train.save_model:
-        save_model(f"{run.folder}/{MODEL}", run.config, assets, trainer.engine.weights())
-    if drawn := trainer.datasets["train"].manifest.get("sample"):
-        storage.write_document(f"{run.folder}/sample.json", {"ids": drawn})
-    result = {
+        save_model(f"{run.folder}/{layout.MODEL}", run.config, assets, trainer.engine.weights())
+    if ids := trainer.datasets["train"].manifest.get("sample"):
+        storage.write_document(f"{run.folder}/{layout.SAMPLE}", layout.SampleRecord(ids=ids))
+    result: layout.RunResult = {
         "status": "done",
         "seed": run.seed,
         "steps": state.step,
-        "kept_step": state.best_step if trainer.keeps_best else state.step,
+        "kept_step": kept_step,
         "selected_on_dev": trainer.keeps_best,
         "examples": state.examples,
         "seconds": state.seconds,
@@ -143,8 +146,11 @@ def _finish(trainer: Trainer, assets: Path) -> None:
     }
     tag = f"dev/{trainer.evaluator.scorer.metrics[0]}"
     curve = [(e["step"], e["scalars"][tag]) for e in state.history if tag in e.get("scalars", {})]
-    result |= scores | {"dev_curve": curve} | provenance(run, trainer.ranks)
+    for name in ("dev", "test"):
+        if name in scores:
+            result[name] = scores[name]
+    result = {**result, "dev_curve": curve, **provenance(run, trainer.ranks)}
     reporter.check()
-    storage.write_document(f"{run.folder}/{RESULT}", result)
-    for leftover in (CHECKPOINTS, PROGRESS):
+    storage.write_document(f"{run.folder}/{layout.RESULT}", result)
+    for leftover in (layout.CHECKPOINTS, layout.PROGRESS):
         storage.remove(f"{run.folder}/{leftover}")

@@ -14,6 +14,7 @@ import torch
 from deepspeed.runtime.zero.linear import zero3_linear_wrap
 from deepspeed.utils import groups, logger
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from mrc_dist.training.fragments import Fragment
 from mrc_dist.training.objective import Objective
@@ -25,16 +26,17 @@ logger.handlers.clear()  # it prints to stdout, which belongs to the results
 logger.propagate = True
 logger.setLevel(logging.WARNING)
 
-_LARGEST_BUCKET = 50_000_000  # elements
+_MAX_BUCKET = 50_000_000  # elements
 _BUCKETS = 32  # in which a gradient is reduced
+_Options = dict[str, Any]  # a part of DeepSpeed's config
 
 
-class Owned(NamedTuple):
+class Partition(NamedTuple):
     """The elements of a weight that this rank updates."""
 
-    optimized: Tensor  # the parameter that Adam sees
-    place: slice  # of those elements within it, flattened
-    first: int | None  # their start within the weight; None if every rank updates all of it
+    parameter: Tensor  # the one that Adam sees
+    span: slice  # of those elements within it, flattened
+    offset: int | None  # their start within the weight; None if every rank updates all of it
 
 
 class Zero:
@@ -43,14 +45,14 @@ class Zero:
     stage = 0
 
     def __init__(
-        self, objective: Objective, adam: torch.optim.Optimizer, accumulation: int, ranks: Ranks
+        self, objective: Objective, adam: Optimizer, accumulation: int, ranks: Ranks
     ) -> None:
         self._ranks = ranks
         self._accumulation = accumulation
         self._size = sum(weight.numel() for weight in objective.parameters())
         self._layered = objective.network is not None
         config = {
-            # DeepSpeed only counts with this. The true batches come from the plan.
+            # DeepSpeed uses this only for its counters. The real batches come from `feed`.
             "train_micro_batch_size_per_gpu": 1,
             "gradient_accumulation_steps": accumulation,
             "gradient_clipping": 0.0,
@@ -61,28 +63,26 @@ class Zero:
         groups._WORLD_GROUP = torch.distributed.group.WORLD
         self.engine = self._initialize(objective, adam, config)
 
-    def _options(self, objective: Objective) -> dict[str, Any]:
+    def _options(self, objective: Objective) -> _Options:
         trained = sum(weight.numel() for weight in objective.parameters() if weight.requires_grad)
-        return {"reduce_bucket_size": min(trained // _BUCKETS + 4096, _LARGEST_BUCKET)}
+        return {"reduce_bucket_size": min(trained // _BUCKETS + 4096, _MAX_BUCKET)}
 
-    def _initialize(
-        self, objective: Objective, adam: torch.optim.Optimizer, config: dict[str, Any]
-    ) -> Any:
+    def _initialize(self, objective: Objective, adam: Optimizer, config: _Options) -> Any:
         engine, *_ = deepspeed.initialize(model=objective, optimizer=adam, config=config)
         # A single rank has nothing to reduce, but would copy the whole gradient to do so.
         engine.enable_backward_allreduce = self.stage > 0 or self._ranks.size > 1
         return engine
 
     def running(self) -> AbstractContextManager[object]:
-        """Around every use of `engine`."""
+        """Wrap every use of `engine` in this."""
         return nullcontext()
 
     def fragment(self, tensor: Tensor) -> Fragment:
-        """Of a weight or a buffer."""
+        """This rank's part of a weight or a buffer."""
         return Fragment.whole(tensor, self._ranks)
 
-    def owned(self, weight: Tensor) -> Owned:
-        return Owned(weight, slice(None), None)
+    def partition(self, weight: Tensor) -> Partition:
+        return Partition(weight, slice(None), None)
 
     def weights_changed(self) -> None:
         """Call this after filling fragments."""
@@ -96,9 +96,9 @@ class Zero1(Zero):
 
     stage = 1
 
-    def _options(self, objective: Objective) -> dict[str, Any]:
+    def _options(self, objective: Objective) -> _Options:
         # To overlap, DeepSpeed waits for the GPU after each backward pass, and before each reduce
-        # that is no all-reduce.
+        # other than an all-reduce.
         overlaps = self.stage == 2 and self._layered and self._accumulation == 1
         return super()._options(objective) | {
             "compute_grad_norm": False,
@@ -106,10 +106,8 @@ class Zero1(Zero):
             "use_multi_rank_bucket_allreduce": overlaps,
         }
 
-    def _initialize(
-        self, objective: Objective, adam: torch.optim.Optimizer, config: dict[str, Any]
-    ) -> Any:
-        # The weights are then made flat on the host, and never lie on a GPU twice.
+    def _initialize(self, objective: Objective, adam: Optimizer, config: _Options) -> Any:
+        # Seeing no free memory, DeepSpeed flattens the weights on the host. It saves a GPU copy.
         with mock.patch.object(deepspeed.get_accelerator(), "available_memory", return_value=0):
             engine = super()._initialize(objective, adam, config)
         optimizer = engine.optimizer
@@ -121,20 +119,18 @@ class Zero1(Zero):
             weight._hp_mapping = None  # a view of that copy
         return engine
 
-    def owned(self, weight: Tensor) -> Owned:
+    def partition(self, weight: Tensor) -> Partition:
         start = weight.storage_offset() - self._flat.storage_offset()
-        place = slice(max(start, 0), max(start + weight.numel(), 0))
-        return Owned(self._flat, place, max(-start, 0))
+        span = slice(max(start, 0), max(start + weight.numel(), 0))
+        return Partition(self._flat, span, max(-start, 0))
 
 
 class Zero2(Zero1):
-    """Gradients are split too, as the backward pass makes them."""
+    """Gradients are split too, as the backward pass produces them."""
 
     stage = 2
 
-    def _initialize(
-        self, objective: Objective, adam: torch.optim.Optimizer, config: dict[str, Any]
-    ) -> Any:
+    def _initialize(self, objective: Objective, adam: Optimizer, config: _Options) -> Any:
         engine = super()._initialize(objective, adam, config)
         # As for 16-bit weights. Otherwise a rank keeps the whole gradient of any weight that it
         # has a part of, such as the embedding, and a second one while it accumulates.
@@ -147,10 +143,10 @@ class Zero3(Zero):
 
     stage = 3
 
-    def _options(self, objective: Objective) -> dict[str, Any]:
+    def _options(self, objective: Objective) -> _Options:
         options = super()._options(objective)
         options["sub_group_size"] = 2 * self._size  # so that Adam sees the whole gradient at once
-        options["memory_efficient_linear"] = False  # it would replace torch's function for good
+        options["memory_efficient_linear"] = False  # it would patch torch's `linear` permanently
         options["stage3_param_persistence_threshold"] = 0  # gathering those waits for the GPU
         options["overlap_comm"] = False  # see `running`; prefetching overlaps all the same
         if self._layered:
@@ -160,16 +156,14 @@ class Zero3(Zero):
             options["stage3_allgather_sequential"] = True  # gathering several at once copies them
         return options
 
-    def _initialize(
-        self, objective: Objective, adam: torch.optim.Optimizer, config: dict[str, Any]
-    ) -> Any:
+    def _initialize(self, objective: Objective, adam: Optimizer, config: _Options) -> Any:
         # One weight at a time goes to the device, and is split there.
         deepspeed.zero.Init(module=objective, config_dict_or_path=config)
         for module in objective.modules():
             if type(module) is nn.Linear:
                 module.forward = partial(_linear, module)  # type: ignore[method-assign]
         if objective.network is not None:
-            objective.network.get_input_embeddings().register_forward_hook(_forget_table)
+            objective.network.get_input_embeddings().register_forward_hook(_free_table)
         engine = super()._initialize(objective, adam, config)
         engine.optimizer._get_norm_groups = lambda: [0.0]  # stage 3 lacks `compute_grad_norm`
         (self._flat,) = engine.optimizer.fp32_partitioned_groups_flat
@@ -186,14 +180,14 @@ class Zero3(Zero):
     def fragment(self, tensor: Any) -> Fragment:
         if not hasattr(tensor, "ds_tensor"):
             return super().fragment(tensor)
-        first = self._ranks.rank * len(tensor.ds_tensor)
-        values = tensor.ds_tensor.detach()[: max(tensor.ds_numel - first, 0)]
-        return Fragment(values, tensor.ds_shape, self._ranks, first)
+        offset = self._ranks.rank * len(tensor.ds_tensor)
+        values = tensor.ds_tensor.detach()[: max(tensor.ds_numel - offset, 0)]
+        return Fragment(values, tensor.ds_shape, self._ranks, offset)
 
-    def owned(self, weight: Tensor) -> Owned:
+    def partition(self, weight: Tensor) -> Partition:
         part = self.fragment(weight)
         start = part.values.storage_offset() - self._flat.storage_offset()
-        return Owned(self._flat, slice(start, start + len(part.values)), part.first)
+        return Partition(self._flat, slice(start, start + len(part.values)), part.offset)
 
     def weights_changed(self) -> None:
         self.engine.optimizer.empty_partition_cache()
@@ -205,18 +199,18 @@ class Zero3(Zero):
 
 
 def _linear(module: nn.Linear, inputs: Tensor) -> Tensor:
-    """torch's own would keep the gathered weight, or its 16-bit copy, for the backward pass."""
+    """Unlike torch's, it saves neither the gathered weight nor its 16-bit copy for backward."""
     return zero3_linear_wrap(inputs, module.weight, module.bias)
 
 
-def _forget_table(module: nn.Embedding, inputs: Any, rows: Tensor) -> None:
-    """Frees the gathered embedding before its gradient is made, which needs only its shape."""
+def _free_table(module: nn.Embedding, inputs: object, rows: Tensor) -> None:
+    """Frees the gathered embedding before its gradient is computed, which needs only its shape."""
 
-    def forget(gradient: Tensor) -> None:
+    def free(gradient: Tensor) -> None:
         module.weight.data = gradient.new_full((), torch.nan).expand(module.weight.shape)
 
     if rows.requires_grad:
-        rows.register_hook(forget)
+        rows.register_hook(free)
 
 
 STAGES = (Zero, Zero1, Zero2, Zero3)

@@ -15,32 +15,33 @@ HEAD = Node("head", 0, 0)
 
 
 class Cluster(InlineLauncher):
-    """`looks` are its capacity at each look. The last one stays."""
+    """Each call of `capacity` takes the next of `capacities`. The last one stays."""
 
     one_machine = False
 
-    def __init__(self, looks, stop=False):
-        self.looks, self.stop, self.requests, self.demands = list(looks), stop, [], []
+    def __init__(self, capacities, stop=False):
+        self.capacities, self.stop = list(capacities), stop
+        self.requests, self.sizes = [], []
 
     def capacity(self):
-        return self.looks.pop(0) if self.looks[1:] else self.looks[0]
+        return self.capacities.pop(0) if len(self.capacities) > 1 else self.capacities[0]
 
-    def request(self, requests):
+    def request_nodes(self, requests):
         self.requests.append(list(requests))
 
-    def train(self, runs, stop, tell):
+    def train(self, runs, stop, on_event):
         def stopping(event):
-            tell(event)
+            on_event(event)
             if self.stop and isinstance(event, Progress) and event.step:
                 stop.set()
 
-        self.demands += [demand for _, demand in runs]
+        self.sizes += [request for _, request in runs]
         super().train(runs, stop, stopping)
 
 
 @pytest.fixture
 def run_on(mrc, monkeypatch, tmp_path, tiny):
-    monkeypatch.setattr(sizing, "_PAUSE", 0.01)
+    monkeypatch.setattr(sizing, "_POLL_SECONDS", 0.01)
 
     def run(cluster, *more):
         monkeypatch.setattr(launch, "launcher", lambda inline: cluster)
@@ -63,7 +64,7 @@ def test_a_cluster_that_cannot_grow_is_given_up_on(run_on):
     cluster = Cluster([[HEAD]])
     ended = run_on(cluster, "resources.timeout=1", "resources.gpus_per_worker=1")
     assert ended.status == 2
-    assert all(said in ended.err for said in ("Waited 1 s", "head has 0 CPU", "max_workers"))
+    assert all(text in ended.err for text in ("Waited 1 s", "head has 0 CPU", "max_workers"))
     assert (cluster.requests[0], cluster.requests[-1]) == ([ScaleRequest(1, 1, 1)], [])
 
 
@@ -76,7 +77,7 @@ def test_a_continued_run_keeps_its_threads_on_a_larger_cluster(run_on, tmp_path)
     assert run_on(Cluster([[Node("a", 1, 0)]], stop=True)).status == 130
     larger = Cluster([[Node("a", 4, 0)]], stop=True)
     run_on(larger, "seeds=[1,2]")
-    assert [demand.cpus for demand in larger.demands] == [1, 2]
+    assert [request.cpus for request in larger.sizes] == [1, 2]
     assert run_on(Cluster([[Node("a", 8, 0)]])).status == 0
     result = json.loads((tmp_path / "main/seed-1/result.json").read_text())
     assert result["hardware"]["threads"] == 1

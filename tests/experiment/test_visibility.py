@@ -7,7 +7,6 @@ import pytest
 from mrc_dist import launch
 from mrc_dist.errors import Halted
 from mrc_dist.launch.inline import InlineLauncher
-from mrc_dist.launch.preflight import require_storage
 from tests.support import arguments, train
 
 
@@ -40,10 +39,11 @@ def test_the_driver_names_the_node_and_the_path(mrc, tmp_path, tiny, monkeypatch
 @pytest.mark.parametrize("unshared", ["out", "cache"])
 def test_a_node_that_joins_later_halts_the_job(tmp_path, tiny, monkeypatch, unshared):
     class LateNode(InlineLauncher):
-        def train(self, runs, stop, tell):
-            require_storage(runs[0][0])
+        def train(self, runs, stop, on_event):
+            run, _ = runs[0]
+            run.require_storage()
             with hidden(tmp_path / unshared):
-                require_storage(runs[0][0])
+                run.require_storage()
 
     monkeypatch.setattr(launch, "launcher", lambda inline: LateNode())
     with pytest.raises(

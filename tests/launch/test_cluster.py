@@ -44,7 +44,7 @@ def test_six_runs_share_two_warm_workers_on_loopback(tmp_path, tiny, trained):
 
 
 def test_no_way_of_stopping_a_run_changes_it(mrc, tmp_path, tiny, on_ranks):
-    """One run on two workers, with dropout, meets each fate in turn."""
+    """One run on two workers, with dropout, is interrupted in each way in turn."""
     settings = tiny | {"model.dropout": 0.2, "train.epochs": 30, "train.checkpoint_every": 7}
     on_ranks(2)
     train(tmp_path / "whole", settings)
@@ -104,8 +104,8 @@ def test_doctor_trains_the_configs_model_and_leaves_nothing(tmp_path, tiny):
     assert not list(tmp_path.iterdir())
 
 
-def logical(gpus):
-    """Ray counts these, and no driver stands behind them."""
+def fake_gpus(gpus):
+    """GPUs that Ray counts, but that do not exist."""
     sizes = json.dumps({"CPU": 8, "GPU": gpus})
     hidden = ",".join(str(100 + number) for number in range(gpus))
     return {"RAY_OVERRIDE_RESOURCES": sizes, "CUDA_VISIBLE_DEVICES": hidden}
@@ -114,15 +114,17 @@ def logical(gpus):
 def test_a_gpu_that_torch_cannot_use_gets_one_message(tmp_path, tiny):
     settings = tiny | {"seeds": [1, 2, 3], "output": tmp_path, "resources.gpus_per_worker": "auto"}
     command = [sys.executable, "-m", "mrc_dist", "run", "demo", *arguments(settings)]
-    with Job(*command, environment=logical(gpus=1)) as job:
+    with Job(*command, environment=fake_gpus(gpus=1)) as job:
         assert job.finish() == 1
         assert "Runs train on GPUs" in job.output
         assert job.output.count("torch cannot use the GPU") == 1
         assert "trying again" not in job.output
 
 
-def test_shares_of_a_gpu_spread_over_all_gpus():
-    with Job(sys.executable, "-m", "tests.launch.shares", 3, environment=logical(gpus=2)) as job:
+def test_fractions_of_a_gpu_spread_over_all_gpus():
+    with Job(
+        sys.executable, "-m", "tests.launch.gpu_fractions", 3, environment=fake_gpus(gpus=2)
+    ) as job:
         assert job.finish() == 0
         assert "runs on each GPU: [1, 2]" in job.output
 

@@ -1,12 +1,14 @@
 """No GPU is needed: the driver and torch's answers are stand-ins."""
 
 import os
+import re
 import subprocess
 import sys
 
 import pytest
 import torch
 
+from mrc_dist.errors import Halted
 from mrc_dist.launch import gpus
 from mrc_dist.launch.gpus import Driver
 from mrc_dist.training.run import Ended, Run
@@ -15,7 +17,7 @@ from tests.support import arguments
 
 @pytest.fixture
 def machine(monkeypatch):
-    def has(cuda, driver, error):
+    def set_up(cuda, driver, error):
         def compute(index):
             raise RuntimeError(error)
 
@@ -28,7 +30,7 @@ def machine(monkeypatch):
         monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "Tesla V100")
         monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_90"])
 
-    return has
+    return set_up
 
 
 @pytest.mark.parametrize(
@@ -43,7 +45,8 @@ def machine(monkeypatch):
 )
 def test_the_cause_is_named(machine, cuda, driver, error, cause):
     machine(cuda, driver, error)
-    assert cause in gpus.gpu_fault(0)
+    with pytest.raises(Halted, match=re.escape(cause)):
+        gpus.require_gpu(0)
 
 
 @pytest.mark.parametrize(("visible", "count"), [(None, 2), ("1", 1), ("", 0)])
@@ -65,12 +68,12 @@ def test_an_inline_job_stops_with_one_message_rather_than_use_the_cpu(mrc, machi
 
 def test_a_missing_compiler_halts_the_job():
     error = RuntimeError("Failed to find C compiler. Please specify via CC environment variable.")
-    ended = Ended.by(Run("a", "", None, 1, None, None), error)
+    ended = Ended.from_error(Run("a", "", None, 1, None, None), error)
     assert ended.outcome == "halted"
     assert "Install gcc" in ended.message
 
 
-def test_torch_hands_no_operator_to_a_compiler():
+def test_torch_sends_no_operator_to_a_compiler():
     pytest.importorskip("torch._native.common_utils", reason="this torch never does")
     script = (
         "import mrc_dist, torch._native.common_utils as c; print(c.check_native_jit_disabled())"

@@ -12,7 +12,7 @@ GPUS = [Node("head", 4, 0), Node("a", 32, 4), Node("b", 32, 4)]
 
 
 @pytest.mark.parametrize(
-    ("nodes", "asked", "runs", "cpus", "gpus", "fit"),
+    ("nodes", "settings", "runs", "cpus", "gpus", "fit"),
     [
         (CPUS, {}, 1, 8, 0, 1),
         (CPUS, {}, 4, 2, 0, 4),
@@ -22,34 +22,36 @@ GPUS = [Node("head", 4, 0), Node("a", 32, 4), Node("b", 32, 4)]
         (GPUS, {"gpus_per_worker": 0.4, "cpus_per_worker": 1}, 40, 1, 0.4, 16),
     ],
 )
-def test_auto_fills_the_cluster(nodes, asked, runs, cpus, gpus, fit):
-    demand = resolve_request(Resources(**asked), nodes, runs, inline=False)
-    assert (demand.cpus, demand.gpus, room(nodes, demand)) == (cpus, gpus, fit)
+def test_auto_fills_the_cluster(nodes, settings, runs, cpus, gpus, fit):
+    request = resolve_request(Resources(**settings), nodes, runs, inline=False)
+    assert (request.cpus, request.gpus, room(nodes, request)) == (cpus, gpus, fit)
 
 
-@pytest.mark.parametrize("asked", [{"workers": 9}, {"cpus_per_worker": 9}, {"gpus_per_worker": 1}])
-def test_what_can_never_fit_says_so(asked):
+@pytest.mark.parametrize(
+    "settings", [{"workers": 9}, {"cpus_per_worker": 9}, {"gpus_per_worker": 1}]
+)
+def test_what_can_never_fit_says_so(settings):
     with pytest.raises(UserError, match="can never fit: a has 8 CPU and 0 GPU"):
-        resolve_request(Resources(**asked), CPUS, 1, inline=False)
+        resolve_request(Resources(**settings), CPUS, 1, inline=False)
 
 
-def test_what_a_share_leaves_of_a_gpu_is_not_pooled():
+def test_what_a_fraction_leaves_of_a_gpu_is_not_pooled():
     nodes = [Node("a", 32, 2)]
-    demand = resolve_request(Resources(gpus_per_worker=0.4), nodes, 9, inline=False)
+    request = resolve_request(Resources(gpus_per_worker=0.4), nodes, 9, inline=False)
     for _ in range(4):
-        _, nodes = place(nodes, demand, 1)
+        _, nodes = place(nodes, request, 1)
     assert nodes[0].gpus == 0
 
 
 def test_two_ranks_never_share_a_gpu():
-    with pytest.raises(ValueError, match="cannot share a GPU"):
+    with pytest.raises(ValueError, match="cannot fraction a GPU"):
         Resources(workers=2, gpus_per_worker=0.5)
 
 
 def test_auto_counts_the_gpus_that_can_be_started():
     nodes = with_startable([Node("head", 8, 0)], [Kind("gpu", 16, 4, most=2)])
-    demand = resolve_request(Resources(), nodes, 5, inline=False)
-    assert (demand.cpus, demand.gpus, room(nodes, demand)) == (4, 1, 8)
+    request = resolve_request(Resources(), nodes, 5, inline=False)
+    assert (request.cpus, request.gpus, room(nodes, request)) == (4, 1, 8)
 
 
 def test_runs_on_cpus_are_not_sized_for_a_gpu_node_that_is_not_up():
@@ -58,7 +60,7 @@ def test_runs_on_cpus_are_not_sized_for_a_gpu_node_that_is_not_up():
 
 
 @pytest.mark.parametrize(
-    ("share", "runs", "shares"),
+    ("fraction", "runs", "expected"),
     [
         (0.25, 5, {1: 5}),
         (0.25, 12, {0.5: 8, 1: 4}),
@@ -67,11 +69,11 @@ def test_runs_on_cpus_are_not_sized_for_a_gpu_node_that_is_not_up():
         (0.3, 12, {0.3: 6, 1: 6}),
     ],
 )
-def test_shares_of_a_gpu_widen_until_all_gpus_are_in_use(share, runs, shares):
+def test_fractions_of_a_gpu_widen_until_all_gpus_are_in_use(fraction, runs, expected):
     nodes, taken = [Node(name, 32, 4, id=name) for name in "ab"], Counter()
     for waiting in range(runs, 0, -1):
-        reserved = spread(nodes, ResourceRequest(1, 1, 1, share, 60), waiting)
+        reserved = spread(nodes, ResourceRequest(1, 1, 1, fraction, 60), waiting)
         addresses, nodes = place(nodes, reserved, 1)
         assert addresses == list(reserved.nodes)
         taken[reserved.gpus] += 1
-    assert taken == shares
+    assert taken == expected

@@ -14,14 +14,14 @@ from mrc_dist.launch.ray import groups
 from ray.train import ControllerError, WorkerGroupError
 
 def callbacks(trainer):
-    return {type(one) for one in trainer(lambda: None)._create_default_callbacks()}
+    return {type(callback) for callback in trainer(lambda: None)._create_default_callbacks()}
 
 ours = callbacks(groups._PrivateTrainer)
 assert callbacks(groups.DataParallelTrainer) - ours == set(groups._PrivateTrainer.unwanted)
 assert "_create_default_callbacks" in groups.DataParallelTrainer.fit.__code__.co_names
-assert groups._why(ControllerError(groups.WorkerGroupStartupTimeoutError(1))).unplaced
+assert groups._explain(ControllerError(groups.WorkerGroupStartupTimeoutError(1))).unplaced
 lost = groups.WorkerHealthCheckFailedError("lost", OSError())
-assert "was lost" in groups._why(WorkerGroupError("", {0: lost})).cause
+assert "was lost" in groups._explain(WorkerGroupError("", {0: lost})).cause
 """
 
 

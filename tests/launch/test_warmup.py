@@ -16,7 +16,7 @@ class Autoscaler:
     def nodes(self):
         return list(self.up)
 
-    def request(self, requests):
+    def request_nodes(self, requests):
         for request in (request for request in requests if not request.node):
             kind = next(k for k in self.kinds if k.cpus >= request.cpus and k.gpus >= request.gpus)
             self.up.append(Node("", kind.cpus, kind.gpus, id=str(len(self.up)), group=kind.name))
@@ -27,7 +27,7 @@ class Autoscaler:
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr(warmup, "_PAUSE", 0)
+    monkeypatch.setattr(warmup, "_POLL_SECONDS", 0)
 
 
 def test_one_node_starts_of_each_kind_that_a_run_could_land_on():

@@ -17,12 +17,12 @@ def _serve(rank, size, store, pipe):
     join(torch.distributed.FileStore(store, size), ranks, threads=1, timeout=120)
     from mrc_dist.training.worker import train
 
-    while order := pipe.recv():
-        run, stop_at = order
+    while True:
+        run, stop_at = pipe.recv()
         pipe.send(train(run, ranks, lambda progress, at=stop_at: progress.step >= at))
 
 
-class Team(InlineLauncher):
+class WorkerGroup(InlineLauncher):
     """With `stop_at`, a run is asked to stop once it has reported that step."""
 
     def __init__(self, size, folder):
@@ -31,20 +31,20 @@ class Team(InlineLauncher):
         context = multiprocessing.get_context("spawn")
         for rank in range(size):
             ours, theirs = context.Pipe()
-            given = (rank, size, str(folder / "store"), theirs)
+            arguments = (rank, size, str(folder / "store"), theirs)
             self._pipes.append(ours)
-            self._processes.append(context.Process(target=_serve, args=given, daemon=True))
+            self._processes.append(context.Process(target=_serve, args=arguments, daemon=True))
             self._processes[-1].start()
 
-    def train(self, runs, stop, tell):
+    def train(self, runs, stop, on_event):
         for run, _ in runs:
             for pipe in self._pipes:
                 pipe.send((run, self.stop_at))
             ends = [pipe.recv() for pipe in self._pipes]
             assert {end.outcome for end in ends} in ({"done"}, {"stopped"}), ends
-            tell(Ended(run.name, ends[0].outcome))
+            on_event(Ended(run.name, ends[0].outcome))
 
-    def dismiss(self):
+    def shutdown(self):
         for process in self._processes:
             process.kill()
             process.join()

@@ -41,7 +41,7 @@ def plain(tmp_path_factory, tiny):
 def test_every_layout_takes_the_textbook_steps(
     tmp_path, tiny, plain, on_ranks, stage, ranks, accumulation
 ):
-    """The norm shows a wrong scale, which Adam hides. In 2 × 2 one share of step 5 is empty."""
+    """The norm shows a wrong scale, which Adam hides. In 2 × 2, step 5 needs a filler."""
     if ranks > 1:
         on_ranks(ranks)
     layout = {"resources.zero_stage": stage, "resources.accumulation": accumulation}

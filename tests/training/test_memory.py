@@ -33,12 +33,12 @@ def test_one_worker_holds_little_besides_weights_gradient_and_moments(sizes):
 
 
 def test_stage_2_never_holds_the_whole_gradient(sizes):
-    found = sizes(8, 1, zero_stage=2, accumulation=2)
-    assert 1.375 <= found["training"] <= 1.9
-    assert max(found["saving"], found["resuming"]) <= 0.3
+    peaks = sizes(8, 1, zero_stage=2, accumulation=2)
+    assert 1.375 <= peaks["training"] <= 1.9
+    assert max(peaks["saving"], peaks["resuming"]) <= 0.3
 
 
 def test_stage_3_never_holds_the_whole_model(sizes):
-    found = sizes(8, 0, zero_stage=3, precision="bf16")
-    assert 0.5 <= found["scoring"] <= found["training"] <= 0.85
-    assert max(found["saving"], found["resuming"]) <= 1.0
+    peaks = sizes(8, 0, zero_stage=3, precision="bf16")
+    assert 0.5 <= peaks["scoring"] <= peaks["training"] <= 0.85
+    assert max(peaks["saving"], peaks["resuming"]) <= 1.0

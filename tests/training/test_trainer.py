@@ -8,7 +8,7 @@ from mrc_dist.training.schedule import Schedule
 from tests.support import arguments, logged, read_lines, same_weights, train, weights, write_lines
 
 
-def board(output):
+def tensorboard_events(output):
     return EventAccumulator(f"{output}/main/seed-1", purge_orphaned_data=False).Reload()
 
 
@@ -16,7 +16,7 @@ def test_logs(trained):
     assert logged(trained, "step") == list(range(1, 21))
     assert logged(trained, "examples")[3:6] == [32, 35, 43]
     assert sorted(logged(trained, "seconds")) == logged(trained, "seconds")
-    events = board(trained)
+    events = tensorboard_events(trained)
     train_tags = {f"train/{tag}" for tag in ("loss", "lr", "gradient_norm", "examples_per_second")}
     assert set(events.Tags()["scalars"]) == train_tags | {"dev/rouge_l", "dev/bleu_4"}
     assert set(events.Tags()["tensors"]) == {"settings/text_summary", "dev/answers/text_summary"}
@@ -26,7 +26,7 @@ def test_logs(trained):
 @pytest.mark.parametrize(("keep", "pick"), [("best", max), ("last", lambda scores: scores[-1])])
 def test_the_kept_weights(tmp_path, tiny, keep, pick):
     (run,) = train(tmp_path, tiny, {"train.keep": keep, "train.eval_every": 3})["runs"]
-    scores = board(tmp_path).Scalars("dev/rouge_l")
+    scores = tensorboard_events(tmp_path).Scalars("dev/rouge_l")
     assert [event.step for event in scores] == [3, 6, 9, 12, 15, 18, 20]
     assert run["dev"]["rouge_l"] == pytest.approx(pick([event.value for event in scores]))
     assert run["selected_on_dev"] == (keep == "best")
@@ -79,7 +79,7 @@ def test_workers_and_zero_stage_may_change_on_the_way(tmp_path, tiny, trained, o
     assert logged(tmp_path) == pytest.approx(logged(trained), abs=1e-4)
 
 
-def test_a_damaged_checkpoint_gives_way_to_the_one_before(
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(
     mrc, tmp_path, tiny, trained, on_ranks, monkeypatch
 ):
     on_ranks(1, stop_at=11)
@@ -92,7 +92,9 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(
     assert "continuing after step 8" in ended.err
     assert same_weights(weights(tmp_path), weights(trained))
     assert logged(tmp_path) == logged(trained)
-    assert [event.step for event in board(tmp_path).Scalars("train/loss")] == list(range(1, 21))
+    assert [event.step for event in tensorboard_events(tmp_path).Scalars("train/loss")] == list(
+        range(1, 21)
+    )
 
 
 def test_checkpoints_also_come_by_time(tmp_path, tiny, on_ranks):

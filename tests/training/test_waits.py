@@ -12,7 +12,7 @@ READS = ("_local_scalar_dense", "nonzero", "masked_select", "equal")
 
 
 class Waits(TorchDispatchMode):
-    """Takes the batch, and whatever is computed from it, to lie on the device."""
+    """Treats the batch, and whatever is computed from it, as being on the device."""
 
     def __init__(self, batch):
         super().__init__()
@@ -22,12 +22,12 @@ class Waits(TorchDispatchMode):
     def _storages(self, values):
         return [v.untyped_storage() for v in tree_leaves(values) if isinstance(v, torch.Tensor)]
 
-    def __torch_dispatch__(self, function, types, arguments=(), named=None):
-        found = function(*arguments, **named or {})
-        if any(storage in self._on_device for storage in self._storages([arguments, named])):
-            self._on_device.update(dict.fromkeys(self._storages(found)))
+    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+        result = function(*arguments, **keywords or {})
+        if any(storage in self._on_device for storage in self._storages([arguments, keywords])):
+            self._on_device.update(dict.fromkeys(self._storages(result)))
             self.count += function.overloadpacket.__name__ in READS
-        return found
+        return result
 
 
 @pytest.mark.parametrize("stage", [0, 1, 2, 3])
@@ -36,18 +36,18 @@ def test_an_encoders_step_reads_the_device_once(tmp_path, small, encoder, monkey
 
     counts, step, tolist = [], Engine.step, torch.Tensor.tolist
 
-    def counted_step(engine, share, *more):
+    def counted_step(engine, batches, *more):
         engine.model.encoder.one_pass = True  # as on a GPU
-        with Waits(share.micro_batches[0].batch) as waits, monkeypatch.context() as patch:
+        with Waits(batches.micro_batches[0].batch) as waits, monkeypatch.context() as patch:
 
             def read(tensor):
                 waits.count += 1
                 return tolist(tensor)
 
             patch.setattr(torch.Tensor, "tolist", read)
-            found = step(engine, share, *more)
+            result = step(engine, batches, *more)
         counts.append(waits.count)
-        return found
+        return result
 
     monkeypatch.setattr(Engine, "step", counted_step)
     recipe, settings = small("extractive")

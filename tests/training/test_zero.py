@@ -20,10 +20,10 @@ MODELS = {
 @pytest.fixture
 def model(small, encoder):
     def of(name):
-        task, own = MODELS[name]
+        task, extra = MODELS[name]
         recipe, settings = small(task)
-        own = {"model.encoder": encoder, "model.dropout": 0, "train.clip": 0.5} | own
-        return recipe, settings | STEPS | SCORING | own
+        extra = {"model.encoder": encoder, "model.dropout": 0, "train.clip": 0.5} | extra
+        return recipe, settings | STEPS | SCORING | extra
 
     return of
 
@@ -39,10 +39,12 @@ def other_encoder(folder, encoder, family, **more):
     return str(folder)
 
 
-def assert_same_run(one, other):
-    assert logged(one) == pytest.approx(logged(other), abs=1e-4)
-    assert logged(one, "gradient_norm") == pytest.approx(logged(other, "gradient_norm"), rel=1e-3)
-    ours, theirs = (read_lines(output / "main/predictions.dev.jsonl") for output in (one, other))
+def assert_same_run(output, reference):
+    assert logged(output) == pytest.approx(logged(reference), abs=1e-4)
+    assert logged(output, "gradient_norm") == pytest.approx(
+        logged(reference, "gradient_norm"), rel=1e-3
+    )
+    ours, theirs = (read_lines(f / "main/predictions.dev.jsonl") for f in (output, reference))
     for line, expected in zip(ours, theirs, strict=True):
         assert line["probability"] == pytest.approx(expected["probability"], rel=1e-2)
 

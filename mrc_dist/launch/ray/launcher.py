@@ -51,7 +51,7 @@ class RayLauncher(Launcher):
         try:
             ray.init(address)
         except ConnectionError as error:
-            raise UserError(f"No Ray cluster replies at RAY_ADDRESS={address}: {error}") from None
+            raise UserError(f"No Ray cluster answers at RAY_ADDRESS={address}: {error}") from None
         self._cleanup.callback(ray.shutdown)
         return ray
 
@@ -165,9 +165,7 @@ class RayLauncher(Launcher):
                 raise error.cause from None
             raise
 
-    def train(
-        self, runs: Sequence[SizedRun], stop: Event, on_event: OnEvent
-    ) -> None:
+    def train(self, runs: Sequence[SizedRun], stop: Event, on_event: OnEvent) -> None:
         self.nodes()  # Ray must be started before it is imported anywhere else
         from mrc_dist.launch.ray.groups import RayWorkerGroups
 

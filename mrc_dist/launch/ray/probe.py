@@ -37,7 +37,7 @@ def try_all_reduce(nodes: list[Node], on_gpus: bool, private: bool) -> str:
                     raise UserError(event.message)
                 if isinstance(event, Ended):
                     return event.message
-        raise UserError("The workers could not reach each other. Check firewalls and NCCL_SOCKET_IFNAME.")
+        raise UserError("The workers did not connect. Check firewalls and NCCL_SOCKET_IFNAME.")
     finally:
         groups.close()
 

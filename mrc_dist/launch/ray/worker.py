@@ -44,7 +44,7 @@ def serve(mailbox: ActorHandle, group_id: int, request: ResourceRequest) -> None
                 run.require_storage()
                 ranks = ranks or _set_up(request)
             except Halted as error:
-                ray.get(post(group_id, Ended.by(run, error)))
+                ray.get(post(group_id, Ended.from_error(run, error)))
                 raise
             from mrc_dist.training.worker import train
 

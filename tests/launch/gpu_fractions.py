@@ -1,4 +1,4 @@
-"""Prints how Ray deals its GPUs to N runs of a quarter each: python -m tests.launch.shares N"""
+"""Prints how N runs of a quarter GPU spread: python -m tests.launch.gpu_fractions N"""
 
 import sys
 import time
@@ -12,15 +12,16 @@ from mrc_dist.training.run import Ended, Progress, Run
 from tests.support import config_of
 
 
-def hold_a_gpu(board, team, demand):
-    """In place of training: name the GPU, and keep it until dismissed."""
+def hold_a_gpu(mailbox, group_id, request):
+    """In place of training: name the GPU, and keep it until told to stop."""
     import ray
 
-    (run,) = ray.get(board.order.remote(team, 0))
+    post = mailbox.post.remote
+    (run,) = ray.get(mailbox.runs_from.remote(group_id, 0))
     gpu = f"{ray.get_runtime_context().get_node_id()} {ray.get_gpu_ids()}"
-    while not ray.get(board.post.remote(team, Progress(run.name, "holding", note=gpu))):
+    while not ray.get(post(group_id, Progress(run.name, "holding", note=gpu))):
         time.sleep(0.5)
-    ray.get(board.post.remote(team, Ended(run.name, "stopped")))
+    ray.get(post(group_id, Ended(run.name, "stopped")))
 
 
 def main(count):
@@ -31,15 +32,15 @@ def main(count):
         groups.serve = hold_a_gpu
         held, stop = {}, Event()
 
-        def tell(event):
+        def on_event(event):
             if isinstance(event, Progress) and event.activity == "holding":
                 held[event.run] = event.note
             if len(held) == count:
                 stop.set()
 
-        config, demand = config_of(), ResourceRequest(1, 1, 1, 0.25, timeout=300)
-        runs = [(Run(str(n), "", config, 1, None, None), demand) for n in range(count)]
-        launcher.train(runs, stop, tell)
+        config, request = config_of(), ResourceRequest(1, 1, 1, 0.25, timeout=300)
+        runs = [(Run(str(n), "", config, 1, None, None), request) for n in range(count)]
+        launcher.train(runs, stop, on_event)
     print("runs on each GPU:", sorted(Counter(held.values()).values()))
 
 
