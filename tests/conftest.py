@@ -10,7 +10,7 @@ from mrc_dist import launch
 from mrc_dist.cli.main import main
 from scripts.gpu_check.encoders import save_encoder
 from tests.support import SAMPLES, read_lines, train, write_lines
-from tests.support.ranks import Team
+from tests.support.ranks import WorkerGroup
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["RAY_worker_niceness"] = "0"  # or other tests would starve them  # noqa: SIM112
@@ -89,7 +89,7 @@ def _teams():
     teams = {}
     yield teams
     for team in teams.values():
-        team.dismiss()
+        team.shutdown()
 
 
 @pytest.fixture
@@ -98,7 +98,7 @@ def on_ranks(_teams, tmp_path_factory, monkeypatch):
 
     def choose(size, stop_at=float("inf")):
         if size not in _teams:
-            _teams[size] = Team(size, tmp_path_factory.mktemp("team"))
+            _teams[size] = WorkerGroup(size, tmp_path_factory.mktemp("team"))
         _teams[size].stop_at = stop_at
         monkeypatch.setattr(launch, "launcher", lambda inline: _teams[size])
 

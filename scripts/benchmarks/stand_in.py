@@ -89,17 +89,19 @@ def measure(bert, resources, size, rank=0):
         from transformers import BertConfig, BertModel
 
         from mrc_dist.training import checkpoints, fragments
-        from mrc_dist.training.engine import Engine, MicroBatch, Share
+        from mrc_dist.training.engine import Engine, MicroBatch, RankBatches
 
         config, reader = config_of("demo", resources), TinyInputs()
-        share = Share([MicroBatch(reader.batch, 0)] * config.resources.accumulation, 0, size)
+        batches = RankBatches(
+            [MicroBatch(reader.batch, 0)] * config.resources.accumulation, 0, size
+        )
         with Allocations() as allocations:
             model = Transformer(Encoder(BertModel(BertConfig(**bert), add_pooling_layer=False)))
             model_size = 4 * sum(weight.numel() for weight in model.parameters())
             engine = Engine(model, reader, config, ranks)
             with allocations.phase("training"):
                 for _ in range(3):  # ZeRO-3 prefetches from the second
-                    engine.step(share, 1e-5)
+                    engine.step(batches, 1e-5)
             with allocations.phase("scoring"):
                 engine.infer(lambda: model(reader.batch))
             parts = engine.adam.counters, engine.weights(), engine.moments()
@@ -110,7 +112,7 @@ def measure(bert, resources, size, rank=0):
                     checkpoints.draft(folder, saved, keep=1)()
                 else:
                     fragments.supply(saved.tensors())
-            with allocations.phase("resuming"), checkpoints.newest_sound(folder, print) as found:
+            with allocations.phase("resuming"), checkpoints.newest_valid(folder, print) as found:
                 found = found or checkpoints.Checkpoint(saved.state, saved.counters)
                 engine.set_weights(found.weights)
                 engine.set_optimizer(found.moments, found.counters)
