@@ -88,11 +88,8 @@ def _backward(direction: int, firsts: Array, lengths: Array, arrays: Arrays) -> 
         for s in range(active):
             word = firsts[s] + (lengths[s] - 1 - step if direction else step)
             before = cells[word + (1 if direction else -1), direction] if step else zeros
-            gate, cell, d_out = (
-                gates[word, direction],
-                cells[word, direction],
-                d_states[word, direction],
-            )
+            gate, cell = gates[word, direction], cells[word, direction]
+            d_out = d_states[word, direction]
             cell_gradient(gate, cell, before, d_out, d_state[s], d_cell[s], d_gate[s])
             for j in range(4 * hidden):
                 d_inputs[word, direction, j] = d_gate[s, j]

@@ -44,7 +44,7 @@ def test_what_a_fraction_leaves_of_a_gpu_is_not_pooled():
 
 
 def test_two_ranks_never_share_a_gpu():
-    with pytest.raises(ValueError, match="cannot fraction a GPU"):
+    with pytest.raises(ValueError, match="cannot share a GPU"):
         Resources(workers=2, gpus_per_worker=0.5)
 
 

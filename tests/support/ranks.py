@@ -1,10 +1,34 @@
 """Real ranks in processes that stay warm, without the seconds that Ray takes to start them."""
 
-import multiprocessing
+import gc
+import multiprocessing.forkserver
 import os
 
+import pytest
+
+from mrc_dist.launch import environment
 from mrc_dist.launch.inline import InlineLauncher
 from mrc_dist.training.run import Ended
+
+
+def forkserver():
+    """A context whose processes start with the libraries loaded, which saves seconds each."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["mrc_dist.training.worker", "transformers.modeling_utils"])
+    with environment(DS_ACCELERATOR="cpu"):
+        multiprocessing.forkserver.ensure_running()
+    return context
+
+
+def slow_except(quick, cases):
+    """Parameters of which only those in `quick` are part of the default run."""
+    return [
+        pytest.param(
+            *(case if isinstance(case, tuple) else [case]),
+            marks=() if case in quick else pytest.mark.slow,
+        )
+        for case in cases
+    ]
 
 
 def _serve(rank, size, store, pipe):
@@ -17,6 +41,7 @@ def _serve(rank, size, store, pipe):
     join(torch.distributed.FileStore(store, size), ranks, threads=1, timeout=120)
     from mrc_dist.training.worker import train
 
+    gc.freeze()  # as a Ray worker does
     while True:
         run, stop_at = pipe.recv()
         pipe.send(train(run, ranks, lambda progress, at=stop_at: progress.step >= at))
@@ -28,7 +53,7 @@ class WorkerGroup(InlineLauncher):
     def __init__(self, size, folder):
         self.stop_at = float("inf")
         self._pipes, self._processes = [], []
-        context = multiprocessing.get_context("spawn")
+        context = forkserver()
         for rank in range(size):
             ours, theirs = context.Pipe()
             arguments = (rank, size, str(folder / "store"), theirs)

@@ -1,6 +1,7 @@
 import math
 import subprocess
 import sys
+from itertools import product
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from mrc_dist.shards import plan
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.tasks import Task
 from tests.support import arguments, config_of, logged, train, weights
+from tests.support.ranks import slow_except
 
 STAGES = [0, 1, 2, 3]
 CLIP = 0.15
@@ -36,8 +38,13 @@ def plain(tmp_path_factory, tiny):
     return losses, norms
 
 
-@pytest.mark.parametrize("stage", STAGES)
-@pytest.mark.parametrize(("ranks", "accumulation"), [(1, 1), (2, 1), (2, 2)])
+@pytest.mark.parametrize(
+    ("ranks", "accumulation", "stage"),
+    slow_except(
+        [(1, 1, 0), (2, 1, 1), (2, 2, 0), (2, 2, 2), (2, 2, 3)],
+        [(*layout, stage) for layout in [(1, 1), (2, 1), (2, 2)] for stage in STAGES],
+    ),
+)
 def test_every_layout_takes_the_textbook_steps(
     tmp_path, tiny, plain, on_ranks, stage, ranks, accumulation
 ):
@@ -51,8 +58,10 @@ def test_every_layout_takes_the_textbook_steps(
     assert logged(tmp_path, "gradient_norm") == pytest.approx(plain[1], rel=1e-3)
 
 
-@pytest.mark.parametrize("stage", STAGES)
-@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+@pytest.mark.parametrize(
+    ("precision", "stage"),
+    slow_except([("bf16", 3), ("fp16", 1)], product(["bf16", "fp16"], STAGES)),
+)
 def test_low_precision_stays_near_fp32(tmp_path, tiny, plain, precision, stage):
     settings = {"resources.precision": precision, "resources.zero_stage": stage}
     train(tmp_path, tiny, settings, {"train.max_steps": 6, "train.clip": CLIP})
@@ -61,7 +70,7 @@ def test_low_precision_stays_near_fp32(tmp_path, tiny, plain, precision, stage):
     assert logged(tmp_path, "gradient_norm") == pytest.approx(plain[1][:6], rel=0.1)
 
 
-@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize("stage", slow_except([2], STAGES))
 def test_fp16_skips_overflowing_steps_until_its_scale_fits(tmp_path, tiny, monkeypatch, stage):
     from mrc_dist.training import optimizer
 

@@ -1,11 +1,11 @@
 """The limits of docs/memory.md, on a BERT with a 36th of BERT-base's weights in its proportions."""
 
-import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
 from scripts.benchmarks import stand_in
+from tests.support.ranks import forkserver
 
 BERT = {
     "vocab_size": 5087,
@@ -19,7 +19,7 @@ BERT = {
 @pytest.fixture(scope="module")
 def sizes():
     """Measured in a process of its own, which has no real process group."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+    with ProcessPoolExecutor(1, forkserver()) as process:
 
         def measure(size, rank, **resources):
             dotted = {f"resources.{key}": value for key, value in resources.items()}

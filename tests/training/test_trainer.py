@@ -1,11 +1,15 @@
 import shutil
+from dataclasses import fields
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from mrc_dist.layout import ProgressRecord
 from mrc_dist.settings import TrainSettings
+from mrc_dist.training.run import Progress
 from mrc_dist.training.schedule import Schedule
 from tests.support import arguments, logged, read_lines, same_weights, train, weights, write_lines
+from tests.support.ranks import slow_except
 
 
 def tensorboard_events(output):
@@ -37,6 +41,11 @@ def test_patience_stops_a_run_that_does_not_improve(tmp_path, tiny):
     assert (run["steps"], run["kept_step"]) == (15, 5)
 
 
+def test_the_type_of_stored_progress_lists_what_is_written():
+    written = {field.name for field in fields(Progress)} | {"time", "token"}
+    assert ProgressRecord.__annotations__.keys() == written
+
+
 def test_the_learning_rate_warms_up_and_decays():
     settings = TrainSettings(epochs=1, batch_size=1, lr=1, warmup=0.25, schedule="linear")
     rates = [Schedule(settings, 8).lr(step) for step in range(1, 9)]
@@ -52,7 +61,7 @@ def test_more_ranks_than_questions_give_one_ranks_answers(tmp_path, tiny, on_ran
     assert logged(tmp_path / "three") == pytest.approx(logged(tmp_path / "one"), abs=1e-4)
 
 
-@pytest.mark.parametrize("stage", [0, 1, 2, 3])
+@pytest.mark.parametrize("stage", slow_except([1], [0, 1, 2, 3]))
 def test_a_continued_run_is_the_unbroken_one(tmp_path, tiny, on_ranks, stage):
     """With dropout, and with frozen vectors whose file is deleted meanwhile."""
     vectors = tmp_path / "vectors.txt"

@@ -5,6 +5,7 @@ import torch
 import transformers
 
 from tests.support import logged, read_lines, same_weights, train, weights
+from tests.support.ranks import slow_except
 
 STEPS = {"train.batch_size": 5, "train.max_steps": 6, "train.min_steps": 6, "train.lr": 1e-3}
 # Ranks get different numbers of batches to score, and each batch several passes of the encoder.
@@ -49,7 +50,7 @@ def assert_same_run(output, reference):
         assert line["probability"] == pytest.approx(expected["probability"], rel=1e-2)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", slow_except(["reader"], MODELS))
 def test_every_layout_takes_one_workers_steps(tmp_path, model, on_ranks, name):
     """An epoch's last step has one example, so most micro-batches are then empty."""
     recipe, settings = model(name)
@@ -66,9 +67,10 @@ def test_every_layout_takes_one_workers_steps(tmp_path, model, on_ranks, name):
     ("family", "more"),
     [
         ("albert", {}),  # its layers share their weights
-        ("deberta-v2", {"relative_attention": True}),  # it reads a weight outside its module
-        ("roformer", {}),  # it has a frozen table of positions
-        ("convbert", {"embedding_size": 16}),  # it is kept whole
+        # It reads a weight outside its module.
+        pytest.param("deberta-v2", {"relative_attention": True}, marks=pytest.mark.slow),
+        pytest.param("roformer", {}, marks=pytest.mark.slow),  # it has a frozen table of positions
+        pytest.param("convbert", {"embedding_size": 16}, marks=pytest.mark.slow),  # kept whole
     ],
 )
 def test_other_encoders_with_gradient_checkpointing(
@@ -84,7 +86,9 @@ def test_other_encoders_with_gradient_checkpointing(
         assert_same_run(tmp_path / str(stage), tmp_path / "alone")
 
 
-@pytest.mark.parametrize(("stage", "precision"), [(2, "fp32"), (3, "fp32"), (3, "bf16")])
+@pytest.mark.parametrize(
+    ("stage", "precision"), slow_except([(3, "bf16")], [(2, "fp32"), (3, "fp32"), (3, "bf16")])
+)
 def test_a_continued_run_is_the_unbroken_one(tmp_path, model, on_ranks, stage, precision):
     recipe, settings = model("reader")
     settings |= {"model.dropout": 0.2, "model.gradient_checkpointing": precision == "bf16"}
@@ -140,7 +144,7 @@ class Own(Siamese):
 """
 
 
-@pytest.mark.parametrize("stage", [1, 3])
+@pytest.mark.parametrize("stage", slow_except([3], [1, 3]))
 def test_an_own_model_with_an_rnn_a_buffer_and_a_tied_weight_continues(
     tmp_path, model, on_ranks, monkeypatch, stage
 ):

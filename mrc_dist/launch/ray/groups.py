@@ -98,7 +98,7 @@ class RayWorkerGroups(WorkerGroups):
     ) -> None:
         resources = {"CPU": request.cpus} | ({"GPU": request.gpus} if request.gpus else {})
         selector = {NODE_ID: f"in({','.join(request.nodes)})"} if request.nodes else None
-        # Training runs off the main thread, and only the main heap can keep large blocks.
+        # Training runs off the main thread, but glibc keeps large blocks only in its main arena.
         variables = {"MALLOC_ARENA_MAX": "1"}
         # Ray may import torch in a worker before it imports this package.
         variables["TORCH_DISABLE_NATIVE_JIT"] = os.environ.get("TORCH_DISABLE_NATIVE_JIT", "1")
