@@ -1,14 +1,18 @@
 import shutil
+from dataclasses import fields
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from mrc_dist.layout import ProgressRecord
 from mrc_dist.settings import TrainSettings
+from mrc_dist.training.run import Progress
 from mrc_dist.training.schedule import Schedule
 from tests.support import arguments, logged, read_lines, same_weights, train, weights, write_lines
+from tests.support.ranks import slow_except
 
 
-def board(output):
+def tensorboard_events(output):
     return EventAccumulator(f"{output}/main/seed-1", purge_orphaned_data=False).Reload()
 
 
@@ -16,7 +20,7 @@ def test_logs(trained):
     assert logged(trained, "step") == list(range(1, 21))
     assert logged(trained, "examples")[3:6] == [32, 35, 43]
     assert sorted(logged(trained, "seconds")) == logged(trained, "seconds")
-    events = board(trained)
+    events = tensorboard_events(trained)
     train_tags = {f"train/{tag}" for tag in ("loss", "lr", "gradient_norm", "examples_per_second")}
     assert set(events.Tags()["scalars"]) == train_tags | {"dev/rouge_l", "dev/bleu_4"}
     assert set(events.Tags()["tensors"]) == {"settings/text_summary", "dev/answers/text_summary"}
@@ -26,7 +30,7 @@ def test_logs(trained):
 @pytest.mark.parametrize(("keep", "pick"), [("best", max), ("last", lambda scores: scores[-1])])
 def test_the_kept_weights(tmp_path, tiny, keep, pick):
     (run,) = train(tmp_path, tiny, {"train.keep": keep, "train.eval_every": 3})["runs"]
-    scores = board(tmp_path).Scalars("dev/rouge_l")
+    scores = tensorboard_events(tmp_path).Scalars("dev/rouge_l")
     assert [event.step for event in scores] == [3, 6, 9, 12, 15, 18, 20]
     assert run["dev"]["rouge_l"] == pytest.approx(pick([event.value for event in scores]))
     assert run["selected_on_dev"] == (keep == "best")
@@ -35,6 +39,11 @@ def test_the_kept_weights(tmp_path, tiny, keep, pick):
 def test_patience_stops_a_run_that_does_not_improve(tmp_path, tiny):
     (run,) = train(tmp_path, tiny, {"train.patience": 2, "train.lr": 1e-12})["runs"]
     assert (run["steps"], run["kept_step"]) == (15, 5)
+
+
+def test_the_type_of_stored_progress_lists_what_is_written():
+    written = {field.name for field in fields(Progress)} | {"time", "token"}
+    assert ProgressRecord.__annotations__.keys() == written
 
 
 def test_the_learning_rate_warms_up_and_decays():
@@ -52,7 +61,7 @@ def test_more_ranks_than_questions_give_one_ranks_answers(tmp_path, tiny, on_ran
     assert logged(tmp_path / "three") == pytest.approx(logged(tmp_path / "one"), abs=1e-4)
 
 
-@pytest.mark.parametrize("stage", [0, 1, 2, 3])
+@pytest.mark.parametrize("stage", slow_except([1], [0, 1, 2, 3]))
 def test_a_continued_run_is_the_unbroken_one(tmp_path, tiny, on_ranks, stage):
     """With dropout, and with frozen vectors whose file is deleted meanwhile."""
     vectors = tmp_path / "vectors.txt"
@@ -79,7 +88,7 @@ def test_workers_and_zero_stage_may_change_on_the_way(tmp_path, tiny, trained, o
     assert logged(tmp_path) == pytest.approx(logged(trained), abs=1e-4)
 
 
-def test_a_damaged_checkpoint_gives_way_to_the_one_before(
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(
     mrc, tmp_path, tiny, trained, on_ranks, monkeypatch
 ):
     on_ranks(1, stop_at=11)
@@ -92,7 +101,9 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(
     assert "continuing after step 8" in ended.err
     assert same_weights(weights(tmp_path), weights(trained))
     assert logged(tmp_path) == logged(trained)
-    assert [event.step for event in board(tmp_path).Scalars("train/loss")] == list(range(1, 21))
+    assert [event.step for event in tensorboard_events(tmp_path).Scalars("train/loss")] == list(
+        range(1, 21)
+    )
 
 
 def test_checkpoints_also_come_by_time(tmp_path, tiny, on_ranks):

@@ -5,6 +5,7 @@ import torch
 import transformers
 
 from tests.support import logged, read_lines, same_weights, train, weights
+from tests.support.ranks import slow_except
 
 STEPS = {"train.batch_size": 5, "train.max_steps": 6, "train.min_steps": 6, "train.lr": 1e-3}
 # Ranks get different numbers of batches to score, and each batch several passes of the encoder.
@@ -20,10 +21,10 @@ MODELS = {
 @pytest.fixture
 def model(small, encoder):
     def of(name):
-        task, own = MODELS[name]
+        task, extra = MODELS[name]
         recipe, settings = small(task)
-        own = {"model.encoder": encoder, "model.dropout": 0, "train.clip": 0.5} | own
-        return recipe, settings | STEPS | SCORING | own
+        extra = {"model.encoder": encoder, "model.dropout": 0, "train.clip": 0.5} | extra
+        return recipe, settings | STEPS | SCORING | extra
 
     return of
 
@@ -39,15 +40,17 @@ def other_encoder(folder, encoder, family, **more):
     return str(folder)
 
 
-def assert_same_run(one, other):
-    assert logged(one) == pytest.approx(logged(other), abs=1e-4)
-    assert logged(one, "gradient_norm") == pytest.approx(logged(other, "gradient_norm"), rel=1e-3)
-    ours, theirs = (read_lines(output / "main/predictions.dev.jsonl") for output in (one, other))
+def assert_same_run(output, reference):
+    assert logged(output) == pytest.approx(logged(reference), abs=1e-4)
+    assert logged(output, "gradient_norm") == pytest.approx(
+        logged(reference, "gradient_norm"), rel=1e-3
+    )
+    ours, theirs = (read_lines(f / "main/predictions.dev.jsonl") for f in (output, reference))
     for line, expected in zip(ours, theirs, strict=True):
         assert line["probability"] == pytest.approx(expected["probability"], rel=1e-2)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", slow_except(["reader"], MODELS))
 def test_every_layout_takes_one_workers_steps(tmp_path, model, on_ranks, name):
     """An epoch's last step has one example, so most micro-batches are then empty."""
     recipe, settings = model(name)
@@ -64,9 +67,10 @@ def test_every_layout_takes_one_workers_steps(tmp_path, model, on_ranks, name):
     ("family", "more"),
     [
         ("albert", {}),  # its layers share their weights
-        ("deberta-v2", {"relative_attention": True}),  # it reads a weight outside its module
-        ("roformer", {}),  # it has a frozen table of positions
-        ("convbert", {"embedding_size": 16}),  # it is kept whole
+        # It reads a weight outside its module.
+        pytest.param("deberta-v2", {"relative_attention": True}, marks=pytest.mark.slow),
+        pytest.param("roformer", {}, marks=pytest.mark.slow),  # it has a frozen table of positions
+        pytest.param("convbert", {"embedding_size": 16}, marks=pytest.mark.slow),  # kept whole
     ],
 )
 def test_other_encoders_with_gradient_checkpointing(
@@ -82,7 +86,9 @@ def test_other_encoders_with_gradient_checkpointing(
         assert_same_run(tmp_path / str(stage), tmp_path / "alone")
 
 
-@pytest.mark.parametrize(("stage", "precision"), [(2, "fp32"), (3, "fp32"), (3, "bf16")])
+@pytest.mark.parametrize(
+    ("stage", "precision"), slow_except([(3, "bf16")], [(2, "fp32"), (3, "fp32"), (3, "bf16")])
+)
 def test_a_continued_run_is_the_unbroken_one(tmp_path, model, on_ranks, stage, precision):
     recipe, settings = model("reader")
     settings |= {"model.dropout": 0.2, "model.gradient_checkpointing": precision == "bf16"}
@@ -138,7 +144,7 @@ class Own(Siamese):
 """
 
 
-@pytest.mark.parametrize("stage", [1, 3])
+@pytest.mark.parametrize("stage", slow_except([3], [1, 3]))
 def test_an_own_model_with_an_rnn_a_buffer_and_a_tied_weight_continues(
     tmp_path, model, on_ranks, monkeypatch, stage
 ):
