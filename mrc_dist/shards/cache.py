@@ -17,11 +17,11 @@ class BlockCache:
         self._slack = limit // 10
         self._unchecked = self._slack  # bytes written since the folder was last measured
 
-    def get(self, key: str, fetch: Callable[[], bytes], sound: Callable[[bytes], bool]) -> bytes:
+    def get(self, key: str, fetch: Callable[[], bytes], intact: Callable[[bytes], bool]) -> bytes:
         path = self._folder / key
         with suppress(OSError):
             content = path.read_bytes()
-            if sound(content):
+            if intact(content):
                 os.utime(path)
                 return content
         content = fetch()

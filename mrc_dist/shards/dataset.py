@@ -1,4 +1,4 @@
-"""Streams chosen examples out of a dataset, block by block and a bounded way ahead."""
+"""Streams chosen examples out of a dataset, block by block, with bounded prefetching."""
 
 import hashlib
 import zlib
@@ -9,9 +9,8 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from mrc_dist import storage
+from mrc_dist import layout, storage
 from mrc_dist.errors import UserError
-from mrc_dist.layout import INDEX, MANIFEST, Manifest
 from mrc_dist.shards import plan
 from mrc_dist.shards.cache import BlockCache
 from mrc_dist.shards.format import decode, from_npy
@@ -26,13 +25,13 @@ class Dataset(Generic[T]):
     def __init__(self, folder: str, cache: BlockCache | None = None) -> None:
         self.folder = folder
         self._cache = None if storage.is_local(folder) else cache
-        manifest = storage.read_document(f"{folder}/{MANIFEST}", Manifest)
+        manifest = storage.read_document(f"{folder}/{layout.MANIFEST}", layout.Manifest)
         if manifest is None:
-            raise self._damaged(MANIFEST)
+            raise self._damaged(layout.MANIFEST)
         self.manifest = manifest
-        index = self._read(INDEX)
+        index = self._read(layout.INDEX)
         if hashlib.sha256(index).hexdigest() != manifest["index_sha256"]:
-            raise self._damaged(INDEX)
+            raise self._damaged(layout.INDEX)
         self._index = from_npy(index)
         self.lengths = self._index["length"]
         self.bounds = plan.block_bounds([shard["examples"] for shard in manifest["shards"]])
@@ -47,18 +46,18 @@ class Dataset(Generic[T]):
     def stream(self, batches: Iterable[np.ndarray]) -> Iterator[list[T]]:
         """The examples of each batch of positions.
 
-        A block is fetched once the first batch that needs it comes within a window's reach, and
-        dropped after the last such batch, so no more than three windows are held.
+        A block is fetched when the first batch that needs it is less than a shuffle window ahead,
+        and dropped after the last such batch, so no more than three windows are held.
         """
         batches = iter(batches)
-        ahead: deque[tuple[np.ndarray, list[int]]] = deque()
+        ahead: deque[tuple[np.ndarray, list[int]]] = deque()  # batches, with each example's block
         blocks: dict[int, Future[bytes]] = {}
-        uses: Counter[int] = Counter()
-        reach = 0
+        uses: Counter[int] = Counter()  # by block, how many of the examples ahead lie in it
+        examples_ahead = 0
         readers = ThreadPoolExecutor(_READERS)
         try:
             while True:
-                while reach < plan.WINDOW * plan.BLOCK and len(blocks) < 2 * plan.WINDOW:
+                while examples_ahead < plan.WINDOW * plan.BLOCK and len(blocks) < 2 * plan.WINDOW:
                     batch = next(batches, None)
                     if batch is None:
                         break
@@ -68,11 +67,11 @@ class Dataset(Generic[T]):
                             blocks[block] = readers.submit(self._block, block)
                     uses.update(needed)
                     ahead.append((batch, needed))
-                    reach += max(len(batch), 1)
+                    examples_ahead += max(len(batch), 1)
                 if not ahead:
                     return
                 batch, needed = ahead.popleft()
-                reach -= max(len(batch), 1)
+                examples_ahead -= max(len(batch), 1)
                 yield [
                     self._example(position, block, blocks[block].result())
                     for position, block in zip(batch, needed, strict=True)
@@ -89,15 +88,15 @@ class Dataset(Generic[T]):
         return next(decode(content[start : start + int(row["size"])]))
 
     def _block(self, block: int) -> bytes:
-        rows = self._index[self.bounds[block] : self.bounds[block + 1]].tolist()
-        shard = self.manifest["shards"][rows[0][0]]
-        start, end = rows[0][1], rows[-1][1] + rows[-1][2]
+        rows = self._index[self.bounds[block] : self.bounds[block + 1]]
+        shard = self.manifest["shards"][rows[0]["shard"]]
+        start, end = int(rows[0]["offset"]), int(rows[-1]["offset"]) + int(rows[-1]["size"])
 
         def intact(content: bytes) -> bool:
             view = memoryview(content)
             return all(
                 zlib.crc32(view[offset - start : offset - start + size]) == crc
-                for _, offset, size, _, crc in rows
+                for _, offset, size, _, crc in rows.tolist()
             )
 
         def fetch() -> bytes:

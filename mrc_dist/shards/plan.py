@@ -1,5 +1,6 @@
 """Which examples each step and each rank gets. Pure functions of their arguments."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -21,13 +22,13 @@ def epoch_order(bounds: np.ndarray, seed: int, epoch: int) -> np.ndarray:
     # RandomState's stream is frozen across numpy releases, so a run resumes after an upgrade.
     random = np.random.RandomState([seed, epoch])
     blocks = random.permutation(len(bounds) - 1)
-    windows = np.array_split(blocks, -(-len(blocks) // WINDOW))
+    windows = np.array_split(blocks, math.ceil(len(blocks) / WINDOW))
     examples = (np.concatenate([np.arange(bounds[b], bounds[b + 1]) for b in w]) for w in windows)
     return np.concatenate([random.permutation(window) for window in examples])
 
 
 def steps_per_epoch(examples: int, batch_size: int) -> int:
-    return -(-examples // batch_size)
+    return math.ceil(examples / batch_size)
 
 
 def global_batches(
@@ -42,12 +43,12 @@ def global_batches(
         yield order[position * batch_size : (position + 1) * batch_size]
 
 
-def split_by_length(examples: np.ndarray, lengths: np.ndarray, hands: int) -> list[np.ndarray]:
-    """Split a batch into `hands` of like lengths, dealing back and forth from the longest."""
+def split_by_length(examples: np.ndarray, lengths: np.ndarray, parts: int) -> list[np.ndarray]:
+    """Split a batch into parts of similar total length, assigning longest first in snake order."""
     ordered = examples[np.argsort(-lengths[examples].astype(np.int64), kind="stable")]
-    turn = np.arange(len(ordered)) % (2 * hands)
-    hand = np.minimum(turn, 2 * hands - 1 - turn)
-    return [ordered[hand == number] for number in range(hands)]
+    turn = np.arange(len(ordered)) % (2 * parts)
+    part = np.minimum(turn, 2 * parts - 1 - turn)
+    return [ordered[part == number] for number in range(parts)]
 
 
 def evaluation_batches(lengths: np.ndarray, batch_size: int) -> list[np.ndarray]:

@@ -9,8 +9,7 @@ from typing import Unpack, cast
 
 import numpy as np
 
-from mrc_dist import storage
-from mrc_dist.layout import INDEX, MANIFEST, Manifest, Shard, SplitSummary
+from mrc_dist import layout, storage
 from mrc_dist.shards.format import INDEX_ROW, encode, to_npy
 
 SHARD_BYTES = 32 << 20
@@ -22,7 +21,7 @@ class ShardWriter:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.count = 0
-        self._shards: list[Shard] = []
+        self._shards: list[layout.Shard] = []
         self._index: list[np.ndarray] = []
         self._open_shard()
 
@@ -55,23 +54,23 @@ class ShardWriter:
         )
         self._open_shard()
 
-    def finish(self, **summary: Unpack[SplitSummary]) -> None:
+    def finish(self, **summary: Unpack[layout.SplitSummary]) -> None:
         self.close_shard()
         index = to_npy(np.concatenate([np.empty(0, INDEX_ROW), *self._index]))
-        storage.write(f"{self.folder}/{INDEX}", index)
-        manifest: Manifest = {
+        storage.write(f"{self.folder}/{layout.INDEX}", index)
+        manifest: layout.Manifest = {
             "examples": self.count,
             "shards": self._shards,
             "index_sha256": hashlib.sha256(index).hexdigest(),
             **summary,
         }
-        storage.write_document(f"{self.folder}/{MANIFEST}", manifest)
+        storage.write_document(f"{self.folder}/{layout.MANIFEST}", manifest)
 
     def _open_shard(self) -> None:
         from webdataset import TarWriter
 
         self._buffer = io.BytesIO()
         self._tar = TarWriter(self._buffer, encoder=False, mtime=0)
-        # If writing is given up, the tar must close before its buffer does.
+        # If the writer is abandoned, the tar must close before its buffer does.
         self._close_tar = weakref.finalize(self, self._tar.close)
-        self._rows: list[tuple[int, int, int]] = []
+        self._rows: list[tuple[int, int, int]] = []  # offset, size, length

@@ -1,3 +1,7 @@
+import json
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import webdataset
@@ -7,6 +11,7 @@ from mrc_dist.errors import UserError
 from mrc_dist.shards import plan
 from mrc_dist.shards.cache import BlockCache
 from mrc_dist.shards.dataset import Dataset
+from mrc_dist.shards.format import from_npy
 from mrc_dist.shards.writer import ShardWriter
 
 
@@ -27,11 +32,30 @@ def test_examples_stream_back_in_the_batches_asked_for(tmp_path):
         assert [example["array"].tolist() for example in examples] == [[*range(n)] for n in batch]
 
 
-def test_shards_are_ordinary_webdataset_tars_and_repeat_to_the_byte(tmp_path):
+def test_equal_examples_give_equal_bytes(tmp_path):
     assert write(tmp_path / "a").manifest == write(tmp_path / "b").manifest
-    samples = list(webdataset.WebDataset(str(tmp_path / "a/shard-000001.tar"), shardshuffle=False))
-    assert len(samples) == 7
-    assert {"json", "array.npy"} < samples[0].keys()
+
+
+def test_webdatasets_own_reader_gets_the_same_examples(tmp_path):
+    examples = list(write(tmp_path))
+    shards = sorted(map(str, tmp_path.glob("*.tar")))
+    samples = list(webdataset.WebDataset(shards, shardshuffle=False))
+    assert len(samples) == 58
+    for sample, example in zip(samples, examples, strict=True):
+        assert np.array_equal(from_npy(sample["array.npy"]), example.pop("array"))
+        assert json.loads(sample["json"]) == example
+
+
+def test_reading_shards_imports_no_torch(tmp_path):
+    write(tmp_path)
+    script = (
+        "import sys; from mrc_dist.shards.dataset import Dataset\n"
+        "print(len(list(Dataset(sys.argv[1]))), 'torch' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path]).split() == [
+        b"58",
+        b"False",
+    ]
 
 
 def test_a_restart_in_the_second_epoch_reads_no_consumed_block(tmp_path, monkeypatch):

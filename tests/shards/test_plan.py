@@ -12,8 +12,8 @@ def test_each_example_comes_once_an_epoch_on_any_number_of_ranks(sizes, batch_si
     total, bounds = sum(sizes), plan.block_bounds(sizes)
     steps, lengths = plan.steps_per_epoch(total, batch_size), np.arange(total) % 7
     batches = plan.global_batches(bounds, 3, batch_size, steps, 2 * steps)
-    dealt = [hand for batch in batches for hand in plan.split_by_length(batch, lengths, ranks)]
-    assert sorted(np.concatenate(dealt)) == list(range(total))
+    parts = [part for batch in batches for part in plan.split_by_length(batch, lengths, ranks)]
+    assert sorted(np.concatenate(parts)) == list(range(total))
 
 
 @given(shard_sizes, st.integers(0, 29))
@@ -32,6 +32,6 @@ def test_the_order_follows_seed_and_epoch_and_never_changes():
     assert plan.epoch_order(bounds, 2, 0).tolist() != plan.epoch_order(bounds, 1, 0).tolist()
 
 
-def test_ranks_get_like_lengths():
+def test_ranks_get_similar_lengths():
     lengths = np.arange(32)
     assert {lengths[part].sum() for part in plan.split_by_length(lengths, lengths, 4)} == {124}
