@@ -5,11 +5,12 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, get_origin
+from typing import get_origin
 
 import yaml
-from pydantic import ValidationError
+from pydantic import JsonValue, ValidationError
 
 from mrc_dist.config import recipes, sweep
 from mrc_dist.errors import UserError
@@ -31,12 +32,13 @@ _INCIDENTAL = (
 
 
 def identifies(key: str) -> bool:
+    """Whether runs that differ in this key are different runs."""
     return not key.startswith(_INCIDENTAL)
 
 
 @dataclass(frozen=True)
 class Cell:
-    settings: dict[str, Any]  # its value on each axis of the sweep
+    settings: dict[str, JsonValue]  # its value on each axis of the sweep
     config: Config
 
 
@@ -52,8 +54,8 @@ class Experiment:
         return self.cells[0].config
 
 
-def split_arguments(arguments: Iterable[str]) -> tuple[list[str], dict[str, Any]]:
-    """The configs and the `key=value` overrides. Plain values stay text, for their key to type."""
+def split_arguments(arguments: Iterable[str]) -> tuple[list[str], dict[str, JsonValue]]:
+    """The configs and the `key=value` overrides. Scalars stay text until their key types them."""
     names, overrides = [], {}
     for argument in arguments:
         key, equals, text = argument.partition("=")
@@ -66,7 +68,7 @@ def split_arguments(arguments: Iterable[str]) -> tuple[list[str], dict[str, Any]
     return names, overrides
 
 
-def read_value(text: str) -> Any:
+def read_value(text: str) -> JsonValue:
     if text == "null" or text[:1] in ("[", "{", '"'):
         with suppress(ValueError):
             return json.loads(text)
@@ -75,15 +77,15 @@ def read_value(text: str) -> Any:
     return text
 
 
-def load_experiments(names: Sequence[str], overrides: Mapping[str, Any]) -> list[Experiment]:
+def load_experiments(names: Sequence[str], overrides: Mapping[str, JsonValue]) -> list[Experiment]:
     """With several configs, `output` is their parent, and a key goes to those that have it."""
-    overrides = recipes.dotted(dict(overrides))
-    drafts = [_Draft(name, overrides) for name in names]
+    overrides = recipes.dotted(overrides)
+    builders = [_Builder(name, overrides) for name in names]
     for key, value in overrides.items():
-        for draft in [draft for draft in drafts if draft.knows(key)] or drafts:
-            nested = key == "output" and value and len(drafts) > 1
-            draft.override(key, f"{value}/{draft.name}" if nested else value)
-    experiments = [draft.finish() for draft in drafts]
+        for builder in [builder for builder in builders if builder.knows(key)] or builders:
+            nested = key == "output" and value and len(builders) > 1
+            builder.override(key, f"{value}/{builder.name}" if nested else value)
+    experiments = [builder.finish() for builder in builders]
     for label, values in (
         ("name", [experiment.name for experiment in experiments]),
         ("output", [experiment.config.output for experiment in experiments]),
@@ -93,24 +95,25 @@ def load_experiments(names: Sequence[str], overrides: Mapping[str, Any]) -> list
     return experiments
 
 
-class _Draft:
-    def __init__(self, name: str, overrides: Mapping[str, Any]) -> None:
+class _Builder:
+    """One config file, while overrides are applied to it."""
+
+    def __init__(self, name: str, overrides: Mapping[str, JsonValue]) -> None:
         path = recipes.find(name)
         self.name = path.stem if Path(name).expanduser().is_file() else name.replace("/", "-")
-        self.base = {"output": f"runs/{self.name}"} | recipes.read(path)
+        self.base: dict[str, JsonValue] = {"output": f"runs/{self.name}", **recipes.read(path)}
         task = overrides.get("task", self.base.get("task"))
         if task not in TASKS:
             raise UserError(f"task should be one of: {', '.join(TASKS)}. {path} gives {task}.")
-        self.type = Task(task).config_type
-        self.fields = self.type.dotted_fields()
-        # Axes first, so that the other overrides narrow them wherever they stand.
+        self.config_type = Task(str(task)).config_type
+        self.fields = self.config_type.dotted_fields()
+        # Read the axes first, so that the other overrides narrow them in whatever order.
         self.axes = sweep.read_axes(overrides.get("sweep", self.base.pop("sweep", None)))
-        self.base.pop("sweep", None)
         for source in (self.base, overrides):
-            added = {k[6:]: v for k, v in source.items() if k.startswith("sweep.")}
-            self.axes |= sweep.read_axes(added)
+            added = {k: v for k, v in source.items() if k.startswith("sweep.")}
+            self.axes |= sweep.read_axes({k.removeprefix("sweep."): v for k, v in added.items()})
         self.base = {k: v for k, v in self.base.items() if not k.startswith("sweep.")}
-        self._whole_axes = dict(self.axes)
+        self._axes_before_overrides = dict(self.axes)
         for key, value in self.base.items():
             self._check_key(key, value, f" in {path}")
         for key in self._swept():
@@ -124,7 +127,7 @@ class _Draft:
     def knows(self, key: str) -> bool:
         return key in self.fields or key in self.axes
 
-    def _check_key(self, key: str, value: Any, where: str = "") -> None:
+    def _check_key(self, key: str, value: JsonValue, where: str = "") -> None:
         if key in self.fields:
             return
         if any(known.startswith(f"{key}.") for known in self.fields):
@@ -136,26 +139,22 @@ class _Draft:
         nearest = difflib.get_close_matches(key.lower(), misplaced or known, n=1, cutoff=0)[0]
         raise UserError(f"{key}{where} is not a setting. Did you mean {nearest}?")
 
-    def override(self, key: str, value: Any) -> None:
+    def override(self, key: str, value: JsonValue) -> None:
         if key.partition(".")[0] == "sweep":
             return
         if key in self.axes and key not in self.fields:
             sweep.select(self.axes, key, value)
             return
         self._check_key(key, value)
-        several = key in self.axes and isinstance(value, list) and not self._is_list(key)
-        sweep.narrow(
-            self.axes, key, value if several else [value], lambda a, b: self._same(key, a, b)
-        )
-        if not several:
+        takes_list = get_origin(self.fields[key].annotation) is list
+        if key in self.axes and isinstance(value, list) and not takes_list:  # new values to sweep
+            sweep.narrow(self.axes, key, value, partial(self._typed, key))
+        else:
+            sweep.narrow(self.axes, key, [value], partial(self._typed, key))
             self.base[key] = value
 
-    def _is_list(self, key: str) -> bool:
-        return get_origin(self.fields[key].annotation) is list
-
-    def _same(self, key: str, one: Any, other: Any) -> bool:
-        one, other = (self._config({key: value}).flat()[key] for value in (one, other))
-        return bool(one == other)
+    def _typed(self, key: str, value: JsonValue) -> JsonValue:
+        return self._config({key: value}).flat()[key]
 
     def finish(self) -> Experiment:
         if self.base.get("baseline") and self.axes:
@@ -169,35 +168,35 @@ class _Draft:
         return Experiment(self.name, list(cells.values()), self._swept())
 
     def _baseline(self, given: str) -> str:
-        """As the tables spell it."""
+        """`given`, checked against the sweep and spelt as the tables spell it."""
         axis, _, value = given.partition("=")
-        points = [*self._whole_axes.get(axis, []), *self.axes.get(axis, [])]
+        points = [*self._axes_before_overrides.get(axis, []), *self.axes.get(axis, [])]
         if any(point.label == value for point in points):
             return given
-        typed = read_value(value)
-        if any(not p.label and self._same(axis, p.settings[axis], typed) for p in points):
-            return f"{axis}={sweep.shown(self._config({axis: typed}).flat()[axis])}"
+        swept = [self._typed(axis, point.settings[axis]) for point in points if not point.label]
+        if swept and (typed := self._typed(axis, read_value(value))) in swept:
+            return f"{axis}={sweep.shown(typed)}"
         raise UserError(f"baseline={given} is no AXIS=VALUE of the sweep ({', '.join(self.axes)}).")
 
-    def _config(self, settings: dict[str, Any]) -> Config:
+    def _config(self, settings: dict[str, JsonValue]) -> Config:
         try:
-            return self.type.from_flat(self.base | settings)
+            return self.config_type.from_flat(self.base | settings)
         except ValidationError as error:
             raise UserError(self._explain(error)) from None
 
     def _explain(self, error: ValidationError) -> str:
-        def key_of(fault: Any) -> str:
-            key = ".".join(map(str, fault["loc"][:2]))
-            return key if key in self.fields else "".join(fault["loc"][:1])
+        def key_of(location: tuple[int | str, ...]) -> str:
+            key = ".".join(map(str, location[:2]))
+            return key if key in self.fields else key.partition(".")[0]
 
-        faults = error.errors()
-        key = key_of(faults[0])
-        # A key of several possible types has a fault for each.
-        said = dict.fromkeys(
-            fault["msg"].removeprefix("Value error, ").removeprefix("Input ").split(", unable")[0]
-            for fault in faults
-            if key_of(fault) == key
+        errors = error.errors()
+        key = key_of(errors[0]["loc"])
+        # A key of several possible types has an error for each.
+        messages = dict.fromkeys(
+            detail["msg"].removeprefix("Value error, ").removeprefix("Input ").split(", unable")[0]
+            for detail in errors
+            if key_of(detail["loc"]) == key
         )
         if key not in self.fields:
-            return f"{key}: {next(iter(said))}.".removeprefix(": ")
-        return f"{key} cannot be {faults[0]['input']!r}: it {', or '.join(said)}."
+            return f"{key}: {next(iter(messages))}.".removeprefix(": ")
+        return f"{key} cannot be {errors[0]['input']!r}: it {', or '.join(messages)}."

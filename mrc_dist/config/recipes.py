@@ -1,10 +1,12 @@
 """Finds a config, by file or by recipe name, and reads it together with what it extends."""
 
 import difflib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic import JsonValue
 
 from mrc_dist.errors import UserError
 
@@ -15,9 +17,8 @@ _SECTIONS = ("data", "model", "train", "resources")
 
 
 def recipe_names() -> list[str]:
-    return sorted(
-        str(path.relative_to(RECIPES).with_suffix("")) for path in RECIPES.rglob("*.yaml")
-    )
+    paths = RECIPES.rglob("*.yaml")
+    return sorted(str(path.relative_to(RECIPES).with_suffix("")) for path in paths)
 
 
 def find(name: str, beside: Path = Path()) -> Path:
@@ -31,9 +32,9 @@ def find(name: str, beside: Path = Path()) -> Path:
     raise UserError(f"{name} is neither a file nor a recipe. {hint}")
 
 
-def dotted(settings: dict[Any, Any]) -> dict[str, Any]:
+def dotted(settings: Mapping[str, JsonValue]) -> dict[str, JsonValue]:
     """{"model": {"dropout": 0}} as {"model.dropout": 0}."""
-    flat: dict[str, Any] = {}
+    flat: dict[str, JsonValue] = {}
     for key, value in settings.items():
         if key in _SECTIONS and isinstance(value, dict | None):
             flat |= {f"{key}.{name}": inner for name, inner in (value or {}).items()}
@@ -48,15 +49,14 @@ class _Loader(yaml.SafeLoader):
         seen = set()
         for key, _ in node.value:
             if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(
-                    None, None, f"{key.value} is given twice", key.start_mark
-                )
+                problem = f"{key.value} is given twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 
 
-def read(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """Settings under dotted keys. An extended config gives all but its output."""
+def read(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, JsonValue]:
+    """Settings under dotted keys. All but `output` are inherited through `extends`."""
     if path.resolve() in extended_by:
         raise UserError(f"{path} extends itself.")
     try:

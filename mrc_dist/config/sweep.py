@@ -4,7 +4,8 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+
+from pydantic import JsonValue
 
 from mrc_dist.config.recipes import dotted
 from mrc_dist.errors import UserError
@@ -15,13 +16,13 @@ class Point:
     """One value of an axis. `label` is None where the axis is a key, and its value the label."""
 
     label: str | None
-    settings: dict[str, Any]
+    settings: dict[str, JsonValue]
 
 
 Axes = dict[str, list[Point]]
 
 
-def read_axes(sweep: Any) -> Axes:
+def read_axes(sweep: JsonValue) -> Axes:
     if not isinstance(sweep, dict | None):
         raise UserError(
             "sweep should map keys to lists of values, as in {model.dropout: [0, 0.2]}."
@@ -29,19 +30,19 @@ def read_axes(sweep: Any) -> Axes:
     return {axis: _points(axis, values) for axis, values in dotted(sweep or {}).items()}
 
 
-def _points(axis: str, values: Any) -> list[Point]:
-    values = values if isinstance(values, list) else [values]
+def _points(axis: str, given: JsonValue) -> list[Point]:
+    values = given if isinstance(given, list) else [given]
     if not values:
         raise UserError(f"sweep.{axis} has no value.")
-    if "." in axis or not any(isinstance(value, dict) for value in values):
+    entries = [dotted(value) for value in values if isinstance(value, dict)]
+    if "." in axis or not entries:
         return [Point(None, {axis: value}) for value in values]
-    if not all(isinstance(value, dict) and "name" in value for value in values):
+    if len(entries) < len(values) or not all("name" in entry for entry in entries):
         raise UserError(f"Each entry of sweep.{axis} needs a name, as in {{name: a, train.lr: 1}}.")
-    entries = [dotted(value) for value in values]
     return [Point(str(entry.pop("name")), entry) for entry in entries]
 
 
-def select(axes: Axes, axis: str, names: Any) -> None:
+def select(axes: Axes, axis: str, names: JsonValue) -> None:
     """Keep the named entries of an axis that sets several keys."""
     known = {point.label: point for point in axes[axis]}
     wanted = [str(name) for name in (names if isinstance(names, list) else [names])]
@@ -50,33 +51,33 @@ def select(axes: Axes, axis: str, names: Any) -> None:
     axes[axis] = [known[name] for name in wanted]
 
 
-def narrow(axes: Axes, key: str, values: list[Any], same: Callable[[Any, Any], bool]) -> None:
+def narrow(
+    axes: Axes, key: str, values: list[JsonValue], typed: Callable[[JsonValue], JsonValue]
+) -> None:
     """Overriding a swept key keeps the points that have that value, or else gives it to all.
 
-    Where only some points set the key, it is what they stand for, and they keep their own.
+    Where only some points set the key, as in an ablation, those keep their own value.
+    `typed` converts a value to the key's type, so that "1e-3" equals 0.001.
     """
     for axis, points in axes.items():
         if axis == key:
             axes[axis] = _points(axis, values)
-        elif any(key in point.settings for point in points):
-            having = [
-                point
-                for point in points
-                if key in point.settings and any(same(point.settings[key], v) for v in values)
-            ]
-            if having:
-                axes[axis] = having
-            elif all(key in point.settings for point in points):
-                axes[axis] = [Point(p.label, p.settings | {key: values[0]}) for p in points]
+            continue
+        setting_it = [point for point in points if key in point.settings]
+        matching = [p for p in setting_it if typed(p.settings[key]) in map(typed, values)]
+        if matching:
+            axes[axis] = matching
+        elif len(setting_it) == len(points):
+            axes[axis] = [Point(p.label, p.settings | {key: values[0]}) for p in points]
 
 
-def shown(value: Any) -> str:
+def shown(value: JsonValue) -> str:
     if isinstance(value, list):
         return "+".join(map(shown, value)) or "none"
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def label(settings: dict[str, Any]) -> str:
+def label(settings: dict[str, JsonValue]) -> str:
     return ",".join(f"{axis}={shown(value)}" for axis, value in settings.items())
 
 
