@@ -10,31 +10,32 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from mrc_dist.inference.model import Model
+    from mrc_dist.layout import Results, Scores
 
 __all__ = ["evaluate", "load", "run"]
 
-# Otherwise torch hands some CUDA operators to Triton, which needs a C compiler at first use.
+# Otherwise torch sends some CUDA operators to Triton, which needs a C compiler at first use.
 # torch reads this when it is imported.
 os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")
 
 
 def run(
     config: str | os.PathLike[str],
-    overrides: Mapping[str, Any] | None = None,
+    overrides: Mapping[str, object] | None = None,
     *,
     inline: bool = False,
-) -> dict[str, Any]:
+) -> Results:
     """Do what `mrc run` does, and return what results.json holds. `overrides` has dotted keys."""
     from mrc_dist.config.loading import load_experiments
     from mrc_dist.experiment.driver import run_experiments
     from mrc_dist.experiment.watcher import Watcher
 
-    plain = json.loads(json.dumps(dict(overrides or {}), default=os.fspath))
-    return run_experiments(load_experiments([os.fspath(config)], plain), inline, Watcher())[0]
+    as_json = json.loads(json.dumps(dict(overrides or {}), default=os.fspath))
+    return run_experiments(load_experiments([os.fspath(config)], as_json), inline, Watcher())[0]
 
 
 def load(
@@ -51,7 +52,7 @@ def evaluate(
     *references: str | os.PathLike[str],
     encoding: str = "utf-8",
     task: str | None = None,
-) -> dict[str, Any]:
+) -> Scores:
     """What `mrc evaluate --json` prints."""
     from mrc_dist.inference.scoring import score_files
 

@@ -4,7 +4,7 @@ import errno
 
 
 class UserError(ValueError):
-    """A mistake that the user can mend. The message names the place and the remedy."""
+    """A mistake that the user can fix. The message names the place and the remedy."""
 
 
 class NoRoom(UserError):
@@ -16,7 +16,7 @@ class BadRecord(UserError):
 
 
 class RunError(RuntimeError):
-    """A run failed in a way that another try would repeat."""
+    """A run failed in a way that a retry would repeat."""
 
 
 class Halted(RuntimeError):

@@ -5,7 +5,7 @@ docs/outputs.md describes the fields. Each document also holds its `format`, whi
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NotRequired, Required, TypedDict
+from typing import Literal, NotRequired, Required, TypedDict, final
 
 from pydantic import JsonValue
 
@@ -52,6 +52,7 @@ VECTORS = f"{INITIAL}/vectors.npy"
 PRETRAINED_HEAD = f"{INITIAL}/head.safetensors"
 START_WEIGHTS = f"{INITIAL}/start.safetensors"
 
+SCORED_SPLITS: tuple[Literal["dev", "test"], ...] = ("dev", "test")
 Hashes = dict[str, list[str]]  # the SHA-256 of each input file, by config key
 BySplit = dict[str, dict[str, float]]  # by split, then by metric
 
@@ -88,12 +89,14 @@ class SplitSummary(TypedDict, total=False):
     shared: int  # questions that the training data has too; shown, but not stored
 
 
+@final  # so that mypy tells the two kinds of manifest apart by a key
 class Manifest(SplitSummary):
     examples: int
     shards: list[Shard]
     index_sha256: str
 
 
+@final
 class AssetsManifest(TypedDict):
     notes: dict[str, str]  # figures to show to the user, by subject
 
@@ -164,6 +167,7 @@ class RunResult(Provenance, total=False):
     dev: Scores
     test: Scores
     dev_curve: list[tuple[int, float]]  # (step, the first metric)
+    format: int  # not in results.json
 
 
 class RunEntry(RunResult):

@@ -13,6 +13,7 @@ import time
 import uuid
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from operator import methodcaller
 from pathlib import Path
@@ -23,10 +24,12 @@ import fsspec
 from mrc_dist.errors import UserError, is_disk_full
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 
+FORMAT = 1  # of every document
 PARTIAL = ".partial"
 RETRY_PAUSES = (0.5, 1, 2, 4, 8, 16)
-_FINAL = (FileNotFoundError, FileExistsError, PermissionError, ValueError, TypeError)
+_NOT_RETRIED = (FileNotFoundError, FileExistsError, PermissionError, ValueError, TypeError)
 
 
 def is_local(url: str) -> bool:
@@ -66,8 +69,8 @@ def _url_like(url: str, path: str) -> str:
 
     fsspec would give its first name for the store: s3 for s3a, gs for gcs, abfs for az.
     """
-    found = _filesystem(url).unstrip_protocol(path)
-    return f"{url.partition('://')[0]}://{found.partition('://')[2]}"
+    full = _filesystem(url).unstrip_protocol(path)
+    return f"{url.partition('://')[0]}://{full.partition('://')[2]}"
 
 
 def _call(url: str, action: Callable[[fsspec.AbstractFileSystem], T]) -> T:
@@ -81,12 +84,18 @@ def _call(url: str, action: Callable[[fsspec.AbstractFileSystem], T]) -> T:
         except PermissionError as error:
             raise PermissionError(f"{url}: {error}") from error
         except Exception as error:  # each store's client has exception classes of its own
-            if isinstance(error, _FINAL) or is_disk_full(error):
+            if isinstance(error, _NOT_RETRIED) or is_disk_full(error):
                 raise
             pause = next(pauses, None)
             if pause is None or "Credentials" in type(error).__name__:
                 raise OSError(f"{url}: {error}") from error
             time.sleep(pause)
+
+
+def read_each(reader: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
+    """`map` on threads: an output may have hundreds of runs, on a remote store."""
+    with ThreadPoolExecutor(16) as threads:
+        return list(threads.map(reader, items))
 
 
 def exists(url: str) -> bool:
@@ -112,40 +121,41 @@ def names(folder: str) -> list[str]:
 
 
 def glob(pattern: str) -> list[str]:
-    """The files that match, sorted. A file whose very name is `pattern` wins."""
+    """The files that match, sorted. If a file is literally named `pattern`, only that one."""
     if _call(pattern, lambda fs: fs.isfile(pattern)):
         return [pattern]
-    found = _call(pattern, lambda fs: fs.glob(pattern, detail=True))
-    paths = sorted(path for path, info in found.items() if info["type"] != "directory")
-    if is_local(pattern):
-        return paths
-    return [_url_like(pattern, path) for path in paths]
+    infos = _call(pattern, lambda fs: fs.glob(pattern, detail=True))
+    paths = sorted(path for path, info in infos.items() if info["type"] != "directory")
+    return paths if is_local(pattern) else [_url_like(pattern, path) for path in paths]
 
 
 def matching(patterns: Iterable[str]) -> list[str]:
     """The files that the user's paths and globs name, each once."""
     files = []
     for pattern in map(resolve, patterns):
-        if not (found := glob(pattern)):
+        matches = glob(pattern)
+        if not matches:
             hint = f" It is a folder; try {pattern}/*." if os.path.isdir(pattern) else ""
             raise UserError(f"No file matches {pattern}.{hint}")
-        files += found
+        files += matches
     return list(dict.fromkeys(files))
 
 
 def stamps(url: str) -> dict[str, str]:
-    """A file, or each within a folder but hidden ones, with text that changes when it does."""
+    """For a file, or each visible file under a folder, a string that changes when it does."""
     if not exists(url):
         raise UserError(f"There is no {url}.")
     if not is_local(url):
-        found = _call(url, lambda fs: fs.find(url, detail=True))
+        infos = _call(url, lambda fs: fs.find(url, detail=True))
         return {
             _url_like(url, path): f"{info['size']} {info.get('ETag', info.get('mtime'))}"
-            for path, info in found.items()
+            for path, info in infos.items()
             if not name(path).startswith(".")
         }
     stamp = "{0.st_size} {0.st_ctime_ns}".format
-    files, folders = ({}, [url]) if os.path.isdir(url) else ({url: stamp(os.stat(url))}, [])
+    if not os.path.isdir(url):
+        return {url: stamp(os.stat(url))}
+    files, folders = {}, [url]
     while folders:
         for entry in (entry for entry in os.scandir(folders.pop()) if entry.name[0] != "."):
             if entry.is_dir(follow_symlinks=False):
@@ -179,7 +189,7 @@ def digest(url: str) -> str:
 
 
 class Draft:
-    """A file that is written before it gets its name in `folder`, or else leaves nothing."""
+    """A temporary file that `publish` moves into `folder`. Otherwise it is deleted."""
 
     def __init__(self, folder: str) -> None:
         local = folder if is_local(folder) else tempfile.gettempdir()
@@ -189,7 +199,7 @@ class Draft:
 
     @contextmanager
     def discarded_on_error(self, url: str) -> Iterator[None]:
-        """An error of the system's then names `url`, and not the draft."""
+        """Delete the draft on an error, and make an OSError name `url` instead of the draft."""
         try:
             yield
         except BaseException as error:
@@ -202,11 +212,13 @@ class Draft:
         with self.discarded_on_error(url):
             with open(self.path, "r+b") as file:
                 os.fsync(file.fileno())
-            if is_local(url):
-                (_link if exclusive else os.replace)(self.path, url)
-            else:
+            if not is_local(url):
                 mode = "create" if exclusive else "overwrite"
                 _call(url, lambda fs: fs.put_file(self.path, url, mode=mode))
+            elif exclusive:
+                _link(self.path, url)
+            else:
+                os.replace(self.path, url)
         Path(self.path).unlink(missing_ok=True)
 
 
@@ -305,25 +317,20 @@ def fingerprint(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def write_document(
-    url: str, content: Mapping[str, object], *, version: int = 1, exclusive: bool = False
-) -> None:
+def write_document(url: str, content: Mapping[str, object], *, exclusive: bool = False) -> None:
     """Store a JSON object together with the version of its format."""
-    write(url, to_json({"format": version, **content}, indent=1), exclusive=exclusive)
+    write(url, to_json({"format": FORMAT, **content}, indent=1), exclusive=exclusive)
 
 
 @overload
-def read_document(url: str, kind: type[T], *, version: int = 1) -> T | None: ...
+def read_document(url: str, kind: type[T]) -> T | None: ...
 @overload
-def read_document(url: str, *, version: int = 1) -> dict[str, Any] | None: ...
-def read_document(url: str, kind: object = None, *, version: int = 1) -> Any:
-    """What `write_document` stored, or None. `version` is the newest that the caller knows.
-
-    `kind` is its type in layout.py, for the type checker: the fields are not checked here.
-    """
+def read_document(url: str) -> dict[str, Any] | None: ...
+def read_document(url: str, kind: object = None) -> Any:
+    """What `write_document` stored, or None. `kind`, from layout.py, is for the type checker."""
     try:
         content = json.loads(read(url))
-        newer = content["format"] > version
+        newer = content["format"] > FORMAT
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (ValueError, KeyError, TypeError) as error:

@@ -8,13 +8,11 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from mrc_dist import launch, storage
+from mrc_dist import launch, layout, storage
 from mrc_dist.config.loading import Experiment
-from mrc_dist.experiment.registry import Registry, folder_name
-from mrc_dist.experiment.results import read_results
+from mrc_dist.experiment.registry import Registry, folder_name, is_done
 from mrc_dist.experiment.visibility import refuse_temporary_folders
 from mrc_dist.launch.placement import Node, ResourceRequest, group_size, place, resolve_request
-from mrc_dist.layout import MANIFEST, run_path
 from mrc_dist.prepare.preparation import Preparation
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.shards.format import Example, encode
@@ -30,17 +28,17 @@ _TAR_MEMBER = 768  # a header, and on average half a block of padding
 class PlannedRun:
     path: str
     done: bool
-    demand: ResourceRequest
+    request: ResourceRequest
     bytes_kept: float = 0
     bytes_while_training: float = 0
     addresses: list[str] = field(default_factory=list)  # empty if it must wait its turn
 
 
 @dataclass
-class Forecast:
+class DryRun:
     output: str
     runs: list[PlannedRun]
-    missing: list[str]
+    missing: list[str]  # a message for each input that is not there
     prepared_bytes: float
     free_bytes: int | None
 
@@ -52,49 +50,47 @@ class Forecast:
         return self.prepared_bytes + sum(r.bytes_kept for r in waiting) + sum(largest[:at_once])
 
 
-def forecast(experiments: Sequence[Experiment], inline: bool) -> list[Forecast]:
+def dry_run(experiments: Sequence[Experiment], inline: bool) -> list[DryRun]:
     """Writes nothing, and starts no Ray and no node."""
     with closing(launch.launcher(inline or not launch.has_cluster())) as launcher:
-        return forecast_on(launcher.capacity(), experiments, inline)
+        return dry_run_on(launcher.capacity(), experiments, inline)
 
 
-def forecast_on(
-    nodes: list[Node], experiments: Sequence[Experiment], inline: bool
-) -> list[Forecast]:
+def dry_run_on(nodes: list[Node], experiments: Sequence[Experiment], inline: bool) -> list[DryRun]:
     total = sum(len(experiment.cells) * len(experiment.config.seeds) for experiment in experiments)
-    forecasts = [
-        _forecast(e, resolve_request(e.config.resources, nodes, total, inline)) for e in experiments
+    plans = [
+        _plan(e, resolve_request(e.config.resources, nodes, total, inline)) for e in experiments
     ]
-    waiting = list(launch.taking_turns([[r for r in f.runs if not r.done] for f in forecasts]))
+    waiting = list(launch.taking_turns([[r for r in plan.runs if not r.done] for plan in plans]))
     for position, run in enumerate(waiting[:1] if inline else waiting):
-        workers = group_size(nodes, run.demand, len(waiting) - position)
-        run.addresses, nodes = place(nodes, run.demand, workers)
-    return forecasts
+        workers = group_size(nodes, run.request, len(waiting) - position)
+        run.addresses, nodes = place(nodes, run.request, workers)
+    return plans
 
 
-def _forecast(experiment: Experiment, demand: ResourceRequest) -> Forecast:
+def _plan(experiment: Experiment, request: ResourceRequest) -> DryRun:
     refuse_temporary_folders(experiment.config)
     registry, sizes = Registry(experiment), _Sizes()
     missing = registry.inputs.missing(cell.config for cell in experiment.cells)
     runs = []
     for cell in experiment.cells:
-        path, kept, passing = folder_name(cell.settings), 0.0, 0.0
+        path, kept, temporary = folder_name(cell.settings), 0.0, 0.0
         if not missing:
             placed = registry.place(cell)
-            path, (seed, files) = placed.path, next(iter(placed.files.items()))
-            kept, passing = sizes.of_run(Preparation(cell.config, files, seed))
-        paths = [run_path(path, seed) for seed in cell.config.seeds]
-        results = read_results([f"{registry.output}/{path}" for path in paths])
-        for path, result in zip(paths, results, strict=True):
-            done = result is not None and result["status"] == "done"
-            runs.append(PlannedRun(path, done, demand, kept, passing))
-    return Forecast(registry.output, runs, missing, sizes.prepared_bytes, _free(registry.output))
+            path, seed = placed.path, cell.config.seeds[0]
+            kept, temporary = sizes.of_run(Preparation(cell.config, placed.files[seed], seed))
+        paths = [layout.run_path(path, seed) for seed in cell.config.seeds]
+        finished = storage.read_each(is_done, [f"{registry.output}/{path}" for path in paths])
+        for path, done in zip(paths, finished, strict=True):
+            runs.append(PlannedRun(path, done, request, kept, temporary))
+    free = _free_bytes(registry.output)
+    return DryRun(registry.output, runs, missing, sizes.prepared_bytes, free)
 
 
 class _Sampled(NamedTuple):
     examples: list[Example]
-    scale: float
-    bytes: float
+    scale: float  # how many times larger the whole split is
+    bytes: float  # of the whole split
 
 
 class _Sizes:
@@ -114,17 +110,19 @@ class _Sizes:
         if key not in self._weights:
             self._weights[key] = _weight_bytes(preparation, train)
         weights = self._weights[key]
-        copies = 3 + (config.train.keep == "best")  # weights, Adam's two moments, the best weights
+        copies = 4 if config.train.keep == "best" else 3  # weights, Adam's two moments, the best
         # A question's probabilities take no more room than the question.
-        kept = weights * config.train.save_model + sum(split.bytes for split in splits.values())
+        kept = sum(split.bytes for split in splits.values())
+        if config.train.save_model:
+            kept += weights
         return kept, weights * copies * (config.train.keep_checkpoints + 1)
 
     def _split(self, preparation: Preparation, split: str) -> _Sampled:
         folder = preparation.target.splits[split]
-        if folder not in self._splits and storage.exists(f"{folder}/{MANIFEST}"):
-            prepared = Dataset(folder)
+        if folder not in self._splits and storage.exists(f"{folder}/{layout.MANIFEST}"):
+            prepared = Dataset[Example](folder)
             examples = list(islice(prepared, _SAMPLE))
-            size = sum(shard["bytes"] for shard in prepared.manifest["shards"])
+            size: float = sum(shard["bytes"] for shard in prepared.manifest["shards"])
             self._splits[folder] = _Sampled(examples, len(prepared) / max(len(examples), 1), size)
         if folder not in self._splits:
             urls, encoding = preparation.urls(split), preparation.config.data.encoding
@@ -159,9 +157,8 @@ def _weight_bytes(preparation: Preparation, train: _Sampled) -> float:
     return 4 * (sum(p.numel() for p in model.parameters()) + growth)
 
 
-def _free(output: str) -> int | None:
+def _free_bytes(output: str) -> int | None:
     if not storage.is_local(output):
         return None
-    return shutil.disk_usage(
-        next(p for p in (Path(output), *Path(output).parents) if p.exists())
-    ).free
+    existing = next(path for path in (Path(output), *Path(output).parents) if path.exists())
+    return shutil.disk_usage(existing).free

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from pydantic import JsonValue
+
 from mrc_dist import storage
 from mrc_dist.config.loading import Experiment
 from mrc_dist.experiment.watcher import Watcher
@@ -12,7 +14,7 @@ from mrc_dist.prepare.files import File, patterns_of
 from mrc_dist.prepare.preparation import Preparation
 from mrc_dist.settings import Config
 
-STEPS = 2  # the second runs beside Adam's state
+STEPS = 2  # only the second step has Adam's state in memory
 _RECORDS = 200
 _DEV_RECORDS = 16
 
@@ -30,9 +32,9 @@ def model_name(config: Config) -> str:
 
 def shortened(config: Config, folder: str) -> Config:
     """The same model, batch and resources, with all that it writes in `folder`."""
-    changes = {
+    changes: dict[str, JsonValue] = {
         "output": folder,
-        "seeds": config.seeds[:1],
+        "seeds": [config.seeds[0]],
         "data.cache": None,
         "train.min_steps": STEPS,
         "train.max_steps": min(STEPS, config.train.max_steps or STEPS),
@@ -60,12 +62,12 @@ class _FirstRecords(Preparation):
 
 
 def prepare(config: Config) -> Prepared:
-    """Files go by their names here, since hashing would read all of them."""
+    """Files are identified by name here, since hashing would read all of them."""
     seed = config.seeds[0]
-    urls = {key: storage.matching(found) for key, found in patterns_of(config, seed).items()}
+    urls = {key: storage.matching(globs) for key, globs in patterns_of(config, seed).items()}
     urls["data.test"] = []
     urls["data.dev"] = urls["data.dev"] or urls["data.train"]  # too few to hold some out
-    files = {key: [File(url, url) for url in found] for key, found in urls.items()}
+    files = {key: [File(url, url) for url in urls[key]] for key in urls}
     preparation = _FirstRecords(config, files, seed)
     preparation.run(map, Watcher())
     return preparation.target

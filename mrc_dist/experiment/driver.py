@@ -3,26 +3,24 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from threading import Event
-from typing import Any
 
-from mrc_dist import launch, lease, storage
+from mrc_dist import launch, layout, storage
 from mrc_dist.config.loading import Experiment
 from mrc_dist.errors import Halted
 from mrc_dist.experiment import log_capture
 from mrc_dist.experiment.ensemble import Ensemble
 from mrc_dist.experiment.interruption import stopping_gently
-from mrc_dist.experiment.registry import Registry
-from mrc_dist.experiment.results import cell_entry, read_results
+from mrc_dist.experiment.registry import Registry, is_done
+from mrc_dist.experiment.results import add_gains, cell_result
 from mrc_dist.experiment.sizing import size_workers
 from mrc_dist.experiment.visibility import check_every_node_sees, refuse_temporary_folders
 from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.launch import Launcher
 from mrc_dist.launch.placement import ResourceRequest
-from mrc_dist.layout import CHECKPOINTS, ENSEMBLE, MANIFEST, REGISTRY, RESULT, RESULTS, run_path
-from mrc_dist.lease import Lease
+from mrc_dist.lease import Lease, hold
 from mrc_dist.prepare.preparation import Preparation
 from mrc_dist.reports.page import write_report
-from mrc_dist.reports.table import add_gains, write_tables
+from mrc_dist.reports.table import write_tables
 from mrc_dist.tasks import Task
 from mrc_dist.training.run import Ended, Progress, Run
 
@@ -30,39 +28,37 @@ from mrc_dist.training.run import Ended, Progress, Run
 class _Output:
     """An experiment whose output folder this driver holds."""
 
-    def __init__(self, experiment: Experiment, claim: Lease, prefix: str) -> None:
-        self.lease = claim
+    def __init__(self, experiment: Experiment, lease: Lease, prefix: str) -> None:
+        self.lease = lease
         self.registry = Registry(experiment)
         self.url = self.registry.output
         self.cells = [self.registry.place(cell) for cell in experiment.cells]
-        self.preparations = {
-            (placed.path, seed): Preparation(placed.cell.config, files, seed)
-            for placed in self.cells
-            for seed, files in placed.files.items()
-        }
-        self.runs = [
-            Run(
-                name=prefix + (path if len(self.cells) > 1 else storage.name(path)),
-                folder=f"{self.url}/{path}",
-                config=placed.cell.config,
-                seed=seed,
-                data=self.preparations[placed.path, seed].target,
-                lease=claim,
-                hashes=self.preparations[placed.path, seed].hashes(),
-            )
-            for placed in self.cells
-            for seed in experiment.config.seeds
-            for path in [run_path(placed.path, seed)]
-        ]
+        self.preparations: list[Preparation] = []
+        self.runs: list[Run] = []
+        for placed in self.cells:
+            for seed, files in placed.files.items():
+                preparation = Preparation(placed.cell.config, files, seed)
+                path = layout.run_path(placed.path, seed)
+                run = Run(
+                    name=prefix + (path if len(self.cells) > 1 else storage.name(path)),
+                    folder=f"{self.url}/{path}",
+                    config=placed.cell.config,
+                    seed=seed,
+                    data=preparation.target,
+                    lease=lease,
+                    hashes=preparation.hashes(),
+                )
+                self.preparations.append(preparation)
+                self.runs.append(run)
 
     def unfinished(self) -> list[Run]:
-        """A run that failed is tried again."""
-        runs = []
-        for run, result in zip(self.runs, read_results([r.folder for r in self.runs]), strict=True):
-            if result is None or result["status"] != "done":
+        """Includes the runs that failed, so they are tried again."""
+        runs, done = [], storage.read_each(is_done, [run.folder for run in self.runs])
+        for run, finished in zip(self.runs, done, strict=True):
+            if not finished:
                 runs.append(run)
-            elif storage.names(f"{run.folder}/{CHECKPOINTS}"):  # killed while tidying up
-                storage.remove(f"{run.folder}/{CHECKPOINTS}")
+            elif storage.names(f"{run.folder}/{layout.CHECKPOINTS}"):  # killed while cleaning up
+                storage.remove(f"{run.folder}/{layout.CHECKPOINTS}")
         return runs
 
 
@@ -75,12 +71,12 @@ def _opened(
         Registry(experiment).inputs.require(cell.config for cell in experiment.cells)
     with ExitStack() as stack:
         urls = [storage.resolve(experiment.config.output) for experiment in experiments]
-        claims = [stack.enter_context(lease.hold(url, watcher.say)) for url in urls]
+        leases = [stack.enter_context(hold(url, watcher.say)) for url in urls]
         stack.enter_context(log_capture.diverted(urls[0], streams=not inline))
         watcher.doing("reading the input files")
         outputs = [
-            _Output(experiment, claim, f"{experiment.name}/" if len(experiments) > 1 else "")
-            for experiment, claim in zip(experiments, claims, strict=True)
+            _Output(experiment, lease, f"{experiment.name}/" if len(experiments) > 1 else "")
+            for experiment, lease in zip(experiments, leases, strict=True)
         ]
         for preparation in _distinct_preparations(outputs):
             preparation.look_at_files()
@@ -92,36 +88,37 @@ def _opened(
 
 
 def _distinct_preparations(outputs: list[_Output]) -> list[Preparation]:
-    every = (preparation for output in outputs for preparation in output.preparations.values())
-    return list({repr(preparation.target): preparation for preparation in every}.values())
-
-
-def _prepare(outputs: list[_Output], launcher: Launcher, watcher: Watcher) -> None:
-    for preparation in _distinct_preparations(outputs):
-        preparation.run(launcher.map, watcher)
+    preparations = (preparation for output in outputs for preparation in output.preparations)
+    return list({repr(preparation.target): preparation for preparation in preparations}.values())
 
 
 def prepare_experiments(experiments: Sequence[Experiment], inline: bool, watcher: Watcher) -> None:
     with _opened(experiments, inline, watcher) as (outputs, launcher):
-        _prepare(outputs, launcher, watcher)
+        for preparation in _distinct_preparations(outputs):
+            preparation.run(launcher.map, watcher)
 
 
 def run_experiments(
     experiments: Sequence[Experiment], inline: bool, watcher: Watcher
-) -> list[dict[str, Any]]:
-    """Each experiment's results. A run that failed for good is marked there, not raised."""
+) -> list[layout.Results]:
+    """Each experiment's results. A run that failed all its retries is marked there, not raised."""
     with _opened(experiments, inline, watcher) as (outputs, launcher):
         runs = list(launch.taking_turns([output.unfinished() for output in outputs]))
         total = sum(len(output.runs) for output in outputs)
         if runs:
             watcher.doing("looking at the machines")
-            demands = size_workers(runs, total, inline, launcher, watcher)
-            check_every_node_sees(launcher, (f"{output.url}/{REGISTRY}" for output in outputs))
-        _prepare(outputs, launcher, watcher)
+            requests = size_workers(runs, total, inline, launcher, watcher)
+            check_every_node_sees(
+                launcher, (f"{output.url}/{layout.REGISTRY}" for output in outputs)
+            )
+        for preparation in _distinct_preparations(outputs):
+            preparation.run(launcher.map, watcher)
         if runs:
-            check_every_node_sees(launcher, (f"{run.data.assets}/{MANIFEST}" for run in runs))
+            check_every_node_sees(
+                launcher, (f"{run.data.assets}/{layout.MANIFEST}" for run in runs)
+            )
             watcher.training([run.name for run in runs], total - len(runs))
-            _train(list(zip(runs, demands, strict=True)), launcher, watcher)
+            _train(list(zip(runs, requests, strict=True)), launcher, watcher)
         watcher.doing("averaging the runs' probabilities")
         return [_report(output, launcher) for output in outputs]
 
@@ -129,59 +126,61 @@ def run_experiments(
 def _train(runs: list[tuple[Run, ResourceRequest]], launcher: Launcher, watcher: Watcher) -> None:
     by_name = {run.name: run for run, _ in runs}
     for run in by_name.values():
-        if storage.exists(f"{run.folder}/{RESULT}"):  # the record of an earlier failure
-            storage.remove(f"{run.folder}/{RESULT}")
+        if storage.exists(f"{run.folder}/{layout.RESULT}"):  # of an earlier failure
+            storage.remove(f"{run.folder}/{layout.RESULT}")
     for cell in {run.folder.rpartition("/")[0] for run in by_name.values()}:
-        storage.remove(f"{cell}/{ENSEMBLE}")
+        storage.remove(f"{cell}/{layout.ENSEMBLE}")
     stop, halts = Event(), []
 
-    def tell(event: Progress | Ended) -> None:
+    def on_event(event: Progress | Ended) -> None:
         if isinstance(event, Ended) and event.outcome == "halted":
             halts.append(event.message)
             stop.set()
         elif isinstance(event, Ended) and event.outcome == "failed":
             run = by_name[event.run]
             run.lease.check()
-            failure = {"status": "failed", "seed": run.seed, "error": event.message}
-            storage.write_document(f"{run.folder}/{RESULT}", failure)
+            failure = layout.RunResult(status="failed", seed=run.seed, error=event.message)
+            storage.write_document(f"{run.folder}/{layout.RESULT}", failure)
         watcher.run_changed(event)
 
     with stopping_gently(stop, watcher.say):
-        launcher.train(runs, stop, tell)
+        launcher.train(runs, stop, on_event)
     if halts:
         raise Halted(halts[0])
     if stop.is_set():
         raise KeyboardInterrupt
 
 
-def _report(output: _Output, launcher: Launcher) -> dict[str, Any]:
-    entries, to_make = [], []
+def _report(output: _Output, launcher: Launcher) -> layout.Results:
+    cells, to_average = [], []
     for placed in output.cells:
-        entries.append(entry := cell_entry(output.url, placed))
-        targets = [output.preparations[placed.path, seed].target for seed in placed.files]
-        entry["same_training_data"] = len({target.splits["train"] for target in targets}) == 1
-        members = [storage.name(run["path"]) for run in entry["runs"] if run["status"] == "done"]
         folder = f"{output.url}/{placed.path}"
-        ensemble = Ensemble(folder, placed.cell.config, targets[0], members, output.lease)
-        if scores := ensemble.stored():
-            entry["ensemble"] = scores
-        elif members:
-            to_make.append((entry, ensemble))
-    if to_make:
-        made = launcher.map(Ensemble.make, [ensemble for _, ensemble in to_make])
-        for (entry, _), scores in zip(to_make, made, strict=True):
-            entry["ensemble"] = scores
+        data = [run.data for run in output.runs if run.folder.startswith(f"{folder}/")]
+        same_training_data = len({prepared.splits["train"] for prepared in data}) == 1
+        cell = cell_result(output.url, placed, same_training_data)
+        cells.append(cell)
+        members = [storage.name(run["path"]) for run in cell["runs"] if run["status"] == "done"]
+        ensemble = Ensemble(folder, placed.cell.config, data[0], members, output.lease)
+        cell["ensemble"] = ensemble.stored() or {}
+        if members and not cell["ensemble"]:
+            to_average.append((cell, ensemble))
+    if to_average:
+        averaged = launcher.map(Ensemble.make, [ensemble for _, ensemble in to_average])
+        for (cell, _), scores in zip(to_average, averaged, strict=True):
+            cell["ensemble"] = scores
     config = output.registry.experiment.config
+    if config.baseline:
+        add_gains(cells, config.baseline)
     metrics = list(Task(config.task).scorer().metrics)
-    results = {
-        "task": config.task,
-        "metrics": metrics,
-        "baseline": config.baseline,
-        "cells": entries,
-    }
-    add_gains(results, config.baseline)
+    results = layout.Results(
+        format=storage.FORMAT,
+        task=config.task,
+        metrics=metrics,
+        baseline=config.baseline,
+        cells=cells,
+    )
     output.lease.check()
     write_tables(output.url, results)
     write_report(output.url, results)
-    storage.write_document(f"{output.url}/{RESULTS}", results)
-    return {"format": 1, **results}
+    storage.write_document(f"{output.url}/{layout.RESULTS}", results)
+    return results

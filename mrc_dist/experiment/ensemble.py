@@ -3,15 +3,15 @@
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from mrc_dist import storage
-from mrc_dist.layout import ENSEMBLE, PROBABILITIES, Prepared
+from mrc_dist import layout, storage
 from mrc_dist.lease import Lease
-from mrc_dist.reports.analysis import QUESTIONS, Analysis
+from mrc_dist.reports.analysis import Analysis
 from mrc_dist.settings import Config
 from mrc_dist.shards.dataset import Dataset
+from mrc_dist.shards.format import Example
 from mrc_dist.tasks import Task
+from mrc_dist.tasks.protocol import Probabilities
 from mrc_dist.tasks.scores import Tally
 from mrc_dist.tasks.submission import prediction_file
 
@@ -20,47 +20,47 @@ from mrc_dist.tasks.submission import prediction_file
 class Ensemble:
     folder: str
     config: Config
-    data: Prepared
+    data: layout.Prepared
     members: list[str]  # run folders within `folder`
     lease: Lease
 
-    def stored(self) -> dict[str, Any] | None:
-        """The scores, if the folder already holds this very ensemble."""
-        stored = storage.read_document(f"{self.folder}/{ENSEMBLE}")
+    def stored(self) -> dict[str, layout.Scores] | None:
+        """The scores by split, if the folder already holds an ensemble of these members."""
+        stored = storage.read_document(f"{self.folder}/{layout.ENSEMBLE}", layout.EnsembleRecord)
         return stored["scores"] if stored and stored["members"] == self.members else None
 
-    def make(self) -> dict[str, Any]:
+    def make(self) -> dict[str, layout.Scores]:
         self.lease.check()
-        storage.remove(f"{self.folder}/{ENSEMBLE}")
+        storage.remove(f"{self.folder}/{layout.ENSEMBLE}")
         storage.remove_partial_files(self.folder)
+        by_split = {}
         with storage.local_copy(self.data.assets) as assets:
-            found = {s: self._answer(s, assets) for s in self.data.splits if s != "train"}
-        scores = {split: scores for split, scores in found.items() if scores}
+            for split in self.data.splits:
+                if split != "train" and (scores := self._answer(split, assets)):
+                    by_split[split] = scores
         self.lease.check()
-        storage.write_document(
-            f"{self.folder}/{ENSEMBLE}", {"members": self.members, "scores": scores}
-        )
-        return scores
+        record = layout.EnsembleRecord(members=self.members, scores=by_split)
+        storage.write_document(f"{self.folder}/{layout.ENSEMBLE}", record)
+        return by_split
 
-    def _answer(self, split: str, assets: Path) -> dict[str, Any] | None:
+    def _answer(self, split: str, assets: Path) -> layout.Scores | None:
         """One question at a time: members' probabilities are stored in the shards' order."""
         task = Task(self.config.task)
         decoder, tally = task.decoder(self.config, assets), Tally(task.scorer())
-        questions = Dataset(self.data.splits[split])
+        questions = Dataset[Example](self.data.splits[split])
         tally.add_unreadable(questions.manifest["skipped"])
-        members = [Dataset(f"{self.folder}/{m}/{PROBABILITIES}/{split}") for m in self.members]
+        urls = [f"{self.folder}/{run}/{layout.PROBABILITIES}/{split}" for run in self.members]
+        members = [Dataset[Probabilities](url) for url in urls]
         with ExitStack() as files:
-            official = {f"predictions.{split}.jsonl": False}
+            url = f"{self.folder}/{layout.predictions_name(split)}"
+            writers = [files.enter_context(prediction_file(url, decoder, official=False))]
             if split == "test":
-                official[f"submission.test.{decoder.submission_suffix}"] = True
-            writers = [
-                files.enter_context(prediction_file(f"{self.folder}/{name}", decoder, form))
-                for name, form in official.items()
-            ]
+                url = f"{self.folder}/{layout.SUBMISSION}.{decoder.submission_suffix}"
+                writers.append(files.enter_context(prediction_file(url, decoder, official=True)))
             analysis = None
             if split == "dev":
-                lines = files.enter_context(storage.writing(f"{self.folder}/{QUESTIONS}"))
-                analysis = Analysis(decoder, task.scorer(), lines)
+                lines = storage.writing(f"{self.folder}/{layout.ANALYSIS_QUESTIONS}")
+                analysis = Analysis(decoder, task.scorer(), files.enter_context(lines))
             for example, *stored in zip(questions, *members, strict=True):
                 if any(member.pop("id") != example["id"] for member in stored):
                     raise ValueError(f"{self.folder} holds probabilities of other questions")

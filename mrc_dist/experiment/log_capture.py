@@ -7,33 +7,34 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from typing import Any
 
-from mrc_dist import storage
+from mrc_dist import layout, storage
 
 
-class _Forgiving(io.FileIO):
-    def write(self, content: object, /) -> int:
-        """A full disk is reported once, where it matters, not by each line of chatter."""
+class _LogFile(io.FileIO):
+    def write(self, content: Any, /) -> int:
+        """Ignore errors: a full disk is reported once, by the write that matters."""
         with suppress(OSError):
-            super().write(content)  # type: ignore[arg-type]
-        return len(content)  # type: ignore[arg-type]
+            super().write(content)
+        return len(content)
 
 
 @contextmanager
 def diverted(output: str, streams: bool) -> Iterator[None]:
-    """Without `streams` only logging and warnings move, so that a debugger can still talk."""
-    mirror = storage.Mirror(f"{output}/logs")
+    """Without `streams` only logging and warnings are captured, so a debugger still works."""
+    mirror = storage.Mirror(f"{output}/{layout.LOGS}")
     path = mirror.path / f"{time.strftime('%Y%m%d-%H%M%S')}.log"
     with ExitStack() as stack:
         stack.callback(_sync, mirror)
-        file = io.TextIOWrapper(_Forgiving(path, "a"), "utf-8", "replace", write_through=True)
+        file = io.TextIOWrapper(_LogFile(path, "a"), "utf-8", "replace", write_through=True)
         handler = logging.StreamHandler(file)
         handler.setFormatter(logging.Formatter("%(asctime)s %(name)s %(levelname)s %(message)s"))
         logging.root.addHandler(handler)
         stack.callback(logging.root.removeHandler, handler)
         logging.captureWarnings(True)
         stack.callback(logging.captureWarnings, False)
-        if streams:  # the file stays open: Ray's log handlers keep it for good
+        if streams:  # the file stays open: Ray's log handlers keep a reference to it
             sys.stdout.flush()
             for descriptor in (1, 2):
                 saved = os.dup(descriptor)
@@ -46,5 +47,5 @@ def diverted(output: str, streams: bool) -> Iterator[None]:
 
 
 def _sync(mirror: storage.Mirror) -> None:
-    with suppress(OSError):  # never in place of the error that ended the work
+    with suppress(OSError):  # must not hide the error that ended the work
         mirror.sync()

@@ -3,18 +3,21 @@
 import json
 import re
 from dataclasses import dataclass
-from typing import Any
 
-from mrc_dist import storage
+from pydantic import JsonValue
+
+from mrc_dist import layout, storage
 from mrc_dist.config.loading import Cell, Experiment, identifies
 from mrc_dist.config.sweep import label
 from mrc_dist.errors import UserError
-from mrc_dist.layout import CHECKPOINTS, REGISTRY, RESULT, RESULTS, run_path
+from mrc_dist.layout import RegistryCell
 from mrc_dist.prepare.files import Files, Inputs, has_files_by_seed
 from mrc_dist.settings import SHOTS
 from mrc_dist.tasks import Task
 
 _LONGEST_NAME = 100
+# What makes a cell the same cell: its settings by key, with hashes in place of file names.
+_Identity = dict[str, object]
 
 
 @dataclass(frozen=True)
@@ -30,82 +33,77 @@ class Registry:
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
         self.output = storage.resolve(experiment.config.output)
-        stored = storage.read_document(f"{self.output}/{REGISTRY}")
-        if stored is None and storage.exists(f"{self.output}/{RESULTS}"):
-            raise UserError(f"{self.output} holds another {RESULTS}. Choose another output.")
-        self.inputs = Inputs(stored["inputs"] if stored else {})
-        self._entries: list[dict[str, Any]] = stored["cells"] if stored else []
+        stored = storage.read_document(f"{self.output}/{layout.REGISTRY}", layout.RegistryRecord)
+        if stored is None and storage.exists(f"{self.output}/{layout.RESULTS}"):
+            raise UserError(f"{self.output} holds another {layout.RESULTS}. Choose another output.")
+        self.inputs = Inputs(dict(stored["inputs"]) if stored else {})
+        self._entries = stored["cells"] if stored else []
         self._placed: set[str] = set()
         self._earlier = [(entry, _identity(entry)) for entry in self._entries]
 
     def place(self, cell: Cell) -> Placed:
-        """The folder that these settings and data already have, or a new one, or a refusal."""
-        files = {seed: self.inputs.files(cell.config, seed) for seed in cell.config.seeds}
-        hashes = [
-            {key: [file.sha256 for file in found] for key, found in of_seed.items()}
-            for of_seed in files.values()
-        ]
+        """Find the cell's folder, or choose a new one. Raises if earlier runs conflict."""
+        config = cell.config
+        files = {seed: self.inputs.files(config, seed) for seed in config.seeds}
+        first = files[config.seeds[0]]
+        hashes = {key: [file.sha256 for file in first[key]] for key in first}
         by_seed = {}
-        if has_files_by_seed(cell.config):  # the pattern then stands for them in the identity
-            by_seed = {
-                str(seed): h.pop("data.train") for seed, h in zip(files, hashes, strict=True)
-            }
-        entry = {
+        if has_files_by_seed(config):  # the identity then holds the pattern, not these hashes
+            by_seed = {str(seed): [f.sha256 for f in files[seed]["data.train"]] for seed in files}
+            del hashes["data.train"]
+        entry: RegistryCell = {
             "settings": cell.settings,
             "swept": sorted(self.experiment.swept),
-            "seeds": cell.config.seeds,
-            "config": cell.config.flat(),
-            "files": hashes[0],
+            "seeds": config.seeds,
+            "config": config.flat(),
+            "files": hashes,
             "train_by_seed": by_seed,
+            "path": folder_name(cell.settings),
         }
         identity = _identity(entry)
-        same = next((old for old, known in self._earlier if known == identity), None)
-        if same:
-            for seed, now in by_seed.items():
-                changed = same["train_by_seed"].get(seed, now) != now
-                if changed and self._holds_work(same | {"seeds": [int(seed)]}):
-                    raise UserError(
-                        f"{self.output} holds runs of other data: data.train has changed for "
-                        f"seed {seed}. Choose another output."
-                    )
-            same["train_by_seed"] |= by_seed
-            same["seeds"] = sorted({*same["seeds"], *cell.config.seeds})
-            self._placed.add(same["path"])
-            return Placed(cell, files, same["path"])
+        for old, old_identity in self._earlier:
+            if old_identity == identity:
+                self._add_seeds(old, entry)
+                return Placed(cell, files, old["path"])
         self._refuse_a_change(entry, identity)
-        path = folder_name(cell.settings)
-        if any(other["path"].lower() == path.lower() for other in self._entries):
-            path += f"-{storage.fingerprint(identity)[:8]}"
-        self._entries.append(entry | {"path": path})
-        return Placed(cell, files, path)
+        if any(other["path"].lower() == entry["path"].lower() for other in self._entries):
+            entry["path"] += f"-{storage.fingerprint(identity)[:8]}"
+        self._entries.append(entry)
+        return Placed(cell, files, entry["path"])
 
     def runs(self) -> int:
-        """Of this command and of earlier ones."""
+        """How many runs this command and earlier ones have registered."""
         return sum(len(entry["seeds"]) for entry in self._entries)
 
     def save(self) -> None:
-        content = {"cells": self._entries, "inputs": self.inputs.remembered}
-        storage.write_document(f"{self.output}/{REGISTRY}", content)
+        content: layout.RegistryRecord = {"cells": self._entries, "inputs": self.inputs.remembered}
+        storage.write_document(f"{self.output}/{layout.REGISTRY}", content)
 
-    def _refuse_a_change(self, entry: dict[str, Any], identity: dict[str, Any]) -> None:
-        """A new cell must be an earlier one with other values for swept keys."""
+    def _add_seeds(self, old: RegistryCell, new: RegistryCell) -> None:
+        for seed, hashes in new["train_by_seed"].items():
+            changed = old["train_by_seed"].get(seed, hashes) != hashes
+            if changed and self._holds_work(old["path"], [int(seed)]):
+                raise UserError(
+                    f"{self.output} holds runs of other data: data.train has changed for "
+                    f"seed {seed}. Choose another output."
+                )
+        old["train_by_seed"] |= new["train_by_seed"]
+        old["seeds"] = sorted({*old["seeds"], *new["seeds"]})
+        self._placed.add(old["path"])
+
+    def _refuse_a_change(self, entry: RegistryCell, identity: _Identity) -> None:
+        """A new cell may differ from the nearest earlier one only in swept keys."""
         while self._earlier:
-            namesakes = [e for e in self._earlier if e[0]["settings"] == entry["settings"]]
+            same_point = [e for e in self._earlier if e[0]["settings"] == entry["settings"]]
             candidates = []
-            for old, known in namesakes or self._earlier:
-                swept = set() if namesakes else {*old["swept"], *entry["swept"]}
-                if "model.type" in swept:
-                    swept.add("model.code")
-                if "data.shots" in swept:
-                    swept |= {k for k in entry["files"] if SHOTS in str(entry["config"].get(k))}
+            for old, known in same_point or self._earlier:
+                swept = set() if same_point else _swept_keys(old, entry)
                 changed = [k for k in known | identity if known.get(k) != identity.get(k)]
                 candidates.append(([k for k in changed if k not in swept], old, known))
             changed, old, known = min(candidates, key=lambda candidate: len(candidate[0]))
-            if not changed:
+            if not changed or old["path"] in self._placed:  # or a cell of this same command
                 return
-            if old["path"] in self._placed:  # a cell of this very experiment
-                return
-            if self._holds_work(old):
+            if self._holds_work(old["path"], old["seeds"]):
                 differences = "".join(f"\n  {_difference(key, old, entry)}" for key in changed)
                 raise UserError(
                     f"{self.output} holds runs of other settings or data:{differences}\n"
@@ -115,27 +113,41 @@ class Registry:
             self._earlier.remove((old, known))
             self._entries.remove(old)
 
-    def _holds_work(self, entry: dict[str, Any]) -> bool:
-        for seed in entry["seeds"]:
-            folder = f"{self.output}/{run_path(entry['path'], seed)}"
-            result = storage.read_document(f"{folder}/{RESULT}") or {}
-            if result.get("status") == "done" or storage.names(f"{folder}/{CHECKPOINTS}"):
+    def _holds_work(self, path: str, seeds: list[int]) -> bool:
+        for seed in seeds:
+            folder = f"{self.output}/{layout.run_path(path, seed)}"
+            if is_done(folder) or storage.names(f"{folder}/{layout.CHECKPOINTS}"):
                 return True
         return False
 
 
-def _identity(entry: dict[str, Any]) -> dict[str, Any]:
-    """Checked again, so that a key added by a later release has its default on both sides."""
-    flat = Task(entry["config"]["task"]).config_type.from_flat(entry["config"]).flat()
-    return {key: value for key, value in flat.items() if identifies(key)} | entry["files"]
+def is_done(run_folder: str) -> bool:
+    result = storage.read_document(f"{run_folder}/{layout.RESULT}", layout.RunResult)
+    return result is not None and result["status"] == "done"
 
 
-def _difference(key: str, old: dict[str, Any], new: dict[str, Any]) -> str:
+def _swept_keys(old: RegistryCell, new: RegistryCell) -> set[str]:
+    """With the keys whose files follow from a swept key."""
+    swept = {*old["swept"], *new["swept"]}
+    if "model.type" in swept:
+        swept.add("model.code")
+    if "data.shots" in swept:
+        swept |= {key for key in new["files"] if SHOTS in str(new["config"].get(key))}
+    return swept
+
+
+def _identity(entry: RegistryCell) -> _Identity:
+    """The config is parsed again, so that a key added by a later release gets its default."""
+    flat = Task(str(entry["config"]["task"])).config_type.from_flat(entry["config"]).flat()
+    return {**{key: flat[key] for key in flat if identifies(key)}, **entry["files"]}
+
+
+def _difference(key: str, old: RegistryCell, new: RegistryCell) -> str:
     was, now = (json.dumps(entry["config"].get(key), ensure_ascii=False) for entry in (old, new))
     if key == "model.code":
         return f"{key}: the source of {new['config']['model.type']} has changed"
     return f"{key}: the content of {now} has changed" if was == now else f"{key}: {was} → {now}"
 
 
-def folder_name(settings: dict[str, Any]) -> str:
+def folder_name(settings: dict[str, JsonValue]) -> str:
     return re.sub(r"[^\w.,=+-]+", "_", label(settings))[:_LONGEST_NAME] or "main"

@@ -1,52 +1,64 @@
-"""The entries of results.json."""
+"""A cell's entry in results.json: its runs, their mean and spread, and its gain."""
 
 import statistics
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
-from mrc_dist import storage
+from mrc_dist import layout, storage
+from mrc_dist.config.sweep import shown
 from mrc_dist.experiment.registry import Placed
-from mrc_dist.layout import RESULT, run_path
+from mrc_dist.layout import BySplit, CellResult, RunEntry
 
 
-def read_results(folders: Sequence[str]) -> list[dict[str, Any] | None]:
-    with ThreadPoolExecutor(16) as threads:  # hundreds of runs, perhaps far away
-        return list(threads.map(storage.read_document, (f"{f}/{RESULT}" for f in folders)))
-
-
-def cell_entry(output: str, placed: Placed) -> dict[str, Any]:
-    """All but the ensemble's scores."""
-    seeds = placed.cell.config.seeds
-    paths = [run_path(placed.path, seed) for seed in seeds]
-    stored = read_results([f"{output}/{path}" for path in paths])
-    runs = [
-        {"seed": seed, "status": "unfinished", "path": path}
-        | {key: value for key, value in (result or {}).items() if key != "format"}
-        for seed, path, result in zip(seeds, paths, stored, strict=True)
-    ]
+def cell_result(output: str, placed: Placed, same_training_data: bool) -> CellResult:
+    """All but the ensemble's scores and the gain."""
+    runs = storage.read_each(partial(_run_entry, output, placed.path), placed.cell.config.seeds)
     done = [run for run in runs if run["status"] == "done"]
     return {
         "settings": placed.cell.settings,
         "path": placed.path,
         "complete": len(done) == len(runs),
-        "missing": [run["seed"] for run in runs if run not in done],
+        "missing": [run["seed"] for run in runs if run["status"] != "done"],
         "runs": runs,
         "mean": _over_runs(done, statistics.fmean),
-        "std": _over_runs(done, lambda values: statistics.stdev(values) if values[1:] else 0.0),
+        "std": _over_runs(done, statistics.stdev if len(done) > 1 else lambda _: 0.0),
         "ensemble": {},
+        "same_training_data": same_training_data,
     }
 
 
-def _over_runs(
-    runs: list[dict[str, Any]], statistic: Callable[[list[float]], float]
-) -> dict[str, dict[str, float]]:
-    return {
-        split: {
-            metric: statistic([run[split][metric] for run in runs])
-            for metric, value in runs[0][split].items()
-            if isinstance(value, float)
-        }
-        for split in ("dev", "test")
-        if runs and split in runs[0]
-    }
+def _run_entry(output: str, cell_path: str, seed: int) -> RunEntry:
+    path = layout.run_path(cell_path, seed)
+    entry: RunEntry = {"seed": seed, "status": "unfinished", "path": path}
+    if result := storage.read_document(f"{output}/{path}/{layout.RESULT}", layout.RunResult):
+        del result["format"]
+        entry = {**entry, **result}
+    return entry
+
+
+def _over_runs(runs: list[RunEntry], statistic: Callable[[list[float]], float]) -> BySplit:
+    summary: BySplit = {}
+    for split in layout.SCORED_SPLITS:
+        if runs and split in runs[0]:
+            scores = [layout.metrics(run[split]) for run in runs]
+            summary[split] = {name: statistic([s[name] for s in scores]) for name in scores[0]}
+    return summary
+
+
+def add_gains(cells: list[CellResult], baseline: str) -> None:
+    """Each cell's mean minus that of the cell that differs from it only by being the baseline."""
+    axis, _, value = baseline.partition("=")
+
+    def other_axes(cell: CellResult) -> str:
+        return repr([setting for setting in cell["settings"].items() if setting[0] != axis])
+
+    cells = [cell for cell in cells if axis in cell["settings"] and cell["mean"]]
+    bases = {other_axes(cell): cell for cell in cells if shown(cell["settings"][axis]) == value}
+    for cell in cells:
+        base = bases.get(other_axes(cell), cell)
+        if base is not cell:
+            cell["gain"] = {
+                split: {name: mean - base["mean"][split][name] for name, mean in means.items()}
+                for split, means in cell["mean"].items()
+                if split in base["mean"]
+            }

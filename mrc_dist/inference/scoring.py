@@ -1,13 +1,13 @@
 """Official scores for a file of predictions."""
 
 from collections.abc import Mapping, Set
-from typing import Any
 
 from mrc_dist import storage
 from mrc_dist.errors import BadRecord, UserError
 from mrc_dist.formats import tables
 from mrc_dist.formats.fields import distinct, fields_of
 from mrc_dist.formats.records import Record, field_name
+from mrc_dist.layout import Scores
 from mrc_dist.retrieval.questions import asks_only
 from mrc_dist.tasks import TASKS, Task
 from mrc_dist.tasks.protocol import Prediction, Scorer
@@ -21,7 +21,7 @@ def score_files(
     skip_bad_records: bool = False,
     task: str | None = None,
     columns: Mapping[str, str] = {},
-) -> dict[str, Any]:
+) -> Scores:
     """`encoding` is that of the references. Predictions are UTF-8, as we write them."""
     files = storage.matching(references)
     if not files:
@@ -40,7 +40,8 @@ def score_files(
     for record in (record for url in files for record in scorer.records(url, encoding, columns)):
         try:
             identifier, reference = scorer.reference(_with_empty_passage(record))
-            if (identifier := str(distinct(identifier, seen))) in seen:
+            identifier = str(distinct(identifier, seen))
+            if identifier in seen:
                 raise BadRecord(f"an earlier record has the same id ({identifier})")
         except BadRecord as error:
             if not skip_bad_records:
@@ -50,7 +51,8 @@ def score_files(
         if identifier not in predicted:
             identifier = scorer.other_id(identifier, len(seen) + 1)
         seen.add(identifier)
-        missing += reference is not None and identifier not in predicted
+        if reference is not None and identifier not in predicted:
+            missing += 1
         tally.add(predicted.get(identifier), reference)
     scores = tally.scores()
     if scores is None:
@@ -61,15 +63,15 @@ def score_files(
 
 
 def _with_empty_passage(record: Record) -> Record:
-    """Questions that were answered through retrieval have none, and a score needs none."""
+    """Give an empty passage to a question answered through retrieval: scoring needs none."""
     fields = asks_only(record)
     if fields is None or "yesno_answer" in fields or fields_of(record).keys() - fields.keys():
-        return record  # it has one, though perhaps an empty one
+        return record  # it has a passage, though perhaps an empty one
     return Record(record.file, record.place, fields | {"context": ""})
 
 
 def _first_fields(url: str, encoding: str, columns: Mapping[str, str]) -> Set[str]:
-    """Nothing, for a file that is neither JSON nor a table. Its reader will say what is wrong."""
+    """The first record's fields. Empty if it is unreadable: the task's reader will say why."""
     try:
         value = next(tables.records(url, encoding, columns)).value()
     except UserError:

@@ -1,117 +1,136 @@
 """`mrc compare`: B minus A in the first metric, by a paired bootstrap over seeds and questions."""
 
 import json
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from mrc_dist import storage
+from mrc_dist import layout, storage
 from mrc_dist.config.sweep import label
 from mrc_dist.errors import UserError
-from mrc_dist.layout import ENSEMBLE, REGISTRY
 from mrc_dist.reports import analysis
 from mrc_dist.shards.format import from_npy
 from mrc_dist.tasks import Task
 
 
+class Difference(TypedDict):
+    questions: int
+    a: float
+    b: float
+    difference: float
+    interval: list[float]
+    ensembles: float  # the difference between the two ensembles
+
+
+class Pair(TypedDict):
+    a: str
+    b: str
+    differences: dict[str, Difference]  # by group of questions
+    flipped: list[dict[str, object]]  # the questions that only one ensemble gets right
+
+
+class Comparison(TypedDict):
+    metric: str
+    pairs: list[Pair]
+    unpaired: list[str]
+
+
 class _Cell(NamedTuple):
     folder: str
     seeds: list[str]
-    questions: list[dict[str, Any]]
+    questions: list[layout.AnalysedQuestion]
     measured: np.ndarray  # (questions, members and then the ensemble, totals)
 
 
-def _cells(url: str) -> tuple[str, dict[str, tuple[str, dict[str, Any]]]]:
-    """The task, and by their settings the cells of an experiment, or the one cell named."""
+def _cell_folders(url: str) -> tuple[str, dict[str, str]]:
+    """The task, and the finished cells that an experiment's or a cell's URL names, by settings."""
     for output in (url, url.rpartition("/")[0]):
-        cells = (storage.read_document(f"{output}/{REGISTRY}") or {}).get("cells", [])
-        found = {
-            label(dict(sorted(cell["settings"].items()))): (folder, ensemble)
-            for cell in cells
-            if url in (output, folder := f"{output}/{cell['path']}")
-            and (ensemble := storage.read_document(f"{folder}/{ENSEMBLE}"))
-        }
-        if found:
-            return cells[0]["config"]["task"], found
+        registry = storage.read_document(f"{output}/{layout.REGISTRY}", layout.RegistryRecord)
+        cells, folders = registry["cells"] if registry else [], {}
+        for cell in cells:
+            folder = f"{output}/{cell['path']}"
+            if url in (output, folder) and storage.exists(f"{folder}/{layout.ENSEMBLE}"):
+                folders[label(dict(sorted(cell["settings"].items())))] = folder
+        if folders:
+            return str(cells[0]["config"]["task"]), folders
     raise UserError(f"{url} holds no results. Name a finished experiment, or one of its cells.")
 
 
-def _read(folder: str, ensemble: dict[str, Any]) -> _Cell:
-    lines = [
-        json.loads(line) for line in storage.read(f"{folder}/{analysis.QUESTIONS}").splitlines()
-    ]
-    measured = from_npy(storage.read(f"{folder}/{analysis.MEASURED}")).astype(float)
+def _read(folder: str) -> _Cell:
+    """With the questions sorted by id."""
+    ensemble = storage.read_document(f"{folder}/{layout.ENSEMBLE}", layout.EnsembleRecord)
+    if ensemble is None:
+        raise UserError(f"{folder} is being trained again. Wait for its results.")
+    text = storage.read(f"{folder}/{layout.ANALYSIS_QUESTIONS}")
+    lines = [json.loads(line) for line in text.splitlines()]
+    measured = from_npy(storage.read(f"{folder}/{layout.ANALYSIS_TOTALS}")).astype(float)
     order = sorted(range(len(lines)), key=lambda n: str(lines[n]["id"]))
-    measured[: len(lines)] = measured[order]
+    measured[: len(lines)] = measured[order]  # the rows of unreadable records stay last
     return _Cell(folder, ensemble["members"], [lines[n] for n in order], measured)
 
 
-def compare(a: str, b: str) -> dict[str, Any]:
-    (task, ones), (other_task, others) = _cells(storage.resolve(a)), _cells(storage.resolve(b))
-    if task != other_task:
-        raise UserError(f"The tasks differ: {task} and {other_task}.")
-    keys = [(key, key) for key in ones if key in others]
-    if len(ones) == len(others) == 1:
-        keys = [(*ones, *others)]  # type: ignore[list-item]
-    if not keys:
+def compare(a: str, b: str) -> Comparison:
+    task, cells_a = _cell_folders(storage.resolve(a))
+    task_b, cells_b = _cell_folders(storage.resolve(b))
+    if task != task_b:
+        raise UserError(f"The tasks differ: {task} and {task_b}.")
+    folders = [*cells_a.values(), *cells_b.values()]
+    pairs = [(cells_a[key], cells_b[key]) for key in cells_a if key in cells_b]
+    if len(folders) == 2:  # two single cells pair whatever their settings
+        pairs = [(folders[0], folders[1])]
+    if not pairs:
         raise UserError(f"No cell of {a} has the settings of one in {b}. Name two cells' folders.")
-    paired = {key for pair in keys for key in pair}
     return {
         "metric": Task(task).scorer().metrics[0],
-        "pairs": [_pair(task, _read(*ones[one]), _read(*others[other])) for one, other in keys],
-        "unpaired": [
-            f for cells in (ones, others) for k, (f, _) in cells.items() if k not in paired
-        ],
+        "pairs": [_pair(task, _read(folder_a), _read(folder_b)) for folder_a, folder_b in pairs],
+        "unpaired": [folder for folder in folders if not any(folder in pair for pair in pairs)],
     }
 
 
-def _pair(task: str, a: _Cell, b: _Cell) -> dict[str, Any]:
-    asked = [
-        [(str(q["id"]), q["question"], sorted(q["references"])) for q in c.questions]
-        for c in (a, b)
-    ]
-    if asked[0] != asked[1] or len(a.measured) != len(b.measured):
+def _pair(task: str, a: _Cell, b: _Cell) -> Pair:
+    dev_a, dev_b = (
+        [(str(q["id"]), q["question"], sorted(q["references"])) for q in cell.questions]
+        for cell in (a, b)
+    )
+    if dev_a != dev_b or len(a.measured) != len(b.measured):
         raise UserError(f"{a.folder} and {b.folder} were scored on different dev sets.")
-    groups: dict[str, list[int]] = {"all": list(range(len(a.measured)))}
-    for number, question in enumerate(a.questions):
-        for kind, name in question["groups"].items():
-            groups.setdefault(f"{kind} {name}", []).append(number)
-    flipped = [
-        {key: one[key] for key in ("id", "question", "references")}
-        | {
-            "a": one["answer"],
-            "b": other["answer"],
-            "right": "ab"[other["score"] >= analysis.RIGHT],
-        }
-        for one, other in zip(a.questions, b.questions, strict=True)
-        if (one["score"] >= analysis.RIGHT) != (other["score"] >= analysis.RIGHT)
-    ]
+    groups = {"all": list(range(len(a.measured)))}
+    flipped: list[dict[str, object]] = []
+    for row, (in_a, in_b) in enumerate(zip(a.questions, b.questions, strict=True)):
+        for kind, name in in_a["groups"].items():
+            groups.setdefault(f"{kind} {name}", []).append(row)
+        b_is_right = in_b["score"] >= analysis.RIGHT
+        if b_is_right != (in_a["score"] >= analysis.RIGHT):
+            question = {key: in_a[key] for key in ("id", "question", "references")}
+            right = "b" if b_is_right else "a"
+            flipped.append({**question, "a": in_a["answer"], "b": in_b["answer"], "right": right})
     differences = {name: _difference(task, a, b, rows) for name, rows in sorted(groups.items())}
     return {"a": a.folder, "b": b.folder, "differences": differences, "flipped": flipped}
 
 
-def _difference(task: str, a: _Cell, b: _Cell, rows: list[int]) -> dict[str, Any]:
-    """Of the members' means. Both sides get the same questions, and the same seeds if they can."""
-    score, count = analysis.headline(Task(task).scorer()), len(rows)
+def _difference(task: str, a: _Cell, b: _Cell, rows: list[int]) -> Difference:
+    """Between the runs' means. Both sides draw the same questions, and seeds if they share them."""
+    score, count = analysis.first_metric(Task(task).scorer()), len(rows)
 
     def mean(measured: np.ndarray, questions: np.ndarray, seeds: np.ndarray) -> float:
+        """`questions` and `seeds` say how often each was drawn."""
         members = np.tensordot(questions, measured, 1)[:-1]
         return float(np.average([score(totals, count) for totals in members], weights=seeds))
 
-    one, other = a.measured[rows], b.measured[rows]
+    of_a, of_b = a.measured[rows], b.measured[rows]
     draws = zip(
         analysis.resamplings(count, seed=0),
         analysis.resamplings(len(a.seeds), seed=1),
         analysis.resamplings(len(b.seeds), seed=1 if a.seeds == b.seeds else 2),
         strict=True,
     )
-    drawn = [mean(other, times, theirs) - mean(one, times, ours) for times, ours, theirs in draws]
-    first, second = (mean(m, np.ones(count), np.ones(m.shape[1] - 1)) for m in (one, other))
+    drawn = [mean(of_b, q, seeds_b) - mean(of_a, q, seeds_a) for q, seeds_a, seeds_b in draws]
+    mean_a, mean_b = (mean(m, np.ones(count), np.ones(m.shape[1] - 1)) for m in (of_a, of_b))
     return {
         "questions": count,
-        "a": first,
-        "b": second,
-        "difference": second - first,
+        "a": mean_a,
+        "b": mean_b,
+        "difference": mean_b - mean_a,
         "interval": analysis.interval(drawn),
-        "ensembles": score(other[:, -1].sum(0), count) - score(one[:, -1].sum(0), count),
+        "ensembles": score(of_b[:, -1].sum(0), count) - score(of_a[:, -1].sum(0), count),
     }

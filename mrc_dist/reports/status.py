@@ -1,50 +1,81 @@
 """Each run's state, read from the output alone, so from any machine that can see it."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from typing import Required, TypedDict
 
-from mrc_dist import lease, storage
+from mrc_dist import layout, lease, storage
 from mrc_dist.errors import UserError
-from mrc_dist.layout import PROGRESS, REGISTRY, RESULT, run_path
 
 
-def status(folder: str) -> list[dict[str, Any]]:
-    """Of the experiment in `folder`, or of those directly inside it."""
+class RunStatus(TypedDict, total=False):
+    path: Required[str]
+    state: Required[str]
+    step: int | None
+    steps: int | None
+    error: str | None
+    loss: float | None
+    speed: float | None
+    seconds_left: float | None
+    age: float  # seconds since its last report
+
+
+class ExperimentStatus(TypedDict):
+    output: str
+    driver: dict[str, str | int] | None  # host and pid
+    runs: list[RunStatus]
+
+
+def status(folder: str) -> list[ExperimentStatus]:
+    """The status of the experiment in `folder`, or of those directly inside it."""
     folder = storage.resolve(folder)
     outputs = [folder]
-    if not storage.exists(f"{folder}/{REGISTRY}"):
+    if not storage.exists(f"{folder}/{layout.REGISTRY}"):
         outputs = [f"{folder}/{name}" for name in storage.names(folder)]
-    found = [(url, storage.read_document(f"{url}/{REGISTRY}")) for url in outputs]
-    if not any(registry for _, registry in found):
+    experiments = []
+    for output in outputs:
+        if registry := storage.read_document(f"{output}/{layout.REGISTRY}", layout.RegistryRecord):
+            experiments.append(_experiment(output, registry["cells"]))
+    if not experiments:
         raise UserError(f"{folder} holds no experiment. Name the `output` of an `mrc run`.")
-    return [_experiment(url, registry) for url, registry in found if registry]
+    return experiments
 
 
-def _experiment(output: str, registry: dict[str, Any]) -> dict[str, Any]:
+def _experiment(output: str, cells: list[layout.RegistryCell]) -> ExperimentStatus:
     _, holder = lease.current(output)
+    token = None
+    driver: dict[str, str | int] | None = None
     if holder:
-        lives = lease.holder_lives(holder)
-        recent = time.time() - holder["renewed"] < lease.EXPIRY_SECONDS
-        holder = holder if lives or (lives is None and recent) else None
-    paths = [run_path(cell["path"], seed) for cell in registry["cells"] for seed in cell["seeds"]]
-    with ThreadPoolExecutor(16) as threads:
-        runs = list(threads.map(partial(_run, output, holder["token"] if holder else None), paths))
-    driver = holder and {"host": holder["host"], "pid": holder["pid"]}
+        alive = lease.holder_lives(holder)
+        if alive is None:  # it is on another machine
+            alive = time.time() - holder["renewed"] < lease.EXPIRY_SECONDS
+        if alive:
+            token, driver = holder["token"], {"host": holder["host"], "pid": holder["pid"]}
+    paths = [layout.run_path(cell["path"], seed) for cell in cells for seed in cell["seeds"]]
+    runs = storage.read_each(partial(_run, output, token), paths)
     return {"output": output, "driver": driver, "runs": runs}
 
 
-def _run(output: str, token: str | None, path: str) -> dict[str, Any]:
-    if result := storage.read_document(f"{output}/{path}/{RESULT}"):
-        steps = result.get("steps")
-        shown = {"step": steps, "steps": steps, "error": result.get("error")}
-        return {"path": path, "state": result["status"], **shown}
-    progress = storage.read_document(f"{output}/{path}/{PROGRESS}")
+def _run(output: str, token: str | None, path: str) -> RunStatus:
+    """`token` is the live driver's, if there is one."""
+    if result := storage.read_document(f"{output}/{path}/{layout.RESULT}", layout.RunResult):
+        steps, error = result.get("steps"), result.get("error")
+        return RunStatus(path=path, state=result["status"], step=steps, steps=steps, error=error)
+    progress = storage.read_document(f"{output}/{path}/{layout.PROGRESS}", layout.ProgressRecord)
     if progress is None:
-        return {"path": path, "state": "waiting" if token else "not started"}
-    if progress["token"] != token:
-        shown = {"step": progress["saved_step"], "steps": progress["steps"]}
-        return {"path": path, "state": "waiting" if token else "stopped", **shown}
-    shown = {key: progress[key] for key in ("step", "steps", "loss", "speed", "seconds_left")}
-    return {"path": path, "state": "running", **shown, "age": time.time() - progress["time"]}
+        return RunStatus(path=path, state="waiting" if token else "not started")
+    if progress["token"] != token:  # left by an earlier driver
+        state = "waiting" if token else "stopped"
+        return RunStatus(
+            path=path, state=state, step=progress["saved_step"], steps=progress["steps"]
+        )
+    return RunStatus(
+        path=path,
+        state="running",
+        step=progress["step"],
+        steps=progress["steps"],
+        loss=progress["loss"],
+        speed=progress["speed"],
+        seconds_left=progress["seconds_left"],
+        age=time.time() - progress["time"],
+    )

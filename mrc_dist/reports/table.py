@@ -3,13 +3,14 @@
 import csv
 import io
 import re
-from typing import Any
+from itertools import product
+from typing import Literal
 
-from mrc_dist import storage
+from mrc_dist import layout, storage
 from mrc_dist.config.sweep import shown
+from mrc_dist.layout import CellResult, Results
 
-Results = dict[str, Any]
-_COLUMNS = "data.shots"  # where it is swept, it runs across the page, as in the papers
+_SHOTS = "data.shots"  # where it is swept, its values are the columns, as in the papers
 _MIXED_SAMPLES = (
     "† The ensemble's members were trained on different samples, so it has seen more examples "
     "than any one run."
@@ -18,68 +19,51 @@ _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasci
 _LATEX |= {"±": r"$\pm$", "†": r"$\dagger$", "<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}"}
 
 
-def add_gains(results: Results, baseline: str | None) -> None:
-    """Each cell's mean minus that of the cell that differs from it only by being the baseline."""
-    axis, _, value = (baseline or "").partition("=")
-
-    def others(cell: dict[str, Any]) -> str:
-        return repr({key: found for key, found in cell["settings"].items() if key != axis})
-
-    cells = [cell for cell in results["cells"] if axis in cell["settings"] and cell["mean"]]
-    bases = {others(cell): cell for cell in cells if shown(cell["settings"][axis]) == value}
-    for cell in cells:
-        if (base := bases.get(others(cell), cell)) is not cell:
-            cell["gain"] = {
-                split: {
-                    metric: mean - base["mean"][split][metric] for metric, mean in means.items()
-                }
-                for split, means in cell["mean"].items()
-                if split in base["mean"]
-            }
+def scored_splits(results: Results) -> list[Literal["dev", "test"]]:
+    cells = results["cells"]
+    return [split for split in layout.SCORED_SPLITS if any(split in cell["mean"] for cell in cells)]
 
 
-def _splits(results: Results) -> list[str]:
-    return [s for s in ("dev", "test") if any(s in cell["mean"] for cell in results["cells"])]
-
-
-def spread(cell: dict[str, Any], split: str, metric: str) -> str:
-    """One run has none, and "± 0.00" would claim that seeds agree."""
+def mean_and_std(cell: CellResult, split: str, metric: str) -> str:
+    """A single run shows no std: "± 0.00" would claim that seeds agree."""
     if split not in cell["mean"]:
         return ""
-    several = len(cell["runs"]) - len(cell["missing"]) > 1
-    return f"{cell['mean'][split][metric]:.2f}" + f" ± {cell['std'][split][metric]:.2f}" * several
+    text = f"{cell['mean'][split][metric]:.2f}"
+    if len(cell["runs"]) - len(cell["missing"]) > 1:
+        text += f" ± {cell['std'][split][metric]:.2f}"
+    return text
 
 
-def _mean(cell: dict[str, Any], split: str, metric: str) -> str:
-    if split not in cell["mean"]:
-        return ""
-    gain = cell.get("gain", {}).get(split)
-    text = spread(cell, split, metric)
-    return text + (f" ({gain[metric]:+.2f})" if gain else "") + " *" * (not cell["complete"])
+def _mean(cell: CellResult, split: str, metric: str) -> str:
+    text = mean_and_std(cell, split, metric)
+    if gain := cell.get("gain", {}).get(split):
+        text += f" ({gain[metric]:+.2f})"
+    return f"{text} *" if text and not cell["complete"] else text
 
 
-def _ensemble(cell: dict[str, Any], split: str, metric: str) -> str:
+def _ensemble(cell: CellResult, split: str, metric: str) -> str:
     if split not in cell["ensemble"]:
         return ""
-    return f"{cell['ensemble'][split][metric]:.2f}" + " †" * (not cell["same_training_data"])
+    text = f"{layout.metrics(cell['ensemble'][split])[metric]:.2f}"
+    return text if cell["same_training_data"] else f"{text} †"
 
 
 def grid(results: Results) -> tuple[list[str], list[list[str]], int]:
     """Headers, rows, and how many columns hold settings."""
     cells, metrics = results["cells"], results["metrics"]
-    across = len({shown(cell["settings"].get(_COLUMNS)) for cell in cells}) > 1
-    axes = [axis for axis in cells[0]["settings"] if not (across and axis == _COLUMNS)]
+    shots_as_columns = len({shown(cell["settings"].get(_SHOTS)) for cell in cells}) > 1
+    axes = [axis for axis in cells[0]["settings"] if not (shots_as_columns and axis == _SHOTS)]
     rows: dict[tuple[str, ...], dict[str, str]] = {}
     kinds = {"": _mean}
     if any(len(cell["runs"]) > 1 for cell in cells):  # one run is its own ensemble
         kinds["ensemble "] = _ensemble
-    for kind, text in kinds.items():
+    for kind, render in kinds.items():
         for cell in cells:
             row = rows.setdefault(tuple(shown(cell["settings"][axis]) for axis in axes), {})
-            shots = f", {cell['settings'][_COLUMNS]} shots" if across else ""
-            for split in _splits(results):
-                for metric in metrics[:1] if across else metrics:
-                    row[f"{kind}{split} {metric}{shots}"] = text(cell, split, metric)
+            shots = f", {cell['settings'][_SHOTS]} shots" if shots_as_columns else ""
+            for split in scored_splits(results):
+                for metric in metrics[:1] if shots_as_columns else metrics:
+                    row[f"{kind}{split} {metric}{shots}"] = render(cell, split, metric)
     columns = list(dict.fromkeys(column for row in rows.values() for column in row))
     body = [[*key, *(row.get(column, "") for column in columns)] for key, row in rows.items()]
     return axes + columns, body, len(axes)
@@ -98,45 +82,49 @@ def notes(results: Results) -> list[str]:
 
 
 def _markdown(results: Results) -> str:
-    def text(plain: str) -> str:
+    def escape(plain: str) -> str:
         return re.sub(r"[\\`*|<\[&]|(?<!\w)_|_(?!\w)", r"\\\g<0>", " ".join(plain.split()))
 
     headers, rows, left = grid(results)
     rule = ["---" if n < left else "--:" for n in range(len(headers))]
-    lines = ["| " + " | ".join(map(text, row)) + " |\n" for row in (headers, rule, *rows)]
-    return "".join(lines + [f"\n{text(note)}\n" for note in notes(results)])
+    lines = ["| " + " | ".join(map(escape, row)) + " |\n" for row in (headers, rule, *rows)]
+    return "".join(lines + [f"\n{escape(note)}\n" for note in notes(results)])
 
 
 def _latex(results: Results) -> str:
-    def text(plain: str) -> str:
+    def escape(plain: str) -> str:
         return "".join("\\" + c if c in "&%$#_{}" else _LATEX.get(c, c) for c in plain)
 
     headers, rows, left = grid(results)
-    first, *rest = (" & ".join(map(text, row)) + r" \\" for row in (headers, *rows))
+    first, *rest = (" & ".join(map(escape, row)) + r" \\" for row in (headers, *rows))
     opening = r"\begin{tabular}{" + "l" * left + "r" * (len(headers) - left) + "}"
     lines = [opening, r"\hline", first, r"\hline", *rest, r"\hline", r"\end{tabular}"]
-    return "\n".join(lines + [f"\n{text(note)}" for note in notes(results)]) + "\n"
+    return "\n".join(lines + [f"\n{escape(note)}" for note in notes(results)]) + "\n"
 
 
 def _csv(results: Results) -> str:
-    def text(plain: str) -> str:
-        """A spreadsheet would run it as a formula."""
+    def escape(plain: str) -> str:
+        """Quote text that a spreadsheet would run as a formula."""
         return "'" + plain if re.match(r"\s*[=+@]|\s*-(?![\d.e-]+$)", plain) else plain
 
     cells, file = results["cells"], io.StringIO()
-    kinds = ["mean", "std", "ensemble"] + ["gain"] * any("gain" in cell for cell in cells)
-    columns = [(s, m, kind) for s in _splits(results) for m in results["metrics"] for kind in kinds]
+    kinds = ["mean", "std", "ensemble"]
+    if any("gain" in cell for cell in cells):
+        kinds.append("gain")
+    columns = list(product(scored_splits(results), results["metrics"], kinds))
     writer = csv.writer(file)
     facts = ["runs", "same_training_data"]
-    writer.writerow([*map(text, cells[0]["settings"]), *facts, *map("_".join, columns)])
+    writer.writerow([*map(escape, cells[0]["settings"]), *facts, *map("_".join, columns)])
     for cell in cells:
-        settings = [text(shown(value)) for value in cell["settings"].values()]
-        scores = [cell.get(kind, {}).get(split, {}).get(metric) for split, metric, kind in columns]
+        settings = [escape(shown(value)) for value in cell["settings"].values()]
+        by_kind = {"mean": cell["mean"], "std": cell["std"], "gain": cell.get("gain", {})}
+        by_kind["ensemble"] = {split: layout.metrics(s) for split, s in cell["ensemble"].items()}
+        scores = [by_kind[kind].get(split, {}).get(metric) for split, metric, kind in columns]
         done = len(cell["runs"]) - len(cell["missing"])
         writer.writerow([*settings, done, cell["same_training_data"], *scores])
-    return "\ufeff" + file.getvalue()  # without the mark, Excel misreads Chinese
+    return "\ufeff" + file.getvalue()  # without the byte order mark, Excel misreads Chinese
 
 
 def write_tables(output: str, results: Results) -> None:
     for suffix, make in {"md": _markdown, "tex": _latex, "csv": _csv}.items():
-        storage.write(f"{output}/results.{suffix}", make(results).encode(errors="replace"))
+        storage.write(f"{output}/{layout.TABLES}.{suffix}", make(results).encode(errors="replace"))

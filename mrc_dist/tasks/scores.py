@@ -15,7 +15,7 @@ class Tally:
     def __init__(self, scorer: Scorer) -> None:
         self._scorer = scorer
         self._totals: dict[tuple[str, ...], np.ndarray] = {}
-        self._counts: Counter[tuple[str, ...]] = Counter()
+        self._counts: Counter[tuple[str, ...]] = Counter()  # questions by (kind, name); () is all
 
     def add_unreadable(self, records: int = 1) -> None:
         """A skipped record counts as a question that scored nothing."""

@@ -19,8 +19,8 @@ def test_each_task_takes_two_steps(task, small, tmp_path):
     recipe, settings = small(task)
     config = trial.shortened(config_of(recipe, settings | {"data.dev": []}), str(tmp_path))
     events = []
-    with lease.hold(str(tmp_path), print) as claim:
-        run = Run("trial", f"{tmp_path}/run", config, 1, trial.prepare(config), claim)
+    with lease.hold(str(tmp_path), print) as held:
+        run = Run("trial", f"{tmp_path}/run", config, 1, trial.prepare(config), held)
         InlineLauncher().train([(run, ResourceRequest(1, 1, 1, 0, 60))], Event(), events.append)
     assert (events[-1].outcome, events[-2].step) == ("done", 2)
 
