@@ -28,8 +28,8 @@ def console(stream: IO[str]) -> Console:
 
 
 @contextmanager
-def own_console(stream: IO[str]) -> Iterator[Console]:
-    """A console that still reaches the user while the stream itself is diverted to the log."""
+def uncaptured_console(stream: IO[str]) -> Iterator[Console]:
+    """A console that still reaches the user while the stream itself is captured in the log."""
     try:
         descriptor = stream.fileno()
     except io.UnsupportedOperation:  # the stream is in memory
@@ -41,11 +41,11 @@ def own_console(stream: IO[str]) -> Iterator[Console]:
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> Table:
     """The first `left` columns are aligned left."""
-    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for number, header in enumerate(headers):
-        made.add_column(
+        result.add_column(
             Text(plain(header)), justify="left" if number < left else "right", overflow="fold"
         )
     for row in rows:
-        made.add_row(*(Text(plain(cell)) for cell in row))
-    return made
+        result.add_row(*(Text(plain(cell)) for cell in row))
+    return result

@@ -3,12 +3,18 @@
 import errno
 import signal
 import sys
-from typing import Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn, cast
 
 import typer
 
 from mrc_dist.cli.text import plain
 from mrc_dist.errors import Halted, UserError, disk_full_message, is_disk_full
+
+if TYPE_CHECKING:
+    from mrc_dist.config.loading import Experiment
+
+EXIT_FAILED = 1  # the work failed, or stopped early
+EXIT_MISTAKE = 2  # the user must correct the command, a config or a file
 
 app = typer.Typer(
     help="Train, ensemble and score reading-comprehension models. Start with: mrc run demo",
@@ -31,7 +37,7 @@ Skip = Annotated[
 Trained = Annotated[str, typer.Argument(help="The folder of a run, cell, experiment or export.")]
 Device = Annotated[str | None, typer.Option(help="By default, a GPU if there is one.")]
 Trust = Annotated[
-    bool, typer.Option("--trust-code", help="Run the code that a model of someone's own holds.")
+    bool, typer.Option("--trust-code", help="Run the code that comes with a custom model.")
 ]
 Columns = Annotated[
     str | None, typer.Option(help='Your names for fields, as in {"question": "问题"}.')
@@ -44,10 +50,10 @@ def _columns(text: str | None) -> dict[str, str] | None:
     value = text and read_value(text)
     if value is not None and not isinstance(value, dict):
         raise UserError("""--columns takes a mapping, as in '{"question": "问题"}'.""")
-    return value
+    return cast(dict[str, str] | None, value)
 
 
-def _experiments(arguments: list[str]) -> Any:
+def _experiments(arguments: list[str]) -> list["Experiment"]:
     from mrc_dist.config.loading import load_experiments, split_arguments
 
     return load_experiments(*split_arguments(arguments))
@@ -56,27 +62,27 @@ def _experiments(arguments: list[str]) -> Any:
 @app.command()
 def run(
     configs: Configs,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the plan.")] = False,
+    plan_only: Annotated[bool, typer.Option("--dry-run", help="Only print the plan.")] = False,
     inline: Inline = False,
 ) -> None:
     """Prepare, train, average and score. Run it again to continue."""
-    experiments = _experiments(configs)
+    experiments = _experiments(configs)  # first, so that a config error needs no heavy import
     from mrc_dist.cli import progress, tables
 
-    if dry_run:
-        from mrc_dist.checks.dry_run import forecast
+    if plan_only:
+        from mrc_dist.checks.dry_run import dry_run
 
-        for planned in forecast(experiments, inline):
-            tables.show_forecast(planned)
+        for plan in dry_run(experiments, inline):
+            tables.show_dry_run(plan)
         return
     from mrc_dist.experiment.driver import run_experiments
 
     with progress.watching() as watcher:
-        every = run_experiments(experiments, inline, watcher)
-    for experiment, results in zip(experiments, every, strict=True):
+        all_results = run_experiments(experiments, inline, watcher)
+    for experiment, results in zip(experiments, all_results, strict=True):
         tables.show_results(experiment.config.output, results)
-    if not all(cell["complete"] for results in every for cell in results["cells"]):
-        _fail("Some runs failed. The same command tries them again.", 1)
+    if not all(cell["complete"] for results in all_results for cell in results["cells"]):
+        _fail("Some runs failed. The same command tries them again.", EXIT_FAILED)
 
 
 @app.command()
@@ -130,7 +136,7 @@ def predict(
     )
     lines = [f"Wrote {done.records - done.skipped:,} answers to {output}."]
     lines += [f"  {count:,} {reason}" for reason, count in sorted(done.counts.items())]
-    print(plain("\n".join(lines + [f"  {place}" for place in done.first_skipped])), file=sys.stderr)
+    _note("\n".join(lines + [f"  {place}" for place in done.first_skipped]))
 
 
 @app.command()
@@ -150,16 +156,16 @@ def ask(
     from mrc_dist.inference.model import Model
 
     loaded = Model([model], device, trust_code=trust_code)
-    found = loaded.ask(
+    asked = loaded.ask(
         question, *paths, top=top, min_probability=min_probability, encoding=encoding
     )
     if as_json:
-        tables.show_json(found)
+        tables.show_json(asked)
         return
-    tables.show_answers(found["answers"])
-    for url, why in list(found["unread"].items())[:1]:
-        said = f"{len(found['unread']):,} files were not read, such as {url}: {why}."
-        print(plain(said), file=sys.stderr)
+    tables.show_answers(asked["answers"])
+    if unread := asked["unread"]:
+        url, reason = next(iter(unread.items()))
+        _note(f"{len(unread):,} files were not read, such as {url}: {reason}.")
 
 
 @app.command()
@@ -168,7 +174,7 @@ def export(model: Trained, folder: Annotated[str, typer.Argument(help="A new fol
     from mrc_dist.artifacts.export import export as copy_models
 
     count = copy_models(model, folder)
-    print(plain(f"Exported {count} model{'s' * (count > 1)} to {folder}."), file=sys.stderr)
+    _note(f"Exported {count} {'models' if count > 1 else 'model'} to {folder}.")
 
 
 @app.command()
@@ -179,9 +185,10 @@ def compare(
 ) -> None:
     """Show whether B is better than A, and on which questions."""
     from mrc_dist.cli import tables
-    from mrc_dist.reports.comparison import compare as differences
+    from mrc_dist.reports import comparison
 
-    (tables.show_json if as_json else tables.show_comparison)(differences(a, b))
+    show = tables.show_json if as_json else tables.show_comparison
+    show(comparison.compare(a, b))
 
 
 @app.command()
@@ -198,10 +205,9 @@ def evaluate(
     from mrc_dist.cli import tables
     from mrc_dist.inference.scoring import score_files
 
-    scores = score_files(
-        predictions, references, encoding, skip_bad_records, task, _columns(columns) or {}
-    )
-    (tables.show_json if as_json else tables.show_scores)(scores)
+    names = _columns(columns) or {}
+    show = tables.show_json if as_json else tables.show_scores
+    show(score_files(predictions, references, encoding, skip_bad_records, task, names))
 
 
 @app.command()
@@ -213,7 +219,10 @@ def status(
     from mrc_dist.cli import tables
     from mrc_dist.reports.status import status as read_status
 
-    (tables.show_json if as_json else tables.show_status)({"experiments": read_status(folder)})
+    if as_json:
+        tables.show_json({"experiments": read_status(folder)})
+    else:
+        tables.show_status(read_status(folder))
 
 
 @app.command()
@@ -226,11 +235,15 @@ def doctor(
     from mrc_dist.cli import tables
 
     if not tables.show_findings(examine(experiments)):
-        raise typer.Exit(1)
+        raise typer.Exit(EXIT_FAILED)
+
+
+def _note(message: str) -> None:
+    print(plain(message), file=sys.stderr)
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    print(f"mrc: {plain(message)}", file=sys.stderr)
+    _note(f"mrc: {message}")
     sys.exit(status)
 
 
@@ -239,16 +252,14 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="mrc")
     except UserError as error:
-        _fail(str(error), 2)
+        _fail(str(error), EXIT_MISTAKE)
     except Halted as error:
-        _fail(str(error), 1)
+        _fail(str(error), EXIT_FAILED)
     except OSError as error:
         if is_disk_full(error):
-            _fail(disk_full_message(error), 1)
-        mistake = isinstance(error, PermissionError | FileNotFoundError) or error.errno in (
-            errno.EEXIST,
-            errno.EISDIR,
-            errno.ENOTDIR,
-            errno.EROFS,
-        )
-        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error), 1 + mistake)
+            _fail(disk_full_message(error), EXIT_FAILED)
+        message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+        bad_path = error.errno in (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.EROFS)
+        if bad_path or isinstance(error, PermissionError | FileNotFoundError):
+            _fail(message, EXIT_MISTAKE)
+        _fail(message, EXIT_FAILED)

@@ -5,22 +5,22 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from mrc_dist.cli.console import own_console, table
+from mrc_dist.cli.console import table, uncaptured_console
 from mrc_dist.cli.tables import PROGRESS_HEADERS, progress_cells, summary_lines
 from mrc_dist.cli.text import plain
 from mrc_dist.experiment.watcher import Watcher
+from mrc_dist.layout import AssetsManifest, Manifest
 from mrc_dist.training.run import Ended, Progress
 
 _LINE_SECONDS = 15
-_AT_REST = ("waiting", "done", "failed", "stopped", "halted")
+_IDLE = ("waiting", "done", "failed", "stopped", "halted")
 
 
 class _Terminal(Watcher):
@@ -39,9 +39,9 @@ class _Terminal(Watcher):
 
     def doing(self, text: str) -> None:
         self._doing = text
-        self._now_and_then(text.partition(":")[0], text)
+        self._throttled(text.partition(":")[0], text)
 
-    def prepared(self, title: str, folder: str, manifest: dict[str, Any]) -> None:
+    def prepared(self, title: str, folder: str, manifest: Manifest | AssetsManifest) -> None:
         if folder not in self._summarised:
             self._summarised.add(folder)
             self._summaries.print(plain("\n".join(summary_lines(title, manifest))))
@@ -58,16 +58,17 @@ class _Terminal(Watcher):
             if event.outcome == "failed":
                 self.say(f"{name} failed: {event.message}")
             elif event.outcome != "halted":
-                self._now_and_then(f"{name} ended", f"{name}: {event.outcome}")
+                self._throttled(f"{name} ended", f"{name}: {event.outcome}")
             return
         self._runs[name] = event
         if event.note:
             self.say(f"{name}: {event.note}")
         elif event.activity == "training":
-            cells = zip(PROGRESS_HEADERS, progress_cells(asdict(event)), strict=True)
-            self._now_and_then(name, f"{name}: " + ", ".join(f"{h} {cell}" for h, cell in cells))
+            cells = zip(PROGRESS_HEADERS, progress_cells(event), strict=True)
+            self._throttled(name, f"{name}: " + ", ".join(f"{h} {cell}" for h, cell in cells))
 
-    def _now_and_then(self, topic: str, line: str) -> None:
+    def _throttled(self, topic: str, line: str) -> None:
+        """Without a terminal, print at most one line on a topic every `_LINE_SECONDS`."""
         due = time.monotonic() - self._printed.get(topic, -float("inf")) > _LINE_SECONDS
         if due and not self._console.is_terminal:
             self._printed[topic] = time.monotonic()
@@ -75,25 +76,25 @@ class _Terminal(Watcher):
 
     def __rich__(self) -> RenderableType:
         runs = list(self._runs.values())
-        resting = Counter(run.activity for run in runs if run.activity in _AT_REST)
-        resting["done"] += self._finished_before
-        counts = "".join(f", {count} {state}" for state, count in (+resting).items())
+        idle = Counter(run.activity for run in runs if run.activity in _IDLE)
+        idle["done"] += self._finished_before
+        counts = "".join(f", {count} {state}" for state, count in idle.items() if count)
         self._spinner.update(text=Text(plain(self._doing) + counts))
         if not runs:
             return self._spinner
         room = max(self._console.height - 4, 1)
         if len(runs) > room:
-            runs = [run for run in runs if run.activity not in _AT_REST][:room]
-        rows = ([run.run, run.activity, *progress_cells(asdict(run))] for run in runs)
+            runs = [run for run in runs if run.activity not in _IDLE][:room]
+        rows = ([run.run, run.activity, *progress_cells(run)] for run in runs)
         return Group(table(["run", "state", *PROGRESS_HEADERS], rows, left=2), self._spinner)
 
 
 @contextmanager
 def watching(summaries_are_results: bool = False) -> Iterator[Watcher]:
-    with own_console(sys.stderr) as errors, own_console(sys.stdout) as results:
+    with uncaptured_console(sys.stderr) as errors, uncaptured_console(sys.stdout) as results:
         # On one screen, a second console would write over the live display.
-        apart = summaries_are_results and not (errors.is_terminal and results.is_terminal)
-        watcher = _Terminal(errors, results if apart else errors)
+        separate = summaries_are_results and not (errors.is_terminal and results.is_terminal)
+        watcher = _Terminal(errors, results if separate else errors)
         live = Live(
             watcher, console=errors, transient=True, redirect_stdout=False, redirect_stderr=False
         )

@@ -7,28 +7,35 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from mrc_dist.cli.console import console, own_console, table
+from rich.table import Table
+
+from mrc_dist import layout
+from mrc_dist.cli.console import console, table, uncaptured_console
 from mrc_dist.cli.text import duration, plain, size
+from mrc_dist.reports.table import grid, mean_and_std, notes, scored_splits
+from mrc_dist.training.run import Progress
 
 if TYPE_CHECKING:
     from mrc_dist.checks.doctor import Finding
-    from mrc_dist.checks.dry_run import Forecast
+    from mrc_dist.checks.dry_run import DryRun
+    from mrc_dist.reports.comparison import Comparison
+    from mrc_dist.reports.status import ExperimentStatus
 
 PROGRESS_HEADERS = ("step", "loss", "examples/s", "time left")
 
 
-def progress_cells(run: Mapping[str, Any]) -> list[str]:
+def progress_cells(run: Progress) -> list[str]:
     return [
-        f"{run['step']}/{run['steps']}" if run.get("steps") else "",
-        "" if run.get("loss") is None else f"{run['loss']:.4f}",
-        "" if run.get("speed") is None else f"{run['speed']:.1f}",
-        duration(run.get("seconds_left")),
+        f"{run.step}/{run.steps}" if run.steps else "",
+        "" if run.loss is None else f"{run.loss:.4f}",
+        "" if run.speed is None else f"{run.speed:.1f}",
+        duration(run.seconds_left),
     ]
 
 
-def summary_lines(title: str, manifest: dict[str, Any]) -> Iterator[str]:
+def summary_lines(title: str, manifest: layout.Manifest | layout.AssetsManifest) -> Iterator[str]:
     """What preparation kept, repaired and dropped."""
-    if "notes" in manifest:
+    if "notes" in manifest:  # of assets
         yield from (f"{subject}: {note}" for subject, note in manifest["notes"].items())
         return
     examples = manifest["examples"]
@@ -37,49 +44,47 @@ def summary_lines(title: str, manifest: dict[str, Any]) -> Iterator[str]:
     for reason, count in manifest["counts"].items():
         amount = f"{count / max(examples, 1):.1f}" if reason.startswith("mean") else f"{count:,}"
         yield f"  {amount:>7}  {reason}"
-    if manifest.get("lengths"):
-        yield "  length: median {:,.0f}, 95% within {:,.0f}, longest {:,.0f}".format(
-            *manifest["lengths"]
-        )
+    if lengths := manifest.get("lengths"):
+        yield "  length: median {:,.0f}, 95% within {:,.0f}, longest {:,.0f}".format(*lengths)
     if manifest.get("shared"):
         yield f"  {manifest['shared']:,} of its questions are in the training data too"
-    if manifest.get("reachable"):
-        best = ", ".join(f"{metric} {value:.2f}" for metric, value in manifest["reachable"].items())
+    if reachable := manifest.get("reachable"):
+        best = ", ".join(f"{metric} {value:.2f}" for metric, value in reachable.items())
         yield f"  the best answers in what is read would score {best}"
     yield from (f"  {place}" for place in manifest.get("first_skipped", []))
 
 
-def show_json(value: dict[str, Any]) -> None:
+def show_json(value: Mapping[str, object]) -> None:
     print(json.dumps(value))
 
 
-def _breakdown(scores: dict[str, Any], metrics: list[str], digits: int) -> Any:
-    groups = {"all": scores} | {
-        f"{kind} {name}": group
-        for kind, named in scores.get("by", {}).items()
-        for name, group in named.items()
-    }
+def _by_group(scores: layout.Scores, metrics: list[str], digits: int) -> Table:
+    groups = {"all": scores}
+    for kind, named in scores.get("by", {}).items():
+        groups |= {f"{kind} {name}": group for name, group in named.items()}
     rows = (
-        [name, f"{group['questions']:,}", *(f"{group[m]:.{digits}f}" for m in metrics)]
+        [name, f"{group['questions']:,}", *_formatted(group, metrics, digits)]
         for name, group in groups.items()
     )
     return table(["", "questions", *metrics], rows)
 
 
-def _by_class(scores: dict[str, Any]) -> Any:
-    measures = ["precision", "recall", "f1"]
+def _by_class(scores: layout.Scores) -> Table:
+    metrics, classes = ["precision", "recall", "f1"], scores["classes"]
     rows = (
-        [name, *(f"{found[measure]:.2f}" for measure in measures), *map(str, confused)]
-        for (name, found), confused in zip(
-            scores["classes"].items(), scores["confusion"], strict=True
-        )
+        [name, *_formatted(classes[name], metrics), *map(str, confused)]
+        for name, confused in zip(classes, scores["confusion"], strict=True)
     )
-    return table(["class", *measures, *(f"as {name}" for name in scores["classes"])], rows)
+    return table(["class", *metrics, *(f"as {name}" for name in classes)], rows)
 
 
-def show_scores(scores: dict[str, Any]) -> None:
+def _formatted(scores: layout.Scores | None, metrics: list[str], digits: int = 2) -> list[str]:
+    return [f"{layout.metrics(scores)[name]:.{digits}f}" if scores else "" for name in metrics]
+
+
+def show_scores(scores: layout.Scores) -> None:
     out = console(sys.stdout)
-    out.print(_breakdown(scores, [k for k, v in scores.items() if isinstance(v, float)], 4))
+    out.print(_by_group(scores, list(layout.metrics(scores)), 4))
     if "classes" in scores:
         out.print(_by_class(scores))
     if scores["missing"]:
@@ -88,30 +93,26 @@ def show_scores(scores: dict[str, Any]) -> None:
         out.print(f"{scores['unmatched']:,} predictions belong to no question, and are ignored.")
 
 
-def show_results(output: str, results: dict[str, Any]) -> None:
-    from mrc_dist.reports.table import grid, notes, spread
+def show_results(output: str, results: layout.Results) -> None:
+    out, cells, metrics = console(sys.stdout), results["cells"], results["metrics"]
+    splits = scored_splits(results)
+    columns = [(split, metric) for split in splits for metric in metrics]
 
-    out, cells = console(sys.stdout), results["cells"]
-    splits = [split for split in ("dev", "test") if any(split in cell["mean"] for cell in cells)]
-    columns = [(split, metric) for split in splits for metric in results["metrics"]]
-    headers = [f"{split} {metric}" for split, metric in columns]
-
-    def scores(entry: dict[str, Any]) -> list[str]:
-        return [f"{entry[split][m]:.2f}" if split in entry else "" for split, m in columns]
+    def row(title: str, by_split: list[layout.Scores | None]) -> list[str]:
+        return [title, *(text for scores in by_split for text in _formatted(scores, metrics))]
 
     out.print(plain(f"\n{output}"), style="bold")
     if len(cells) == 1:
         (cell,) = cells
-        mixed = "" if cell["same_training_data"] else " †"
-        rows = [[f"seed {run['seed']}", *scores(run)] for run in cell["runs"]]
-        rows.append(["mean ± std", *(spread(cell, *column) for column in columns)])
-        rows.append(["ensemble" + mixed, *scores(cell["ensemble"])])
-        out.print(table(["", *headers], rows))
-        if (dev := cell["ensemble"].get("dev", {})).keys() & {"by", "classes"}:
+        rows = [row(f"seed {run['seed']}", [run.get(s) for s in splits]) for run in cell["runs"]]
+        rows.append(["mean ± std", *(mean_and_std(cell, *column) for column in columns)])
+        title = "ensemble" if cell["same_training_data"] else "ensemble †"
+        rows.append(row(title, [cell["ensemble"].get(split) for split in splits]))
+        out.print(table(["", *map(" ".join, columns)], rows))
+        dev = cell["ensemble"].get("dev")
+        if dev and ("by" in dev or "classes" in dev):
             out.print("\nThe ensemble on dev", style="bold")
-            out.print(
-                _by_class(dev) if "classes" in dev else _breakdown(dev, results["metrics"], 2)
-            )
+            out.print(_by_class(dev) if "classes" in dev else _by_group(dev, metrics, 2))
     else:
         out.print(table(*grid(results)))
     for note in notes(results):
@@ -123,67 +124,69 @@ def show_results(output: str, results: dict[str, Any]) -> None:
 
 def show_answers(answers: list[dict[str, Any]]) -> None:
     out = console(sys.stdout)
-    for found in answers:
-        out.print(plain(found["answer"]), style="bold")
-        place = f"{found['file']}, characters {found['start']} to {found['end']}"
-        out.print(plain(f"  probability {found['probability']:.2f}; {place}"))
-        out.print(plain("  " + " ".join(found["context"].split())) + "\n", style="dim")
+    for answer in answers:
+        out.print(plain(answer["answer"]), style="bold")
+        place = f"{answer['file']}, characters {answer['start']} to {answer['end']}"
+        out.print(plain(f"  probability {answer['probability']:.2f}; {place}"))
+        out.print(plain("  " + " ".join(answer["context"].split())) + "\n", style="dim")
     if not answers:
         out.print("No answer.")
 
 
-def show_comparison(comparison: dict[str, Any]) -> None:
+def show_comparison(comparison: Comparison) -> None:
     out = console(sys.stdout)
     headers = [comparison["metric"], "questions", "A", "B", "B − A", "95% interval", "ensembles"]
     for pair in comparison["pairs"]:
         out.print(plain(f"\nA: {pair['a']}\nB: {pair['b']}"), style="bold")
-        rows = (
-            [
-                name,
-                f"{found['questions']:,}",
-                *(f"{found[side]:.2f}" for side in "ab"),
-                f"{found['difference']:+.2f}",
-                "{:+.2f} to {:+.2f}".format(*found["interval"]),
-                f"{found['ensembles']:+.2f}",
-            ]
-            for name, found in pair["differences"].items()
-        )
+        rows = []
+        for name, group in pair["differences"].items():
+            interval = "{:+.2f} to {:+.2f}".format(*group["interval"])
+            means = [f"{group['a']:.2f}", f"{group['b']:.2f}", f"{group['difference']:+.2f}"]
+            ensembles = f"{group['ensembles']:+.2f}"
+            rows.append([name, f"{group['questions']:,}", *means, interval, ensembles])
         out.print(table(headers, rows))
-        for side in "ba":
-            own = [one for one in pair["flipped"] if one["right"] == side]
-            out.print(f"Only {side.upper()}'s ensemble is right on {len(own):,} questions.")
-            rows = ([str(one[key])[:40] for key in ("id", "question", "a", "b")] for one in own[:5])
-            if own:
+        for side in ("b", "a"):
+            wins = [question for question in pair["flipped"] if question["right"] == side]
+            out.print(f"Only {side.upper()}'s ensemble is right on {len(wins):,} questions.")
+            if wins:
+                rows = [
+                    [str(q[key])[:40] for key in ("id", "question", "a", "b")] for q in wins[:5]
+                ]
                 out.print(table(["id", "question", "A", "B"], rows, left=4))
     for folder in comparison["unpaired"]:
         out.print(plain(f"No cell pairs with {folder}."))
 
 
-def show_forecast(planned: Forecast) -> None:
+def show_dry_run(plan: DryRun) -> None:
     out = console(sys.stdout)
-    left = sum(not run.done for run in planned.runs)
-    out.print(plain(f"{planned.output}: {len(planned.runs)} runs, {left} to train"), style="bold")
+    left = sum(not run.done for run in plan.runs)
+    out.print(plain(f"{plan.output}: {len(plan.runs)} runs, {left} to train"), style="bold")
     rows = (
-        [run.path, str(run.demand), "done" if run.done else ", ".join(run.addresses) or "in turn"]
-        for run in planned.runs
+        [run.path, str(run.request), "done" if run.done else ", ".join(run.addresses) or "in turn"]
+        for run in plan.runs
     )
     out.print(table(["run", "workers", "where"], rows, left=3))
-    for fault in planned.missing:
-        out.print(plain(fault))
-    if planned.missing:
+    for message in plan.missing:
+        out.print(plain(message))
+    if plan.missing:
         out.print("The disk needed can be estimated once those files are there.")
     else:
-        free = "" if planned.free_bytes is None else f"; {size(planned.free_bytes)} is free"
-        out.print(f"Disk: about {size(planned.peak_bytes)} more at the peak{free}.")
+        free = "" if plan.free_bytes is None else f"; {size(plan.free_bytes)} is free"
+        out.print(f"Disk: about {size(plan.peak_bytes)} more at the peak{free}.")
 
 
-def show_status(status: dict[str, Any]) -> None:
+def show_status(experiments: list[ExperimentStatus]) -> None:
     out = console(sys.stdout)
-    for experiment in status["experiments"]:
+    for experiment in experiments:
         driver, runs = experiment["driver"], experiment["runs"]
         held = f"driven by process {driver['pid']} on {driver['host']}" if driver else "no driver"
         out.print(plain(f"{experiment['output']}: {held}"), style="bold")
-        rows = ([r["path"], r["state"], *progress_cells(r), duration(r.get("age"))] for r in runs)
+        rows = []
+        for run in runs:
+            step, steps = run.get("step") or 0, run.get("steps") or 0
+            pace = run.get("loss"), run.get("speed"), run.get("seconds_left")
+            cells = progress_cells(Progress(run["path"], run["state"], step, steps, *pace))
+            rows.append([run["path"], run["state"], *cells, duration(run.get("age"))])
         out.print(table(["run", "state", *PROGRESS_HEADERS, "last heard"], rows, left=2))
         for run in runs:
             if run.get("error"):
@@ -193,7 +196,7 @@ def show_status(status: dict[str, Any]) -> None:
 def show_findings(findings: Iterable[Finding]) -> bool:
     """Prints each as it comes, and returns whether all were good."""
     healthy = True
-    with own_console(sys.stdout) as out:
+    with uncaptured_console(sys.stdout) as out:
         for subject, good, detail in findings:
             line = plain(f"{'ok  ' if good else 'FAIL'}  {subject}: {detail}")
             out.print(line, style=None if good else "red")

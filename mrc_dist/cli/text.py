@@ -1,11 +1,13 @@
+"""Formats text, durations and sizes for the terminal."""
+
 import re
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def plain(text: str) -> str:
-    """Text from a user's file, made unable to steer the terminal."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    """Escape control characters, so that text from a user's file cannot control the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def duration(seconds: float | None) -> str:
