@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from mrc_dist import lease, storage
 from mrc_dist.checks import trial
-from mrc_dist.checks.dry_run import forecast_on
+from mrc_dist.checks.dry_run import dry_run_on
 from mrc_dist.config.loading import Experiment
 from mrc_dist.errors import UserError
 from mrc_dist.experiment import log_capture
@@ -154,7 +154,7 @@ def _storage(launcher: Launcher, folder: str) -> str:
 
 def _runs(launcher: Launcher, experiments: Sequence[Experiment]) -> str:
     capacity = launcher.capacity()
-    forecasts = forecast_on(capacity, experiments, inline=False)
+    forecasts = dry_run_on(capacity, experiments, inline=False)
     for planned in forecasts:
         if planned.missing:
             raise UserError(planned.missing[0])
@@ -165,7 +165,7 @@ def _runs(launcher: Launcher, experiments: Sequence[Experiment]) -> str:
             )
     runs = [run for planned in forecasts for run in planned.runs if not run.done]
     pairs = zip(experiments, forecasts, strict=True)
-    choices = (choice(e.config.resources, f.runs[0].demand, capacity) for e, f in pairs)
+    choices = (choice(e.config.resources, f.runs[0].request, capacity) for e, f in pairs)
     counts = f"{len(runs)} to train, {sum(bool(run.addresses) for run in runs)} at a time."
     return " ".join([counts, *dict.fromkeys(choices)])
 

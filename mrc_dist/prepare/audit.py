@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mrc_dist import storage
+from mrc_dist import layout, storage
 from mrc_dist.prepare.conversion import question_hash
 from mrc_dist.shards.format import Example, from_npy, to_npy
 from mrc_dist.tasks.protocol import Scorer
@@ -33,7 +33,7 @@ class Audit:
         storage.write(f"{folder}/{_HASHES}", to_npy(np.array(self._hashes, np.uint64)))
         scores = self._reachable.scores()
         lengths = np.percentile(self._lengths, [50, 95, 100]).tolist() if self._lengths else None
-        reachable = {metric: scores[metric] for metric in self._metrics} if scores else None
+        reachable = {m: layout.metrics(scores)[m] for m in self._metrics} if scores else None
         return {"labelled": self._labelled, "lengths": lengths, "reachable": reachable}
 
 

@@ -19,7 +19,7 @@ from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.formats import tables
 from mrc_dist.formats.fields import fields_of
 from mrc_dist.formats.records import Record, field_name
-from mrc_dist.layout import MANIFEST, Prepared, model_folders
+from mrc_dist.layout import MANIFEST, AssetsManifest, Prepared, model_folders
 from mrc_dist.prepare.audit import Audit, shared_questions
 from mrc_dist.prepare.conversion import Conversion
 from mrc_dist.prepare.files import File, Files
@@ -27,6 +27,7 @@ from mrc_dist.retrieval.corpus import Corpus
 from mrc_dist.retrieval.questions import with_passages
 from mrc_dist.settings import SPLITS, Config
 from mrc_dist.shards.dataset import Dataset
+from mrc_dist.shards.format import Example
 from mrc_dist.shards.writer import ShardWriter
 from mrc_dist.tasks import Task
 from mrc_dist.tasks.custom import copy_code
@@ -173,7 +174,8 @@ class Preparation:
                     copy_code(self.config.model, Path(folder))
                 storage.upload(Path(folder), assets)
             storage.write_document(f"{assets}/{MANIFEST}", {"notes": notes})
-        watcher.prepared("assets", assets, storage.read_document(f"{assets}/{MANIFEST}") or {})
+        described = storage.read_document(f"{assets}/{MANIFEST}", AssetsManifest)
+        watcher.prepared("assets", assets, described or {"notes": {}})
 
     def _write_split(self, split: str, folder: str, map: Map, watcher: Watcher) -> None:
         watcher.doing(f"preparing {split}")
@@ -204,7 +206,7 @@ class Preparation:
 
     def _write_sample(self) -> None:
         """The questions whose hashes come first, so a seed's smaller samples lie in its larger."""
-        train, shots = Dataset(self._read["train"]), self.config.data.shots or 0
+        train, shots = Dataset[Example](self._read["train"]), self.config.data.shots or 0
         ids = {str(example["id"]) for example in train}
         if len(ids) < shots:
             raise UserError(
@@ -218,7 +220,7 @@ class Preparation:
         writer.finish(sample=sorted(drawn))
 
     def _write_refined(self) -> None:
-        source, counts = Dataset(self._sample), Counter[str]()
+        source, counts = Dataset[Example](self._sample), Counter[str]()
         writer = ShardWriter(self.target.splits["train"])
         for example in self.preparer.refine(source, counts):
             writer.add(example)
