@@ -7,10 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NotRequired, Required, TypedDict, final
 
-from pydantic import JsonValue
-
 from mrc_dist import storage
 from mrc_dist.errors import UserError
+from mrc_dist.settings import Flat
 
 # In an output folder.
 REGISTRY = "experiment.json"
@@ -102,7 +101,7 @@ class AssetsManifest(TypedDict):
 
 
 class ModelRecord(TypedDict):
-    settings: dict[str, JsonValue]
+    settings: Flat
 
 
 class LeaseRecord(TypedDict):
@@ -146,7 +145,7 @@ class Hardware(TypedDict):
 
 
 class Provenance(TypedDict, total=False):
-    config: dict[str, JsonValue]
+    config: Flat
     data: Hashes
     software: dict[str, str]
     hardware: Hardware
@@ -180,7 +179,7 @@ class EnsembleRecord(TypedDict):
 
 
 class CellResult(TypedDict):
-    settings: dict[str, JsonValue]  # its value on each axis of the sweep
+    settings: Flat  # its value on each axis of the sweep
     path: str
     complete: bool
     missing: list[int]  # the seeds that have not finished
@@ -201,10 +200,10 @@ class Results(TypedDict):
 
 
 class RegistryCell(TypedDict):
-    settings: dict[str, JsonValue]
+    settings: Flat
     swept: list[str]
     seeds: list[int]
-    config: dict[str, JsonValue]
+    config: Flat
     files: Hashes
     train_by_seed: Hashes  # by seed instead, where data.train holds %seed%
     path: str

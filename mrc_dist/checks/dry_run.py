@@ -15,9 +15,11 @@ from mrc_dist.experiment.visibility import refuse_temporary_folders
 from mrc_dist.launch.placement import Node, ResourceRequest, group_size, place, resolve_request
 from mrc_dist.prepare.preparation import Preparation
 from mrc_dist.shards.dataset import Dataset
-from mrc_dist.shards.format import Example, encode
-from mrc_dist.tasks import Task
+from mrc_dist.shards.format import encode
+from mrc_dist.tasks import network_for
 from mrc_dist.tasks.custom import copy_code
+from mrc_dist.tasks.inputs.settings import WordData
+from mrc_dist.tasks.schema import Example
 
 _SAMPLE = 100
 _NO_VECTORS = {"vectors": "random"}
@@ -125,11 +127,11 @@ class _Sizes:
             size: float = sum(shard["bytes"] for shard in prepared.manifest["shards"])
             self._splits[folder] = _Sampled(examples, len(prepared) / max(len(examples), 1), size)
         if folder not in self._splits:
-            urls, encoding = preparation.urls(split), preparation.config.data.encoding
-            read = preparation.preparer.records
+            urls, data = preparation.urls(split), preparation.config.data
+            read = preparation.task.files.records
             first = list(islice(preparation.records(urls), _SAMPLE))
-            scale = sum(1 for url in urls for _ in read(url, encoding)) / max(len(first), 1)
-            examples = list(preparation.conversion(split).of(first))
+            scale = sum(1 for url in urls for _ in read(url, data)) / max(len(first), 1)
+            examples = list(preparation.convert(split, first)[0])
             members = (member for example in examples for member in encode(example).values())
             size = scale * sum(len(member) + _TAR_MEMBER for member in members)
             self._splits[folder] = _Sampled(examples, scale, size)
@@ -142,18 +144,17 @@ def _weight_bytes(preparation: Preparation, train: _Sampled) -> float:
     import torch
 
     config = preparation.config
-    if hasattr(config.data, "vectors"):
+    if isinstance(config.data, WordData):
         config = config.model_copy(update={"data": config.data.model_copy(update=_NO_VECTORS)})
-    task = Task(config.task)
     with storage.scratch() as folder:
-        task.preparer(config).make_assets(train.examples, Path(folder), map)
+        preparation.task.preparer(config, None).make_assets(train.examples, Path(folder), map)
         if config.model.custom:
             copy_code(config.model, Path(folder))
-        reader = task.reader(config, Path(folder))
         with torch.device("meta"):
-            model = reader.build(pretrained=False)
-    tables = [p for name, p in model.named_parameters() if name == "embedding.weight"]
-    growth = (train.scale**0.5 - 1) * sum(table.numel() for table in tables)
+            model = network_for(config, Path(folder)).build(pretrained=False)
+    tables = [layer for layer in model.children() if isinstance(layer, torch.nn.Embedding)]
+    words = max((table.weight.numel() for table in tables), default=0)
+    growth = (train.scale**0.5 - 1) * words
     return 4 * (sum(p.numel() for p in model.parameters()) + growth)
 
 

@@ -3,16 +3,13 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from pydantic import JsonValue
-
 from mrc_dist import storage
 from mrc_dist.config.loading import Experiment
-from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.formats.records import Record
 from mrc_dist.layout import Prepared
 from mrc_dist.prepare.files import File, patterns_of
-from mrc_dist.prepare.preparation import Preparation
-from mrc_dist.settings import Config
+from mrc_dist.prepare.preparation import Listener, Preparation
+from mrc_dist.settings import Config, Flat
 
 STEPS = 2  # only the second step has Adam's state in memory
 _RECORDS = 200
@@ -32,7 +29,7 @@ def model_name(config: Config) -> str:
 
 def shortened(config: Config, folder: str) -> Config:
     """The same model, batch and resources, with all that it writes in `folder`."""
-    changes: dict[str, JsonValue] = {
+    changes: Flat = {
         "output": folder,
         "seeds": [config.seeds[0]],
         "data.cache": None,
@@ -69,5 +66,5 @@ def prepare(config: Config) -> Prepared:
     urls["data.dev"] = urls["data.dev"] or urls["data.train"]  # too few to hold some out
     files = {key: [File(url, url) for url in urls[key]] for key in urls}
     preparation = _FirstRecords(config, files, seed)
-    preparation.run(map, Watcher())
+    preparation.run(map, Listener())
     return preparation.target

@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs only when it runs, so that `--help` is instant."""
 
 import errno
+import os
 import signal
 import sys
 from typing import TYPE_CHECKING, Annotated, NoReturn, cast
@@ -118,21 +119,19 @@ def predict(
     trust_code: Trust = False,
 ) -> None:
     """Answer questions with a trained run or ensemble."""
-    from mrc_dist.inference.model import predict_files
+    from mrc_dist import storage
+    from mrc_dist.inference.model import Model
+    from mrc_dist.nn.devices import tune_cpu
+    from mrc_dist.retrieval.corpus import Corpus
 
-    done = predict_files(
-        model,
-        files,
-        output,
-        submission=submission,
-        encoding=encoding,
-        columns=_columns(columns),
-        others=others or [],
-        skip_bad_records=skip_bad_records,
-        corpus=corpus,
-        text_encoding=text_encoding,
-        device=device,
-        trust_code=trust_code,
+    renamed, urls, target = _columns(columns), storage.matching(files), storage.resolve(output)
+    if os.path.realpath(target) in map(os.path.realpath, urls):
+        raise UserError(f"{target} is one of the inputs. Write the predictions elsewhere.")
+    tune_cpu()
+    loaded = Model([model, *(others or [])], device, trust_code)
+    documents = Corpus([corpus], text_encoding) if corpus else None
+    done = loaded.write_predictions(
+        urls, target, submission, encoding, renamed, skip_bad_records, documents
     )
     lines = [f"Wrote {done.records - done.skipped:,} answers to {output}."]
     lines += [f"  {count:,} {reason}" for reason, count in sorted(done.counts.items())]
@@ -171,7 +170,7 @@ def ask(
 @app.command()
 def export(model: Trained, folder: Annotated[str, typer.Argument(help="A new folder.")]) -> None:
     """Copy a model or an ensemble, without the data that it was trained and scored on."""
-    from mrc_dist.artifacts.export import export as copy_models
+    from mrc_dist.artifacts.model_folder import export as copy_models
 
     count = copy_models(model, folder)
     _note(f"Exported {count} {'models' if count > 1 else 'model'} to {folder}.")

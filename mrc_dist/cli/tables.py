@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rich.table import Table
 
@@ -18,6 +18,7 @@ from mrc_dist.training.run import Progress
 if TYPE_CHECKING:
     from mrc_dist.checks.doctor import Finding
     from mrc_dist.checks.dry_run import DryRun
+    from mrc_dist.inference.model import Cited
     from mrc_dist.reports.comparison import Comparison
     from mrc_dist.reports.status import ExperimentStatus
 
@@ -122,7 +123,7 @@ def show_results(output: str, results: layout.Results) -> None:
             out.print(plain(f"Missing from the ensemble: {run['path']}. {run.get('error', '')}"))
 
 
-def show_answers(answers: list[dict[str, Any]]) -> None:
+def show_answers(answers: list[Cited]) -> None:
     out = console(sys.stdout)
     for answer in answers:
         out.print(plain(answer["answer"]), style="bold")

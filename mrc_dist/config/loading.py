@@ -14,8 +14,8 @@ from pydantic import JsonValue, ValidationError
 
 from mrc_dist.config import recipes, sweep
 from mrc_dist.errors import UserError
-from mrc_dist.settings import Config
-from mrc_dist.tasks import TASKS, Task
+from mrc_dist.settings import Config, Flat
+from mrc_dist.tasks import TASKS, config_type
 
 # Keys that change where and how fast a run is trained, but not what is learned.
 _INCIDENTAL = (
@@ -38,7 +38,7 @@ def identifies(key: str) -> bool:
 
 @dataclass(frozen=True)
 class Cell:
-    settings: dict[str, JsonValue]  # its value on each axis of the sweep
+    settings: Flat  # its value on each axis of the sweep
     config: Config
 
 
@@ -54,7 +54,7 @@ class Experiment:
         return self.cells[0].config
 
 
-def split_arguments(arguments: Iterable[str]) -> tuple[list[str], dict[str, JsonValue]]:
+def split_arguments(arguments: Iterable[str]) -> tuple[list[str], Flat]:
     """The configs and the `key=value` overrides. Scalars stay text until their key types them."""
     names, overrides = [], {}
     for argument in arguments:
@@ -101,11 +101,11 @@ class _Builder:
     def __init__(self, name: str, overrides: Mapping[str, JsonValue]) -> None:
         path = recipes.find(name)
         self.name = path.stem if Path(name).expanduser().is_file() else name.replace("/", "-")
-        self.base: dict[str, JsonValue] = {"output": f"runs/{self.name}", **recipes.read(path)}
+        self.base: Flat = {"output": f"runs/{self.name}", **recipes.read(path)}
         task = overrides.get("task", self.base.get("task"))
         if task not in TASKS:
             raise UserError(f"task should be one of: {', '.join(TASKS)}. {path} gives {task}.")
-        self.config_type = Task(str(task)).config_type
+        self.config_type = config_type(str(task))
         self.fields = self.config_type.dotted_fields()
         # Read the axes first, so that the other overrides narrow them in whatever order.
         self.axes = sweep.read_axes(overrides.get("sweep", self.base.pop("sweep", None)))
@@ -178,7 +178,7 @@ class _Builder:
             return f"{axis}={sweep.shown(typed)}"
         raise UserError(f"baseline={given} is no AXIS=VALUE of the sweep ({', '.join(self.axes)}).")
 
-    def _config(self, settings: dict[str, JsonValue]) -> Config:
+    def _config(self, settings: Flat) -> Config:
         try:
             return self.config_type.from_flat(self.base | settings)
         except ValidationError as error:

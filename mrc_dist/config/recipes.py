@@ -9,6 +9,7 @@ import yaml
 from pydantic import JsonValue
 
 from mrc_dist.errors import UserError
+from mrc_dist.settings import Flat
 
 _PACKAGE = Path(__file__).parents[1]
 # Inside the package in a wheel, beside it in a checkout.
@@ -32,9 +33,9 @@ def find(name: str, beside: Path = Path()) -> Path:
     raise UserError(f"{name} is neither a file nor a recipe. {hint}")
 
 
-def dotted(settings: Mapping[str, JsonValue]) -> dict[str, JsonValue]:
+def dotted(settings: Mapping[str, JsonValue]) -> Flat:
     """{"model": {"dropout": 0}} as {"model.dropout": 0}."""
-    flat: dict[str, JsonValue] = {}
+    flat: Flat = {}
     for key, value in settings.items():
         if key in _SECTIONS and isinstance(value, dict | None):
             flat |= {f"{key}.{name}": inner for name, inner in (value or {}).items()}
@@ -55,7 +56,7 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def read(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, JsonValue]:
+def read(path: Path, extended_by: tuple[Path, ...] = ()) -> Flat:
     """Settings under dotted keys. All but `output` are inherited through `extends`."""
     if path.resolve() in extended_by:
         raise UserError(f"{path} extends itself.")

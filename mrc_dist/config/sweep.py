@@ -9,6 +9,7 @@ from pydantic import JsonValue
 
 from mrc_dist.config.recipes import dotted
 from mrc_dist.errors import UserError
+from mrc_dist.settings import Flat
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Point:
     """One value of an axis. `label` is None where the axis is a key, and its value the label."""
 
     label: str | None
-    settings: dict[str, JsonValue]
+    settings: Flat
 
 
 Axes = dict[str, list[Point]]
@@ -77,7 +78,7 @@ def shown(value: JsonValue) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def label(settings: dict[str, JsonValue]) -> str:
+def label(settings: Flat) -> str:
     return ",".join(f"{axis}={shown(value)}" for axis, value in settings.items())
 
 

@@ -21,7 +21,7 @@ from mrc_dist.lease import Lease, hold
 from mrc_dist.prepare.preparation import Preparation
 from mrc_dist.reports.page import write_report
 from mrc_dist.reports.table import write_tables
-from mrc_dist.tasks import Task
+from mrc_dist.tasks import task_named
 from mrc_dist.training.run import Ended, Progress, Run
 
 
@@ -171,7 +171,7 @@ def _report(output: _Output, launcher: Launcher) -> layout.Results:
     config = output.registry.experiment.config
     if config.baseline:
         add_gains(cells, config.baseline)
-    metrics = list(Task(config.task).scorer().metrics)
+    metrics = list(task_named(config.task).scorer.metrics)
     results = layout.Results(
         format=storage.FORMAT,
         task=config.task,

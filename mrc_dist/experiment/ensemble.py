@@ -9,11 +9,9 @@ from mrc_dist.lease import Lease
 from mrc_dist.reports.analysis import Analysis
 from mrc_dist.settings import Config
 from mrc_dist.shards.dataset import Dataset
-from mrc_dist.shards.format import Example
-from mrc_dist.tasks import Task
-from mrc_dist.tasks.protocol import Probabilities
+from mrc_dist.tasks import task_named
+from mrc_dist.tasks.schema import EvalExample, Probabilities
 from mrc_dist.tasks.scores import Tally
-from mrc_dist.tasks.submission import prediction_file
 
 
 @dataclass(frozen=True)
@@ -45,27 +43,27 @@ class Ensemble:
 
     def _answer(self, split: str, assets: Path) -> layout.Scores | None:
         """One question at a time: members' probabilities are stored in the shards' order."""
-        task = Task(self.config.task)
-        decoder, tally = task.decoder(self.config, assets), Tally(task.scorer())
-        questions = Dataset[Example](self.data.splits[split])
+        task = task_named(self.config.task)
+        decoder, tally = task.decoder(self.config, assets), Tally(task.scorer)
+        questions = Dataset[EvalExample](self.data.splits[split])
         tally.add_unreadable(questions.manifest["skipped"])
         urls = [f"{self.folder}/{run}/{layout.PROBABILITIES}/{split}" for run in self.members]
         members = [Dataset[Probabilities](url) for url in urls]
         with ExitStack() as files:
             url = f"{self.folder}/{layout.predictions_name(split)}"
-            writers = [files.enter_context(prediction_file(url, decoder, official=False))]
+            writers = [files.enter_context(task.files.writing(url, submission=False))]
             if split == "test":
-                url = f"{self.folder}/{layout.SUBMISSION}.{decoder.submission_suffix}"
-                writers.append(files.enter_context(prediction_file(url, decoder, official=True)))
+                url = f"{self.folder}/{layout.SUBMISSION}.{task.files.submission_suffix}"
+                writers.append(files.enter_context(task.files.writing(url, submission=True)))
             analysis = None
             if split == "dev":
                 lines = storage.writing(f"{self.folder}/{layout.ANALYSIS_QUESTIONS}")
-                analysis = Analysis(decoder, task.scorer(), files.enter_context(lines))
+                analysis = Analysis(decoder, task.scorer, files.enter_context(lines))
             for example, *stored in zip(questions, *members, strict=True):
                 if any(member.pop("id") != example["id"] for member in stored):
                     raise ValueError(f"{self.folder} holds probabilities of other questions")
                 prediction = decoder.decode(example, decoder.average(stored))
-                tally.add(prediction, example.get("reference"))
+                tally.add(prediction, example["reference"])
                 for write in writers:
                     write(example, prediction)
                 if analysis and example["reference"]:

@@ -4,16 +4,14 @@ import json
 import re
 from dataclasses import dataclass
 
-from pydantic import JsonValue
-
 from mrc_dist import layout, storage
 from mrc_dist.config.loading import Cell, Experiment, identifies
 from mrc_dist.config.sweep import label
 from mrc_dist.errors import UserError
 from mrc_dist.layout import RegistryCell
 from mrc_dist.prepare.files import Files, Inputs, has_files_by_seed
-from mrc_dist.settings import SHOTS
-from mrc_dist.tasks import Task
+from mrc_dist.settings import SHOTS, Flat
+from mrc_dist.tasks import config_type
 
 _LONGEST_NAME = 100
 # What makes a cell the same cell: its settings by key, with hashes in place of file names.
@@ -138,7 +136,7 @@ def _swept_keys(old: RegistryCell, new: RegistryCell) -> set[str]:
 
 def _identity(entry: RegistryCell) -> _Identity:
     """The config is parsed again, so that a key added by a later release gets its default."""
-    flat = Task(str(entry["config"]["task"])).config_type.from_flat(entry["config"]).flat()
+    flat = config_type(str(entry["config"]["task"])).from_flat(entry["config"]).flat()
     return {**{key: flat[key] for key in flat if identifies(key)}, **entry["files"]}
 
 
@@ -149,5 +147,5 @@ def _difference(key: str, old: RegistryCell, new: RegistryCell) -> str:
     return f"{key}: the content of {now} has changed" if was == now else f"{key}: {was} → {now}"
 
 
-def folder_name(settings: dict[str, JsonValue]) -> str:
+def folder_name(settings: Flat) -> str:
     return re.sub(r"[^\w.,=+-]+", "_", label(settings))[:_LONGEST_NAME] or "main"

@@ -8,9 +8,11 @@ from mrc_dist.formats import tables
 from mrc_dist.formats.fields import distinct, fields_of
 from mrc_dist.formats.records import Record, field_name
 from mrc_dist.layout import Scores
-from mrc_dist.retrieval.questions import asks_only
-from mrc_dist.tasks import TASKS, Task
-from mrc_dist.tasks.protocol import Prediction, Scorer
+from mrc_dist.retrieval.questions import without_passages
+from mrc_dist.settings import DataSettings
+from mrc_dist.tasks import TASKS, task_named
+from mrc_dist.tasks.files import Files
+from mrc_dist.tasks.schema import Prediction
 from mrc_dist.tasks.scores import Tally
 
 
@@ -29,18 +31,19 @@ def score_files(
     if task not in (None, *TASKS):
         raise UserError(f"--task should be one of: {', '.join(TASKS)}.")
     if task:
-        scorer = Task(task).scorer()
+        chosen = task_named(task)
     else:
         reference_fields = _first_fields(files[0], encoding, columns)
         predicted_fields = _first_fields(storage.resolve(predictions), "utf-8", {})
-        scorers = (Task(name).scorer() for name in TASKS)
-        scorer = next(s for s in scorers if s.recognises(reference_fields, predicted_fields))
-    predicted = _read_predictions(scorer, storage.resolve(predictions))
+        tasks = sorted(map(task_named, TASKS), key=lambda one: one.files.precedence)
+        chosen = next(t for t in tasks if t.files.recognises(reference_fields, predicted_fields))
+    scorer, data = chosen.scorer, DataSettings.model_construct(encoding=encoding, columns=columns)
+    predicted = _read_predictions(chosen.files, storage.resolve(predictions))
     tally, seen, missing = Tally(scorer), set[str](), 0
-    for record in (record for url in files for record in scorer.records(url, encoding, columns)):
+    for record in (record for url in files for record in chosen.files.records(url, data)):
         try:
-            identifier, reference = scorer.reference(_with_empty_passage(record))
-            identifier = str(distinct(identifier, seen))
+            given, reference = scorer.reference(_with_empty_passage(record))
+            identifier = str(distinct(given, seen))
             if identifier in seen:
                 raise BadRecord(f"an earlier record has the same id ({identifier})")
         except BadRecord as error:
@@ -49,7 +52,7 @@ def score_files(
             tally.add_unreadable()
             continue
         if identifier not in predicted:
-            identifier = scorer.other_id(identifier, len(seen) + 1)
+            identifier = chosen.files.submission_id(identifier, len(seen) + 1)
         seen.add(identifier)
         if reference is not None and identifier not in predicted:
             missing += 1
@@ -64,7 +67,7 @@ def score_files(
 
 def _with_empty_passage(record: Record) -> Record:
     """Give an empty passage to a question answered through retrieval: scoring needs none."""
-    fields = asks_only(record)
+    fields = without_passages(record)
     if fields is None or "yesno_answer" in fields or fields_of(record).keys() - fields.keys():
         return record  # it has a passage, though perhaps an empty one
     return Record(record.file, record.place, fields | {"context": ""})
@@ -79,9 +82,9 @@ def _first_fields(url: str, encoding: str, columns: Mapping[str, str]) -> Set[st
     return {field_name(key) for key in value} if isinstance(value, dict) else set()
 
 
-def _read_predictions(scorer: Scorer, url: str) -> dict[str, Prediction]:
+def _read_predictions(files: Files, url: str) -> dict[str, Prediction]:
     predicted: dict[str, Prediction] = {}
-    for record, prediction in scorer.predictions(url):
+    for record, prediction in files.predictions(url):
         if predicted.setdefault(str(prediction["id"]), prediction) is not prediction:
             raise UserError(f"{record.where}: the id {prediction['id']} is predicted twice.")
     return predicted

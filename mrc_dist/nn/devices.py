@@ -1,7 +1,8 @@
 import ctypes
 import os
-from typing import Any
+from collections.abc import Mapping
 
+import numpy as np
 import torch
 
 from mrc_dist.errors import UserError
@@ -47,9 +48,18 @@ def choose_device(name: str | None) -> torch.device:
         raise UserError(f"The device {name} cannot be used here. Try cpu or cuda.") from error
 
 
-def to_device(batch: dict[str, Any], device: torch.device) -> dict[str, Any]:
-    """Tensors move. Anything else, such as lengths in numpy, stays on the host."""
+def as_tensors(batch: Mapping[str, object]) -> dict[str, object]:
+    """Arrays become tensors, but for lengths: reading those from a GPU would wait for it."""
+    return {
+        key: torch.from_numpy(value)
+        if isinstance(value, np.ndarray) and not key.endswith("lengths")
+        else value
+        for key, value in batch.items()
+    }
+
+
+def to_device(batch: Mapping[str, object], device: torch.device) -> dict[str, object]:
     return {
         key: value.to(device, non_blocking=True) if isinstance(value, torch.Tensor) else value
-        for key, value in batch.items()
+        for key, value in as_tensors(batch).items()
     }

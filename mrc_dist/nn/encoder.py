@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, TypedDict
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
@@ -16,6 +17,11 @@ from mrc_dist.nn.padding import GROUP_COST, Padding, Sequences
 MAX_PADDED = 1.15  # times the real tokens, where a GPU reads groups of like length
 # These cannot be packed, but are known to call the same layers for any input.
 PADDED_FAMILIES = ("deberta", "deberta-v2", "megatron-bert", "mpnet", "roformer")
+
+
+class Tokens(TypedDict):
+    tokens: Tensor  # (tokens, 3): id, segment, and whether it is attended to
+    token_lengths: np.ndarray
 
 
 class Encoder(nn.Module):
@@ -48,9 +54,9 @@ class Encoder(nn.Module):
         """Whether it always calls the same layers. Some skip layers at random, or by length."""
         return self.network.config.model_type in packing.FAMILIES + PADDED_FAMILIES
 
-    def forward(self, batch: dict[str, Any]) -> Tensor:
+    def forward(self, batch: Tokens) -> Tensor:
         """Returns (tokens of the whole batch, width)."""
-        tokens = batch["tokens"]  # (tokens, 3): id, segment, and whether it is attended to
+        tokens = batch["tokens"]
         sequences = Sequences(batch["token_lengths"], tokens.device)
         if self._packs(tokens.device):
             return self._read_packed(tokens, sequences).last_hidden_state.squeeze(1)
@@ -90,7 +96,7 @@ class Encoder(nn.Module):
 
 
 class Classifier(Encoder):
-    def forward(self, batch: dict[str, Any]) -> Tensor:
+    def forward(self, batch: Tokens) -> Tensor:
         """Returns (sequences, classes)."""
         tokens = batch["tokens"]
         sequences = Sequences(batch["token_lengths"], tokens.device)

@@ -8,8 +8,9 @@ from typing import IO
 import numpy as np
 
 from mrc_dist import layout, storage
-from mrc_dist.shards.format import Example, to_npy
-from mrc_dist.tasks.protocol import Decoder, Prediction, Probabilities, Scorer
+from mrc_dist.shards.format import to_npy
+from mrc_dist.tasks.interface import Decoder, Explainer, Scorer
+from mrc_dist.tasks.schema import EvalExample, Prediction, Probabilities
 
 DRAWS = 1000
 RIGHT = 50  # a question whose first metric is below this counts as missed
@@ -42,8 +43,12 @@ class Analysis:
         self._misses: Counter[str] = Counter()
         self._samples: list[tuple[str, layout.AnalysedQuestion]] = []  # a heap
 
-    def add(self, example: Example, members: Sequence[Probabilities], answer: Prediction) -> None:
+    def add(
+        self, example: EvalExample, members: Sequence[Probabilities], answer: Prediction
+    ) -> None:
         reference, decoder = example["reference"], self._decoder
+        assert reference is not None
+        explainer = decoder if isinstance(decoder, Explainer) else None
 
         def measure(subset: Sequence[Probabilities]) -> np.ndarray:
             if len(subset) == len(members):
@@ -64,14 +69,16 @@ class Analysis:
             "score": round(self._score(measured[-1].astype(float), 1), 2),
             "groups": self._scorer.groups(reference),
         }
-        if line["score"] < RIGHT and (why := decoder.why_missed(example)):
+        if line["score"] < RIGHT and explainer and (why := explainer.why_missed(example)):
             self._misses[why] += 1
             line["missed"] = why
         self._lines.write(storage.to_json(line))
         # Sample by a hash of the id, so that all cells show the same questions.
         key = storage.fingerprint(str(example["id"]))
         if len(self._samples) < _SAMPLES or key > self._samples[0][0]:
-            line["passages"] = decoder.shaded(example, decoder.average(members))
+            line["passages"] = (
+                explainer.shade(example, decoder.average(members)) if explainer else []
+            )
             heapq.heappush(self._samples, (key, line))
             if len(self._samples) > _SAMPLES:
                 heapq.heappop(self._samples)

@@ -10,7 +10,7 @@ from mrc_dist.config.sweep import label
 from mrc_dist.errors import UserError
 from mrc_dist.reports import analysis
 from mrc_dist.shards.format import from_npy
-from mrc_dist.tasks import Task
+from mrc_dist.tasks import task_named
 
 
 class Difference(TypedDict):
@@ -81,7 +81,7 @@ def compare(a: str, b: str) -> Comparison:
     if not pairs:
         raise UserError(f"No cell of {a} has the settings of one in {b}. Name two cells' folders.")
     return {
-        "metric": Task(task).scorer().metrics[0],
+        "metric": task_named(task).scorer.metrics[0],
         "pairs": [_pair(task, _read(folder_a), _read(folder_b)) for folder_a, folder_b in pairs],
         "unpaired": [folder for folder in folders if not any(folder in pair for pair in pairs)],
     }
@@ -110,7 +110,7 @@ def _pair(task: str, a: _Cell, b: _Cell) -> Pair:
 
 def _difference(task: str, a: _Cell, b: _Cell, rows: list[int]) -> Difference:
     """Between the runs' means. Both sides draw the same questions, and seeds if they share them."""
-    score, count = analysis.first_metric(Task(task).scorer()), len(rows)
+    score, count = analysis.first_metric(task_named(task).scorer), len(rows)
 
     def mean(measured: np.ndarray, questions: np.ndarray, seeds: np.ndarray) -> float:
         """`questions` and `seeds` say how often each was drawn."""

@@ -3,7 +3,7 @@
 import hashlib
 import zlib
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
 
@@ -15,7 +15,7 @@ from mrc_dist.shards import plan
 from mrc_dist.shards.cache import BlockCache
 from mrc_dist.shards.format import decode, from_npy
 
-T = TypeVar("T")
+T = TypeVar("T", covariant=True)
 _READERS = 8
 
 
@@ -43,7 +43,7 @@ class Dataset(Generic[T]):
         for block in range(len(self.bounds) - 1):
             yield from decode(self._block(block))
 
-    def stream(self, batches: Iterable[np.ndarray]) -> Iterator[list[T]]:
+    def stream(self, batches: Iterable[np.ndarray]) -> Iterator[Sequence[T]]:
         """The examples of each batch of positions.
 
         A block is fetched when the first batch that needs it is less than a shuffle window ahead,

@@ -15,8 +15,6 @@ import numpy as np
 
 from mrc_dist.storage import to_json
 
-Example = dict[str, Any]
-
 INDEX_ROW = np.dtype(
     [("shard", "<u4"), ("offset", "<u8"), ("size", "<u4"), ("length", "<u4"), ("crc", "<u4")]
 )

@@ -1,12 +1,14 @@
 """Adds up a task's metrics over questions."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
 
 from mrc_dist.layout import Scores
-from mrc_dist.tasks.protocol import Prediction, Reference, Scorer
+from mrc_dist.tasks.interface import Scorer
+from mrc_dist.tasks.schema import Prediction, Reference
 
 
 class Tally:
@@ -42,4 +44,20 @@ class Tally:
     def _summary(self, group: tuple[str, ...]) -> Scores:
         questions = self._counts[group]
         summary = self._scorer.summarise(self._totals[group], questions)
+        if confusion := self._scorer.confusion(self._totals[group]):
+            return cast(Scores, {**summary, **_by_class(*confusion), "questions": questions})
         return cast(Scores, {**summary, "questions": questions})
+
+
+def _by_class(classes: Sequence[str], confusion: np.ndarray) -> dict[str, object]:
+    hits, true, predicted = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+    scores = {
+        name: {
+            "questions": int(true[n]),
+            "precision": float(100 * hits[n] / max(predicted[n], 1)),
+            "recall": float(100 * hits[n] / max(true[n], 1)),
+            "f1": float(200 * hits[n] / max(true[n] + predicted[n], 1)),
+        }
+        for n, name in enumerate(classes)
+    }
+    return {"classes": scores, "confusion": confusion[: len(classes), : len(classes)].tolist()}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from mrc_dist.tasks.protocol import Probabilities
+from mrc_dist.tasks.schema import Probabilities
 
 NOT_CHOSEN, CUT_OFF, WRONG_SPAN = "passage not chosen", "answer cut off", "wrong span"
 

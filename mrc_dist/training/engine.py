@@ -21,7 +21,8 @@ from mrc_dist.nn.encoder import Encoder
 from mrc_dist.nn.streaming import Stream
 from mrc_dist.nn.weights import weights_of
 from mrc_dist.settings import Config
-from mrc_dist.tasks.protocol import Batch, Reader
+from mrc_dist.tasks.network import Network
+from mrc_dist.tasks.schema import Batch
 from mrc_dist.training import fragments, zero
 from mrc_dist.training.fragments import Fragment
 from mrc_dist.training.objective import Objective
@@ -59,10 +60,11 @@ class Step(NamedTuple):
 class Engine:
     """All ranks must call the same methods in the same order. `model` arrives on the CPU."""
 
-    def __init__(self, model: nn.Module, reader: Reader, config: Config, ranks: Ranks) -> None:
+    def __init__(self, model: nn.Module, network: Network, config: Config, ranks: Ranks) -> None:
         self.model = model.train()
-        self._reader = reader
+        self._network = network
         self._ranks = ranks
+        self.forward = network.forward_on(model, ranks.device)  # for use within `infer`
         self._dtype = _DTYPES[_precision(config, ranks.device)]
         stage = config.resources.zero_stage
         if stage == "auto":  # with one rank there is nothing to split
@@ -93,7 +95,7 @@ class Engine:
         # DeepSpeed averages over ranks and accumulations; we want the mean over examples.
         micro_batches = self._ranks.size * len(batches.micro_batches)
         weight = micro_batches / batches.examples * self.adam.loss_scale
-        totals = torch.zeros(len(self._reader.loss_names), device=device)
+        totals = torch.zeros(len(self._network.loss_names), device=device)
         for batch, seed, filler in batches.micro_batches:
             torch.manual_seed(seed)
             origin = torch.zeros((), device=device, requires_grad=True)
@@ -108,7 +110,7 @@ class Engine:
         norm, *sums = self._ranks.sum(torch.cat([local_norm, local_flags, totals]))
         self.adam.record_step(applied=math.isfinite(norm))
         means = [total / batches.examples for total in sums[len(flags) :]]
-        losses = dict(zip(self._reader.loss_names, means, strict=True))
+        losses = dict(zip(self._network.loss_names, means, strict=True))
         return Step(losses, norm, [bool(count) for count in sums[: len(flags)]])
 
     def _loss(self, batch: Batch, epoch: int, totals: Tensor) -> Tensor:
@@ -119,8 +121,8 @@ class Engine:
             enabled=self._dtype is not None,
             cache_enabled=self._zero.stage < 3,  # the cache holds a copy of every weight
         ):
-            losses = self._reader.losses(self.model, batch, epoch)
-        totals += torch.stack([losses[name].detach().float() for name in self._reader.loss_names])
+            losses = self._network.losses(self.model, batch, epoch)
+        totals += torch.stack([losses[name].detach().float() for name in self._network.loss_names])
         return losses["loss"].float()
 
     @torch.no_grad()

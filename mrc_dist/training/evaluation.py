@@ -4,7 +4,7 @@ A round of batches is dealt out to the ranks, and the leader puts the answers ba
 memory stays flat, and stored probabilities line up with the shards whatever the worker count.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -16,10 +16,10 @@ from mrc_dist.layout import Scores
 from mrc_dist.settings import Config
 from mrc_dist.shards import plan
 from mrc_dist.shards.dataset import Dataset
-from mrc_dist.shards.format import Example
 from mrc_dist.shards.writer import ShardWriter
-from mrc_dist.tasks import Task
-from mrc_dist.tasks.protocol import Probabilities, Reader, Reference
+from mrc_dist.tasks import task_named
+from mrc_dist.tasks.interface import Collator
+from mrc_dist.tasks.schema import EvalExample, Probabilities, Reference
 from mrc_dist.tasks.scores import Tally
 from mrc_dist.training.engine import Engine
 from mrc_dist.training.ranks import Ranks
@@ -34,7 +34,7 @@ class Evaluation(NamedTuple):
 
 class _Answered(NamedTuple):
     position: int
-    stored: Example | None
+    stored: Mapping[str, object] | None
     reference: Reference | None
     measured: np.ndarray | None
     sample: str
@@ -42,22 +42,22 @@ class _Answered(NamedTuple):
 
 class Evaluator:
     def __init__(
-        self, config: Config, reader: Reader, assets: Path, engine: Engine, ranks: Ranks
+        self, config: Config, collator: Collator, assets: Path, engine: Engine, ranks: Ranks
     ) -> None:
-        task = Task(config.task)
-        self.scorer = task.scorer()
+        task = task_named(config.task)
+        self.scorer = task.scorer
         self._decoder = task.decoder(config, assets)
-        self._reader = reader
+        self._collator = collator
         self._engine = engine
         self._batch_size = config.train.eval_batch_size
         self._ranks = ranks
 
     def __call__(
-        self, dataset: Dataset, heartbeat: Callable[[], None], store: str | None = None
+        self, dataset: Dataset[EvalExample], heartbeat: Callable[[], None], store: str | None = None
     ) -> Evaluation:
         """Scores on every rank. With `store`, the probabilities are written there as shards."""
         ranks = self._ranks
-        predict = self._reader.predictor(self._engine.model, ranks.device)
+        predict = self._collator.predictor(self._engine.forward)
         rounds = self._local_batches_by_round(dataset.lengths)
         stream = dataset.stream(chain.from_iterable(rounds))
         tally = Tally(self.scorer)
@@ -94,10 +94,10 @@ class Evaluator:
         return rounds
 
     def _answer(
-        self, position: int, example: Example, probabilities: Probabilities, storing: bool
+        self, position: int, example: EvalExample, probabilities: Probabilities, storing: bool
     ) -> _Answered:
         stored = {"id": example["id"], **probabilities} if storing else None
-        reference = example.get("reference")
+        reference = example["reference"]
         if reference is None:
             return _Answered(position, stored, None, None, "")
         prediction = self._decoder.decode(example, probabilities)

@@ -8,9 +8,11 @@ from itertools import tee
 import numpy as np
 import torch
 
+from mrc_dist.nn.devices import as_tensors
 from mrc_dist.shards import plan
 from mrc_dist.shards.dataset import Dataset
-from mrc_dist.tasks.protocol import Batch, Reader
+from mrc_dist.tasks.interface import Collator
+from mrc_dist.tasks.schema import Batch, Example
 from mrc_dist.training.engine import MicroBatch, RankBatches
 from mrc_dist.training.ranks import Ranks
 from mrc_dist.training.run import Run
@@ -20,10 +22,10 @@ _PREFETCH_STEPS = 3
 
 
 def feed(
-    run: Run, dataset: Dataset, reader: Reader, ranks: Ranks, done: int
+    run: Run, dataset: Dataset[Example], collator: Collator, ranks: Ranks, done: int
 ) -> Generator[RankBatches, None, None]:
     """The batches of the steps after the first `done`."""
-    steps = _read(run, dataset, reader, ranks, done)
+    steps = _read(run, dataset, collator, ranks, done)
     with ThreadPoolExecutor(1) as thread:
         ready = deque(thread.submit(next, steps, None) for _ in range(_PREFETCH_STEPS))
         while (batches := ready.popleft().result()) is not None:
@@ -32,7 +34,7 @@ def feed(
 
 
 def _read(
-    run: Run, dataset: Dataset, reader: Reader, ranks: Ranks, done: int
+    run: Run, dataset: Dataset[Example], collator: Collator, ranks: Ranks, done: int
 ) -> Iterator[RankBatches]:
     schedule = Schedule(run.config.train, len(dataset))
     count = ranks.size * run.config.resources.accumulation  # micro-batches in a step, on all ranks
@@ -49,7 +51,7 @@ def _read(
     for step, parts in enumerate(steps, done):
         epoch, micro_batches = step // schedule.per_epoch, []
         for index in local:
-            batch = _pinned(reader.collate(next(stream), _seed(run.seed, epoch)), ranks)
+            batch = _pinned(collator.collate(next(stream), _seed(run.seed, epoch)), ranks)
             # Dropout is seeded afresh at each step, so a checkpoint needs no generator's state.
             seed = _seed(run.seed, step, index)
             micro_batches.append(MicroBatch(batch, seed, filler=len(parts[index]) == 0))
@@ -64,4 +66,5 @@ def _pinned(batch: Batch, ranks: Ranks) -> Batch:
     if ranks.device.type != "cuda":
         return batch
     with torch.cuda.device(ranks.device):  # this thread would otherwise use the first GPU
-        return {k: v.pin_memory() if isinstance(v, torch.Tensor) else v for k, v in batch.items()}
+        items = as_tensors(batch).items()
+        return {k: v.pin_memory() if isinstance(v, torch.Tensor) else v for k, v in items}

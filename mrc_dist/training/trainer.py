@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from mrc_dist import layout
 from mrc_dist.errors import RunError
 from mrc_dist.shards.dataset import Dataset
-from mrc_dist.tasks.protocol import Reader
+from mrc_dist.tasks.interface import Collator
+from mrc_dist.tasks.schema import EvalExample
 from mrc_dist.training import fragments
 from mrc_dist.training.checkpoints import Checkpoint, State
 from mrc_dist.training.engine import Engine, Step
@@ -26,8 +27,8 @@ from mrc_dist.training.schedule import Schedule
 class Trainer:
     run: Run
     ranks: Ranks
-    reader: Reader
-    datasets: dict[str, Dataset]
+    collator: Collator
+    datasets: dict[str, Dataset[EvalExample]]
     engine: Engine
     evaluator: Evaluator
     reporter: Reporter
@@ -42,7 +43,7 @@ class Trainer:
     def fit(self) -> bool:
         """Train to the end and return True, or stop at a checkpoint because the driver asks."""
         state, schedule = self.state, self.schedule
-        steps = feed(self.run, self.datasets["train"], self.reader, self.ranks, state.step)
+        steps = feed(self.run, self.datasets["train"], self.collator, self.ranks, state.step)
         with closing(steps):
             while state.step < schedule.steps and not self._out_of_patience():
                 started = time.perf_counter()

@@ -12,13 +12,12 @@ import torch
 import yaml
 
 from mrc_dist import layout, storage
-from mrc_dist.artifacts.model_folder import save_model
-from mrc_dist.artifacts.warm_start import start_from
+from mrc_dist.artifacts.weights import save_model, start_from
 from mrc_dist.nn.devices import keep_freed_memory
 from mrc_dist.shards.cache import BlockCache
 from mrc_dist.shards.dataset import Dataset
-from mrc_dist.shards.format import Example
-from mrc_dist.tasks import Task
+from mrc_dist.tasks import network_for, task_named
+from mrc_dist.tasks.schema import EvalExample
 from mrc_dist.training import checkpoints, fragments
 from mrc_dist.training.checkpoints import Checkpoint
 from mrc_dist.training.engine import Engine
@@ -68,16 +67,17 @@ def _set_up(run: Run, ranks: Ranks, reporter: Reporter, assets: Path) -> Trainer
     saves_memory = config.model.uses_encoder and config.resources.zero_stage in (2, 3)
     keep_freed_memory(not saves_memory)
     cache = BlockCache(storage.cache_folder("blocks"), int(config.resources.cache_gb * 1e9))
-    datasets = {split: Dataset[Example](url, cache) for split, url in run.data.splits.items()}
-    reader = Task(config.task).reader(config, assets)
+    datasets = {split: Dataset[EvalExample](url, cache) for split, url in run.data.splits.items()}
+    collator = task_named(config.task).collator(config, assets)
+    network = network_for(config, assets)
     with _checkpoint(run, ranks, reporter) as checkpoint:
         torch.manual_seed(run.seed)
-        model = reader.build(pretrained=checkpoint is None)
+        model = network.build(pretrained=checkpoint is None)
         if config.train.init_from and not checkpoint:
             start_from(assets, model)
-        engine = Engine(model, reader, config, ranks)
-        evaluator = Evaluator(config, reader, assets, engine, ranks)
-        trainer = Trainer(run, ranks, reader, datasets, engine, evaluator, reporter)
+        engine = Engine(model, network, config, ranks)
+        evaluator = Evaluator(config, collator, assets, engine, ranks)
+        trainer = Trainer(run, ranks, collator, datasets, engine, evaluator, reporter)
         if checkpoint:
             trainer.restore(checkpoint)
     reporter.open(trainer.checkpoint())

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mrc_dist.tasks.protocol import Probabilities
+from mrc_dist.tasks.schema import Probabilities
 from mrc_dist.tasks.spans import averaged_on_characters
 
 COLUMNS = 5

@@ -10,7 +10,7 @@ import numpy as np
 from mrc_dist.storage import to_json
 
 LABELS = ("Yes", "No", "Depends")
-_FILE = "yesno.json"
+FILE = "yesno.json"
 
 
 def fit_classifier(opinions: Sequence[tuple[str, str]], folder: Path) -> None:
@@ -29,12 +29,12 @@ def fit_classifier(opinions: Sequence[tuple[str, str]], folder: Path) -> None:
             rows = np.concatenate([np.zeros_like(rows), rows])
         bias, *by_word = rows.T.round(6).tolist()
         weights = dict(zip(vectorizer.feature_names_, by_word, strict=True))
-    (folder / _FILE).write_bytes(to_json({"labels": labels, "bias": bias, "weights": weights}))
+    (folder / FILE).write_bytes(to_json({"labels": labels, "bias": bias, "weights": weights}))
 
 
 class Classifier:
     def __init__(self, folder: Path) -> None:
-        stored = json.loads((folder / _FILE).read_bytes())
+        stored = json.loads((folder / FILE).read_bytes())
         self._labels: list[str] = stored["labels"]
         self._bias: list[float] = stored["bias"]
         self._weights: dict[str, list[float]] = stored["weights"]

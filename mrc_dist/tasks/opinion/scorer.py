@@ -1,4 +1,4 @@
-"""Accuracy, and by class precision, recall, F1 and the confusion matrix."""
+"""Accuracy, and the confusion matrix."""
 
 from collections.abc import Sequence
 
