@@ -10,11 +10,18 @@ from mrc_dist.launch import environment
 from mrc_dist.launch.inline import InlineLauncher
 from mrc_dist.training.run import Ended
 
+_PRELOADED = [
+    "mrc_dist.training.worker",
+    "mrc_dist.nn.recurrence",
+    "transformers.models.auto.modeling_auto",
+    "transformers.models.bert.modeling_bert",
+]
+
 
 def forkserver():
     """A context whose processes start with the libraries loaded, which saves seconds each."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["mrc_dist.training.worker", "transformers.modeling_utils"])
+    context.set_forkserver_preload(_PRELOADED)
     with environment(DS_ACCELERATOR="cpu"):
         multiprocessing.forkserver.ensure_running()
     return context

@@ -41,7 +41,7 @@ def plain(tmp_path_factory, tiny):
 @pytest.mark.parametrize(
     ("ranks", "accumulation", "stage"),
     slow_except(
-        [(1, 1, 0), (2, 1, 1), (2, 2, 0), (2, 2, 2), (2, 2, 3)],
+        [(1, 1, 0), (2, 1, 1), (2, 2, 2), (2, 2, 3)],
         [(*layout, stage) for layout in [(1, 1), (2, 1), (2, 2)] for stage in STAGES],
     ),
 )

@@ -32,6 +32,7 @@ def test_one_worker_holds_little_besides_weights_gradient_and_moments(sizes):
     assert 4 <= sizes(1, 0, accumulation=2)["training"] <= 4.3
 
 
+@pytest.mark.slow
 def test_stage_2_never_holds_the_whole_gradient(sizes):
     peaks = sizes(8, 1, zero_stage=2, accumulation=2)
     assert 1.375 <= peaks["training"] <= 1.9

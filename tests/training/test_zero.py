@@ -1,5 +1,7 @@
 """Pretrained encoders, which ZeRO handles layer by layer."""
 
+from itertools import product
+
 import pytest
 import torch
 import transformers
@@ -16,6 +18,8 @@ MODELS = {
     "two_dropouts": ("extractive", {"model.kl": "dropout", "data.window_pieces": 80}),
     "bert_lstm": ("selection", {}),
 }
+# (ranks, stage, accumulation)
+LAYOUTS = {"by layer": [(2, 2, 2), (2, 3, 2)], "others": [(2, 0, 2), (2, 1, 1), (3, 2, 1)]}
 
 
 @pytest.fixture
@@ -50,12 +54,14 @@ def assert_same_run(output, reference):
         assert line["probability"] == pytest.approx(expected["probability"], rel=1e-2)
 
 
-@pytest.mark.parametrize("name", slow_except(["reader"], MODELS))
-def test_every_layout_takes_one_workers_steps(tmp_path, model, on_ranks, name):
+@pytest.mark.parametrize(
+    ("name", "group"), slow_except([("reader", "by layer")], product(MODELS, LAYOUTS))
+)
+def test_every_layout_takes_one_workers_steps(tmp_path, model, on_ranks, name, group):
     """An epoch's last step has one example, so most micro-batches are then empty."""
     recipe, settings = model(name)
     train(tmp_path / "alone", settings, recipe=recipe)
-    for ranks, stage, accumulation in [(2, 0, 2), (2, 1, 1), (3, 2, 1), (2, 2, 2), (2, 3, 2)]:
+    for ranks, stage, accumulation in LAYOUTS[group]:
         on_ranks(ranks)
         output = tmp_path / f"{ranks}-{stage}"
         layout = {"resources.zero_stage": stage, "resources.accumulation": accumulation}
@@ -63,14 +69,14 @@ def test_every_layout_takes_one_workers_steps(tmp_path, model, on_ranks, name):
         assert_same_run(output, tmp_path / "alone")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "more"),
     [
         ("albert", {}),  # its layers share their weights
-        # It reads a weight outside its module.
-        pytest.param("deberta-v2", {"relative_attention": True}, marks=pytest.mark.slow),
-        pytest.param("roformer", {}, marks=pytest.mark.slow),  # it has a frozen table of positions
-        pytest.param("convbert", {"embedding_size": 16}, marks=pytest.mark.slow),  # kept whole
+        ("deberta-v2", {"relative_attention": True}),  # it reads a weight outside its module
+        ("roformer", {}),  # it has a frozen table of positions
+        ("convbert", {"embedding_size": 16}),  # it is kept whole
     ],
 )
 def test_other_encoders_with_gradient_checkpointing(
