@@ -1,8 +1,11 @@
 import json
+import socket
 import sys
+from contextlib import contextmanager
 
 import pytest
 import s3fs
+from fsspec.implementations.memory import MemoryFileSystem
 
 import mrc_dist
 from mrc_dist import storage
@@ -10,15 +13,35 @@ from tests.support import arguments, logged, read_lines, s3
 from tests.support.jobs import Job, wait_for
 
 
-@pytest.fixture
-def server(request, monkeypatch, tmp_path):
-    failing = getattr(request, "param", 0)
+@contextmanager
+def serving(failing):
+    """An S3 server that fails that share of its requests, and its port."""
     with Job(sys.executable, "-m", "tests.support.s3", "127.0.0.1", 0, failing) as job:
-        port = wait_for(lambda: job.output.partition("listening on ")[2].strip())
-        for name, value in s3.environment("127.0.0.1", port).items():
-            monkeypatch.setenv(name, value)
-        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-        s3fs.S3FileSystem.clear_instance_cache()
+        yield job, wait_for(lambda: job.output.partition("listening on ")[2].strip())
+
+
+def use_port(port, monkeypatch):
+    for name, value in s3.environment("127.0.0.1", port).items():
+        monkeypatch.setenv(name, value)
+    s3fs.S3FileSystem.clear_instance_cache()
+
+
+@pytest.fixture(scope="module")
+def shared_port():
+    with serving(0) as (_, port):
+        yield port
+
+
+@pytest.fixture
+def server(shared_port, monkeypatch):
+    use_port(shared_port, monkeypatch)
+
+
+@pytest.fixture
+def unreliable_server(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    with serving(0.05) as (job, port):
+        use_port(port, monkeypatch)
         yield job
 
 
@@ -27,7 +50,7 @@ def folder(request, tmp_path):
     if request.param == "local":
         return str(tmp_path)
     request.getfixturevalue("server")
-    return "s3://bucket/folder"
+    return f"s3://bucket/{tmp_path.name}"
 
 
 def test_a_file_appears_whole_or_not_at_all_and_exclusively_if_asked(folder):
@@ -64,22 +87,40 @@ def test_any_name_of_a_store_is_kept_and_copied_within_the_scratch_folder(root, 
     assert not storage.exists(f"{root}/inner/a")
 
 
-def test_a_store_that_is_down_is_an_error_not_an_absent_file(server, monkeypatch):
+def test_a_store_that_is_down_is_an_error_not_an_absent_file(monkeypatch):
     monkeypatch.setattr(storage, "RETRY_PAUSES", ())
     monkeypatch.setattr(s3fs.S3FileSystem, "retries", 1)
-    server.kill()
-    with pytest.raises(OSError, match="s3://bucket/a: Could not connect"):
-        storage.exists("s3://bucket/a")
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        use_port(str(not_listening.getsockname()[1]), monkeypatch)
+        with pytest.raises(OSError, match="s3://bucket/a: Could not connect"):
+            storage.exists("s3://bucket/a")
 
 
-@pytest.mark.parametrize("server", [0.05], indirect=True)
-def test_a_run_on_an_unreliable_store_equals_a_local_one(mrc, server, tiny, trained, tmp_path):
+def test_a_failing_request_is_retried(monkeypatch):
+    storage.write("memory://retried", b"a")
+    failures = [ConnectionError(), TimeoutError()]
+
+    def cat_file(*arguments, real=MemoryFileSystem.cat_file, **options):
+        if failures:
+            raise failures.pop()
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(storage, "RETRY_PAUSES", (0, 0))
+    monkeypatch.setattr(MemoryFileSystem, "cat_file", cat_file)
+    assert (storage.read("memory://retried"), failures) == (b"a", [])
+
+
+@pytest.mark.slow
+def test_a_run_on_an_unreliable_store_equals_a_local_one(
+    mrc, unreliable_server, tiny, trained, tmp_path
+):
     with open(tiny["data.train"], "rb") as file:
         storage.write("s3://bucket/data/train.jsonl", file.read())
     settings = tiny | {"data.train": "s3://bucket/data/*.jsonl", "output": "s3://bucket/out"}
     ended = mrc("run", "demo", "--inline", *arguments(settings), "train.checkpoint_every=7")
     assert ended.status == 0, ended.err
-    assert server.output.count("503") > 5
+    assert unreliable_server.output.count("503") > 5
     assert list((tmp_path / "cache/mrc-dist/blocks").iterdir())
     run = "main/seed-1"
     with storage.local_copy("s3://bucket/out") as copy:

@@ -73,6 +73,7 @@ def test_a_failed_run_stops_no_other_and_is_tried_again(mrc, tmp_path, tiny, mon
     from mrc_dist.training import worker
 
     command = ["run", "demo", "--inline", *arguments(tiny), f"output={tmp_path}", "seeds=[1,2]"]
+    command.append("train.max_steps=2")
     finish = worker._finish
     with monkeypatch.context() as patch:
         patch.setattr(worker, "_finish", lambda t, *a: finish(t, *a) if t.run.seed > 1 else 1 / 0)
@@ -120,5 +121,5 @@ def test_an_inline_run_leaves_no_variable_that_misleads_a_later_job(tmp_path, ti
     names = {"GLOO_SOCKET_IFNAME", "DS_ACCELERATOR", "LOCAL_RANK"}
     for name in names:
         monkeypatch.delenv(name, raising=False)
-    assert train(tmp_path, tiny)["complete"]
+    assert train(tmp_path, tiny, {"train.max_steps": 1})["complete"]
     assert not names & os.environ.keys()

@@ -10,6 +10,7 @@ from mrc_dist.tasks import TASKS
 from tests.support import arguments, read_lines, train, write_lines
 
 HOSTILE = "</script><script>document.title='lost'</script><b id=lost>[bold]**=1+1** 😀"
+QUICK = ("multidoc", "opinion")  # between them, they show every part of the page
 QUIET = ["background-networking", "component-update", "sync", "quic", "gpu"]
 
 
@@ -22,14 +23,16 @@ def browser():
         yield playwright.chromium.launch(executable_path=path, args=flags)
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize(
+    "task", [pytest.param(t, marks=[] if t in QUICK else pytest.mark.slow) for t in TASKS]
+)
 def test_the_report_in_a_browser(browser, tmp_path, small, task):
     recipe, settings = small(task)
     rows = read_lines(settings["data.dev"])
     rows[0]["question"] = HOSTILE + rows[0]["question"]
-    own = {"data.dev": write_lines(tmp_path / "dev.jsonl", rows), "seeds": [1, 2]}
+    changes = {"data.dev": write_lines(tmp_path / "dev.jsonl", rows), "seeds": [1, 2]}
     settings = {key: value for key, value in settings.items() if key != "data.shots"}
-    cell = train(tmp_path, settings, own, {"sweep": {"data.shots": [3, 5]}}, recipe=recipe)
+    cell = train(tmp_path, settings, changes, {"sweep": {"data.shots": [3, 5]}}, recipe=recipe)
     page, requests, errors = browser.new_page(), [], []
     page.on("request", lambda request: requests.append(request.url))
     page.on("pageerror", lambda error: errors.append(error))
@@ -60,16 +63,16 @@ def test_the_audit_and_why_answers_are_missed(mrc, tmp_path, tiny):
 
     rows = [question(1, "red fox", "zzz"), question(2, "red fox a b zzz"), question(3, "zzz")]
     path = write_lines(tmp_path / "a.jsonl", rows)
-    own = {
+    changes = {
         "data.train": path,
         "data.dev": path,
         "data.dev_passages": "best",
         "data.passage_words": 3,
     }
-    printed = mrc("prepare", "demo", *arguments(tiny | own), f"output={tmp_path}").out
+    printed = mrc("prepare", "demo", *arguments(tiny | changes), f"output={tmp_path}").out
     assert "3 of its questions are in the training data too" in printed
     assert "would score rouge_l 33.33" in printed
-    train(tmp_path, tiny, own, {"train.max_steps": 0})
+    train(tmp_path, tiny, changes, {"train.max_steps": 0})
     misses = [line.get("missed") for line in read_lines(tmp_path / "main/analysis/dev.jsonl")]
     assert misses == ["passage not chosen", "answer cut off", None]
 
@@ -88,14 +91,15 @@ def test_compare(mrc, tmp_path, tiny, trained):
 
     same = compared(trained, trained / "main")
     assert (same["differences"]["all"]["interval"], same["flipped"]) == ([0, 0], [])
-    turned = write_lines(tmp_path / "turned.jsonl", read_lines(tiny["data.dev"])[::-1])
-    better = {"data.dev": turned, "data.train": turned, "train.epochs": 40, "train.lr": 0.03}
+    backwards = write_lines(tmp_path / "backwards.jsonl", read_lines(tiny["data.dev"])[::-1])
+    better = {"data.dev": backwards, "data.train": backwards, "train.epochs": 40, "train.lr": 0.03}
+    better |= {"train.eval_every": "end", "data.test": None}
     cell = train(tmp_path / "b", tiny, better)
     pair = compared(trained, tmp_path / "b")
-    found = pair["differences"]["all"]
-    assert found["b"] == pytest.approx(cell["mean"]["dev"]["rouge_l"], abs=1e-4)
-    assert 0 < found["interval"][0] < found["difference"] < found["interval"][1]
+    overall = pair["differences"]["all"]
+    assert overall["b"] == pytest.approx(cell["mean"]["dev"]["rouge_l"], abs=1e-4)
+    assert 0 < overall["interval"][0] < overall["difference"] < overall["interval"][1]
     assert "type ENTITY" in pair["differences"]
-    assert "b" in {one["right"] for one in pair["flipped"]}
+    assert "b" in {question["right"] for question in pair["flipped"]}
     train(tmp_path / "c", tiny, {"data.dev": tiny["data.train"], "train.max_steps": 0})
     assert "different dev sets" in mrc("compare", trained, tmp_path / "c").err

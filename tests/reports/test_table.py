@@ -41,9 +41,13 @@ def test_published_samples_are_named_by_seed_and_size(tmp_path, small):
     rows = read_lines(settings["data.train"])
     for seed in (1, 2):
         write_lines(tmp_path / f"{seed}-9.jsonl", rows[: seed + 1])
-    own = {"data.train": tmp_path / "%seed%-%shots%.jsonl", "data.shots": 9, "train.min_steps": 0}
-    train(tmp_path, settings, own, recipe=recipe)
-    cell = train(tmp_path, settings, own, {"seeds": [1, 2]}, recipe=recipe)
+    by_seed = {
+        "data.train": tmp_path / "%seed%-%shots%.jsonl",
+        "data.shots": 9,
+        "train.min_steps": 0,
+    }
+    train(tmp_path, settings, by_seed, recipe=recipe)
+    cell = train(tmp_path, settings, by_seed, {"seeds": [1, 2]}, recipe=recipe)
     assert [run["examples"] for run in cell["runs"]] == [2, 3]
     assert not cell["same_training_data"]
     for shots in ([3], [3, 4]):
@@ -56,7 +60,7 @@ def test_published_samples_are_named_by_seed_and_size(tmp_path, small):
     assert "ensemble" not in of_one_seed
     write_lines(tmp_path / "2-9.jsonl", rows)
     with pytest.raises(UserError, match="has changed for seed 2"):
-        train(tmp_path, settings, own, {"seeds": [1, 2]}, recipe=recipe)
+        train(tmp_path, settings, by_seed, {"seeds": [1, 2]}, recipe=recipe)
 
 
 def test_the_papers_sweep_lists_its_runs_and_missing_files(mrc, tmp_path, monkeypatch):
