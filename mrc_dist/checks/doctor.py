@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from mrc_dist import lease, storage
 from mrc_dist.checks import trial
-from mrc_dist.checks.dry_run import forecast_on
+from mrc_dist.checks.dry_run import dry_run_on
 from mrc_dist.config.loading import Experiment
 from mrc_dist.errors import UserError
 from mrc_dist.experiment import log_capture
@@ -156,8 +156,8 @@ def _storage(launcher: Launcher, folder: str) -> str:
 
 def _runs(launcher: Launcher, experiments: Sequence[Experiment]) -> str:
     capacity = launcher.capacity()
-    forecasts = forecast_on(capacity, experiments, inline=False)
-    for planned in forecasts:
+    plans = dry_run_on(capacity, experiments, inline=False)
+    for planned in plans:
         if planned.missing:
             raise UserError(planned.missing[0])
         if planned.free_bytes is not None and planned.peak_bytes > planned.free_bytes:
@@ -165,9 +165,9 @@ def _runs(launcher: Launcher, experiments: Sequence[Experiment]) -> str:
                 f"{planned.output} needs about {planned.peak_bytes / 1e9:.1f} GB, "
                 f"and has {planned.free_bytes / 1e9:.1f} GB free."
             )
-    runs = [run for planned in forecasts for run in planned.runs if not run.done]
-    pairs = zip(experiments, forecasts, strict=True)
-    choices = (describe(e.config.resources, f.runs[0].demand, capacity) for e, f in pairs)
+    runs = [run for planned in plans for run in planned.runs if not run.done]
+    pairs = zip(experiments, plans, strict=True)
+    choices = (describe(e.config.resources, p.runs[0].request, capacity) for e, p in pairs)
     counts = f"{len(runs)} to train, {sum(bool(run.addresses) for run in runs)} at a time."
     return " ".join([counts, *dict.fromkeys(choices)])
 
