@@ -167,7 +167,7 @@ def _runs(launcher: Launcher, experiments: Sequence[Experiment]) -> str:
             )
     runs = [run for planned in plans for run in planned.runs if not run.done]
     pairs = zip(experiments, plans, strict=True)
-    choices = (describe(e.config.resources, f.runs[0].request, capacity) for e, f in pairs)
+    choices = (describe(e.config.resources, p.runs[0].request, capacity) for e, p in pairs)
     counts = f"{len(runs)} to train, {sum(bool(run.addresses) for run in runs)} at a time."
     return " ".join([counts, *dict.fromkeys(choices)])
 
