@@ -1,6 +1,10 @@
 import functools
+import gc
 import os
+import sys
+from collections import Counter
 from typing import NamedTuple
+from unittest import mock
 
 import pytest
 import torch
@@ -19,9 +23,58 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(items):
+    """Group the tests for xdist, longest group first, so that its processes end together.
+
+    A group is one file. But all files that use warm ranks form one group, so that only one
+    process pays for starting the ranks.
+    """
+    with_ranks = {item.path for item in items if "on_ranks" in item.fixturenames}
+    groups = {item: "ranks" if item.path in with_ranks else item.path.stem for item in items}
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(groups[item]))
+    result = yield  # pytest now drops the tests that were not selected
+    seconds = Counter()
+    for item in items:
+        seconds[groups[item]] += _rough_seconds(item)
+    items.sort(key=lambda item: (-seconds[groups[item]], groups[item]))
+    return result
+
+
+def _rough_seconds(item):
+    if item.get_closest_marker("ray"):
+        return 60
+    if item.get_closest_marker("slow") or "on_ranks" in item.fixturenames:
+        return 3
+    if {"small", "tiny"} & set(item.fixturenames):  # it probably trains
+        return 1
+    return 0.1
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
+    torch.set_num_threads(1)  # an earlier test's inline run may have taken every core
+    _freeze_libraries(len(sys.modules))
+
+
+@functools.cache
+def _freeze_libraries(module_count):
+    """Hide what has been imported from the garbage collector, again after any new import.
+
+    Every training run begins with a collection. Searching torch, transformers and DeepSpeed would
+    take longer than all the rest of a tiny run.
+    """
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_fsync():
+    """A tiny run waits for the disk 40 times, which matters only when the power fails."""
+    with mock.patch("os.fsync", os.fstat):  # it too refuses a closed file
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -50,8 +50,9 @@ def closed(schema):
 
 @real_data
 def test_the_rayjob_fits_kuberays_schema():
-    definition = gzip.decompress((REAL / "schemas/ray.io_rayjobs.yaml.gz").read_bytes())
-    versions = {v["name"]: v for v in yaml.safe_load(definition)["spec"]["versions"]}
+    text = gzip.decompress((REAL / "schemas/ray.io_rayjobs.yaml.gz").read_bytes())
+    definition = yaml.load(text, yaml.CSafeLoader)  # in Python it takes 8 seconds
+    versions = {v["name"]: v for v in definition["spec"]["versions"]}
     jsonschema.validate(read("rayjob.yaml"), closed(versions["v1"]["schema"]["openAPIV3Schema"]))
 
 

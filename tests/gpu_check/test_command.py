@@ -44,6 +44,7 @@ def test_checks_that_get_no_time_fail_the_command():
         assert "FAILED  kill and resume: not run" in job.output
 
 
+@pytest.mark.slow
 def test_it_passes_small_on_the_cpu_without_what_a_bare_machine_lacks(tmp_path):
     for name in ("ray", "pytest", "gensim", "jieba", "s3fs", "openpyxl"):
         (tmp_path / f"{name}.py").write_text("raise ImportError('not on a bare machine')")

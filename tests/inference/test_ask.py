@@ -52,13 +52,14 @@ def test_a_gb18030_sheet_beside_utf_8_documents_is_predicted_and_scored(mrc, tmp
     assert (scores["questions"], scores["missing"]) == (200, 0)
 
 
-def test_new_rows_move_no_held_out_question(tmp_path, small):
+def test_new_rows_move_no_held_out_question(tmp_path):
     header, *rows = (GUIDE / "questions.csv").read_text("utf-8").splitlines(keepends=True)
     settings = {
         "data.columns": {"question": "问题", "answer": "答案"},
         "data.corpus": GUIDE / "documents",
     }
     settings |= {"seeds": [1], "train.max_steps": 0, "resources.gpus_per_worker": 0}
+    settings |= {"resources.cpus_per_worker": 1}
     held = []
     for name, some in {"a": rows[:100], "b": rows[::-1] * 2}.items():
         (tmp_path / f"{name}.csv").write_text(header + "".join(some), "utf-8")

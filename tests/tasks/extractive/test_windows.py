@@ -34,12 +34,16 @@ def test_windows_cover_every_piece(encoder, asked, pieces, advance):
         ("cmrc2018/cmrc2018_dev.json", "google-bert/bert-base-chinese", 3219),
     ],
 )
-def test_gold_positions_decode_to_the_fewest_pieces_that_cover_the_text(file, name, questions):
+@pytest.mark.parametrize("every", [20, pytest.param(1, marks=pytest.mark.slow)])
+def test_gold_positions_decode_to_the_fewest_pieces_that_cover_the_text(
+    file, name, questions, every
+):
     config = config_of("fewshot/demo", {"model.encoder": name})
     preparer, counts = Task("extractive").preparer(config), Counter()
     records = list(preparer.records(str(REAL / file), "utf-8"))
     assert len(records) == questions
-    for record in records:
+    checked = 0
+    for record in records[::every]:
         question = squad.SquadQuestion.read(record.value())
         start, end = question.locate(Counter()) or (0, 0)
         ids, offsets = preparer.pieces.cut(question.context)
@@ -50,6 +54,8 @@ def test_gold_positions_decode_to_the_fewest_pieces_that_cover_the_text(file, na
                 assert not question.context[start : first[0]].strip()
                 assert not question.context[last[1] : end].strip()
                 assert example["ids"][0] == ids[128 * number]
+                checked += 1
+    assert checked >= 0.99 * questions / every
     assert sum(count for reason, count in counts.items() if "dropped" in reason) <= 5
 
 
