@@ -3,8 +3,7 @@
     sudo .venv/bin/python -m scripts.autoscaling [--v1] [--doctor] CONFIG [KEY=VALUE]...
 
 The autoscaler is Ray's own, with its fake node provider. The head has no CPU, and each of up to
-two workers has one. All of it runs in a network namespace with no route out. Input files must lie
-outside /tmp.
+two workers has one. All of it runs in a network namespace with no route out.
 """
 
 import argparse
@@ -103,9 +102,9 @@ def autoscaling_cluster(kinds=ONE_CPU, v1=False):
         "AUTOSCALER_UPDATE_INTERVAL_S": "1",
     }
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         (folder / "cluster.json").write_text(json.dumps(cluster_config(kinds)))
-        on = connect(stack, [HOST], environment)
+        on, _ = connect(stack, [HOST], environment)
         options = [f"--autoscaling-config={folder}/cluster.json", f"--node-ip-address={HOST}"]
         options += ["--num-cpus=0", "--num-gpus=0", f"--object-store-memory={STORE_BYTES}"]
         head = on(HOST, RAY, "start", "--block", "--head", "--port=6379", *options)

@@ -1,17 +1,16 @@
-"""Hosts for a test cluster: network namespaces with no route out, each with a /tmp of its own."""
+"""Hosts for a test cluster: network namespaces with no route out, each with a private folder."""
 
 import os
 import secrets
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from tests.support.jobs import Job
 
 RAY = str(Path(sys.executable).with_name("ray"))
 ENVIRONMENT = {
-    "HOME": "/tmp",
-    "TMPDIR": "/tmp",
     "AWS_EC2_METADATA_DISABLED": "true",
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
@@ -20,7 +19,7 @@ ENVIRONMENT = {
     "RAY_API_SERVER_ADDRESS": "http://127.0.0.1:8265",
 }
 # The file keeps Ray from asking which cloud it is on.
-OWN_HOME = 'mount -t tmpfs none /tmp && echo {} >/tmp/ray_bootstrap_config.yaml && exec "$@"'
+MOUNT_HOME = 'mount -t tmpfs none ~ && echo {} >~/ray_bootstrap_config.yaml && exec "$@"'
 
 
 def ip(words):
@@ -28,7 +27,14 @@ def ip(words):
 
 
 def connect(stack, addresses, environment):
-    """One host, or two on a cable. Returns a function that starts a command on a host."""
+    """One host, or two on a cable.
+
+    Returns a function that starts a command on a host, and the path of the commands' home and
+    temporary folder. Each command mounts an empty disk there, so no other sees what it writes.
+    """
+    # Directly under /tmp, because Ray's sockets lie in it and their paths hold only 107 bytes.
+    home = stack.enter_context(tempfile.TemporaryDirectory(prefix="host", dir="/tmp"))
+    environment = ENVIRONMENT | {"HOME": home, "TMPDIR": home, "RAY_TMPDIR": home} | environment
     spaces = {address: f"mrc-{os.getpid()}-{address}" for address in addresses}
     for space in spaces.values():
         ip(f"netns add {space}")
@@ -42,7 +48,7 @@ def connect(stack, addresses, environment):
             ip(f"-n {space} link set eth0 up")
 
     def on(host, *command):
-        inside = ["ip", "netns", "exec", spaces[host], "sh", "-c", OWN_HOME, "sh"]
-        return stack.enter_context(Job(*inside, *command, environment=ENVIRONMENT | environment))
+        inside = ["ip", "netns", "exec", spaces[host], "sh", "-c", MOUNT_HOME, "sh"]
+        return stack.enter_context(Job(*inside, *command, environment=environment))
 
-    return on
+    return on, home

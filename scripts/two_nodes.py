@@ -2,8 +2,8 @@
 
     sudo .venv/bin/python -m scripts.two_nodes CONFIG [KEY=VALUE]...
 
-Each node has one CPU, a /tmp of its own, and a network namespace with no route but to the other.
-Input files are read by the driver, on the first node. They must lie outside /tmp.
+Each node has one CPU, a temporary folder of its own, and a network namespace with no route but to
+the other. Input files are read by the driver, on the first node.
 """
 
 import json
@@ -26,7 +26,7 @@ def start_ray(on, node, *options):
 
 def main(arguments):
     with ExitStack() as stack:
-        on = connect(stack, [HEAD, SECOND], s3.environment(HEAD, 9000))
+        on, unshared = connect(stack, [HEAD, SECOND], s3.environment(HEAD, 9000))
         store = on(HEAD, sys.executable, "-m", "tests.support.s3", HEAD, 9000)
         head = start_ray(on, HEAD, "--head", "--port=6379")
         store.until(lambda: "listening" in store.output)
@@ -42,7 +42,7 @@ def main(arguments):
         submit = [RAY, "job", "submit", "--working-dir=.", "--submission-id"]
         mrc = ["--", sys.executable, "-m", "mrc_dist", *run]
 
-        job = on(HEAD, *submit, "unshared", *mrc, "output=/tmp/out")
+        job = on(HEAD, *submit, "unshared", *mrc, f"output={unshared}/out")
         job.until(lambda: "for nodes" in job.output, 300)
         second = start_ray(on, SECOND, f"--address={HEAD}:6379")
         assert job.finish() != 0
