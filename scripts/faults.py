@@ -38,11 +38,12 @@ MOMENTS = {
 
 
 def start(output, inline):
-    return Job.mrc("run", "demo", *SETTINGS, f"output={output}", *["--inline"] * inline)
+    flags = ["--inline"] if inline else []
+    return Job.mrc("run", "demo", *SETTINGS, f"output={output}", *flags)
 
 
 def result(output, inline):
-    """Run to the end. All that must not depend on the way there."""
+    """Run to the end, and return what no fault may change: models, predictions and losses."""
     with start(output, inline) as job:
         assert job.finish() == 0
     files = sorted([*output.glob("main/*/model/*"), *output.glob("main/*.*.json*")])

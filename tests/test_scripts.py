@@ -7,10 +7,25 @@ import pytest
 from tests.support.jobs import Job
 
 
-def test_restarts_after_kills_and_a_full_disk():
+@pytest.fixture(scope="module")
+def faults():
+    """What one short run of the script prints."""
     with Job(sys.executable, "-m", "scripts.faults", "--inline", "--kills", 2) as job:
-        assert job.finish() == 0
-        assert job.output.count("the same result") >= 2
+        assert job.finish(550) == 0
+        return job.output
+
+
+@pytest.mark.slow
+def test_a_restart_after_a_kill_gives_the_unbroken_result(faults):
+    assert "kill 1, preparation: the same result" in faults
+    assert "kill 2, checkpoint writing: the same result" in faults
+
+
+@pytest.mark.slow
+def test_a_restart_after_a_full_disk_gives_the_unbroken_result(faults):
+    if "no tmpfs could be mounted" in faults:
+        pytest.skip("needs the right to mount a tmpfs")
+    assert "full disk: the same result" in faults
 
 
 def has_namespaces():
@@ -27,6 +42,7 @@ def test_a_job_on_two_nodes_survives_the_loss_of_one():
     with Job(sys.executable, *command) as job:
         assert job.finish(550) == 0
         assert "refused an output that the second node does not share" in job.output
+        assert "killed the second node" in job.output
         assert "ensemble" in job.output
 
 

@@ -54,7 +54,9 @@ def test_it_fits_a_small_batch_and_predicts_the_same_after_loading(tmp_path, mod
     assert [line["answer"] for line in loaded] == [line["answer"] for line in own]
     for one, other in zip(loaded, own, strict=True):
         assert one["probability"] == pytest.approx(other["probability"], abs=1e-5)
-    for file in [*tmp_path.glob("main/submission.*"), tmp_path / "main/predictions.dev.jsonl"]:
+    submissions = list(tmp_path.glob("main/submission.*"))
+    assert submissions
+    for file in [*submissions, tmp_path / "main/predictions.dev.jsonl"]:
         assert mrc_dist.evaluate(file, settings["data.dev"]).items() >= scores.items()
 
 

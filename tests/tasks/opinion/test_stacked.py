@@ -48,7 +48,8 @@ def test_two_workers_go_on_after_lambda_reaches_zero(tmp_path, small, on_ranks, 
     recipe, settings = small("opinion")
     on_ranks(2)
     own = {"model.joint_decay": 0.5, "train.epochs": 5, "resources.zero_stage": stage}
-    assert train(tmp_path, settings, own, {"model.gradient_checkpointing": True}, recipe=recipe)
+    cell = train(tmp_path, settings, own, {"model.gradient_checkpointing": True}, recipe=recipe)
+    assert cell["complete"], cell["runs"]
     weights, lower, top = (logged(tmp_path, n) for n in ("lambda", "loss_layer_1", "loss_layer_2"))
     assert weights == [1, 0.5, 0, 0, 0]
     expected = [b + weight * a for weight, a, b in zip(weights, lower, top, strict=True)]
