@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from mrc_dist.nn.padding import Sequences
-from mrc_dist.tasks.multidoc.match_lstm import Matcher
+from mrc_dist.tasks.multidoc.match_lstm import Matcher, Pointer
 
 
 def step_by_step(matcher, words, question, way):
@@ -38,4 +38,36 @@ def test_the_fast_recurrences_are_the_plain_one(kernel):
     torch.testing.assert_close(found, expected)
     torch.testing.assert_close(
         *(torch.autograd.grad(x.square().sum(), [*matcher.parameters()]) for x in (found, expected))
+    )
+
+
+def point_step_by_step(pointer, words):
+    """β_k = softmax(vᵀ tanh(V H + W s_{k-1} + b)) and s_k = LSTM(H β_k), from s_0 = 0."""
+    v, state = pointer.score.weight[0], torch.zeros(pointer.of_state.in_features)
+    betas = []
+    for _ in ("start", "end"):
+        shift = pointer.of_state.weight @ state + pointer.of_word.bias
+        scores = [v @ (pointer.of_word.weight @ word + shift).tanh() for word in words]
+        beta = torch.stack(scores).softmax(0)
+        betas.append(beta)
+        attended = sum(share * word for share, word in zip(beta, words, strict=True))
+        # Only s_1 is read. It follows a zero state, so there is no recurrent term or forget gate.
+        input_gate, candidate, output_gate = pointer.gates(attended).chunk(3)
+        cell = input_gate.sigmoid() * candidate.tanh()
+        state = output_gate.sigmoid() * cell.tanh()
+    return torch.stack(betas, dim=1)
+
+
+def test_the_pointer_follows_its_formulas():
+    torch.manual_seed(0)
+    lengths = [7, 1, 12]  # the words of each question's passages
+    pointer, words = Pointer(6, 4), torch.randn(sum(lengths), 6)
+    for weight in pointer.parameters():  # new gates are all alike, which hides mistakes
+        torch.nn.init.normal_(weight, std=0.7)
+    scores = pointer(words, Sequences(np.array(lengths), words.device))
+    found = torch.cat([part.softmax(0) for part in scores.split(lengths)])
+    expected = torch.cat([point_step_by_step(pointer, part) for part in words.split(lengths)])
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(x.square().sum(), [*pointer.parameters()]) for x in (found, expected))
     )

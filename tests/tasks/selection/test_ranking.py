@@ -105,3 +105,22 @@ def test_each_distinct_answer_is_encoded_once(tmp_path, small):
         for asked in ("甲", "乙"):
             predict([examples[0] | {"question_text": asked}])
     assert read == [1, 6, 1]
+
+
+@pytest.mark.parametrize("hardest", [False, True])
+def test_the_hinge_follows_its_formula(tmp_path, small, hardest):
+    margin = 0.3
+    # For each question, the cosine of its right answer and those of its wrong ones.
+    cosines = [(0.5, [0.4, -0.2, 0.7]), (-0.4, [-0.6]), (0.9, [0.1, 0.2]), (0.1, [0.0, -0.1])]
+    settings = {"model.margin": margin, "model.hardest": hardest, "model.negatives": 3}
+    reader, _, examples, _ = parts(tmp_path, *small("selection"), settings)
+    chosen, scores, expected = [], [], 0
+    for example, (right, wrongs) in zip(examples, cosines, strict=False):
+        chosen.append(example | {"wrong": example["wrong"][: len(wrongs)]})
+        scores += [right, *wrongs]
+        hinges = [max(0, margin - right + wrong) for wrong in wrongs]
+        expected += max(hinges) if hardest else sum(hinges) / len(hinges)
+    model = reader.build(pretrained=True)
+    model.register_forward_hook(lambda module, inputs, output: torch.tensor(scores).view_as(output))
+    loss = reader.losses(model, reader.collate(chosen, seed=0), epoch=0)["loss"]
+    assert loss.item() == pytest.approx(expected)
