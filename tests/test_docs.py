@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import subprocess
 import sys
 
 import pytest
@@ -12,36 +14,70 @@ from tests.support import ROOT, SAMPLES
 from tests.support.jobs import Job
 
 PAGES = [ROOT / "README.md", SAMPLES / "README.md", *(ROOT / "docs").glob("*.md")]
+PRINT_ARGUMENTS = r"""mrc() { printf '%s\0' "$@"; echo; }; """
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
 
 
-def shell(folder, script):
-    own = {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
-    with Job("env", "-C", folder, "bash", "-ec", script, environment=own) as job:
-        assert job.finish() == 0
-        return job.output
+@pytest.fixture
+def follow(mrc, tmp_path, monkeypatch):
+    """Runs a page's shell blocks in `tmp_path`, and returns what `mrc` printed.
+
+    bash writes the files and splits the arguments. Each `mrc` command then runs in this process
+    and inline, which saves the seconds that imports and Ray would take every time.
+    """
+    monkeypatch.chdir(tmp_path)
+
+    def run(page):
+        script = PRINT_ARGUMENTS + "".join(blocks(page, "sh"))
+        printed = ""
+        for line in subprocess.check_output(["bash", "-ec", script], encoding="utf-8").splitlines():
+            command = line.split("\0")[:-1]
+            if command[0] in ("prepare", "run") and "--inline" not in command:
+                command.append("--inline")
+            ended = mrc(*command)
+            assert ended.status == 0, ended.err
+            printed += ended.out + ended.err
+        return printed
+
+    return run
+
+
+def check_tutorial(printed):
+    guide = (SAMPLES / "guide/documents/towns-1.md").read_text("utf-8")
+    assert printed.splitlines()[-1] == re.findall(r"\d+元", guide)[0]
+    for expected in ("that hold the answer", "towns-1.md, characters", "B − A"):
+        assert expected in printed
+
+
+def test_the_tutorial_inline(follow, tmp_path, capfd):
+    (tmp_path / "configs").symlink_to(ROOT / "configs")
+    printed = follow("tutorial.md")
+    exec(blocks("tutorial.md", "python")[0], {})
+    check_tutorial(printed + capfd.readouterr().out)
 
 
 @pytest.mark.ray
-def test_the_tutorial(tmp_path):
+def test_the_tutorial_in_a_shell_with_ray(tmp_path):
     (tmp_path / "configs").symlink_to(ROOT / "configs")
     (tmp_path / "app.py").write_text(blocks("tutorial.md", "python")[0], "utf-8")
-    output = shell(tmp_path, "".join(blocks("tutorial.md", "sh")) + "python app.py")
-    guide = (SAMPLES / "guide/documents/towns-1.md").read_text("utf-8")
-    assert output.splitlines()[-1] == re.findall(r"\d+元", guide)[0]
-    assert all(
-        said in output for said in ("that hold the answer", "towns-1.md, characters", "B − A")
-    )
+    script = "".join(blocks("tutorial.md", "sh")) + "python app.py"
+    path = {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
+    with Job("env", "-C", tmp_path, "bash", "-ec", script, environment=path) as job:
+        assert job.finish() == 0
+        check_tutorial(job.output)
 
 
-def test_a_head_from_outside_the_package(mrc, tmp_path):
+def test_a_head_from_outside_the_package(follow, mrc, tmp_path):
     (code,) = blocks("extending.md", "python")
     assert code.count("\n") < 40
     (tmp_path / "pooled.py").write_text(code)
-    assert "95% interval" in shell(tmp_path, "".join(blocks("extending.md", "sh")))
+    assert "95% interval" in follow("extending.md")
+    # From here on, the only copy of the code is the one inside the model.
+    del sys.modules["pooled"]
+    shutil.rmtree(tmp_path / "runs/heads/prepared")
     (tmp_path / "pooled.py").unlink()
     cell, questions = (
         tmp_path / "runs/heads/model.type=pooled_Pooled",
