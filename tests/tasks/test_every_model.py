@@ -8,6 +8,14 @@ import mrc_dist
 from tests.support import config_of, logged, parts, read_lines, train
 from tests.support.models import MODELS, built_in_types, settings_of
 
+# Each of these is a switch on another model. Only `scripts/test --all` gives them whole runs.
+VARIANTS = {"bidaf", "residual", "characters", "word_pos", "one_gate", "three_gates", "pooling"}
+variants_are_slow = pytest.mark.parametrize(
+    "model",
+    [pytest.param(name, marks=[pytest.mark.slow] if name in VARIANTS else []) for name in MODELS],
+    indirect=True,
+)
+
 
 @pytest.fixture(params=MODELS)
 def model(request, small, encoder):
@@ -43,6 +51,7 @@ def test_every_weight_gets_a_gradient_and_batch_mates_change_nothing(tmp_path, m
                 np.testing.assert_allclose(alone[key], expected[key], atol=1e-5)
 
 
+@variants_are_slow
 def test_it_fits_a_small_batch_and_predicts_the_same_after_loading(tmp_path, model):
     recipe, settings = model
     cell = train(tmp_path, settings, {"train.min_steps": 50, "train.lr": 0.01}, recipe=recipe)
@@ -60,6 +69,7 @@ def test_it_fits_a_small_batch_and_predicts_the_same_after_loading(tmp_path, mod
         assert mrc_dist.evaluate(file, settings["data.dev"]).items() >= scores.items()
 
 
+@variants_are_slow
 def test_low_precision_and_zero_3_give_like_losses(tmp_path, model):
     recipe, settings = model
     train(tmp_path / "a", settings, recipe=recipe)
