@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from mrc_dist.config.recipes import recipe_names
-from mrc_dist.tasks import TASKS, Task
+from mrc_dist.tasks import TASKS, config_type
 from tests.support import ROOT, SAMPLES
 from tests.support.jobs import Job
 
@@ -92,7 +92,7 @@ def test_a_head_from_outside_the_package(follow, mrc, tmp_path):
 
 def test_every_key_and_recipe_is_documented():
     text = (ROOT / "docs/configuration.md").read_text("utf-8")
-    keys = {key for task in TASKS for key in Task(task).config_type.dotted_fields()}
+    keys = {key for task in TASKS for key in config_type(task).dotted_fields()}
     assert [name for name in sorted(keys) + recipe_names() if f"`{name}`" not in text] == []
 
 

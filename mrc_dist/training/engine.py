@@ -62,9 +62,8 @@ class Engine:
 
     def __init__(self, model: nn.Module, network: Network, config: Config, ranks: Ranks) -> None:
         self.model = model.train()
-        self._network = network
+        self.network = network
         self._ranks = ranks
-        self.forward = network.forward_on(model, ranks.device)  # for use within `infer`
         self._dtype = _DTYPES[_precision(config, ranks.device)]
         stage = config.resources.zero_stage
         if stage == "auto":  # with one rank there is nothing to split
@@ -95,7 +94,7 @@ class Engine:
         # DeepSpeed averages over ranks and accumulations; we want the mean over examples.
         micro_batches = self._ranks.size * len(batches.micro_batches)
         weight = micro_batches / batches.examples * self.adam.loss_scale
-        totals = torch.zeros(len(self._network.loss_names), device=device)
+        totals = torch.zeros(len(self.network.loss_names), device=device)
         for batch, seed, filler in batches.micro_batches:
             torch.manual_seed(seed)
             origin = torch.zeros((), device=device, requires_grad=True)
@@ -110,7 +109,7 @@ class Engine:
         norm, *sums = self._ranks.sum(torch.cat([local_norm, local_flags, totals]))
         self.adam.record_step(applied=math.isfinite(norm))
         means = [total / batches.examples for total in sums[len(flags) :]]
-        losses = dict(zip(self._network.loss_names, means, strict=True))
+        losses = dict(zip(self.network.loss_names, means, strict=True))
         return Step(losses, norm, [bool(count) for count in sums[: len(flags)]])
 
     def _loss(self, batch: Batch, epoch: int, totals: Tensor) -> Tensor:
@@ -121,8 +120,8 @@ class Engine:
             enabled=self._dtype is not None,
             cache_enabled=self._zero.stage < 3,  # the cache holds a copy of every weight
         ):
-            losses = self._network.losses(self.model, batch, epoch)
-        totals += torch.stack([losses[name].detach().float() for name in self._network.loss_names])
+            losses = self.network.losses(self.model, batch, epoch)
+        totals += torch.stack([losses[name].detach().float() for name in self.network.loss_names])
         return losses["loss"].float()
 
     @torch.no_grad()

@@ -56,8 +56,8 @@ class Evaluator:
         self, dataset: Dataset[EvalExample], heartbeat: Callable[[], None], store: str | None = None
     ) -> Evaluation:
         """Scores on every rank. With `store`, the probabilities are written there as shards."""
-        ranks = self._ranks
-        predict = self._collator.predictor(self._engine.forward)
+        ranks, engine = self._ranks, self._engine
+        predict = self._collator.predictor(engine.network.forward_on(engine.model, ranks.device))
         rounds = self._local_batches_by_round(dataset.lengths)
         stream = dataset.stream(chain.from_iterable(rounds))
         tally = Tally(self.scorer)
@@ -74,7 +74,7 @@ class Evaluator:
             return local
 
         for batches in rounds:
-            local = self._engine.infer(partial(answer, batches))
+            local = engine.infer(partial(answer, batches))
             for answered in sorted(ranks.gather(local), key=lambda answered: answered.position):
                 if answered.reference is not None and answered.measured is not None:
                     tally.add_measured(answered.measured, answered.reference)

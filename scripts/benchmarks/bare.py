@@ -11,7 +11,7 @@ from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.nn.devices import choose_device, to_device
 from mrc_dist.shards import plan
 from mrc_dist.shards.dataset import Dataset
-from mrc_dist.tasks import Task
+from scripts.reader import Reader
 
 ON_GPU = torch.cuda.is_available()
 
@@ -21,7 +21,7 @@ def prepared(recipe, cache, steps, overrides=None):
     (assets,), (shards,) = cache.glob("assets-*"), cache.glob("train-*")
     config, dataset = load_experiments([recipe], overrides or {})[0].config, Dataset(str(shards))
     chosen = plan.global_batches(dataset.bounds, 1, config.train.batch_size, 0, steps)
-    return config, Task(config.task).reader(config, assets), list(dataset.stream(chosen))
+    return config, Reader(config, assets), list(dataset.stream(chosen))
 
 
 def stepper(reader, textbook=None):

@@ -13,7 +13,7 @@ import torch.distributed as dist
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
 from mrc_dist.nn.encoder import Encoder
-from mrc_dist.tasks.multidoc.transformer import Transformer
+from mrc_dist.tasks.multidoc.models.transformer import Transformer
 from mrc_dist.training.ranks import Ranks
 from tests.support import config_of
 

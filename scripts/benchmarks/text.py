@@ -8,7 +8,7 @@ import numpy as np
 
 import mrc_dist
 from mrc_dist.tasks.multidoc.labels import best_label
-from mrc_dist.tasks.multidoc.metrics import TaskScorer
+from mrc_dist.tasks.multidoc.scorer import MultidocScorer
 from mrc_dist.tasks.spans import best_span
 from scripts.benchmarks.tools import mrc, timed
 from tests.support import read_lines
@@ -59,7 +59,7 @@ def _plain(words, start, end, answers):
 def _ours(words, start, end, answers):
     _, first, last = best_span(start, end, 200)
     reference = {"answers": answers, "type": ""}
-    return TaskScorer().measure({"answer": "".join(words[first : last + 1])}, reference)[
+    return MultidocScorer().measure({"answer": "".join(words[first : last + 1])}, reference)[
         [0, 4, 5, 6, 7]
     ]
 

@@ -7,7 +7,7 @@ import sys
 import transformers
 from scipy.special import softmax
 
-from mrc_dist.tasks.extractive.metrics import english
+from mrc_dist.tasks.extractive.scorer import english
 from mrc_dist.tasks.spans import best_span
 
 

@@ -11,7 +11,7 @@ from mrc_dist.errors import UserError
 from mrc_dist.formats import tables
 from mrc_dist.formats.fields import cell_list
 from mrc_dist.prepare.conversion import Conversion
-from mrc_dist.tasks import TASKS, Task
+from mrc_dist.tasks import TASKS, task_named
 from tests.support import config_of, write_lines
 
 CLEAN = 'question,context,answer\n多少,"共42个, ""约""",42\n谁,他;她,他\n'
@@ -146,13 +146,13 @@ values = st.recursive(
     odd=st.dictionaries(st.sampled_from(FIELDS.split()), values, max_size=3), training=st.booleans()
 )
 def test_odd_records_give_examples_or_a_message(tmp_path_factory, small, task, odd, training):
-    preparer = Task(task).preparer(config_of(*small(task)))
+    config, declared = config_of(*small(task)), task_named(task)
+    conversion = Conversion(declared.preparer(config, None), skip_bad_records=False)
+    convert = conversion.train_examples if training else conversion.eval_examples
     record = {"question": "镇", "context": "Yes", "answer": "Yes"} | odd
     path = write_lines(tmp_path_factory.getbasetemp() / "odd.jsonl", [record])
     try:
-        examples = list(
-            Conversion(preparer, training, False).of(preparer.records(str(path), "utf-8"))
-        )
+        examples = list(convert(declared.files.records(str(path), config.data)))
     except UserError as error:
         assert f"{path}, line 1" in str(error)
     else:

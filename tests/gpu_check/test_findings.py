@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from mrc_dist.nn.lstm import LSTM
-from mrc_dist.tasks.multidoc.models import TaskReader
+from mrc_dist.tasks.multidoc.network import TaskNetwork
 from scripts.gpu_check import agreement, waits
 from scripts.gpu_check.models import Case, write_inputs
 from scripts.gpu_check.report import Failed
@@ -32,11 +32,11 @@ def test_a_wrong_learning_rate_shows_in_the_losses(case, reference):
 
 
 def test_a_wrong_scale_shows_in_the_norms(case, reference, monkeypatch):
-    def doubled(*arguments, losses=TaskReader.losses):
+    def doubled(*arguments, losses=TaskNetwork.losses):
         loss = losses(*arguments)["loss"]
         return {"loss": 2 * loss - loss.detach()}
 
-    monkeypatch.setattr(TaskReader, "losses", doubled)
+    monkeypatch.setattr(TaskNetwork, "losses", doubled)
     with pytest.raises(Failed, match=r"^the norms are"):
         agreement.check_training(case, reference)
 
@@ -53,12 +53,12 @@ def test_a_weight_that_the_optimizer_does_not_reach_is_named(case, reference, mo
 
 @pytest.mark.parametrize("count", [0, 2, 3])
 def test_waits_are_counted_by_step_and_place(case, reference, monkeypatch, count):
-    def waiting(*arguments, losses=TaskReader.losses):
+    def waiting(*arguments, losses=TaskNetwork.losses):
         for _ in range(count):
             warnings.warn(f"{waits.WARNING} (Triggered internally)", stacklevel=1)
         return losses(*arguments)
 
-    monkeypatch.setattr(TaskReader, "losses", waiting)
+    monkeypatch.setattr(TaskNetwork, "losses", waiting)
     found = [(case, agreement.check_training(case, reference).waits)]
     if count == 2:
         assert waits.check(found) == "2 at ZeRO-0"

@@ -64,7 +64,7 @@ def test_shards_do_not_depend_on_how_the_work_was_divided(mrc, tmp_path, tiny, m
 def test_experiments_share_a_cache(mrc, tmp_path, tiny, monkeypatch):
     shared = {"data.cache": tmp_path / "cache"}
     prepare(mrc, tmp_path / "a", tiny, shared)
-    monkeypatch.delattr(conversion, "_convert")
+    monkeypatch.delattr(conversion, "_convert_chunk")
     assert prepare(mrc, tmp_path / "b", tiny, shared, {"model.hidden": 9}).status == 0
 
 

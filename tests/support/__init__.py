@@ -12,7 +12,8 @@ from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.prepare.files import Inputs
 from mrc_dist.prepare.preparation import Preparation
 from mrc_dist.shards.dataset import Dataset
-from mrc_dist.tasks import Task
+from mrc_dist.tasks import config_type, task_named
+from scripts.reader import Reader
 
 ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT / "configs" / "samples"
@@ -65,6 +66,6 @@ def parts(folder, recipe, *overrides):
     config = config_of(recipe, merged | {"output": str(folder)})
     preparation = Preparation(config, Inputs({}).files(config, 1), 1)
     preparation.run(map, Watcher())
-    task, assets = Task(config.task), Path(preparation.target.assets)
+    task, assets = task_named(config.task), Path(preparation.target.assets)
     splits = (list(Dataset(preparation.target.splits[split])) for split in ("train", "dev"))
-    return task.reader(config, assets), task.decoder(config, assets), *splits
+    return Reader(config, assets), task.decoder(config, assets), *splits

@@ -1,18 +1,18 @@
 """Every model of every task, with the variants that run other code."""
 
-from typing import get_args
-
-from mrc_dist.tasks import TASKS, Task
+from mrc_dist.tasks import TASKS, config_type
+from tests.support import ROOT
 
 ENCODER = {"model.encoder": ...}
 SORTED = {"data.train_passages": "sorted", "data.dev_passages": "sorted"}
+FEATURES = ["in_question", "in_documents", "edit", "jaccard"]
 MODELS = {
-    "mixed": ("multidoc", {"model.features": ["in_question", "in_documents", "edit", "jaccard"]}),
+    "mixed": ("multidoc", {"model.type": "mixed", "model.features": FEATURES}),
     "bidaf": ("multidoc", {"model.type": "bidaf"}),
     "match_lstm": ("multidoc", {"model.type": "match_lstm"} | SORTED),
     "qanet": ("multidoc", {"model.type": "qanet", "model.blocks": 1, "model.heads": 2}),
     "reader": ("multidoc", {"model.type": "transformer"} | ENCODER),
-    "stacked": ("opinion", {}),
+    "stacked": ("opinion", {"model.type": "stacked"}),
     "residual": ("opinion", {"model.residual": True, "model.joint": False}),
     "characters": ("opinion", {"model.tokens": "character"}),
     "word_pos": ("opinion", {"model.tokens": "word_character_pos"}),
@@ -20,22 +20,20 @@ MODELS = {
     "span": ("extractive", {"model.type": "span"}),
     "qass": ("extractive", {"model.type": "qass"}),
     "one_gate": ("extractive", {"model.gates": 1, "model.kl": "none"}),
-    "two_gates": ("extractive", {}),
+    "two_gates": ("extractive", {"model.type": "calibrated"}),
     "three_gates": ("extractive", {"model.gates": 3, "model.kl": "dropout"}),
-    "bert_lstm": ("selection", ENCODER),
+    "bert_lstm": ("selection", {"model.type": "siamese"} | ENCODER),
     "words": ("selection", {"model.hardest": True}),
     "pooling": ("selection", {"model.lstm": False, "model.attention": False} | ENCODER),
     "cross_encoder": ("selection", {"model.type": "cross_encoder"} | ENCODER),
 }
-
-
-def built_in_types():
-    """Each task with each value of its model.type."""
-    found = set()
-    for task in TASKS:
-        literal, _custom = get_args(Task(task).config_type.dotted_fields()["model.type"].annotation)
-        found |= {(task, kind) for kind in get_args(literal)}
-    return found
+# Every other built-in model is checked too, with the settings of its task's demo.
+_LISTED = {(task, own.get("model.type")) for task, own in MODELS.values()}
+for task in TASKS:
+    for kind, keys in config_type(task).model_fields["model"].annotation.built_in().items():
+        if (task, kind) not in _LISTED:
+            encoder = {} if "embedding" in keys else ENCODER
+            MODELS[f"{task}_{kind}"] = (task, {"model.type": kind} | encoder)
 
 
 def settings_of(name, small, encoder):
@@ -43,3 +41,9 @@ def settings_of(name, small, encoder):
     task, own = MODELS[name]
     recipe, settings = small(task)
     return recipe, settings | {k: encoder if value is ... else value for k, value in own.items()}
+
+
+def built_in_types():
+    """Each task with each module of its models/."""
+    paths = (ROOT / "mrc_dist/tasks").glob("*/models/[!_]*.py")
+    return {(path.parents[1].name, path.stem) for path in paths}

@@ -40,7 +40,7 @@ def saved(folder, kind, padding, **tokenizer):
 def test_the_longest_input_is_the_longest_that_the_encoder_reads(tmp_path, kind, padding, unusable):
     network = transformers.AutoModel.from_config(saved(tmp_path, kind, padding))
     tokenizer, text = Tokenizer(tmp_path), np.full(100, 5)
-    for ids in (tokenizer.single(text).ids, tokenizer.fitted_pair(text, text).ids):
+    for ids in (tokenizer.single(text).ids, tokenizer.truncated_pair(text, text).ids):
         assert len(ids) == POSITIONS - unusable
         assert network(torch.tensor(ids)[None]).last_hidden_state.shape[1] == len(ids)
     with pytest.raises((IndexError, RuntimeError)):

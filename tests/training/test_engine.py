@@ -8,7 +8,7 @@ import torch
 
 from mrc_dist.shards import plan
 from mrc_dist.shards.dataset import Dataset
-from mrc_dist.tasks import Task
+from scripts.reader import Reader
 from tests.support import arguments, config_of, logged, train, weights
 from tests.support.ranks import slow_except
 
@@ -23,7 +23,7 @@ def plain(tmp_path_factory, tiny):
     train(output, tiny, {"train.max_steps": 0})
     (assets,), (shards,) = output.glob("prepared/assets-*"), output.glob("prepared/train-*")
     config = config_of("demo", tiny)
-    reader, dataset = Task("multidoc").reader(config, assets), Dataset(str(shards))
+    reader, dataset = Reader(config, assets), Dataset(str(shards))
     torch.manual_seed(1)
     model, losses, norms = reader.build(pretrained=True), [], []
     adam = torch.optim.Adam(model.parameters(), config.train.lr)

@@ -1,6 +1,6 @@
 import pytest
 
-from mrc_dist.tasks.extractive.metrics import chinese, english, is_chinese
+from mrc_dist.tasks.extractive.scorer import chinese, english, is_chinese
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mrc_dist.formats import squad
-from mrc_dist.tasks import Task
+from mrc_dist.tasks import task_named
 from mrc_dist.tasks.extractive.windows import windows
 from mrc_dist.text.tokenizer import Tokenizer
 from scripts.gpu_check.encoders import save_encoder
@@ -39,15 +39,16 @@ def test_gold_positions_decode_to_the_fewest_pieces_that_cover_the_text(
     file, name, questions, every
 ):
     config = config_of("fewshot/demo", {"model.encoder": name})
-    preparer, counts = Task("extractive").preparer(config), Counter()
-    records = list(preparer.records(str(REAL / file), "utf-8"))
+    task = task_named("extractive")
+    preparer, counts = task.preparer(config, None), Counter()
+    records = list(task.files.records(str(REAL / file), config.data))
     assert len(records) == questions
     checked = 0
     for record in records[::every]:
         question = squad.SquadQuestion.read(record.value())
         start, end = question.locate(Counter()) or (0, 0)
-        ids, offsets = preparer.pieces.cut(question.context)
-        for number, example in enumerate(preparer.examples(record, True, counts)):
+        ids, offsets = preparer.tokenizer.encode(question.context)
+        for number, example in enumerate(preparer.train_examples(record, counts)):
             if example["span"]:
                 first, last = offsets[np.add(example["span"], 128 * number)].tolist()
                 assert first[1] > start and last[0] < end
@@ -77,7 +78,7 @@ def test_an_answer_in_a_late_window_is_found_and_an_absent_one_is_not(tmp_path, 
 
 
 def test_a_users_special_tokens_are_text(encoder):
-    assert 3 not in Tokenizer(lambda: encoder).cut("the [SEP] town")[0]
+    assert 3 not in Tokenizer(lambda: encoder).encode("the [SEP] town")[0]
 
 
 def test_qass_gives_splinters_logits(tmp_path, small):

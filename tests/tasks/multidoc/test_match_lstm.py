@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from mrc_dist.nn.padding import Sequences
-from mrc_dist.tasks.multidoc.match_lstm import Matcher, Pointer
+from mrc_dist.tasks.multidoc.models.match_lstm import Matcher, Pointer
 
 
 def step_by_step(matcher, words, question, way):

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 import mrc_dist
-from mrc_dist.tasks.multidoc.metrics import clipped_matches
+from mrc_dist.tasks.multidoc.scorer import clipped_matches
 from tests.support import REAL, read_lines, real_data, write_lines
 
 

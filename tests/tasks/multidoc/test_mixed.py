@@ -2,8 +2,8 @@ import numpy as np
 import torch
 
 from mrc_dist.nn.padding import Sequences
-from mrc_dist.tasks import Task
 from mrc_dist.text.vocabulary import Vocabulary
+from scripts.reader import Reader
 from tests.support import config_of
 
 
@@ -27,7 +27,7 @@ def test_the_batched_model_follows_the_formulas(tmp_path):
     vocabulary = Vocabulary(list("abcdef"))
     vocabulary.save(tmp_path)
     config = config_of("demo", {"model.features": [], "model.hidden": 4})
-    reader = Task("multidoc").reader(config, tmp_path)
+    reader = Reader(config, tmp_path)
     examples = [
         {"question": "a b c", "passages": ["d", "a b c d e f " * 9], "length": 55, "span": [3, 9]},
         {"question": "f", "passages": ["e f a"], "length": 3, "span": [0, 2]},

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from mrc_dist.formats.records import Record
-from mrc_dist.tasks import Task
+from mrc_dist.tasks import task_named
 from tests.support import REAL, config_of, read_lines, real_data
 
 QUESTION = {
@@ -18,8 +18,9 @@ QUESTION = {
 
 def examples(record, training, counts=None, file="a.json", **data):
     overrides = {f"data.{key}": value for key, value in ({"segmenter": "rjieba"} | data).items()}
-    preparer = Task("multidoc").preparer(config_of("demo", overrides))
-    return preparer.examples(Record(file, "line 1", record), training, counts or Counter())
+    preparer = task_named("multidoc").preparer(config_of("demo", overrides), None)
+    given = Record(file, "line 1", record), counts or Counter()
+    return preparer.train_examples(*given) if training else [preparer.eval_example(*given)]
 
 
 def labelled_words(example):

@@ -6,12 +6,16 @@ import torch
 
 import mrc_dist
 from mrc_dist.errors import UserError
+from mrc_dist.settings import DataSettings
 from mrc_dist.tasks.selection import formats
 from tests.support import REAL, parts, read_lines, real_data, train, write_lines
 
 
 def questions(path):
-    return [formats.read_question(record) for record in formats.records(str(path), "utf-8", {})]
+    return [
+        formats.read_question(record)
+        for record in formats.SelectionFiles().records(str(path), DataSettings())
+    ]
 
 
 def score(folder, labels, scores):
