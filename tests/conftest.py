@@ -23,7 +23,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-@pytest.hookimpl(wrapper=True)
+@pytest.hookimpl(trylast=True)  # after pytest has dropped the tests that were not selected
 def pytest_collection_modifyitems(items):
     """Group the tests for xdist, longest group first, so that its processes end together.
 
@@ -32,14 +32,11 @@ def pytest_collection_modifyitems(items):
     """
     with_ranks = {item.path for item in items if "on_ranks" in item.fixturenames}
     groups = {item: "ranks" if item.path in with_ranks else item.path.stem for item in items}
-    for item in items:
-        item.add_marker(pytest.mark.xdist_group(groups[item]))
-    result = yield  # pytest now drops the tests that were not selected
     seconds = Counter()
-    for item in items:
-        seconds[groups[item]] += _rough_seconds(item)
+    for item, group in groups.items():
+        item.add_marker(pytest.mark.xdist_group(group))
+        seconds[group] += _rough_seconds(item)
     items.sort(key=lambda item: (-seconds[groups[item]], groups[item]))
-    return result
 
 
 def _rough_seconds(item):
