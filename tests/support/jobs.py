@@ -29,7 +29,8 @@ class Job:
         self._mark = uuid.uuid4().hex
         self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
         self._scratch = tempfile.TemporaryDirectory(prefix="job")  # a killed job cannot tidy up
-        given = {"MRC_JOB": self._mark, "TMPDIR": self._scratch.name, "SPT_NOENV": "1"}
+        marks = os.environ.get("MRC_JOB", "") + self._mark  # a job's own jobs end with it
+        given = {"MRC_JOB": marks, "TMPDIR": self._scratch.name, "SPT_NOENV": "1"}
         self.process = subprocess.Popen(
             list(map(str, command)),
             cwd=ROOT,
@@ -62,7 +63,7 @@ class Job:
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                if process.environ().get("MRC_JOB") == self._mark:
+                if self._mark in process.environ().get("MRC_JOB", ""):
                     found.append(process)
         return found
 
