@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from operator import methodcaller
 from pathlib import Path
-from typing import IO, Any, TypeVar, overload
+from typing import IO, Any, TypeVar
 
 import fsspec
 
@@ -322,11 +322,7 @@ def write_document(url: str, content: Mapping[str, object], *, exclusive: bool =
     write(url, to_json({"format": FORMAT, **content}, indent=1), exclusive=exclusive)
 
 
-@overload
-def read_document(url: str, kind: type[T]) -> T | None: ...
-@overload
-def read_document(url: str) -> dict[str, Any] | None: ...
-def read_document(url: str, kind: object = None) -> Any:
+def read_document(url: str, kind: type[T]) -> T | None:
     """What `write_document` stored, or None. `kind`, from layout.py, is for the type checker."""
     try:
         content = json.loads(read(url))

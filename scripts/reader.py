@@ -1,10 +1,12 @@
-"""A task's collator and network together, for checks that run a model outside the trainer."""
+"""For the checks that run every model, outside the trainer too."""
 
 from mrc_dist.nn.devices import as_tensors
-from mrc_dist.tasks import network_for, task_named
+from mrc_dist.tasks import TASKS, config_type, network_for, task_named
 
 
 class Reader:
+    """A task's collator and network together."""
+
     def __init__(self, config, assets):
         self.collator = task_named(config.task).collator(config, assets)
         self.network = network_for(config, assets)
@@ -16,3 +18,11 @@ class Reader:
 
     def predictor(self, model, device):
         return self.collator.predictor(self.network.forward_on(model, device))
+
+
+def other_models(listed):
+    """Each built-in task and model.type that is not `listed`, and whether it needs an encoder."""
+    for task in TASKS:
+        for kind, keys in config_type(task).model_fields["model"].annotation.built_in().items():
+            if (task, kind) not in listed:
+                yield task, kind, "encoder" in keys and "embedding" not in keys

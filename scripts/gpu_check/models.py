@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from scripts.make_samples import FOLDER as SAMPLES
+from scripts.reader import other_models
 
 PRECISIONS = ("fp32", "bf16", "fp16")
 STAGES = (0, 1, 2, 3)
@@ -15,7 +16,7 @@ _SORTED = {"data.train_passages": "sorted", "data.dev_passages": "sorted"}
 _SMOOTH = {"model.margin": 2.0}  # no pair reaches the hinge's corner, where rounding would decide
 _CHECKPOINTING = {"model.gradient_checkpointing": True}
 
-# A task, a model.type, and further settings.
+# A task, a model.type, and further settings. A model that is not listed gets none.
 MODELS = {
     "mixed": ("multidoc", "mixed", {}),
     "bidaf": ("multidoc", "bidaf", {}),
@@ -31,6 +32,8 @@ MODELS = {
     "bert_lstm": ("selection", "siamese", _ENCODER | _SMOOTH | {"train.lr": 2e-3}),
     "cross_encoder": ("selection", "cross_encoder", _ENCODER),
 }
+for task, kind, needs_encoder in other_models({entry[:2] for entry in MODELS.values()}):
+    MODELS[f"{task}_{kind}"] = (task, kind, _ENCODER if needs_encoder else {})
 CHECKPOINTED = [
     n for n, (_, kind, own) in MODELS.items() if kind == "stacked" or ... in own.values()
 ]

@@ -12,7 +12,7 @@ from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.prepare.files import Inputs
 from mrc_dist.prepare.preparation import Preparation
 from mrc_dist.shards.dataset import Dataset
-from mrc_dist.tasks import config_type, task_named
+from mrc_dist.tasks import task_named
 from scripts.reader import Reader
 
 ROOT = Path(__file__).parents[2]

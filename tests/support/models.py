@@ -1,6 +1,6 @@
 """Every model of every task, with the variants that run other code."""
 
-from mrc_dist.tasks import TASKS, config_type
+from scripts.reader import other_models
 from tests.support import ROOT
 
 ENCODER = {"model.encoder": ...}
@@ -29,11 +29,8 @@ MODELS = {
 }
 # Every other built-in model is checked too, with the settings of its task's demo.
 _LISTED = {(task, own.get("model.type")) for task, own in MODELS.values()}
-for task in TASKS:
-    for kind, keys in config_type(task).model_fields["model"].annotation.built_in().items():
-        if (task, kind) not in _LISTED:
-            encoder = {} if "embedding" in keys else ENCODER
-            MODELS[f"{task}_{kind}"] = (task, {"model.type": kind} | encoder)
+for task, kind, needs_encoder in other_models(_LISTED):
+    MODELS[f"{task}_{kind}"] = (task, {"model.type": kind} | (ENCODER if needs_encoder else {}))
 
 
 def settings_of(name, small, encoder):
