@@ -10,4 +10,4 @@ KEYS = "embedding freeze_embedding features dropout hidden"
 
 
 def build(settings: MultidocModel, layers: InputLayers) -> nn.Module:
-    return Mixed(settings.model_copy(update={"self_attention": False}), layers.embedding(settings))
+    return Mixed(settings, layers.embedding(settings), attends=False)

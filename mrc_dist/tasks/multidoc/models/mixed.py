@@ -13,10 +13,9 @@ KEYS = "embedding freeze_embedding features dropout hidden self_attention"
 
 
 class Mixed(WordReader):
-    def __init__(self, settings: MultidocModel, embedding: nn.Embedding) -> None:
+    def __init__(self, settings: MultidocModel, embedding: nn.Embedding, attends: bool) -> None:
         super().__init__(settings, embedding)
         hidden, flow = settings.hidden, 8 * settings.hidden
-        attends = settings.self_attention
         self.question_encoder = LSTM(settings.embedding, hidden)
         self.passage_encoder = LSTM(self.passage_width, hidden)
         self.self_attention = SelfAttention(flow, hidden) if attends else None
@@ -45,4 +44,4 @@ class Mixed(WordReader):
 
 
 def build(settings: MultidocModel, layers: InputLayers) -> nn.Module:
-    return Mixed(settings, layers.embedding(settings))
+    return Mixed(settings, layers.embedding(settings), settings.self_attention)
