@@ -1,4 +1,4 @@
-# A pretrained encoder over each passage. Lengths count its pieces, which in Chinese are characters.
+# A pretrained encoder over each passage. Lengths count its tokens, which in Chinese are characters.
 extends: dureader/mixed
 seeds: [1]
 data:

@@ -155,14 +155,14 @@ def ask(
     from mrc_dist.inference.model import Model
 
     loaded = Model([model], device, trust_code=trust_code)
-    asked = loaded.ask(
+    result = loaded.ask(
         question, *paths, top=top, min_probability=min_probability, encoding=encoding
     )
     if as_json:
-        tables.show_json(asked)
+        tables.show_json(result)
         return
-    tables.show_answers(asked["answers"])
-    if unread := asked["unread"]:
+    tables.show_answers(result["answers"])
+    if unread := result["unread"]:
         url, reason = next(iter(unread.items()))
         _note(f"{len(unread):,} files were not read, such as {url}: {reason}.")
 

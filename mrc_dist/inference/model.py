@@ -34,7 +34,7 @@ class Cited(TypedDict):
     context: str
 
 
-class Asked(TypedDict):
+class Answers(TypedDict):
     question: str
     answers: list[Cited]
     files: int
@@ -79,7 +79,7 @@ class Model:
         top: int = 3,
         min_probability: float = 0.0,
         encoding: str = "utf-8",
-    ) -> Asked:
+    ) -> Answers:
         """What `mrc ask --json` prints."""
         if not (question.strip() and paths):
             raise UserError("Give a question, and the files or folders that may answer it.")

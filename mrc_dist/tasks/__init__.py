@@ -21,7 +21,7 @@ def config_type(task: str) -> type[Config]:
 
 
 def task_named(task: str) -> "Task":
-    """Generic code sees it through the base types, and hands it only what the task itself made."""
+    """Typed with the base types: generic code passes a task only what that task has made."""
     return import_module(f"{__name__}.{task}.task").TASK
 
 

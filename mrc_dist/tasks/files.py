@@ -36,7 +36,7 @@ class Files(Generic[Eval, P]):
         return tables.records(url, data.encoding, data.columns)
 
     def from_rows(self, rows: Iterable[Record]) -> Iterator[Record]:
-        """The same, for rows that a program hands over."""
+        """The same, for rows given through the Python API."""
         return iter(rows)
 
     def origin(self, url: str, data: DataSettings) -> str:

@@ -23,12 +23,12 @@ def save_encoder(folder, kind="Bert", head="Model", sizes=TINY, characters=None)
     texts = (path.read_text("utf-8") for path in SAMPLES.glob("*.jsonl"))
     han = characters or sorted({c for text in texts for c in text if c > "~"})
     letters = string.ascii_lowercase + string.digits
-    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "[QUESTION]", *string.punctuation]
-    pieces += [*letters, *(f"##{c}" for c in letters), "the", "town", "is", "market", *han]
-    vocabulary = {piece: number for number, piece in enumerate(pieces)}
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "[QUESTION]", *string.punctuation]
+    tokens += [*letters, *(f"##{c}" for c in letters), "the", "town", "is", "market", *han]
+    vocabulary = {token: number for number, token in enumerate(tokens)}
     getattr(transformers, f"{kind}Tokenizer")(vocab=vocabulary).save_pretrained(folder)
     config = getattr(transformers, f"{kind}Config")(
-        vocab_size=len(pieces), **sizes, **{"question_token_id": 5} if kind == "Splinter" else {}
+        vocab_size=len(tokens), **sizes, **{"question_token_id": 5} if kind == "Splinter" else {}
     )
     torch.manual_seed(0)
     hub.save(getattr(transformers, kind + head)(config), folder)

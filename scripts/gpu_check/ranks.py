@@ -47,8 +47,8 @@ class Pair:
         if not all(worker.running for worker in self._pool.workers):
             self._disband()
         store = str(self._folder / f"rendezvous-{self._groups}")
-        with lease.hold(str(case.output), print) as claim:
-            run = Run(case.model, str(case.run_folder), config, 1, data, claim)
+        with lease.hold(str(case.output), print) as held:
+            run = Run(case.model, str(case.run_folder), config, 1, data, held)
             with ThreadPoolExecutor(2) as threads:
                 calls = [
                     threads.submit(one.call, _train, (run, rank, store), seconds, deadline)

@@ -8,7 +8,15 @@ from mrc_dist.layout import Shaded
 from mrc_dist.tasks import spans
 from mrc_dist.tasks.inputs.choice import inputs_for
 from mrc_dist.tasks.interface import Decoder, Explainer, Located
-from mrc_dist.tasks.multidoc.positions import TITLE, averaged, run_starts
+from mrc_dist.tasks.multidoc.positions import (
+    DOCUMENT,
+    END,
+    PARAGRAPH,
+    START,
+    TITLE,
+    averaged,
+    run_starts,
+)
 from mrc_dist.tasks.multidoc.schema import MultidocEval, MultidocPrediction, Span, TaskConfig
 from mrc_dist.tasks.multidoc.yesno import Classifier
 from mrc_dist.tasks.schema import Probabilities
@@ -38,7 +46,7 @@ class MultidocDecoder(
             "id": example["id"],
             "answer": answer,
             "probability": probability,
-            "document": int(positions[0, 0]) if len(positions) else None,
+            "document": int(positions[0, DOCUMENT]) if len(positions) else None,
             "spans": answer_spans,
         }
         if example["type"] == "YES_NO":
@@ -55,8 +63,8 @@ class MultidocDecoder(
     def _text_at(self, example: MultidocEval, positions: np.ndarray) -> tuple[str, list[Span]]:
         answer, answer_spans = "", list[Span]()
         for first, stop in pairwise([*run_starts(positions), len(positions)]):
-            document, paragraph, start = positions[first, :3].tolist()
-            end = int(positions[stop - 1, 3])
+            document, paragraph, start = positions[first, [DOCUMENT, PARAGRAPH, START]].tolist()
+            end = int(positions[stop - 1, END])
             text = example["texts"][f"{document} {paragraph}"][start:end]
             answer = _join(answer, clean(text).text if self.segmenter.cleaning else text)
             number = None if paragraph == TITLE else paragraph
@@ -68,17 +76,18 @@ class MultidocDecoder(
     ) -> Iterator[Located]:
         for probability, positions in self._best_spans(probabilities):
             answer, _ = self._text_at(example, positions)
-            start, end = int(positions[:, 2].min()), int(positions[:, 3].max())
-            yield Located(answer, probability, int(positions[0, 0]), start, end)
+            start, end = int(positions[:, START].min()), int(positions[:, END].max())
+            yield Located(answer, probability, int(positions[0, DOCUMENT]), start, end)
 
     def shade(self, example: MultidocEval, probabilities: Probabilities) -> list[Shaded]:
         """A document's paragraphs that were read, up to the last word read."""
         documents: list[Shaded] = []
         for positions, start, end in _by_document(probabilities):
-            text, offsets = "", positions[:, 2:4].copy()
-            for paragraph in np.unique(positions[:, 1]):
-                rows = positions[:, 1] == paragraph
-                part = example["texts"][f"{positions[0, 0]} {paragraph}"][: offsets[rows].max()]
+            text, offsets = "", positions[:, [START, END]]
+            for paragraph in np.unique(positions[:, PARAGRAPH]):
+                rows = positions[:, PARAGRAPH] == paragraph
+                whole = example["texts"][f"{positions[0, DOCUMENT]} {paragraph}"]
+                part = whole[: offsets[rows].max()]
                 offsets[rows] += len(text)
                 text += part + "\n"
             shades = spans.shades(offsets, spans.inside(start, end))
@@ -97,6 +106,6 @@ def _join(left: str, right: str) -> str:
 
 
 def _by_document(probabilities: Probabilities) -> Iterator[list[np.ndarray]]:
-    documents = probabilities["positions"][:, 0]
+    documents = probabilities["positions"][:, DOCUMENT]
     for left, right in pairwise([*np.flatnonzero(np.diff(documents, prepend=-1)), len(documents)]):
         yield [probabilities[key][left:right] for key in ("positions", "start", "end")]

@@ -20,6 +20,7 @@ from mrc_dist.tasks.multidoc.passages import (
     joined,
     reconstructed,
 )
+from mrc_dist.tasks.multidoc.positions import DOCUMENT, END, PARAGRAPH, START
 from mrc_dist.tasks.multidoc.schema import MultidocEval, MultidocTrain, Passages, TaskConfig
 from mrc_dist.tasks.schema import Map
 from mrc_dist.tasks.spans import CUT_OFF, NOT_CHOSEN
@@ -93,7 +94,7 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
         positions = joined(passages).positions
         if not len(positions):
             counts["answered with nothing: no text to read"] += 1
-        read = np.unique(positions[:, :2], axis=0).tolist()  # (document, paragraph)
+        read = np.unique(positions[:, [DOCUMENT, PARAGRAPH]], axis=0).tolist()
         example: MultidocEval = {
             **self._example(question, passages),
             "type": question.question_type,
@@ -173,9 +174,8 @@ def _add_oracle(
     if not gold or gold.f1 < _NEAR_F1:
         example["lost"] = "no span of any document is near the answer"
     elif not best or best.f1 < _GOOD_F1 * gold.f1:
-        was_read = (
-            paragraphs[gold.passage].positions[0, 1] in passages[gold.passage].positions[:, 1]
-        )
+        read = passages[gold.passage].positions[:, PARAGRAPH]
+        was_read = paragraphs[gold.passage].positions[0, PARAGRAPH] in read
         example["lost"] = CUT_OFF if was_read else NOT_CHOSEN
 
 
@@ -191,7 +191,7 @@ def _label(pages: list[Page], passages: list[Passage], answers: list[Words]) -> 
 
 def _marked_label(passage: Passage, marked: tuple[int, int]) -> Label | None:
     """None too if sorting the sentences has split the answer."""
-    starts, ends = passage.positions[:, 2:4].T
+    starts, ends = passage.positions[:, [START, END]].T
     inside = np.flatnonzero((ends > marked[0]) & (starts < marked[1]))
     if not len(inside) or inside[-1] - inside[0] >= len(inside):
         return None

@@ -1,11 +1,14 @@
+import functools
 import heapq
 import zlib
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 
 from mrc_dist import storage
 from mrc_dist.formats.records import Record
 from mrc_dist.tasks.interface import Preparer
+from mrc_dist.tasks.schema import Map
 from mrc_dist.tasks.selection.formats import Question, read_question
 from mrc_dist.tasks.selection.schema import SelectionEval, SelectionTrain, TaskConfig
 
@@ -22,19 +25,19 @@ class SelectionPreparer(Preparer[TaskConfig, SelectionTrain, SelectionEval]):
         if (reference := question.reference()) is None:
             counts["dropped: no right answer"] += 1
             return []
-        right, asked = set(reference["answers"]), question.question
+        right, query = set(reference["answers"]), question.question
         # Chosen and ordered by a hash, never by their place in the file.
         wrong = heapq.nsmallest(
             self.config.data.negatives,
             set(question.candidates) - right,
-            key=lambda text: (zlib.crc32((text + asked).encode(errors="replace")), text),
+            key=lambda text: (zlib.crc32((text + query).encode(errors="replace")), text),
         )
         if not wrong:
             counts["dropped: no wrong candidate"] += 1
             return []
         return [
             SelectionTrain(
-                id=question.id, question_text=asked, length=len(text), right=text, wrong=wrong
+                id=question.id, question_text=query, length=len(text), right=text, wrong=wrong
             )
             for text in sorted(right)
         ]
@@ -50,6 +53,12 @@ class SelectionPreparer(Preparer[TaskConfig, SelectionTrain, SelectionEval]):
             "length": len(question.candidates),
             "reference": question.reference(),
         }
+
+    def make_assets(
+        self, train: Iterable[SelectionTrain], folder: Path, map: Map
+    ) -> dict[str, str]:
+        segmented_once = functools.cache(lambda: list(self.sentences(train)))
+        return self.inputs.make_assets(segmented_once, folder, map)
 
     def sentences(self, train: Iterable[SelectionTrain]) -> Iterable[str]:
         texts = {text for e in train for text in (e["question_text"], e["right"], *e["wrong"])}
