@@ -151,9 +151,8 @@ class ModelSettings(Settings):
     @property
     def read_keys(self) -> list[str]:
         """A user's own model counts as the default one, whose input it gets."""
-        return self.built_in()[
-            self.__class__.model_fields["type"].default if self.custom else self.type
-        ]
+        default = self.__class__.model_fields["type"].default
+        return self.built_in()[default if self.custom else self.type]
 
     @property
     def uses_encoder(self) -> bool:
