@@ -43,7 +43,7 @@ Count = Annotated[int, Field(ge=1), BeforeValidator(_number)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Location = Annotated[str, Field(min_length=1)]
-Files = Annotated[list[Location], Listed]
+Patterns = Annotated[list[Location], Listed]
 Flat = dict[str, JsonValue]  # settings under their dotted keys
 
 SPLITS = ("train", "dev", "test")
@@ -61,9 +61,9 @@ class Settings(BaseModel):
 
 
 class DataSettings(Settings):
-    train: Files = []
-    dev: Files = []
-    test: Files = []
+    train: Patterns = []
+    dev: Patterns = []
+    test: Patterns = []
     encoding: str = "utf-8"
     text_encoding: str = "utf-8"
     corpus: Location | None = None
@@ -121,11 +121,11 @@ def _built_in_models(schema: str) -> dict[str, list[str]]:
 
 
 class ModelSettings(Settings):
-    """A task's subclass stands in its schema.py. `type` names a module in its models/."""
+    """Subclass this in a task's schema.py. `type` names a module in the models/ beside it."""
 
-    shaping_keys: ClassVar[tuple[str, ...]] = ()  # `train.init_from` needs these to be the same
-    # Caches for `train.init_from` are keyed by all `model` keys but these, which came later.
-    keys_not_in_caches: ClassVar[tuple[str, ...]] = ()
+    weight_shape_keys: ClassVar[tuple[str, ...]] = ()  # `train.init_from` checks that they match
+    # Left out of the cache key for `train.init_from`, so that older releases' caches stay valid.
+    keys_added_later: ClassVar[tuple[str, ...]] = ()
 
     type: str
     dropout: Share = 0.0
@@ -149,8 +149,8 @@ class ModelSettings(Settings):
         return value
 
     @property
-    def read_keys(self) -> list[str]:
-        """A user's own model counts as the default one, whose input it gets."""
+    def declared_keys(self) -> list[str]:
+        """The model's `KEYS`. A user's own class takes those of the task's default model."""
         default = self.__class__.model_fields["type"].default
         return self.built_in()[default if self.custom else self.type]
 

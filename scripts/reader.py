@@ -26,3 +26,10 @@ def other_models(listed):
         for kind, keys in config_type(task).model_fields["model"].annotation.built_in().items():
             if (task, kind) not in listed:
                 yield task, kind, "encoder" in keys and "embedding" not in keys
+
+
+def tiny_settings(task):
+    """Those of the settings for a quick run that the task has."""
+    settings = {"data.segmenter": "rjieba", "data.min_count": 1, "model.hidden": 16}
+    keys = config_type(task).dotted_fields()
+    return {key: value for key, value in settings.items() if key in keys}

@@ -13,6 +13,7 @@ from hypothesis import settings
 from mrc_dist import launch
 from mrc_dist.cli.main import main
 from scripts.gpu_check.encoders import save_encoder
+from scripts.reader import tiny_settings
 from tests.support import SAMPLES, read_lines, train, write_lines
 from tests.support.ranks import WorkerGroup
 
@@ -174,7 +175,7 @@ def small(tmp_path_factory, encoder):
         settings |= {"resources.cpus_per_worker": 1, "resources.gpus_per_worker": 0}
         if task == "extractive":
             return "fewshot/demo", settings | {"data.shots": None, "model.encoder": encoder}
-        settings |= {"data.segmenter": "rjieba", "data.min_count": 1, "model.hidden": 16}
+        settings |= tiny_settings(task)
         return "demo" if task == "multidoc" else f"{task}/demo", settings
 
     return of

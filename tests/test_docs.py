@@ -5,12 +5,13 @@ import re
 import shutil
 import subprocess
 import sys
+import textwrap
 
 import pytest
 
 from mrc_dist.config.recipes import recipe_names
 from mrc_dist.tasks import TASKS, config_type
-from tests.support import ROOT, SAMPLES
+from tests.support import ROOT, SAMPLES, write_lines
 from tests.support.jobs import Job
 
 PAGES = [ROOT / "README.md", SAMPLES / "README.md", *(ROOT / "docs").glob("*.md")]
@@ -100,3 +101,32 @@ def test_every_key_and_recipe_is_documented():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.slow
+def test_a_model_and_a_task_need_only_new_files(tmp_path):
+    for folder in ("mrc_dist", "configs"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    shutil.copytree(ROOT / "docs/examples/topic", tmp_path / "mrc_dist/tasks/topic")
+    (model,) = blocks("development.md", "python")
+    (tmp_path / "mrc_dist/tasks/multidoc/models/tagger.py").write_text(model)
+    questions = {"Is it raining?": "weather", "What does it cost?": "price", "Any soup?": "food"}
+    rows = [{"question": question, "answer": topic} for question, topic in questions.items()]
+    write_lines(tmp_path / "topics.jsonl", rows)
+    data = "{train: topics.jsonl, dev: topics.jsonl, vectors: random, min_count: 1}"
+    recipe = f"task: topic\nseeds: [1, 2]\ndata: {data}\ntrain: {{epochs: 20, lr: 0.02}}"
+    (tmp_path / "topic.yaml").write_text(recipe)
+    script = """
+        import mrc_dist
+        quick = {"resources.cpus_per_worker": 1, "data.segmenter": "rjieba"}
+        results = mrc_dist.run("topic.yaml", quick, inline=True)
+        assert results["cells"][0]["ensemble"]["dev"]["accuracy"] == 100
+        (answer,) = mrc_dist.load("runs/topic").predict([{"question": "Is it raining?"}])
+        assert answer["answer"] == "weather"
+        scores = mrc_dist.evaluate("runs/topic/main/predictions.dev.jsonl", "topics.jsonl")
+        assert scores["accuracy"] == 100
+        quick |= {"model.type": "tagger", "seeds": 1, "train.max_steps": 2}
+        assert mrc_dist.run("demo", quick, inline=True)["cells"][0]["complete"]
+    """
+    with Job("env", "-C", tmp_path, sys.executable, "-c", textwrap.dedent(script)) as job:
+        assert job.finish() == 0

@@ -6,7 +6,7 @@ import tarfile
 import pytest
 
 import mrc_dist
-from tests.support import ROOT, logged, read_lines, train
+from tests.support import PAPER_TASKS, ROOT, logged, read_lines, train
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def assert_same(now, then):
         assert now == (pytest.approx(then, rel=1e-3) if isinstance(then, float) else then)
 
 
-@pytest.mark.parametrize("task", ["extractive", "multidoc", "opinion", "selection"])
+@pytest.mark.parametrize("task", PAPER_TASKS)
 def test_format_1(stored, task):
     folder = stored / task
     found = mrc_dist.load(folder / "export", device="cpu").predict(folder / "rows.jsonl")

@@ -17,7 +17,7 @@ def extend_assets(source: str, preparer: Preparer, folder: Path) -> dict[str, st
     config = preparer.config
     with storage.local_copy(source) as model:
         old, new = read_config(model).flat(), config.flat()
-        shaping = (f"model.{key}" for key in ("type", *config.model.shaping_keys))
+        shaping = (f"model.{key}" for key in ("type", *config.model.weight_shape_keys))
         for key in ("task", "data.segmenter", *shaping):
             if old.get(key) != new.get(key):
                 raise UserError(

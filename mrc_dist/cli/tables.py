@@ -40,7 +40,7 @@ def summary_lines(title: str, manifest: layout.Manifest | layout.AssetsManifest)
         yield from (f"{subject}: {note}" for subject, note in manifest["notes"].items())
         return
     examples = manifest["examples"]
-    labelled = "" if title in ("train", "refined") else f", {manifest['labelled']:,} with answers"
+    labelled = "" if title in ("train", "augmented") else f", {manifest['labelled']:,} with answers"
     yield f"{title}: {manifest['records']:,} records gave {examples:,} examples{labelled}"
     for reason, count in manifest["counts"].items():
         amount = f"{count / max(examples, 1):.1f}" if reason.startswith("mean") else f"{count:,}"

@@ -9,7 +9,7 @@ from mrc_dist.config.loading import Cell, Experiment, identifies
 from mrc_dist.config.sweep import label
 from mrc_dist.errors import UserError
 from mrc_dist.layout import RegistryCell
-from mrc_dist.prepare.files import Files, Inputs, has_files_by_seed
+from mrc_dist.prepare.files import FilesByKey, Inputs, has_files_by_seed
 from mrc_dist.settings import SHOTS, Flat
 from mrc_dist.tasks import config_type
 
@@ -23,7 +23,7 @@ class Placed:
     """A cell with its files found and its folder chosen."""
 
     cell: Cell
-    files: dict[int, Files]  # by seed
+    files: dict[int, FilesByKey]  # by seed
     path: str  # within the output
 
 

@@ -35,7 +35,7 @@ def score_files(
     else:
         reference_fields = _first_fields(files[0], encoding, columns)
         predicted_fields = _first_fields(storage.resolve(predictions), "utf-8", {})
-        tasks = sorted(map(task_named, TASKS), key=lambda one: one.files.precedence)
+        tasks = sorted(map(task_named, TASKS), key=lambda one: one.files.detection_order)
         chosen = next(t for t in tasks if t.files.recognises(reference_fields, predicted_fields))
     scorer, data = chosen.scorer, DataSettings.model_construct(encoding=encoding, columns=columns)
     predicted = _read_predictions(chosen.files, storage.resolve(predictions))

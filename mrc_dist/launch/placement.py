@@ -55,12 +55,15 @@ class ResourceRequest:
 def _room(nodes: Iterable[Node], cpus: int, gpus: float) -> int:
     if not gpus:
         return sum(int(node.cpus // cpus) for node in nodes)
-    return sum(int(min(node.cpus // cpus, (node.gpus + 1e-6) // _used(gpus))) for node in nodes)
+    return sum(int(min(node.cpus // cpus, (node.gpus + 1e-6) // _occupied(gpus))) for node in nodes)
 
 
-def _used(gpus: float) -> float:
+def _occupied(gpus: float) -> float:
     """A worker's fraction cannot span two GPUs, so 0.4 occupies a half."""
-    return 1 / ((1 + 1e-6) // gpus) if gpus else 0
+    if not gpus:
+        return 0
+    workers_per_gpu = (1 + 1e-6) // gpus
+    return 1 / workers_per_gpu
 
 
 def room(nodes: Iterable[Node], request: ResourceRequest) -> int:
@@ -78,7 +81,7 @@ def place(
     for node in sorted(nodes, key=lambda node: (not node.up, -room([node], request))):
         count = min(room([node], request), workers - len(addresses))
         addresses += [node.address] * count
-        cpus, gpus = node.cpus - count * request.cpus, node.gpus - count * _used(request.gpus)
+        cpus, gpus = node.cpus - count * request.cpus, node.gpus - count * _occupied(request.gpus)
         left.append(replace(node, cpus=cpus, gpus=gpus))
     return addresses, left
 
@@ -98,7 +101,7 @@ def spread(nodes: Sequence[Node], request: ResourceRequest, waiting: int) -> Res
     """
     if not 0 < request.gpus < 1:
         return request
-    max_parts, parts = round(1 / _used(request.gpus)), 1  # into which a GPU is divided
+    max_parts, parts = round(1 / _occupied(request.gpus)), 1  # into which a GPU is divided
     while parts < max_parts and room(nodes, replace(request, gpus=1 / parts)) < waiting:
         parts *= next(n for n in range(2, max_parts + 1) if (max_parts // parts) % n == 0)
     wider = request if parts == max_parts else replace(request, gpus=1 / parts)

@@ -18,7 +18,7 @@ class File(NamedTuple):
 
 
 _CORPUS = "/**"
-Files = dict[str, list[File]]  # by config key
+FilesByKey = dict[str, list[File]]  # by config key
 
 
 def patterns_of(config: Config, seed: int) -> dict[str, list[str]]:
@@ -80,8 +80,8 @@ class Inputs:
             )
             raise UserError(faults[0] + more)
 
-    def files(self, config: Config, seed: int) -> Files:
-        files: Files = {}
+    def files(self, config: Config, seed: int) -> FilesByKey:
+        files: FilesByKey = {}
         for key, patterns in patterns_of(config, seed).items():
             matched = (self._match(pattern, key == "data.corpus") for pattern in patterns)
             files[key] = list(dict.fromkeys(chain.from_iterable(matched)))

@@ -19,7 +19,7 @@ from mrc_dist.formats.fields import fields_of
 from mrc_dist.formats.records import Record, field_name
 from mrc_dist.prepare.audit import Audit, shared_questions
 from mrc_dist.prepare.conversion import Conversion
-from mrc_dist.prepare.files import File, Files
+from mrc_dist.prepare.files import File, FilesByKey
 from mrc_dist.retrieval.corpus import Corpus
 from mrc_dist.retrieval.questions import with_passages
 from mrc_dist.settings import SPLITS, Config
@@ -62,7 +62,7 @@ def _finished(folder: str) -> bool:
 class Preparation:
     """Training data is converted, then perhaps sampled, then perhaps augmented."""
 
-    def __init__(self, config: Config, files: Files, seed: int) -> None:
+    def __init__(self, config: Config, files: FilesByKey, seed: int) -> None:
         self.config, self._files, self._seed = config, files, seed
         self.task = task_named(config.task)
         self.preparer = self.task.preparer(config, None)
@@ -78,7 +78,7 @@ class Preparation:
             train = self._folder("sample", ["data.shots"], [storage.name(train), seed])
         self._sample = train
         if self.preparer.augments and config.needs_training_data:
-            train = self._folder("refined", [], storage.name(train))
+            train = self._folder("refined", [], storage.name(train))  # its released name
         self._values["data.train"] = storage.name(train)
         self._start = None
         if config.train.init_from:  # the seeds take an ensemble's members in turn
@@ -96,7 +96,7 @@ class Preparation:
             keys = [*keys, "model.code"]
         if self._start:
             model_keys = {key for key in self._values if key.startswith("model.")}
-            model_keys -= {f"model.{key}" for key in model.keys_not_in_caches}
+            model_keys -= {f"model.{key}" for key in model.keys_added_later}
             keys = [*keys, "train.init_from", *model_keys]
         return keys
 
@@ -110,8 +110,8 @@ class Preparation:
         keys = [*_READING_KEYS, *self.preparer.example_keys(training=split == "train")]
         if self._holds_out and split != "test":
             keys.append("data.holdout")
-        origin = self.task.files.origin
-        content = [(sha256, origin(url, self.config.data)) for url, sha256 in self._sources(split)]
+        extra = self.task.files.extra_cache_key
+        content = [(sha256, extra(url, self.config.data)) for url, sha256 in self._sources(split)]
         return self._folder("train" if split == "train" else "questions", keys, content)
 
     def _folder(self, kind: str, keys: Iterable[str], source: object) -> str:
@@ -172,7 +172,7 @@ class Preparation:
             if split == "dev" and not manifest["labelled"]:
                 raise UserError(
                     f"data.dev: no question in {', '.join(self.urls(split))} has an answer. "
-                    "Files without answers belong in data.test."
+                    "FilesByKey without answers belong in data.test."
                 )
             title = "dev, held out" if split == "dev" and self._holds_out else split
             listener.prepared(title, folder, manifest)
@@ -182,7 +182,7 @@ class Preparation:
         if not _finished(train):
             self._write_augmented()
         if train != self._sample:
-            listener.prepared("refined", train, Dataset[Example](train).manifest)
+            listener.prepared("augmented", train, Dataset[Example](train).manifest)
         if not _finished(assets):
             listener.doing("preparing what the model needs of the training data")
             self._write_assets(parallel)

@@ -1,6 +1,6 @@
-"""The tasks. Each is a folder with three modules that generic code imports, only as it needs them.
+"""The tasks. Each is a folder, of which generic code imports three modules, each only when needed.
 
-`schema` has the config, and loads at once. `task` has all else but `network`, which loads torch.
+schema.py has the config and loads at once. task.py has data and scoring. network.py needs torch.
 """
 
 from importlib import import_module
@@ -21,7 +21,7 @@ def config_type(task: str) -> type[Config]:
 
 
 def task_named(task: str) -> "Task":
-    """Typed with the base types: generic code passes a task only what that task has made."""
+    """Its type parameters are erased. That is safe, since a task gets only its own examples."""
     return import_module(f"{__name__}.{task}.task").TASK
 
 

@@ -25,7 +25,7 @@ class AnswerLine(Form):
 
 class Files(Generic[Eval, P]):
     # `mrc evaluate` asks the tasks whether files are theirs, in ascending order of this.
-    precedence = 0
+    detection_order = 0
     answers_are_quoted = True  # from the passages, so that retrieval can be said to miss them
     submission_suffix = "jsonl"
     # What a submission has before, between and after the questions' entries.
@@ -39,7 +39,7 @@ class Files(Generic[Eval, P]):
         """The same, for rows given through the Python API."""
         return iter(rows)
 
-    def origin(self, url: str, data: DataSettings) -> str:
+    def extra_cache_key(self, url: str, data: DataSettings) -> str:
         """Whatever besides a file's content changes its examples, such as its name."""
         return ""
 

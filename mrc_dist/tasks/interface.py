@@ -4,6 +4,7 @@
     outputs ─Collator→ probabilities ─Decoder→ prediction ─Scorer→ scores
 
 `Network` alone needs torch, and is in network.py. `Files` and `Explainer` are optional.
+Mark each subclass @final, so that mypy reports any member that it lacks.
 """
 
 from abc import ABC, abstractmethod
@@ -36,7 +37,7 @@ Predict = Callable[[Sequence[Eval]], list[Probabilities]]
 class Preparer(ABC, Generic[C, Train, Eval]):
     """Records to examples, and training examples to assets, such as a vocabulary.
 
-    It is sent to workers that cannot see the user's files. `assets` is given once they exist.
+    It is sent to workers that cannot see the user's files. `assets` is None while preparing.
     """
 
     vocabulary_keys: Sequence[str] = SEGMENTER_KEYS  # the config keys that `sentences` reads
@@ -52,7 +53,10 @@ class Preparer(ABC, Generic[C, Train, Eval]):
 
     @abstractmethod
     def train_examples(self, record: Record, counts: Counter[str]) -> list[Train]:
-        """Raises BadRecord. Counts what it drops or repairs, by reason."""
+        """Raises BadRecord. Counts what it drops or repairs, by reason.
+
+        The user sees each count. One whose reason begins with "mean:" is divided by the examples.
+        """
 
     @abstractmethod
     def eval_example(self, record: Record, counts: Counter[str]) -> Eval | None:
@@ -60,7 +64,7 @@ class Preparer(ABC, Generic[C, Train, Eval]):
 
     def sentences(self, train: Iterable[Train]) -> Iterable[str]:
         """The training text as space-separated words, for the models that need a vocabulary."""
-        return ()
+        raise NotImplementedError(f"{type(self).__name__} lacks `sentences`")
 
     def asset_keys(self) -> list[str]:
         """The config keys that assets depend on. "data.train" stands for the examples."""
@@ -71,7 +75,7 @@ class Preparer(ABC, Generic[C, Train, Eval]):
         return self.inputs.make_assets(lambda: self.sentences(train), folder, map)
 
     def inherit_assets(self, model: Path, folder: Path) -> None:
-        """For `train.init_from`: keep what that model knows and the new data does not teach."""
+        """For `train.init_from`: copy that model's assets that the new data cannot rebuild."""
 
     def augment(self, train: Iterable[Train], counts: Counter[str]) -> Iterator[Train]:
         """All training examples and new ones made from them. `train` may be read again."""
@@ -94,7 +98,7 @@ class Collator(ABC, Generic[C, Train, Eval]):
         """Batch the questions in any way, and call `forward` as often as that takes."""
 
     def predictor(self, forward: Forward) -> Predict[Eval]:
-        """For one pass over a split. The weights are fixed meanwhile, so it may keep outputs."""
+        """Override this to cache outputs within one evaluation, while the weights are fixed."""
         return lambda examples: self.predict(examples, forward)
 
 
@@ -155,7 +159,10 @@ class Scorer(ABC, Generic[R, P]):
 
     @abstractmethod
     def measure(self, prediction: P | None, reference: R) -> np.ndarray:
-        """One question's part of the totals. `prediction` is None if it was not answered."""
+        """A vector that is summed over questions: by default, a value from 0 to 1 for each metric.
+
+        `prediction` is None if the question was not answered.
+        """
 
     def summarise(self, totals: np.ndarray, questions: int) -> dict[str, float]:
         """By default each total is a metric's, and its mean is given in percent."""

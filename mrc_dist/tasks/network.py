@@ -23,8 +23,6 @@ EvalBatch = TypeVar("EvalBatch", bound=Batch, default=TrainBatch)
 
 
 class Network(ABC, Generic[C, TrainBatch, EvalBatch]):
-    """Mark a task's subclass @final, so that mypy reports a member that it lacks."""
-
     loss_names: Sequence[str] = ("loss",)
 
     def __init__(self, config: C, assets: Path) -> None:

@@ -54,7 +54,7 @@ class Example(TypedDict):
 
     id: int | str
     question_text: str
-    length: int  # its cost, by which batches are balanced
+    length: int  # its size in any unit, by which batches are sorted and balanced
 
 
 R = TypeVar("R", bound=Reference, default=Reference)
@@ -65,4 +65,4 @@ class EvalExample(Example, Generic[R, P]):
     """A question to answer."""
 
     reference: R | None  # None if it is unlabelled
-    oracle: NotRequired[P]  # the best prediction that preparation has left possible; not stored
+    oracle: NotRequired[P]  # the best prediction left after cutting the text; it is not stored

@@ -98,7 +98,7 @@ class Engine:
         for batch, seed, filler in batches.micro_batches:
             torch.manual_seed(seed)
             origin = torch.zeros((), device=device, requires_grad=True)
-            logged = totals.clone() if filler else totals
+            logged = totals.clone() if filler else totals  # a filler's losses are thrown away
             work = partial(self._loss, to_device(batch, device), batches.epoch, logged)
             with self._zero.running():
                 engine.backward(engine(origin, work) * (0.0 if filler else weight))

@@ -67,7 +67,7 @@ class Fragment:
         return local, slice(skipped, skipped + len(local))
 
 
-def supply(tensors: Mapping[str, Stream]) -> None:
+def send_to_leader(tensors: Mapping[str, Stream]) -> None:
     """Send this rank's parts. The other ranks call this while the leader reads `tensors`."""
     for tensor in tensors.values():
         for _ in tensor.chunks():

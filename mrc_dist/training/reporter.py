@@ -76,7 +76,7 @@ class Reporter:
     def save(self, checkpoint: Checkpoint) -> None:
         """All ranks call this. Training waits for the tensors, but not the checksum or upload."""
         if not self._leader:
-            fragments.supply(checkpoint.tensors())
+            fragments.send_to_leader(checkpoint.tensors())
             return
         self._wait()
         self.check()

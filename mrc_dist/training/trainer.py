@@ -106,7 +106,7 @@ class Trainer:
             if self.keeps_best and self.ranks.leader:
                 self.best = fragments.on_host(self.engine.weights(), reuse=self.best)
             elif self.keeps_best:
-                fragments.supply(self.engine.weights())
+                fragments.send_to_leader(self.engine.weights())
 
     @property
     def keeps_best(self) -> bool:

@@ -127,7 +127,7 @@ def _finish(trainer: Trainer, assets: Path) -> None:
             trainer.log_dev(evaluation)
     if not trainer.ranks.leader:
         if run.config.train.save_model:
-            fragments.supply(trainer.engine.weights())
+            fragments.send_to_leader(trainer.engine.weights())
         return
     reporter.flush()
     if run.config.train.save_model:

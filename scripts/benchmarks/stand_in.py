@@ -111,7 +111,7 @@ def measure(bert, resources, size, rank=0):
                 if ranks.leader:
                     checkpoints.draft(folder, saved, keep=1)()
                 else:
-                    fragments.supply(saved.tensors())
+                    fragments.send_to_leader(saved.tensors())
             with allocations.phase("resuming"), checkpoints.newest_valid(folder, print) as found:
                 found = found or checkpoints.Checkpoint(saved.state, saved.counters)
                 engine.set_weights(found.weights)

@@ -19,7 +19,7 @@ def _textbook(recipe, cache, kind, packs, count):
     """Seconds for the first `count` of the timed steps."""
     torch.set_flush_denormal(True)
     config, reader, batches = prepared(recipe, cache, WARM + count)
-    step = stepper(reader, kind(config.model, len(reader.collator.vocabulary), packs))
+    step = stepper(reader, kind(config.model, len(reader.collator.inputs.vocabulary), packs))
     for examples in batches[:WARM] if ON_GPU else [batches[0][:2]]:
         step(examples)
     return sum(map(step, batches[WARM:]))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from scripts.make_samples import FOLDER as SAMPLES
-from scripts.reader import other_models
+from scripts.reader import other_models, tiny_settings
 
 PRECISIONS = ("fp32", "bf16", "fp16")
 STAGES = (0, 1, 2, 3)
@@ -114,8 +114,7 @@ class Case:
         }
         if task == "extractive":
             settings["data.shots"] = None
-        else:
-            settings |= {"data.segmenter": "rjieba", "data.min_count": 1, "model.hidden": 16}
+        settings |= tiny_settings(task)
         settings |= {k: str(self.folder / "encoder") if v is ... else v for k, v in own.items()}
         return settings | (_CHECKPOINTING if self.checkpointing else {}) | self.overrides
 

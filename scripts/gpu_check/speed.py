@@ -127,7 +127,7 @@ def _settings(row, folder, encoder, small):
 def baseline(row, settings, reader):
     if settings.uses_encoder:
         return row.baseline(settings.encoder)
-    return row.baseline(settings, len(reader.collator.vocabulary), packs=False)
+    return row.baseline(settings, len(reader.collator.inputs.vocabulary), packs=False)
 
 
 def arrange(model, reader, batches, layout, device):

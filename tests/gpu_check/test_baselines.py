@@ -30,7 +30,7 @@ def loss(model, reader, examples, groups):
 def test_in_one_group_it_is_the_textbooks_model(baseline, name):
     model, sizes, reader, examples = baseline(name)
     plain = getattr(textbook, type(model).__name__)(
-        sizes, len(reader.collator.vocabulary), False
+        sizes, len(reader.collator.inputs.vocabulary), False
     ).eval()
     plain.load_state_dict(model.state_dict())
     torch.testing.assert_close(loss(model, reader, examples, 1), plain(reader.collate(examples, 0)))

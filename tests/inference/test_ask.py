@@ -7,13 +7,12 @@ import pytest
 
 import mrc_dist
 from mrc_dist.errors import UserError
-from mrc_dist.tasks import TASKS
-from tests.support import SAMPLES, read_lines, train, weights, write_lines
+from tests.support import PAPER_TASKS, SAMPLES, read_lines, train, weights, write_lines
 
 GUIDE = SAMPLES / "guide"
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", PAPER_TASKS)
 def test_an_export_answers_from_files_as_the_command_does(mrc, tmp_path, small, task):
     recipe, settings = small(task)
     train(tmp_path / "out", settings, {"seeds": [1, 2]}, recipe=recipe)
@@ -77,7 +76,7 @@ def test_new_rows_move_no_held_out_question(tmp_path):
     assert 20 <= len(held[1]) <= 60
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", PAPER_TASKS)
 def test_training_goes_on_from_a_model(tmp_path, small, task):
     recipe, settings = small(task)
     train(tmp_path / "old", settings, recipe=recipe)

@@ -6,8 +6,7 @@ from playwright.sync_api import sync_playwright
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugin_util import markdown_to_safe_html
 
-from mrc_dist.tasks import TASKS
-from tests.support import arguments, read_lines, train, write_lines
+from tests.support import PAPER_TASKS, arguments, read_lines, train, write_lines
 
 HOSTILE = "</script><script>document.title='lost'</script><b id=lost>[bold]**=1+1** 😀"
 QUICK = ("multidoc", "opinion")  # between them, they show every part of the page
@@ -24,7 +23,7 @@ def browser():
 
 
 @pytest.mark.parametrize(
-    "task", [pytest.param(t, marks=[] if t in QUICK else pytest.mark.slow) for t in TASKS]
+    "task", [pytest.param(t, marks=[] if t in QUICK else pytest.mark.slow) for t in PAPER_TASKS]
 )
 def test_the_report_in_a_browser(browser, tmp_path, small, task):
     recipe, settings = small(task)

@@ -18,6 +18,8 @@ from scripts.reader import Reader
 ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT / "configs" / "samples"
 REAL = ROOT.parent / "shared" / "data"
+# The tests that know each task's answers run on these. The others run on every task.
+PAPER_TASKS = ("extractive", "multidoc", "opinion", "selection")
 
 real_data = pytest.mark.skipif(
     not REAL.is_dir(), reason="the public data sets are not redistributed with the project"

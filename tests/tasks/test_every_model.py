@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import mrc_dist
-from tests.support import config_of, logged, parts, read_lines, train
+from tests.support import PAPER_TASKS, config_of, logged, parts, read_lines, train
 from tests.support.models import MODELS, built_in_types, settings_of
 
 # Each of these is a switch on another model. Only `scripts/test --all` gives them whole runs.
@@ -65,8 +65,10 @@ def test_it_fits_a_small_batch_and_predicts_the_same_after_loading(tmp_path, mod
         assert one["probability"] == pytest.approx(other["probability"], abs=1e-5)
     submissions = list(tmp_path.glob("main/submission.*"))
     assert submissions
+    task = config_of(recipe, settings).task
+    named = None if task in PAPER_TASKS else task  # these must be told from their files
     for file in [*submissions, tmp_path / "main/predictions.dev.jsonl"]:
-        assert mrc_dist.evaluate(file, settings["data.dev"]).items() >= scores.items()
+        assert mrc_dist.evaluate(file, settings["data.dev"], task=named).items() >= scores.items()
 
 
 @variants_are_slow

@@ -71,8 +71,8 @@ def test_a_model_declares_the_keys_that_it_reads(tmp_path, small, encoder, monke
     # The keys that no model declares are the task's.
     declared = {key for keys in settings.built_in().values() for key in keys}
     assert declared <= type(settings).model_fields.keys()
-    assert "dropout" in read or "dropout" not in settings.read_keys
-    assert read & declared <= set(settings.read_keys)
+    assert "dropout" in read or "dropout" not in settings.declared_keys
+    assert read & declared <= set(settings.declared_keys)
 
 
 @pytest.mark.parametrize("task", TASKS)

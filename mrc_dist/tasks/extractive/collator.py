@@ -2,6 +2,7 @@ import zlib
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
+from typing import final
 
 import numpy as np
 from scipy.special import softmax
@@ -15,16 +16,18 @@ from mrc_dist.tasks.extractive.schema import (
     WindowBatch,
 )
 from mrc_dist.tasks.extractive.windows import Window, question_token, windows
-from mrc_dist.tasks.inputs.tokens import collate_inputs
+from mrc_dist.tasks.inputs.tokens import TokenInputs, collate_inputs
 from mrc_dist.tasks.interface import Collator, Forward
 from mrc_dist.tasks.schema import Probabilities
-from mrc_dist.text.tokenizer import Tokenizer
 
 
+@final
 class ExtractiveCollator(Collator[TaskConfig, ExtractiveTrain, ExtractiveEval]):
+    inputs: TokenInputs
+
     def __init__(self, config: TaskConfig, assets: Path) -> None:
-        self.config = config
-        self.tokenizer = Tokenizer(assets)
+        super().__init__(config, assets)
+        self.tokenizer = self.inputs.tokenizer
         self.pretraining = config.data.recurring_spans
 
     def collate(self, examples: Sequence[ExtractiveTrain], seed: int) -> SpanBatch[np.ndarray]:

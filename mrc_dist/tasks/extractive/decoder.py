@@ -1,6 +1,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import final
 
 import numpy as np
 
@@ -12,10 +13,12 @@ from mrc_dist.tasks.interface import Decoder, Explainer, Located
 from mrc_dist.tasks.schema import Probabilities
 
 
+@final
 class ExtractiveDecoder(
     Decoder[TaskConfig, ExtractiveEval, SpanPrediction], Explainer[ExtractiveEval]
 ):
     def __init__(self, config: TaskConfig, assets: Path) -> None:
+        super().__init__(config, assets)
         self.longest = config.model.answer_pieces
         self.abstains = config.model.abstain
         if self.abstains == "auto":

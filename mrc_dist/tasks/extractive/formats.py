@@ -13,7 +13,7 @@ from mrc_dist.tasks.files import AnswerLine, Files
 
 
 class ExtractiveFiles(Files[ExtractiveEval, SpanPrediction]):
-    precedence = 3
+    detection_order = 3
     submission_suffix = "json"
     submission_frame = (b"{\n", b",\n", b"\n}\n")
 

@@ -19,7 +19,7 @@ from mrc_dist.tasks.network import Network
 class TaskNetwork(Network[TaskConfig, SpanBatch[Tensor], WindowBatch[Tensor]]):
     def __init__(self, config: TaskConfig, assets: Path) -> None:
         super().__init__(config, assets)
-        self.kl = config.model.kl if "kl" in config.model.read_keys else "none"
+        self.kl = config.model.kl if "kl" in config.model.declared_keys else "none"
         self.loss_names = ("loss",) if self.kl == "none" else ("loss", "kl")
 
     def build(self, pretrained: bool) -> nn.Module:

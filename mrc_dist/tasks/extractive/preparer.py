@@ -3,6 +3,7 @@ import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import final
 
 import numpy as np
 
@@ -21,10 +22,11 @@ from mrc_dist.text.segmenting import Segmenter
 
 
 class ExtractivePreparer(Preparer[TaskConfig, ExtractiveTrain, ExtractiveEval]):
+    inputs: TokenInputs
+
     def __init__(self, config: TaskConfig, assets: Path | None) -> None:
-        self.config = config
-        self.inputs = inputs = TokenInputs(config, assets)
-        self.tokenizer = inputs.tokenizer
+        super().__init__(config, assets)
+        self.tokenizer = self.inputs.tokenizer
         self.learns_to_abstain = config.model.abstain == "auto"
 
     def example_keys(self, training: bool) -> list[str]:
@@ -112,6 +114,7 @@ def _answer_span(
     return covering(offsets, *characters) if characters and not question.is_impossible else None
 
 
+@final
 class ClozePreparer(ExtractivePreparer):
     """For pre-training. A record is a passage, and the questions are its recurring spans."""
 

@@ -28,7 +28,7 @@ class ExtractiveData(DataSettings):
 
 
 class ExtractiveModel(EncoderModel):
-    shaping_keys = ("gates",)
+    weight_shape_keys = ("gates",)
 
     type: str = "span"
     encoder: Location = "google-bert/bert-base-uncased"

@@ -54,7 +54,7 @@ class InputLayers:
         network = self._network(auto_class, config, ignore_mismatched_sizes=True)
         return Classifier(network, settings.gradient_checkpointing)
 
-    def either(self, settings: WordModel) -> tuple[nn.Module, int]:
+    def embedding_or_encoder(self, settings: WordModel) -> tuple[nn.Module, int]:
         """For a model that takes both kinds of input: the layer to `embed` with, and its width."""
         if not settings.uses_encoder:
             return self.embedding(settings), settings.embedding

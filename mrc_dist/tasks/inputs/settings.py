@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, Self
 from pydantic import model_validator
 
 from mrc_dist.errors import UserError
-from mrc_dist.settings import Count, DataSettings, Files, Location, ModelSettings
+from mrc_dist.settings import Count, DataSettings, Location, ModelSettings, Patterns
 
 
 class WordData(DataSettings):
@@ -17,7 +17,7 @@ class WordData(DataSettings):
     dictionary: Location | None = None
     min_count: Count = 2
     vectors: Location = "word2vec"  # or "random", or a file
-    vector_corpus: Files = []
+    vector_corpus: Patterns = []
     vector_epochs: Count = 5
     vector_threads: Count = 1
 
@@ -39,7 +39,7 @@ def _is_folder(encoder: str) -> bool:
 class EncoderModel(ModelSettings):
     """The `model` keys of a task whose models all stand on a pretrained encoder."""
 
-    keys_not_in_caches: ClassVar[tuple[str, ...]] = ("gradient_checkpointing",)
+    keys_added_later: ClassVar[tuple[str, ...]] = ("gradient_checkpointing",)
 
     encoder: Location | None = None
     gradient_checkpointing: bool = False
@@ -47,9 +47,9 @@ class EncoderModel(ModelSettings):
     @property
     def uses_encoder(self) -> bool:
         """A model that reads both `encoder` and `embedding` takes an encoder if one is named."""
-        if "encoder" not in self.read_keys:
+        if "encoder" not in self.declared_keys:
             return False
-        return self.encoder is not None or "embedding" not in self.read_keys
+        return self.encoder is not None or "embedding" not in self.declared_keys
 
     @model_validator(mode="after")
     def _has_encoder(self) -> Self:
@@ -78,6 +78,8 @@ class EncoderModel(ModelSettings):
 
 class WordModel(EncoderModel):
     """The `model` keys of a task whose models may read words instead."""
+
+    weight_shape_keys: ClassVar[tuple[str, ...]] = ("embedding",)
 
     embedding: Count = 300
     freeze_embedding: bool = False

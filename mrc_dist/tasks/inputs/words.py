@@ -41,7 +41,7 @@ def segmenter_for(data: WordData, assets: Path | None) -> Segmenter:
 
 
 class WordInputs:
-    """Assets are read at once, since they may be a temporary copy. Only `encode` needs them."""
+    """Assets are read in `__init__`, since their folder may be a temporary copy."""
 
     segmenter_keys = SEGMENTER_KEYS
 

@@ -2,11 +2,12 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from itertools import chain
-from pathlib import Path
+from typing import final
 
 import numpy as np
 
-from mrc_dist.tasks.inputs.tokens import collate_inputs
+from mrc_dist.tasks.inputs.tokens import TokenInputs, collate_inputs
+from mrc_dist.tasks.inputs.words import WordInputs
 from mrc_dist.tasks.interface import Collator, Forward
 from mrc_dist.tasks.multidoc.schema import (
     MultidocEval,
@@ -17,8 +18,6 @@ from mrc_dist.tasks.multidoc.schema import (
     WordBatch,
 )
 from mrc_dist.tasks.schema import Batch, Probabilities
-from mrc_dist.text.tokenizer import Tokenizer
-from mrc_dist.text.vocabulary import Vocabulary
 
 
 class MultidocCollator(Collator[TaskConfig, MultidocTrain, MultidocEval]):
@@ -39,9 +38,9 @@ class MultidocCollator(Collator[TaskConfig, MultidocTrain, MultidocEval]):
         return probabilities
 
 
+@final
 class WordCollator(MultidocCollator):
-    def __init__(self, config: TaskConfig, assets: Path) -> None:
-        self.vocabulary = Vocabulary.load(assets)
+    inputs: WordInputs
 
     def _texts(self, examples: Sequence[Passages]) -> WordBatch[np.ndarray]:
         # An empty question is read as one unknown word.
@@ -49,9 +48,9 @@ class WordCollator(MultidocCollator):
         passages = [passage.split() for example in examples for passage in example["passages"]]
         owners = [n for n, example in enumerate(examples) for _ in example["passages"]]
         batch: WordBatch[np.ndarray] = {
-            "question_words": self.vocabulary.encode([*chain(*questions)]),
+            "question_words": self.inputs.vocabulary.encode([*chain(*questions)]),
             "question_lengths": np.array([len(question) for question in questions]),
-            "passage_words": self.vocabulary.encode([*chain(*passages)]),
+            "passage_words": self.inputs.vocabulary.encode([*chain(*passages)]),
             "passage_lengths": np.array([len(passage) for passage in passages]),
             "passage_owners": np.array(owners),
             "lengths": np.array([example["length"] for example in examples]),
@@ -61,13 +60,14 @@ class WordCollator(MultidocCollator):
         return batch
 
 
+@final
 class TokenCollator(MultidocCollator):
-    def __init__(self, config: TaskConfig, assets: Path) -> None:
-        self.tokenizer = Tokenizer(assets)
+    inputs: TokenInputs
 
     def _texts(self, examples: Sequence[Passages]) -> TokenBatch[np.ndarray]:
         """A passage too long for the encoder is read in equal parts."""
-        tokenizer, inputs, in_passage, offset = self.tokenizer, [], [], 0
+        tokenizer = self.inputs.tokenizer
+        pairs, in_passage, offset = [], [], 0
         for example in examples:
             question = np.array(example["question"].split(), np.int32)[: tokenizer.longest // 2]
             room = tokenizer.longest - tokenizer.specials - len(question)
@@ -75,12 +75,12 @@ class TokenCollator(MultidocCollator):
                 ids = np.array(passage.split(), np.int32)
                 for part in np.array_split(ids, math.ceil(len(ids) / room)):
                     pair = tokenizer.pair(question, part)
-                    inputs.append(pair)
+                    pairs.append(pair)
                     in_passage.append(offset + pair.start + np.arange(len(part)))
                     offset += len(pair.ids)
         lengths = np.array([example["length"] for example in examples])
         return {
-            **collate_inputs(inputs),
+            **collate_inputs(pairs),
             "in_passage": np.concatenate(in_passage),
             "lengths": lengths,
         }

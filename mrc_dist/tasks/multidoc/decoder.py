@@ -1,6 +1,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import final
 
 import numpy as np
 
@@ -23,10 +24,12 @@ from mrc_dist.tasks.schema import Probabilities
 from mrc_dist.text.cleaning import clean
 
 
+@final
 class MultidocDecoder(
     Decoder[TaskConfig, MultidocEval, MultidocPrediction], Explainer[MultidocEval]
 ):
     def __init__(self, config: TaskConfig, assets: Path) -> None:
+        super().__init__(config, assets)
         self.longest = config.model.answer_words
         self.segmenter = inputs_for(config, assets).segmenter
         self.yes_or_no = Classifier(assets)

@@ -96,13 +96,13 @@ class _PredictionLine(Form):
 
 
 class MultidocFiles(Files[MultidocEval, MultidocPrediction]):
-    precedence = 100  # it takes all files that no other task does
+    detection_order = 100  # it takes all files that no other task does
     submission_suffix = "json"
 
     def records(self, url: str, data: DataSettings) -> Iterator[Record]:
         return squad.records(url, data.encoding, data.columns)
 
-    def origin(self, url: str, data: DataSettings) -> str:
+    def extra_cache_key(self, url: str, data: DataSettings) -> str:
         return source_of(url)
 
     def passage_fields(self, passages: list[str]) -> Fields:

@@ -3,6 +3,7 @@ import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import final
 
 import numpy as np
 
@@ -30,6 +31,7 @@ _GOOD_F1, _NEAR_F1 = 0.8, 0.5  # by words, between a span and the answer
 Words = list[str]
 
 
+@final
 class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
     vocabulary_keys = ()  # examples hold their words
 
@@ -37,7 +39,7 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
         super().__init__(config, assets)
         self.data = config.data
         self.segmenter = self.inputs.segmenter
-        self.has_features = "features" in config.model.read_keys
+        self.has_features = "features" in config.model.declared_keys
 
     def example_keys(self, training: bool) -> list[str]:
         keys = ["data.max_documents", "data.passage_words", "data.question_words"]

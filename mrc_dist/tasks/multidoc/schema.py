@@ -29,7 +29,7 @@ class MultidocData(WordData):
 
 
 class MultidocModel(WordModel):
-    shaping_keys = ("embedding", "hidden", "features", "blocks", "heads")
+    weight_shape_keys = ("embedding", "hidden", "features", "blocks", "heads")
 
     type: str = "mixed"
     hidden: Count = 150
@@ -42,7 +42,7 @@ class MultidocModel(WordModel):
 
     @model_validator(mode="after")
     def _heads_divide(self) -> Self:
-        if "heads" in self.read_keys and self.hidden % self.heads:
+        if "heads" in self.declared_keys and self.hidden % self.heads:
             raise ValueError(f"{self.type} needs hidden to be a multiple of heads ({self.heads})")
         return self
 

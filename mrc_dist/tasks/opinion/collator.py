@@ -2,15 +2,16 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
+from typing import final
 
 import numpy as np
 
-from mrc_dist.tasks.inputs.tokens import collate_inputs
+from mrc_dist.tasks.inputs.tokens import TokenInputs, collate_inputs
+from mrc_dist.tasks.inputs.words import WordInputs
 from mrc_dist.tasks.interface import Collator, Forward
 from mrc_dist.tasks.opinion.schema import OpinionEval, OpinionTrain, TaskConfig, TextPair, WordBatch
 from mrc_dist.tasks.opinion.tokens import WordTokens
 from mrc_dist.tasks.schema import Batch, Probabilities
-from mrc_dist.text.tokenizer import Tokenizer
 from mrc_dist.text.vocabulary import CHARACTERS, TAGS, Vocabulary
 
 
@@ -26,21 +27,24 @@ class OpinionCollator(Collator[TaskConfig, OpinionTrain, OpinionEval]):
         return [{"classes": row} for row in forward(self._texts(examples))]
 
 
+@final
 class TokenCollator(OpinionCollator):
-    def __init__(self, config: TaskConfig, assets: Path) -> None:
-        self.tokenizer = Tokenizer(assets)
+    inputs: TokenInputs
 
     def _texts(self, examples: Sequence[TextPair]) -> Batch:
-        statements = (self.tokenizer.encode(one["statement"]["text"])[0] for one in examples)
-        passages = (self.tokenizer.encode(one["passage"]["text"])[0] for one in examples)
-        return collate_inputs(list(map(self.tokenizer.truncated_pair, statements, passages)))
+        statements = (self.inputs.encode(one["statement"]["text"]) for one in examples)
+        passages = (self.inputs.encode(one["passage"]["text"]) for one in examples)
+        return collate_inputs(list(map(self.inputs.tokenizer.truncated_pair, statements, passages)))
 
 
+@final
 class WordCollator(OpinionCollator):
+    inputs: WordInputs
+
     def __init__(self, config: TaskConfig, assets: Path) -> None:
+        super().__init__(config, assets)
         self.kind = config.model.tokens
         self.to_tokens = WordTokens.load(self.kind, assets)
-        self.vocabulary = Vocabulary.load(assets)
         self.tags = Vocabulary.load(assets, TAGS)
         self.characters = Vocabulary.load(assets, CHARACTERS)
 
@@ -51,7 +55,7 @@ class WordCollator(OpinionCollator):
         tags = [text["tags"].split() or [" "] for text in texts]
         tokens = list(map(self.to_tokens, words, tags))
         batch: WordBatch[np.ndarray] = {
-            "tokens": self.vocabulary.encode([*chain(*tokens)]),
+            "tokens": self.inputs.vocabulary.encode([*chain(*tokens)]),
             "lengths": np.array(list(map(len, tokens))).reshape(2, -1),
         }
         if self.kind.endswith("_pos"):

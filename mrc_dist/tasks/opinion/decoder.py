@@ -1,4 +1,5 @@
 from collections.abc import Iterator, Sequence
+from typing import final
 
 from mrc_dist.layout import Shaded
 from mrc_dist.tasks.interface import Decoder, Explainer, Located
@@ -7,6 +8,7 @@ from mrc_dist.tasks.opinion.statements import CLASSES
 from mrc_dist.tasks.schema import Probabilities
 
 
+@final
 class OpinionDecoder(Decoder[TaskConfig, OpinionEval, OpinionPrediction], Explainer[OpinionEval]):
     def decode(self, example: OpinionEval, probabilities: Probabilities) -> OpinionPrediction:
         """Only classes that have an option compete."""

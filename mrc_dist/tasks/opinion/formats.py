@@ -70,7 +70,7 @@ class _PredictionLine(Form):
 
 
 class OpinionFiles(Files[OpinionEval, OpinionPrediction]):
-    precedence = 1
+    detection_order = 1
     answers_are_quoted = False
     submission_suffix = "txt"
 

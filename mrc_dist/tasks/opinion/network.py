@@ -17,7 +17,7 @@ class TaskNetwork(Network[TaskConfig, LabelledBatch[Tensor]]):
     def __init__(self, config: TaskConfig, assets: Path) -> None:
         super().__init__(config, assets)
         settings = config.model
-        joint = "joint" in settings.read_keys and settings.joint and not settings.custom
+        joint = "joint" in settings.declared_keys and settings.joint and not settings.custom
         if joint and settings.layers > 1:
             layers = (f"loss_layer_{number}" for number in range(1, settings.layers + 1))
             self.loss_names = ("loss", *layers, "lambda")
@@ -38,6 +38,7 @@ class TaskNetwork(Network[TaskConfig, LabelledBatch[Tensor]]):
             return {"loss": top}
         weight = max(0.0, 1 - self.config.model.joint_decay * epoch)
         losses = {f"loss_layer_{number}": loss for number, loss in enumerate(by_head, 1)}
+        # Not a loss. It is scaled up because all that is logged is divided by the examples.
         losses["lambda"] = top.new_full((), weight * len(labels))
         return losses | {"loss": top + weight * sum(lower)}
 

@@ -2,6 +2,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import final
 
 from mrc_dist.formats.records import Record
 from mrc_dist.tasks.inputs.words import SEGMENTER_KEYS, WordInputs, segmenter_for
@@ -87,8 +88,11 @@ class OpinionPreparer(Preparer[TaskConfig, OpinionTrain, OpinionEval]):
         return augmented(train, counts)
 
 
+@final
 class WordPreparer(OpinionPreparer):
     """Adds vocabularies of frequent words, tags and characters."""
+
+    inputs: WordInputs
 
     def make_assets(self, train: Iterable[OpinionTrain], folder: Path, map: Map) -> dict[str, str]:
         kind, min_count = self.config.model.tokens, self.config.data.min_count
@@ -110,7 +114,7 @@ class WordPreparer(OpinionPreparer):
 
         # Mixed tokens have already replaced the rare words.
         fewest = 1 if kind == "mixed" else min_count
-        return WordInputs(self.config, None).make_assets(sentences, folder, map, split, fewest)
+        return self.inputs.make_assets(sentences, folder, map, split, fewest)
 
 
 def _texts(examples: Iterable[TextPair]) -> Iterator[tuple[list[str], list[str]]]:

@@ -25,8 +25,8 @@ class OpinionData(WordData):
 
 
 class OpinionModel(WordModel):
-    shaping_keys = ("embedding", "hidden", "layers", "tokens")
-    keys_not_in_caches = ()
+    weight_shape_keys = ("embedding", "hidden", "layers", "tokens")
+    keys_added_later = ()
 
     type: str = "stacked"
     dropout: Share = 0.2

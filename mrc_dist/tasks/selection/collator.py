@@ -2,7 +2,7 @@ import functools
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, final
 
 import numpy as np
 from scipy.special import softmax
@@ -24,6 +24,7 @@ Pairs = list[tuple[str, str]]  # of a question and an answer
 _TEXTS_AT_ONCE = 128
 
 
+@final
 class SelectionCollator(Collator[TaskConfig, SelectionTrain, SelectionEval]):
     def __init__(self, config: TaskConfig, assets: Path) -> None:
         super().__init__(config, assets)

@@ -1,4 +1,5 @@
 from collections.abc import Iterator, Sequence
+from typing import final
 
 from mrc_dist.layout import Shaded
 from mrc_dist.tasks.interface import Decoder, Explainer, Located
@@ -8,6 +9,7 @@ from mrc_dist.tasks.selection.schema import Ranking, SelectionEval, TaskConfig
 _SHOWN = 10  # candidates in the report
 
 
+@final
 class SelectionDecoder(Decoder[TaskConfig, SelectionEval, Ranking], Explainer[SelectionEval]):
     def decode(self, example: SelectionEval, probabilities: Probabilities) -> Ranking:
         texts, values = example["candidates"], probabilities["candidates"].tolist()

@@ -149,7 +149,7 @@ def _trec_line(line: str) -> tuple[str, int, float]:
 
 
 class SelectionFiles(Files[SelectionEval, Ranking]):
-    precedence = 2
+    detection_order = 2
     submission_suffix = "rank"
 
     def records(self, url: str, data: DataSettings) -> Iterator[Record]:
@@ -163,7 +163,7 @@ class SelectionFiles(Files[SelectionEval, Ranking]):
     def from_rows(self, rows: Iterable[Record]) -> Iterator[Record]:
         return grouped(rows)
 
-    def origin(self, url: str, data: DataSettings) -> str:
+    def extra_cache_key(self, url: str, data: DataSettings) -> str:
         if storage.exists(url) and insuranceqa.is_coded(insuranceqa.first_line(url, data.encoding)):
             return " ".join([storage.name(url), *map(storage.digest, insuranceqa.companions(url))])
         return ""

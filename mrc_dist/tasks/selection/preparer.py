@@ -4,6 +4,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import final
 
 from mrc_dist import storage
 from mrc_dist.formats.records import Record
@@ -13,6 +14,7 @@ from mrc_dist.tasks.selection.formats import Question, read_question
 from mrc_dist.tasks.selection.schema import SelectionEval, SelectionTrain, TaskConfig
 
 
+@final
 class SelectionPreparer(Preparer[TaskConfig, SelectionTrain, SelectionEval]):
     """Examples hold plain text, so every model of a sweep shares them."""
 

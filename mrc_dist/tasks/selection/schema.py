@@ -22,7 +22,7 @@ class SelectionData(WordData):
 
 
 class SelectionModel(WordModel):
-    shaping_keys = ("embedding", "hidden")
+    weight_shape_keys = ("embedding", "hidden")
 
     type: str = "siamese"
     dropout: Share = 0.2
@@ -38,7 +38,7 @@ class SelectionModel(WordModel):
     @property
     def reads_pairs(self) -> bool:
         """Other models read each text alone, and are trained with a hinge loss."""
-        return "margin" not in self.read_keys
+        return "margin" not in self.declared_keys
 
 
 class TaskConfig(Config):

@@ -63,4 +63,4 @@ class Siamese(nn.Module):
 
 
 def build(settings: SelectionModel, layers: InputLayers) -> nn.Module:
-    return Siamese(settings, *layers.either(settings))
+    return Siamese(settings, *layers.embedding_or_encoder(settings))

@@ -1,0 +1,1 @@
+"""A toy task: which of four topics a question is about."""

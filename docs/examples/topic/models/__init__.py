@@ -1,0 +1,1 @@
+"""A module for each `model.type`. A model scores the topics."""
