@@ -30,7 +30,8 @@ def _read(record: Record) -> tuple[Example, Reference | None]:
     row = Row.read(fields_of(record))
     if row.answer and row.answer not in TOPICS:
         raise BadRecord(f"the answer should be one of {', '.join(TOPICS)}")
-    identifier = generated_id(row.question) if row.id is None else row.id
+    # An id is generated from the question and its passage, which this task lacks.
+    identifier = generated_id(row.question, None) if row.id is None else row.id
     example = Example(id=identifier, question_text=row.question, length=len(row.question))
     return example, {"answers": [row.answer]} if row.answer else None
 
