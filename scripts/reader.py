@@ -11,7 +11,6 @@ class Reader:
         self.collator = task_named(config.task).collator(config, assets)
         self.network = network_for(config, assets)
         self.build, self.losses = self.network.build, self.network.losses
-        self.loss_names = self.network.loss_names
 
     def collate(self, examples, seed):
         return as_tensors(self.collator.collate(examples, seed))

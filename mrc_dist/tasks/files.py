@@ -4,16 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import contextmanager
 from typing import Generic, cast
 
-from typing_extensions import TypeVar
-
 from mrc_dist import storage
 from mrc_dist.formats import tables
 from mrc_dist.formats.fields import Form, Id, located
 from mrc_dist.formats.records import Fields, Record, json_records
 from mrc_dist.settings import DataSettings
-from mrc_dist.tasks.schema import EvalExample, Example, P
-
-Eval = TypeVar("Eval", bound=Example, default=EvalExample)
+from mrc_dist.tasks.schema import Eval, P
 
 BETWEEN_PASSAGES = "\n\n"
 

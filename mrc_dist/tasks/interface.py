@@ -23,11 +23,10 @@ from mrc_dist.settings import Config
 from mrc_dist.tasks.files import Files
 from mrc_dist.tasks.inputs.choice import inputs_for
 from mrc_dist.tasks.inputs.words import SEGMENTER_KEYS
-from mrc_dist.tasks.schema import Batch, EvalExample, Example, Map, P, Probabilities, R
+from mrc_dist.tasks.schema import Batch, Eval, Example, Map, P, Probabilities, R
 
 C = TypeVar("C", bound=Config, default=Config)
 Train = TypeVar("Train", bound=Example, default=Example)
-Eval = TypeVar("Eval", bound=Example, default=EvalExample)
 
 # `Network.outputs` with numpy on both sides, so that another runtime can stand in for torch.
 Forward = Callable[[Batch], np.ndarray]

@@ -66,3 +66,6 @@ class EvalExample(Example, Generic[R, P]):
 
     reference: R | None  # None if it is unlabelled
     oracle: NotRequired[P]  # the best prediction left after cutting the text; it is not stored
+
+
+Eval = TypeVar("Eval", bound=Example, default=EvalExample)

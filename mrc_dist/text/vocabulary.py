@@ -1,3 +1,4 @@
+import functools
 import json
 from collections import Counter
 from collections.abc import Sequence
@@ -40,4 +41,10 @@ class Vocabulary:
 
     @classmethod
     def load(cls, folder: Path, name: str = WORDS) -> Self:
-        return cls(json.loads((folder / name).read_bytes()))
+        return cls._parse((folder / name).read_bytes())
+
+    @classmethod
+    @functools.lru_cache(maxsize=len(VOCABULARIES))
+    def _parse(cls, content: bytes) -> Self:
+        """A task's parts, and an ensemble's members, all load the same files."""
+        return cls(json.loads(content))

@@ -84,7 +84,7 @@ class WordInputs:
         """
         data = self.data
         (folder / layout.DICTIONARY).write_text(self.segmenter.dictionary, "utf-8")
-        counts = Counter(word for sentence in sentences() for word in sentence.split())
+        counts = Counter(chain.from_iterable(sentence.split() for sentence in sentences()))
         vocabulary = Vocabulary.from_counts(counts, min_count or data.min_count)
         vocabulary.save(folder)
         notes = {"vocabulary": _coverage(vocabulary.ids, counts)}

@@ -54,13 +54,13 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
         if not any(answers):
             counts["dropped: no answer"] += 1
             return []
-        limit = self.data.passage_words
+        words, limit = self._question_words(question), self.data.passage_words
         if self.data.train_passages == "gold":
             passages = [best_recall(page, answers) for page in pages]
         elif self.data.train_passages == "sorted_by_answer":
             passages = [reconstructed(page, answers).cut(0, limit) for page in pages]
         else:
-            passages = self._choose(self.data.train_passages, pages, question)
+            passages = self._choose(self.data.train_passages, pages, words, question.source)
         self._count_cut(passages, counts)
         label = _marked_label(passages[0], marked) if marked else _label(pages, passages, answers)
         if label is None:
@@ -81,24 +81,25 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
         if len(pages) > 1:
             counts[f"label: in document {label.passage + 1}"] += 1
         opinions = [
-            (" ".join(words), opinion)
-            for words, opinion in zip(answers, question.yesno_answers, strict=False)
-            if words and opinion in yesno.LABELS
+            (" ".join(answer), opinion)
+            for answer, opinion in zip(answers, question.yesno_answers, strict=False)
+            if answer and opinion in yesno.LABELS
         ]
         span = [label.start + shift, label.end + shift]
-        return [{**self._example(question, passages), "span": span, "opinions": opinions}]
+        return [{**self._example(question, words, passages), "span": span, "opinions": opinions}]
 
     def eval_example(self, record: Record, counts: Counter[str]) -> MultidocEval:
         question, _ = read_question(record, Counter())
         pages = self._pages(question, counts)
-        passages = self._choose(self.data.dev_passages, pages, question)
+        words = self._question_words(question)
+        passages = self._choose(self.data.dev_passages, pages, words, question.source)
         self._count_cut(passages, counts)
         positions = joined(passages).positions
         if not len(positions):
             counts["answered with nothing: no text to read"] += 1
         read = np.unique(positions[:, [DOCUMENT, PARAGRAPH]], axis=0).tolist()
         example: MultidocEval = {
-            **self._example(question, passages),
+            **self._example(question, words, passages),
             "type": question.question_type,
             "positions": positions,
             "texts": {f"{page} {number}": pages[page].text(number) for page, number in read},
@@ -120,16 +121,16 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
     def _answers(self, question: Question) -> list[Words]:
         return [self.segmenter(answer).words for answer in question.answers]
 
-    def _choose(self, method: str, pages: list[Page], question: Question) -> list[Passage]:
-        words, limit = self._question_words(question), self.data.passage_words
-        return [choose(method, page, words, question.source, limit) for page in pages]
+    def _choose(self, method: str, pages: list[Page], words: Words, source: str) -> list[Passage]:
+        return [choose(method, page, words, source, self.data.passage_words) for page in pages]
 
     def _count_cut(self, passages: list[Passage], counts: Counter[str]) -> None:
         if any(len(passage.words) >= self.data.passage_words for passage in passages):
             counts["cut: a passage reaches data.passage_words"] += 1
 
-    def _example(self, question: Question, passages: list[Passage]) -> Passages:
-        question_words = self._question_words(question)
+    def _example(
+        self, question: Question, question_words: Words, passages: list[Passage]
+    ) -> Passages:
         passage_words = [passage.words for passage in passages if passage.words]
         example: Passages = {
             "id": question.question_id,
