@@ -1,4 +1,4 @@
-# Five readers at sizes that two CPU cores can train, on what scripts/make_distractors.py writes.
+# Six readers at sizes that two CPU cores can train, on what scripts/make_distractors.py writes.
 task: multidoc
 data:
   train: data/distractors/train.jsonl
@@ -26,6 +26,7 @@ sweep:
     - {name: bidaf, model.type: bidaf}
     - {name: mixed, model.type: mixed}
     - {name: match_lstm, model.type: match_lstm}
+    - {name: r_net, model.type: r_net}
     - {name: qanet, model.type: qanet, model.blocks: 1, model.heads: 1}
     - name: transformer
       model.type: transformer

@@ -1,6 +1,7 @@
 """`mrc compare`: B minus A in the first metric, by a paired bootstrap over seeds and questions."""
 
 import json
+from collections.abc import Callable
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -117,28 +118,40 @@ def _pair(task: str, a: _Cell, b: _Cell) -> Pair:
 
 
 def _difference(task: str, a: _Cell, b: _Cell, rows: list[int]) -> Difference:
-    """Between the runs' means. Both sides draw the same questions, and seeds if they share them."""
     score, count = analysis.first_metric(task_named(task).scorer), len(rows)
-
-    def mean(measured: np.ndarray, questions: np.ndarray, seeds: np.ndarray) -> float:
-        """`questions` and `seeds` say how often each was drawn."""
-        members = np.tensordot(questions, measured, 1)[:-1]
-        return float(np.average([score(totals, count) for totals in members], weights=seeds))
-
     of_a, of_b = a.measured[rows], b.measured[rows]
-    draws = zip(
-        analysis.resamplings(count, seed=0),
-        analysis.resamplings(len(a.seeds), seed=1),
-        analysis.resamplings(len(b.seeds), seed=1 if a.seeds == b.seeds else 2),
-        strict=True,
-    )
-    drawn = [mean(of_b, q, seeds_b) - mean(of_a, q, seeds_a) for q, seeds_a, seeds_b in draws]
-    mean_a, mean_b = (mean(m, np.ones(count), np.ones(m.shape[1] - 1)) for m in (of_a, of_b))
+    mean_a, mean_b, interval = paired(score, of_a[:, :-1], of_b[:, :-1], a.seeds == b.seeds)
     return {
         "questions": count,
         "a": mean_a,
         "b": mean_b,
         "difference": mean_b - mean_a,
-        "interval": analysis.interval(drawn),
+        "interval": interval,
         "ensembles": score(of_b[:, -1].sum(0), count) - score(of_a[:, -1].sum(0), count),
     }
+
+
+def paired(
+    score: Callable[[np.ndarray, int], float], a: np.ndarray, b: np.ndarray, same_seeds: bool
+) -> tuple[float, float, list[float]]:
+    """The mean of A's runs, that of B's, and the interval of B minus A.
+
+    Each is (questions, runs, totals). Both draw the same questions, and seeds if they share them.
+    """
+    count = len(a)
+
+    def mean(measured: np.ndarray, questions: np.ndarray, seeds: np.ndarray) -> float:
+        """`questions` and `seeds` say how often each was drawn."""
+        members = np.tensordot(questions, measured, 1)
+        return float(np.average([score(totals, count) for totals in members], weights=seeds))
+
+    a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)  # or every draw would copy them
+    draws = zip(
+        analysis.resamplings(count, seed=0),
+        analysis.resamplings(a.shape[1], seed=1),
+        analysis.resamplings(b.shape[1], seed=1 if same_seeds else 2),
+        strict=True,
+    )
+    drawn = [mean(b, q, seeds_b) - mean(a, q, seeds_a) for q, seeds_a, seeds_b in draws]
+    mean_a, mean_b = (mean(m, np.ones(count), np.ones(m.shape[1])) for m in (a, b))
+    return mean_a, mean_b, analysis.interval(drawn)

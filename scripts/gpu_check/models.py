@@ -24,6 +24,7 @@ MODELS = {
     "qanet": ("multidoc", "qanet", {"model.blocks": 1, "model.heads": 2}),
     "reader": ("multidoc", "transformer", _ENCODER),
     "stacked": ("opinion", "stacked", {"model.tokens": "word_character_pos"}),
+    "opinion_qanet": ("opinion", "qanet", {"model.blocks": 1, "model.heads": 2}),
     "classifier": ("opinion", "transformer", _ENCODER),
     "span": ("extractive", "span", _ENCODER),
     "qass": ("extractive", "qass", _ENCODER),

@@ -14,6 +14,7 @@ MODELS = {
     "reader": ("multidoc", {"model.type": "transformer"} | ENCODER),
     "stacked": ("opinion", {"model.type": "stacked"}),
     "residual": ("opinion", {"model.residual": True, "model.joint": False}),
+    "opinion_qanet": ("opinion", {"model.type": "qanet", "model.blocks": 1, "model.heads": 2}),
     "characters": ("opinion", {"model.tokens": "character"}),
     "word_pos": ("opinion", {"model.tokens": "word_character_pos"}),
     "classifier": ("opinion", {"model.type": "transformer"} | ENCODER),

@@ -40,7 +40,7 @@ def train(reader, model, examples):
 @pytest.mark.parametrize("name", MODELS)
 def test_training_never_waits_and_prediction_reaches_the_host(prepare, name):
     settings = {"model.dropout": 0.1}
-    if name == "match_lstm":  # it runs operators for each word
+    if name.endswith("match_lstm"):  # it runs operators for each word
         settings["data.passage_words"] = 18
     reader, model, examples, questions = prepare(name, **settings)
     with torch.no_grad():

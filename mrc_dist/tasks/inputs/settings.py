@@ -115,3 +115,17 @@ class WordModel(EncoderModel):
             needing("a model.encoder", "encoder_layers gradient_checkpointing", not self.custom)
             | unread
         )
+
+
+class ReaderModel(WordModel):
+    """Those of a task that has QANet among its models."""
+
+    hidden: Width
+    blocks: Depth = 7
+    heads: Count = 8
+
+    @model_validator(mode="after")
+    def _heads_divide(self) -> Self:
+        if "heads" in self.declared_keys and self.hidden % self.heads:
+            raise ValueError(f"{self.type} needs hidden to be a multiple of heads ({self.heads})")
+        return self

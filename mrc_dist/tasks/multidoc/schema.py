@@ -1,12 +1,11 @@
 """The task's config keys, and the types of its data."""
 
-from typing import TYPE_CHECKING, Annotated, Generic, Literal, NotRequired, Self
+from typing import TYPE_CHECKING, Annotated, Generic, Literal, NotRequired
 
-from pydantic import model_validator
 from typing_extensions import TypedDict
 
-from mrc_dist.settings import Config, Count, Depth, Listed, Width
-from mrc_dist.tasks.inputs.settings import WordData, WordModel
+from mrc_dist.settings import Config, Count, Listed, Width
+from mrc_dist.tasks.inputs.settings import ReaderModel, WordData
 from mrc_dist.tasks.schema import Array, EvalExample, Example, Prediction, Reference, TextBatch
 
 if TYPE_CHECKING:
@@ -28,23 +27,15 @@ class MultidocData(WordData):
         return self.max_documents
 
 
-class MultidocModel(WordModel):
+class MultidocModel(ReaderModel):
     weight_shape_keys = ("embedding", "hidden", "features", "blocks", "heads")
 
     type: str = "mixed"
     hidden: Width = 150
     self_attention: bool = True
     cross_attention: bool = True
-    blocks: Depth = 7
-    heads: Count = 8
     features: Annotated[list[Feature], Listed] = []
     answer_words: Count = 200
-
-    @model_validator(mode="after")
-    def _heads_divide(self) -> Self:
-        if "heads" in self.declared_keys and self.hidden % self.heads:
-            raise ValueError(f"{self.type} needs hidden to be a multiple of heads ({self.heads})")
-        return self
 
 
 class TaskConfig(Config):

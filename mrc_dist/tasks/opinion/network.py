@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from mrc_dist.tasks.inputs.layers import InputLayers
 from mrc_dist.tasks.network import Network
-from mrc_dist.tasks.opinion.models import stacked
+from mrc_dist.tasks.opinion.models import built
 from mrc_dist.tasks.opinion.schema import LabelledBatch, TaskConfig
 
 
@@ -23,7 +23,7 @@ class TaskNetwork(Network[TaskConfig, LabelledBatch[Tensor]]):
             self.loss_names = ("loss", *layers, "lambda")
 
     def build_custom(self, model_class: Callable[..., nn.Module], layers: InputLayers) -> nn.Module:
-        return stacked.build(self.config.model, layers, model_class)
+        return built(model_class, self.config.model, layers)
 
     def losses(
         self, model: nn.Module, batch: LabelledBatch[Tensor], epoch: int

@@ -6,7 +6,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from mrc_dist.settings import Config, Count, Depth, Share, Width, needing
-from mrc_dist.tasks.inputs.settings import VECTOR_KEYS, WordData, WordModel
+from mrc_dist.tasks.inputs.settings import VECTOR_KEYS, ReaderModel, WordData
 from mrc_dist.tasks.schema import Array, EvalExample, Example, Prediction, Reference
 
 if TYPE_CHECKING:
@@ -26,9 +26,9 @@ class OpinionData(WordData):
         return 1
 
 
-class OpinionModel(WordModel):
-    weight_shape_keys = ("embedding", "hidden", "layers", "tokens")
-    keys_added_later = ()
+class OpinionModel(ReaderModel):
+    weight_shape_keys = ("embedding", "hidden", "layers", "tokens", "blocks", "heads")
+    keys_added_later = ("blocks", "heads")
 
     type: str = "stacked"
     dropout: Share = 0.2

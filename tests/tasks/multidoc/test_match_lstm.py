@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 import torch
 
+from mrc_dist.nn.matcher import Matcher
 from mrc_dist.nn.padding import Sequences
-from mrc_dist.tasks.multidoc.models.match_lstm import FusedAttention, Matcher, Pointer
+from mrc_dist.nn.self_matching import FusedAttention
+from mrc_dist.tasks.multidoc.models.match_lstm import Pointer
 from tests.support.formulas import assert_same_function
 
 

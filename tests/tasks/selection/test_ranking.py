@@ -128,3 +128,14 @@ def test_the_hinge_follows_its_formula(tmp_path, small, hardest):
     model.register_forward_hook(lambda module, inputs, output: torch.tensor(scores).view_as(output))
     loss = reader.losses(model, reader.collate(chosen, seed=0), epoch=0)["loss"]
     assert loss.item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("attention", [False, True])
+@pytest.mark.parametrize("lstm", [False, True])
+def test_every_variant_on_word_vectors_has_dropout(tmp_path, small, lstm, attention):
+    variant = {"model.lstm": lstm, "model.attention": attention, "model.dropout": 0.5}
+    reader, _, examples, _ = parts(tmp_path, *small("selection"), variant)
+    model, batch = reader.build(pretrained=True), reader.collate(examples, 0)
+    for training in (False, True):
+        first, second = (model.train(training)(batch) for _ in range(2))
+        assert first.equal(second) != training

@@ -1,7 +1,5 @@
 """The stacked BiLSTM with a head on every layer (Huang, Tang, Zhang and Wei)."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
@@ -11,13 +9,12 @@ from mrc_dist.nn.embedding import only_looks_up
 from mrc_dist.nn.lstm import LSTM
 from mrc_dist.nn.padding import Sequences
 from mrc_dist.tasks.inputs.layers import InputLayers
+from mrc_dist.tasks.opinion.models import WordClassifier, built
 from mrc_dist.tasks.opinion.schema import OpinionModel, WordBatch
 from mrc_dist.tasks.opinion.statements import CLASSES
-from mrc_dist.text.vocabulary import CHARACTERS, TAGS, Vocabulary
 
 KEYS = """embedding freeze_embedding embedding_dropout tokens hidden layers dropout residual
 joint joint_decay gradient_checkpointing"""
-TAG_WIDTH, CHARACTER_WIDTH = 32, 64
 
 
 class _Layer(nn.Module):
@@ -41,21 +38,12 @@ class _Layer(nn.Module):
         return states, self.head(self.dropout(passages.attend(affinity, states)))
 
 
-class Stacked(nn.Module):
-    """`tags` and `characters` are the sizes of their vocabularies."""
-
+class Stacked(WordClassifier):
     def __init__(
         self, settings: OpinionModel, embedding: nn.Embedding, tags: int, characters: int
     ) -> None:
-        super().__init__()
-        self.checkpointing = settings.gradient_checkpointing
-        self.embedding, width = embedding, settings.embedding
-        if settings.tokens.endswith("_pos"):
-            self.tags, width = nn.Embedding(tags, TAG_WIDTH), width + TAG_WIDTH
-        if settings.tokens == "word_character_pos":
-            self.characters = nn.EmbeddingBag(characters, CHARACTER_WIDTH)
-            width += CHARACTER_WIDTH
-        self.dropout = Dropout(settings.embedding_dropout)
+        super().__init__(settings, embedding, tags, characters)
+        self.checkpointing, width = settings.gradient_checkpointing, self.word_width
         self.statement_encoder = LSTM(width, settings.hidden)
         self.layers = nn.ModuleList(
             _Layer(
@@ -69,17 +57,10 @@ class Stacked(nn.Module):
 
     def forward(self, batch: WordBatch[Tensor]) -> Tensor:
         """(heads, examples, classes), from the lowest layer's head to the one that predicts."""
-        parts = [self.embedding(batch["tokens"])]  # all statements, then all passages
-        if "tags" in batch:
-            parts.append(self.tags(batch["tags"]))
-        if "characters" in batch:
-            parts.append(self.characters(batch["characters"], batch["first_characters"]))
-        words = self.dropout(torch.cat(parts, dim=-1))
-        statements, passages = (Sequences(lengths, words.device) for lengths in batch["lengths"])
-        statement_words, states = words.split(batch["lengths"].sum(1).tolist())
-        statement = statements.final_states(self.statement_encoder(statement_words, statements))
-        plain = len(parts) == 1 and only_looks_up(self.embedding, self.dropout)
-        ids, scores = batch["tokens"][len(statement_words) :] if plain else None, []
+        stated, statements, states, passages = self._embedded(batch)
+        statement = statements.final_states(self.statement_encoder(stated, statements))
+        plain = "tags" not in batch and only_looks_up(self.embedding, self.dropout)
+        ids, scores = batch["tokens"][len(stated) :] if plain else None, []
         for layer in self.layers:
             if self.checkpointing and self.training:
                 states, head_scores = checkpoint(
@@ -93,8 +74,5 @@ class Stacked(nn.Module):
         return torch.stack(scores)
 
 
-def build(
-    settings: OpinionModel, layers: InputLayers, model_class: Callable[..., nn.Module] = Stacked
-) -> nn.Module:
-    tags, characters = (len(Vocabulary.load(layers.assets, name)) for name in (TAGS, CHARACTERS))
-    return model_class(settings, layers.embedding(settings), tags, characters)
+def build(settings: OpinionModel, layers: InputLayers) -> nn.Module:
+    return built(Stacked, settings, layers)

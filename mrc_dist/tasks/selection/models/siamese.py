@@ -37,6 +37,8 @@ class Siamese(nn.Module):
         texts = Sequences(batch["token_lengths"], states.device)
         if self.lstm is not None:
             states = self.lstm(self.dropout(states), texts)
+        elif self._reader_name == "embedding":  # an encoder has dropout of its own
+            states = self.dropout(states)
         if not self.attends:
             return texts.means(states)[:, None], Sequences(texts.lengths.clip(max=1), states.device)
         return torch.stack([states, self.answer_key(states).to(states.dtype)], dim=1), texts

@@ -1,0 +1,1 @@
+"""Repeats the tables of docs/results.md from the public data sets."""

@@ -1,0 +1,72 @@
+"""Our scores on SQuAD, beside published ones and beside plain transformers."""
+
+import json
+
+import mrc_dist
+from mrc_dist import storage
+from mrc_dist.formats import squad
+from scripts.reproduce import plain
+from scripts.reproduce.work import mean_of, print_table, write_rows
+
+# F1 by seed, from `finetuning/plot_res.py` of github.com/ednussi/splinter.
+SPLINTER = {42: 50.9, 43: 61.9, 44: 58.4, 45: 50.2, 46: 57.0}
+SQUAD_2 = "deepset/roberta-base-squad2"
+DISTILBERT = "distilbert/distilbert-base-cased-distilled-squad"
+
+
+def roberta(work):
+    """Few-shot RoBERTa, on every fifth question of SQuAD's dev set."""
+    questions = _questions(work.public("squad/dev.jsonl*"))[::5]
+    samples = work.data / "squad/fewshot/squad-train-seed-%seed%-num-examples-%shots%.jsonl*"
+    dev = write_rows(work.folder / "roberta/dev.jsonl", questions)
+    (cell,) = work.train("fewshot/roberta", "roberta/run", {"data.train": samples, "data.dev": dev})
+    runs = [(run["seed"], run["dev"]) for run in cell["runs"]]
+    rows = [(seed, SPLINTER.get(seed, ""), dev["f1"], dev["exact_match"]) for seed, dev in runs]
+    rows.append(("mean", "55.7 ± 5.0", *(mean_of(cell, "dev", m) for m in ("f1", "exact_match"))))
+    ensemble = cell["ensemble"]["dev"]
+    rows.append(("ensemble", "", ensemble["f1"], ensemble["exact_match"]))
+    print_table(("seed", "published F1", "F1", "EM"), rows)
+
+
+def checkpoints(work):
+    """Two untouched checkpoints, through our path and through transformers alone."""
+    every_sixth = _questions(work.public("squad/dev-v2.0*.json*"))[::6]
+    small = _questions(work.public("squad/dev.small.jsonl*"))
+    rows = [_both_ways(work, SQUAD_2, every_sixth), _both_ways(work, DISTILBERT, small)]
+    print_table(("checkpoint", "questions", "ours", "transformers", "answers that differ"), rows)
+
+
+def _questions(path):
+    records = squad.records(str(path), "utf-8", {})
+    return [
+        {"id": q.id, "question": q.question, "context": q.context, "answers": q.answer_texts}
+        for q in (squad.SquadQuestion.read(record.value()) for record in records)
+    ]
+
+
+def _both_ways(work, checkpoint, questions):
+    name = checkpoint.partition("/")[2]
+    folder, abstains = work.folder / name, not all(question["answers"] for question in questions)
+    dev = write_rows(folder / "dev.jsonl", questions)
+    settings = {
+        "data.train": write_rows(folder / "unused.jsonl", questions[:20]),
+        "data.dev": dev,
+        "model.encoder": checkpoint,
+        "model.abstain": abstains,
+        "train.max_steps": 0,
+        "resources.precision": "fp32",
+    }
+    work.train("fewshot/span", f"{name}/run", settings)
+    ours, theirs = folder / "run/main/predictions.dev.jsonl", folder / "transformers.jsonl"
+    if not theirs.exists():
+        read = zip(questions, plain.read(checkpoint, questions), strict=True)
+        rows = [{"id": q["id"], "answer": plain.answer(q["context"], w, abstains)} for q, w in read]
+        write_rows(theirs, rows)
+    scores = (mrc_dist.evaluate(answers, dev) for answers in (ours, theirs))
+    scored = [f"F1 {score['f1']:.2f}, EM {score['exact_match']:.2f}" for score in scores]
+    return f"`{name}`", len(questions), *scored, len(_answers(ours) - _answers(theirs))
+
+
+def _answers(path):
+    lines = map(json.loads, storage.read(str(path)).splitlines())
+    return {(line["id"], line["answer"]) for line in lines}

@@ -1,0 +1,53 @@
+"""Where the public files lie, where the runs go, and how a table is printed."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import mrc_dist
+from mrc_dist import storage
+from mrc_dist.errors import UserError
+
+
+@dataclass(frozen=True)
+class Work:
+    data: Path
+    folder: Path
+    overrides: dict  # for every training
+    inline: bool
+
+    def public(self, pattern):
+        found = sorted(self.data.glob(pattern))
+        if not found:
+            raise UserError(f"{self.data} lacks {pattern}. docs/results.md lists the files.")
+        return found[0]
+
+    def train(self, recipe, name, settings):
+        """The cells of the experiment, which is kept under that name."""
+        settings = {"output": self.folder / name} | settings | self.overrides
+        cells = mrc_dist.run(recipe, settings, inline=self.inline)["cells"]
+        if not all(cell["complete"] for cell in cells):
+            raise UserError(f"Some runs failed. `mrc status {self.folder / name}` says why.")
+        return cells
+
+
+def write_rows(path, rows):
+    with storage.writing(str(path)) as file:
+        file.writelines(json.dumps(row).encode() + b"\n" for row in rows)
+    return path
+
+
+def print_table(header, rows):
+    for row in (header, ["---"] * len(header), *rows):
+        cells = (f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row)
+        print(f"| {' | '.join(cells)} |")
+    print(flush=True)
+
+
+def mean_of(cell, split, metric):
+    spread = f" ± {cell['std'][split][metric]:.2f}" if len(cell["runs"]) > 1 else ""
+    return f"{cell['mean'][split][metric]:.2f}{spread}"
+
+
+def with_interval(difference):
+    return "{:+.2f} ({:+.2f} to {:+.2f})".format(difference["difference"], *difference["interval"])
