@@ -15,11 +15,10 @@ class Window(NamedTuple):
     offsets: list  # in the context, and None for the other tokens
 
 
-def read(checkpoint, questions, prepare=lambda model: None):
+def read(checkpoint, questions):
     """Each question's windows."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint)
     model = transformers.AutoModelForQuestionAnswering.from_pretrained(checkpoint).eval()
-    prepare(model)
     for question in questions:
         encoded = tokenizer(
             question["question"].lstrip(),

@@ -6,7 +6,7 @@ import mrc_dist
 from mrc_dist import storage
 from mrc_dist.formats import squad
 from scripts.reproduce import plain
-from scripts.reproduce.work import mean_of, print_table, write_rows
+from scripts.reproduce.work import SAMPLES, mean_of, print_table, spread, write_rows
 
 # F1 by seed, from `finetuning/plot_res.py` of github.com/ednussi/splinter.
 SPLINTER = {42: 50.9, 43: 61.9, 44: 58.4, 45: 50.2, 46: 57.0}
@@ -17,12 +17,18 @@ DISTILBERT = "distilbert/distilbert-base-cased-distilled-squad"
 def roberta(work):
     """Few-shot RoBERTa, on every fifth question of SQuAD's dev set."""
     questions = _questions(work.public("squad/dev.jsonl*"))[::5]
-    samples = work.data / "squad/fewshot/squad-train-seed-%seed%-num-examples-%shots%.jsonl*"
     dev = write_rows(work.folder / "roberta/dev.jsonl", questions)
-    (cell,) = work.train("fewshot/roberta", "roberta/run", {"data.train": samples, "data.dev": dev})
+    files = {"data.train": work.data / SAMPLES, "data.dev": dev}
+    (cell,) = work.train("fewshot/roberta", "roberta/run", files)
     runs = [(run["seed"], run["dev"]) for run in cell["runs"]]
     rows = [(seed, SPLINTER.get(seed, ""), dev["f1"], dev["exact_match"]) for seed, dev in runs]
-    rows.append(("mean", "55.7 ± 5.0", *(mean_of(cell, "dev", m) for m in ("f1", "exact_match"))))
+    rows.append(
+        (
+            "mean",
+            spread([*SPLINTER.values()]),
+            *(mean_of(cell, "dev", m) for m in ("f1", "exact_match")),
+        )
+    )
     ensemble = cell["ensemble"]["dev"]
     rows.append(("ensemble", "", ensemble["f1"], ensemble["exact_match"]))
     print_table(("seed", "published F1", "F1", "EM"), rows)

@@ -3,10 +3,13 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import mean, stdev
 
 import mrc_dist
 from mrc_dist import storage
 from mrc_dist.errors import UserError
+
+SAMPLES = "squad/fewshot/squad-train-seed-%seed%-num-examples-%shots%.jsonl*"
 
 
 @dataclass(frozen=True)
@@ -44,9 +47,17 @@ def print_table(header, rows):
     print(flush=True)
 
 
+def print_cells(cells, split, *metrics):
+    rows = [(*c["settings"].values(), *(mean_of(c, split, m) for m in metrics)) for c in cells]
+    print_table((*cells[0]["settings"], *(f"{split} {metric}" for metric in metrics)), rows)
+
+
+def spread(scores):
+    return f"{mean(scores):.2f}" + (f" ± {stdev(scores):.2f}" if len(scores) > 1 else "")
+
+
 def mean_of(cell, split, metric):
-    spread = f" ± {cell['std'][split][metric]:.2f}" if len(cell["runs"]) > 1 else ""
-    return f"{cell['mean'][split][metric]:.2f}{spread}"
+    return spread([run[split][metric] for run in cell["runs"]])
 
 
 def with_interval(difference):

@@ -1,0 +1,80 @@
+"""The Mixed ensemble and the papers' claims, on CMRC 2018 with retrieved distractors."""
+
+import json
+
+import mrc_dist
+from scripts.reproduce import untrained
+from scripts.reproduce.distractors import write_questions
+from scripts.reproduce.stored import Cell, gain, scores
+from scripts.reproduce.work import print_table, spread, with_interval, write_rows
+
+SPLITS = {"train": "train", "dev": "trial", "test": "dev"}  # CMRC's names for ours
+METRICS = ("rouge_l", "bleu_4")
+# A claim, the model that has it, and the one that lacks it.
+CLAIMS = (
+    ("self-attention", "mixed", "no_self_attention"),
+    ("pretrained vectors", "mixed", "no_vectors"),
+    ("sentence sorting", "match_lstm", "no_sorting"),
+    ("attention across documents", "match_lstm", "no_cross_attention"),
+)
+
+
+def ensemble(work):
+    """The five members and their ensemble, beside a baseline without training."""
+    (cell,) = _train(work, "mixed").values()
+    members, together, whole = cell.members(), cell.ensemble(), cell.whole_spans()
+    rule, baseline = _baseline(work)
+    print_table(
+        ("", "ROUGE-L", "BLEU-4"),
+        [
+            (f"no training: {rule}", *(baseline[metric] for metric in METRICS)),
+            ("members", *(", ".join(f"{s:.2f}" for s in scores(members, m)) for m in METRICS)),
+            ("their mean", *(spread(scores(members, m)) for m in METRICS)),
+            ("ensemble", *(scores(together, m)[0] for m in METRICS)),
+            ("ensemble of whole spans", *(scores(whole, m)[0] for m in METRICS)),
+        ],
+    )
+    mean = members.mean(1, keepdims=True)  # the ensemble is of just these, so none is drawn
+    print(f"The ensemble gains {with_interval(gain(mean, together))} over its members.")
+    print(f"Whole spans gain {with_interval(gain(together, whole))} over it.\n")
+
+
+def claims(work):
+    """What each part of the Mixed and the Match-LSTM readers gains."""
+    cells = _train(work, "mixed") | _train(work, "ablation")
+    runs = {name: cell.members() for name, cell in cells.items()}
+    rows = []
+    for claim, *names in CLAIMS:
+        full, without = (runs[name] for name in names)
+        spreads = spread(scores(full)), spread(scores(without))
+        rows.append((claim, f"`{names[0]}`", *spreads, with_interval(gain(without, full))))
+    print_table(("claim", "reader", "with", "without", "gain"), rows)
+
+
+def _questions(work, split):
+    target = work.folder / f"cmrc/{split}.jsonl"
+    if not target.exists():
+        write_questions(work.public(f"cmrc2018/cmrc2018_{split}.json*"), target)
+    return target
+
+
+def _train(work, recipe):
+    """Its cells, by variant."""
+    files = {f"data.{ours}": _questions(work, theirs) for ours, theirs in SPLITS.items()}
+    name, cache = f"cmrc/{recipe}", work.folder / "cmrc/cache"
+    return {
+        cell["settings"].get("variant", recipe): Cell(work.folder / name, cell, cache)
+        for cell in work.train(name, name, files | {"data.cache": cache})
+    }
+
+
+def _baseline(work):
+    """The rule that is best on trial, and its scores on dev."""
+
+    def scored(rule, split):
+        questions = _questions(work, split)
+        answers = untrained.answers(rule, map(json.loads, questions.read_bytes().splitlines()))
+        return mrc_dist.evaluate(write_rows(work.folder / "cmrc/rule.jsonl", answers), questions)
+
+    best = max(untrained.RULES, key=lambda rule: scored(rule, "trial")["rouge_l"])
+    return best.__name__.replace("_", " "), scored(best, "dev")
