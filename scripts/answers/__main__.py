@@ -3,7 +3,7 @@
     .venv/bin/python -m scripts.answers DATA WORK [PART]... [KEY=VALUE]...
 
 The public files are looked for anywhere under DATA. Of SQuAD 2.0's dev set, the figures are for
-the articles in `ARTICLES`. The parts are english, formats, covid, chinese and confidence: by
+the articles that sheets.py lists. The parts are english, formats, covid, chinese and confidence: by
 default all, which takes hours. Overrides go to training. What WORK already holds is not made again.
 """
 
@@ -19,9 +19,6 @@ from mrc_dist.tasks.extractive.scorer import english as score
 from scripts.answers import sheets
 
 CHECKPOINT = "deepset/roberta-base-squad2"
-ARTICLES = """Normans, Computational complexity theory, Huguenot, Steam engine, 1973 oil crisis,
-European Union law, Packet switching, Harvard University, Yuan dynasty, Immune system,
-Scottish Parliament, Islamism, Imperialism, Warsaw, French and Indian War, Force"""
 CMRC = {"train": "cmrc2018_train", "dev": "cmrc2018_trial"}
 
 
@@ -33,8 +30,7 @@ class Measurement:
         return min(self._data.rglob(f"*{name}*.json*"))
 
     def _squad(self):
-        by_title = {one.title: one for one in sheets.articles_in(self._file("dev-v2.0"))}
-        return [by_title[title.strip()] for title in ARTICLES.split(",")]
+        return sheets.half_of_squad(self._file("dev-v2.0"))
 
     def _folder(self, name):
         (self._work / name).mkdir(parents=True, exist_ok=True)

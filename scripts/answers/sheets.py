@@ -16,6 +16,9 @@ from typing import NamedTuple
 from scripts.pages import write_article
 
 TRAINING_ARTICLES = 30  # of COVID-QA's 98
+HALF = """Normans, Computational complexity theory, Huguenot, Steam engine, 1973 oil crisis,
+European Union law, Packet switching, Harvard University, Yuan dynasty, Immune system,
+Scottish Parliament, Islamism, Imperialism, Warsaw, French and Indian War, Force"""
 
 
 class Article(NamedTuple):
@@ -29,6 +32,12 @@ def articles_in(path):
     content = Path(path).read_bytes()
     articles = json.loads(gzip.decompress(content) if str(path).endswith(".gz") else content)
     return [_article(article) for article in articles["data"]]
+
+
+def half_of_squad(path):
+    """The 16 articles of SQuAD 2.0's dev set that we measure on."""
+    by_title = {article.title: article for article in articles_in(path)}
+    return [by_title[title.strip()] for title in HALF.split(",")]
 
 
 def _article(article):

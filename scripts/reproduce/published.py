@@ -5,6 +5,7 @@ import json
 import mrc_dist
 from mrc_dist import storage
 from mrc_dist.formats import squad
+from scripts.answers.sheets import half_of_squad
 from scripts.reproduce import plain
 from scripts.reproduce.work import SAMPLES, mean_of, print_table, spread, write_rows
 
@@ -36,8 +37,10 @@ def roberta(work):
 
 def checkpoints(work):
     """Two untouched checkpoints, through our path and through transformers alone."""
-    every_sixth = _questions(work.public("squad/dev-v2.0*.json*"))[::6]
-    small = _questions(work.public("squad/dev.small.jsonl*"))
+    file = work.public("squad/dev-v2.0*.json*")
+    half = {passage for article in half_of_squad(file) for passage in article.paragraphs}
+    every_sixth = [question for question in _questions(file) if question["context"] in half][::6]
+    small = _questions(work.small_squad())
     rows = [_both_ways(work, SQUAD_2, every_sixth), _both_ways(work, DISTILBERT, small)]
     print_table(("checkpoint", "questions", "ours", "transformers", "answers that differ"), rows)
 

@@ -33,7 +33,7 @@ def fewshot(work):
     pretrained = {"model.encoder": work.folder / "fewshot/pretrain", "model.own_head": True}
     settings = {
         "data.train": work.data / SAMPLES,
-        "data.dev": work.public("squad/dev.small.jsonl*"),
+        "data.dev": work.small_squad(),
         "sweep.encoder": [{"name": "plain"} | plain, {"name": "pretrained"} | pretrained],
     }
     print_cells(work.train("fewshot/small", "fewshot/small", settings), "dev", "f1")

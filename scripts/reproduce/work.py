@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean, stdev
 
+import fsspec
+
 import mrc_dist
 from mrc_dist import storage
 from mrc_dist.errors import UserError
@@ -24,6 +26,12 @@ class Work:
         if not found:
             raise UserError(f"{self.data} lacks {pattern}. docs/results.md lists the files.")
         return found[0]
+
+    def small_squad(self):
+        """Every 20th passage of MRQA's SQuAD dev set: 544 questions."""
+        with fsspec.open(self.public("squad/dev.jsonl*"), compression="infer") as file:
+            header, *passages = map(json.loads, file)
+        return write_rows(self.folder / "squad.small.jsonl", [header, *passages[::20]])
 
     def train(self, recipe, name, settings):
         """The cells of the experiment, which is kept under that name."""
