@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean, stdev
 
-import fsspec
-
 import mrc_dist
 from mrc_dist import storage
 from mrc_dist.errors import UserError
@@ -29,7 +27,7 @@ class Work:
 
     def small_squad(self):
         """Every 20th passage of MRQA's SQuAD dev set: 544 questions."""
-        with fsspec.open(self.public("squad/dev.jsonl*"), compression="infer") as file:
+        with storage.open_binary(str(self.public("squad/dev.jsonl*")), "infer") as file:
             header, *passages = map(json.loads, file)
         return write_rows(self.folder / "squad.small.jsonl", [header, *passages[::20]])
 
