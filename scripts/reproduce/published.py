@@ -58,7 +58,6 @@ def _both_ways(work, checkpoint, questions):
     folder, abstains = work.folder / name, not all(question["answers"] for question in questions)
     dev = write_rows(folder / "dev.jsonl", questions)
     settings = {
-        "data.train": write_rows(folder / "unused.jsonl", questions[:20]),
         "data.dev": dev,
         "model.encoder": checkpoint,
         "model.abstain": abstains,
