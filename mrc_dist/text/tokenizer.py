@@ -113,13 +113,18 @@ class Tokenizer:
         return self._loaded.question
 
     def encode(self, text: str) -> tuple[np.ndarray, np.ndarray]:
-        """Ids, and (tokens, 2) offsets in `text`: start and exclusive end."""
+        """Ids, and (tokens, 2) offsets in `text`: start and exclusive end.
+
+        Whitespace around the text is left out. To RoBERTa it would be a token, or another word.
+        """
         backend = self._loaded.backend
         if not backend.encode_special_tokens:  # pickling forgets it
             backend.encode_special_tokens = True
         # Rust refuses half an emoji; its stand-in "?" keeps the offsets.
-        encoded = backend.encode(text.encode(errors="replace").decode(), add_special_tokens=False)
-        return np.array(encoded.ids, np.int32), np.array(encoded.offsets, np.int32).reshape(-1, 2)
+        stripped = text.strip().encode(errors="replace").decode()
+        encoded = backend.encode(stripped, add_special_tokens=False)
+        offsets = np.array(encoded.offsets, np.int32).reshape(-1, 2)
+        return np.array(encoded.ids, np.int32), offsets + (len(text) - len(text.lstrip()))
 
     def single(self, ids: np.ndarray) -> EncoderInput:
         before, _, after = self._loaded.specials

@@ -57,3 +57,15 @@ def test_finding_the_limit_draws_no_random_number(tmp_path):
     before = torch.get_rng_state()
     Tokenizer(tmp_path)
     assert torch.get_rng_state().equal(before)
+
+
+@pytest.mark.parametrize("text", ["a b", " a b", "a b ", "\t\u3000a b\r\n"])
+def test_whitespace_around_a_text_changes_no_token(tmp_path, text):
+    tokens = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "a", "b", "Ġ", "Ġa", "Ġb"]
+    vocabulary = {token: number for number, token in enumerate(tokens)}
+    merges = [("Ġ", "a"), ("Ġ", "b")]
+    transformers.RobertaTokenizer(vocab=vocabulary, merges=merges).save_pretrained(tmp_path)
+    transformers.RobertaConfig().save_pretrained(tmp_path)
+    ids, offsets = Tokenizer(tmp_path).encode(text)
+    assert [tokens[number] for number in ids] == ["a", "Ġb"]
+    assert [text[start:end] for start, end in offsets] == ["a", "b"]
