@@ -2,7 +2,6 @@
 
 import json
 import re
-from itertools import product
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ from scripts.make_samples import FOLDER as SAMPLES
 from scripts.reproduce import plain, untrained
 from scripts.reproduce.__main__ import TABLES, main
 from scripts.reproduce.distractors import write_questions
-from scripts.reproduce.stored import best_whole_span
 from tests.support import ROOT, read_lines
 
 TOWNS = ("青河", "白石", "红叶", "金沙", "黑水", "绿柳", "蓝田", "黄岩")
@@ -48,22 +46,6 @@ def test_the_rules_without_training():
         "1950年",
         "大家知道，1950年",
     ]
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_the_best_whole_span_is_that_of_a_full_search(seed):
-    random, positions = np.random.default_rng(seed), np.zeros((12, 5), int)
-    positions[7:, 0] = 1
-    members = [
-        {"positions": positions, "start": random.random(12), "end": random.random(12)}
-        for _ in range(3)
-    ]
-    spans = [
-        (i, j) for i, j in product(range(12), repeat=2) if 0 <= j - i < 3 and (i < 7) == (j < 7)
-    ]
-    expected = max(spans, key=lambda s: sum(m["start"][s[0]] * m["end"][s[1]] for m in members))
-    found = best_whole_span(members, longest=3)
-    assert (found["start"].argmax(), found["end"].argmax()) == expected
 
 
 def test_plain_decoding_takes_the_best_window_and_may_abstain():

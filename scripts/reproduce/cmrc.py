@@ -22,7 +22,7 @@ CLAIMS = (
 def ensemble(work):
     """The five members and their ensemble, beside a baseline without training."""
     (cell,) = _train(work, "mixed").values()
-    members, together, whole = cell.members(), cell.ensemble(), cell.whole_spans()
+    members, together, whole = cell.members(), cell.ensemble("boundaries"), cell.ensemble("spans")
     rule, baseline = _baseline(work)
     print_table(
         ("", "ROUGE-L", "BLEU-4"),
@@ -69,12 +69,10 @@ def _train(work, recipe):
 
 
 def _baseline(work):
-    """The rule that is best on trial, and its scores on dev."""
-
-    def scored(rule, split):
-        questions = _questions(work, split)
+    """The best rule and its scores. It is chosen on dev itself, which favours the baseline."""
+    questions, scored = _questions(work, "dev"), {}
+    for rule in untrained.RULES:
         answers = untrained.answers(rule, map(json.loads, questions.read_bytes().splitlines()))
-        return mrc_dist.evaluate(write_rows(work.folder / "cmrc/rule.jsonl", answers), questions)
-
-    best = max(untrained.RULES, key=lambda rule: scored(rule, "trial")["rouge_l"])
-    return best.__name__.replace("_", " "), scored(best, "dev")
+        written = write_rows(work.folder / "cmrc/rule.jsonl", answers)
+        scored[rule.__name__.replace("_", " ")] = mrc_dist.evaluate(written, questions)
+    return max(scored.items(), key=lambda one: one[1]["rouge_l"])

@@ -17,6 +17,18 @@ def test_spans_are_the_best_that_overlap_no_better_one():
     assert [span[1:] for span in spans.best_spans(start, end, 3, answers=12)] == expected
 
 
+@pytest.mark.parametrize("longest", [1, 3, 20])
+@pytest.mark.parametrize("seed", range(3))
+def test_whole_spans_are_averaged_as_by_plain_loops(longest, seed):
+    starts, ends = np.random.default_rng(seed).random((2, 12, 4))
+    legal = [(i, j) for i in range(12) for j in range(i, min(i + longest, 12))]
+    left, expected = [(np.mean(starts[i] * ends[j]), i, j) for i, j in legal], []
+    while left:
+        expected.append(max(left))
+        left = [(p, i, j) for p, i, j in left if j < expected[-1][1] or i > expected[-1][2]]
+    assert np.allclose(list(spans.best_spans(starts, ends, longest, answers=12)), expected)
+
+
 def test_only_a_passages_best_answer_adds_up():
     given = [("Oslo", 0.3, 0), ("The Hague", 0.2, 1), ("hague.", 0.15, 2), ("Oslo", 0.1, 1)]
     located = [Located(*one, 0, 1) for one in [*given, ("Oslo", 1e-5, 2), (" ", 0.9, 3)]]

@@ -35,6 +35,7 @@ class MultidocDecoder(
     def __init__(self, config: TaskConfig, assets: Path) -> None:
         super().__init__(config, assets)
         self.longest = config.model.answer_words
+        self.whole_spans = config.model.average == "spans"
         self.segmenter = inputs_for(config, assets).segmenter
         self.yes_or_no = Classifier(assets)
 
@@ -83,7 +84,9 @@ class MultidocDecoder(
     ) -> dict[Located, np.ndarray]:
         """Each document's best spans, with the positions of their words."""
         longest, places = round(self.longest * float(probabilities.get("stretch", 1))), {}
-        for positions, start, end in _by_document(probabilities):
+        several = "starts" in probabilities and probabilities["starts"].shape[1] > 1
+        keys = ("starts", "ends") if self.whole_spans and several else ("start", "end")
+        for positions, start, end in _by_document(probabilities, *keys):
             document = int(positions[0, DOCUMENT])
             for probability, first, last in spans.best_spans(start, end, longest, count):
                 words = positions[first : last + 1]
@@ -116,7 +119,7 @@ class MultidocDecoder(
     def shade(self, example: MultidocEval, probabilities: Probabilities) -> list[Shaded]:
         """A document's paragraphs that were read, up to the last word read."""
         documents: list[Shaded] = []
-        for positions, start, end in _by_document(probabilities):
+        for positions, start, end in _by_document(probabilities, "start", "end"):
             text, offsets = "", positions[:, [START, END]]
             for paragraph in np.unique(positions[:, PARAGRAPH]):
                 rows = positions[:, PARAGRAPH] == paragraph
@@ -139,7 +142,7 @@ def _join(left: str, right: str) -> str:
     return left + " " + right if latin else left + right
 
 
-def _by_document(probabilities: Probabilities) -> Iterator[list[np.ndarray]]:
+def _by_document(probabilities: Probabilities, *keys: str) -> Iterator[list[np.ndarray]]:
     documents = probabilities["positions"][:, DOCUMENT]
     for left, right in pairwise([*np.flatnonzero(np.diff(documents, prepend=-1)), len(documents)]):
-        yield [probabilities[key][left:right] for key in ("positions", "start", "end")]
+        yield [probabilities[key][left:right] for key in ("positions", *keys)]

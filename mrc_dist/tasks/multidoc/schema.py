@@ -29,6 +29,7 @@ class MultidocData(WordData):
 
 class MultidocModel(ReaderModel):
     weight_shape_keys = ("embedding", "hidden", "features", "blocks", "heads")
+    keys_added_later = (*ReaderModel.keys_added_later, "average")
 
     type: str = "mixed"
     hidden: Width = 150
@@ -36,6 +37,7 @@ class MultidocModel(ReaderModel):
     cross_attention: bool = True
     features: Annotated[list[Feature], Listed] = []
     answer_words: Count = 200
+    average: Literal["boundaries", "spans"] = "boundaries"
 
 
 class TaskConfig(Config):
