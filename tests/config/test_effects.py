@@ -31,7 +31,7 @@ def test_no_recipe_warns_nor_does_a_copy_of_it(tmp_path, recipe):
         ("demo train.eval_every=end", "train.patience=2", "train.eval_every=epoch"),
         ("dureader/transformer", "model.hidden=8", "model.type=bidaf"),
         ("dureader/transformer", "data.segmenter=rjieba", "model.type=bidaf"),
-        ("opinion/transformer", "data.vectors=random", "model.type=stacked"),
+        ("opinion/transformer", "data.vectors=random", "model.type=bidaf"),
         ("opinion/demo model.joint=false", "model.joint_decay=0.2", "model.joint=true"),
         ("selection/bert_lstm", "model.embedding=8", "model.encoder=null"),
         ("selection/bert_lstm", "data.min_count=3", "model.encoder=null"),
@@ -62,7 +62,7 @@ def test_an_unread_key_is_named_with_a_remedy_that_works(recipe, override, remed
         ("finance/ablation model.type=qanet", "8 values of variant, it keeps only qanet"),
         (
             "dureader/readers model.type=transformer",
-            "5 values of reader, it keeps only transformer",
+            "6 values of reader, it keeps only transformer",
         ),
         ("opinion/depth model.layers=6", "3 values of model.layers, it keeps only 6"),
         ("demo sweep.train.lr=[0.01,1e-2,1]", "3 cells become 2"),

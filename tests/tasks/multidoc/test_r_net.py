@@ -53,12 +53,14 @@ def test_pooling_follows_its_formula(words):
 
 def test_the_pointer_follows_its_formulas(words):
     pointer, questions = Pointer(HIDDEN), torch.randn(3, 2 * HIDDEN)
-    layer, expected = pointer.scores, []
+    layer, cell, expected = pointer.scores, torch.nn.GRUCell(2 * HIDDEN, 2 * HIDDEN), []
+    cell.weight_ih, cell.bias_ih = pointer.of_place.parameters()
+    cell.weight_hh, cell.bias_hh = pointer.of_state.parameters()
     for own, state in zip(words.split(LENGTHS), questions, strict=True):
         steps = []
         for _ in ("start", "end"):
             scores = (layer.of_word(own) + layer.of_query(state)).tanh() @ layer.score.weight[0]
-            state = pointer.cell(scores.softmax(0) @ own, state)
+            state = cell(scores.softmax(0) @ own, state)
             steps.append(scores)
         expected.append(torch.stack(steps, dim=1))
     found = pointer(words, sequences(*LENGTHS), questions)

@@ -18,15 +18,25 @@ class Pointer(nn.Module):
 
     def __init__(self, hidden: int) -> None:
         super().__init__()
-        self.scores, self.cell = (
-            AdditiveScores(2 * hidden, hidden),
-            nn.GRUCell(2 * hidden, 2 * hidden),
-        )
+        width = 2 * hidden
+        self.scores = AdditiveScores(width, hidden)
+        self.of_place, self.of_state = nn.Linear(width, 3 * width), nn.Linear(width, 3 * width)
+        # As in Match-LSTM's pointer, only the state tells an end from a start. So the GRU
+        # must change it from the first step on, and the scores must depend on it.
+        nn.init.normal_(self.of_place.bias, std=2)
+        nn.init.normal_(self.scores.of_query.weight, std=4 * width**-0.5)
 
     def forward(self, states: Tensor, joined: Sequences, question: Tensor) -> Tensor:
         start = self.scores(states, joined, question)
-        end = self.scores(states, joined, self.cell(joined.attend(start, states), question))
+        end = self.scores(states, joined, self._step(joined.attend(start, states), question))
         return torch.stack([start, end], dim=-1)
+
+    def _step(self, place: Tensor, state: Tensor) -> Tensor:
+        """nn.GRUCell in plain operators, which fake CUDA tensors can check."""
+        reset, keep, new = self.of_place(place).chunk(3, dim=-1)
+        own_reset, own_keep, own_new = self.of_state(state).chunk(3, dim=-1)
+        new = (new + (reset + own_reset).sigmoid() * own_new).tanh()
+        return new + (keep + own_keep).sigmoid() * (state - new)
 
 
 class RNet(WordReader):
