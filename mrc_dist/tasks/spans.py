@@ -72,12 +72,13 @@ def _disjoint_spans(
 
 
 def averaged_on_characters(members: Sequence[Probabilities]) -> Probabilities:
-    """As `aligned`, but `start` and `end` are the models' means."""
-    each = aligned(members)
-    return each | {key: each[key].mean(axis=0) for key in ("start", "end")}
+    """`start` and `end` are the means. `starts` and `ends` keep a column for each model."""
+    each = _aligned(members)
+    means = {key: each[key].mean(axis=0) for key in ("start", "end")}
+    return each | means | {"starts": each["start"].T, "ends": each["end"].T}
 
 
-def aligned(members: Sequence[Probabilities]) -> Probabilities:
+def _aligned(members: Sequence[Probabilities]) -> Probabilities:
     """Each model gives `offsets` (tokens, 2), and a `start` and an `end` for each token.
 
     Returns these with a row of `start` and of `end` for each model. If the models tokenize

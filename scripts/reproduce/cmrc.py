@@ -71,8 +71,8 @@ def _train(work, recipe):
 def _baseline(work):
     """The best rule and its scores. It is chosen on dev itself, which favours the baseline."""
     questions, scored = _questions(work, "dev"), {}
+    rows = [json.loads(line) for line in questions.read_bytes().splitlines()]
     for rule in untrained.RULES:
-        answers = untrained.answers(rule, map(json.loads, questions.read_bytes().splitlines()))
-        written = write_rows(work.folder / "cmrc/rule.jsonl", answers)
+        written = write_rows(work.folder / "cmrc/rule.jsonl", untrained.answers(rule, rows))
         scored[rule.__name__.replace("_", " ")] = mrc_dist.evaluate(written, questions)
     return max(scored.items(), key=lambda one: one[1]["rouge_l"])

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mrc_dist.tasks.schema import Probabilities
-from mrc_dist.tasks.spans import STRIDE, aligned, long_offsets
+from mrc_dist.tasks.spans import STRIDE, averaged_on_characters, long_offsets
 
 COLUMNS = 5
 DOCUMENT, PARAGRAPH, START, END, RUN = range(COLUMNS)
@@ -23,13 +23,8 @@ def run_starts(positions: np.ndarray) -> np.ndarray:
 
 
 def averaged(members: Sequence[Probabilities]) -> Probabilities:
-    """An ensemble's mean. Models that read different words are aligned in the documents' order.
-
-    `starts` and `ends` keep each model's own, as (words, models).
-    """
-    mean = aligned([member | {"offsets": word_offsets(member["positions"])} for member in members])
-    for key in ("start", "end"):
-        mean[key], mean[f"{key}s"] = mean[key].mean(axis=0), mean[key].T
+    """An ensemble's mean. Models that read different words are aligned in the documents' order."""
+    mean = averaged_on_characters([m | {"offsets": word_offsets(m["positions"])} for m in members])
     offsets = mean.pop("offsets")
     if "stretch" not in mean:  # all read the same words
         return mean | {"positions": members[0]["positions"]}
