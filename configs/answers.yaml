@@ -1,4 +1,4 @@
-# A QA checkpoint, trained further on your own questions and answers and the documents behind them.
+# Trains a QA checkpoint further on your own questions and documents.
 # Set data.train and data.corpus. For Chinese, set model.encoder to a reader that `chinese` trained.
 task: extractive
 data:

@@ -1,4 +1,4 @@
-# A general Chinese reader, trained on CMRC 2018, at a size that a laptop can train.
+# A general Chinese reader, trained on CMRC 2018 at a laptop's size.
 # With a GPU, set model.encoder_layers=null data.empty_windows=null train.epochs=2 train.lr=3e-5.
 task: extractive
 data:

@@ -1,4 +1,4 @@
-# A small five-seed ensemble on a synthetic Chinese sample (see samples/README.md).
+# A small five-seed ensemble on a bundled, synthetic Chinese sample.
 task: multidoc
 seeds: [1, 2, 3, 4, 5]
 data:

@@ -1,4 +1,4 @@
-# A small English reader that learns from a larger one or an ensemble, and fits every export format.
+# A small English reader that learns from a larger one or an ensemble.
 # Set train.teacher, data.train and data.unlabelled, and data.corpus for rows without a passage.
 task: extractive
 model:

@@ -1,5 +1,5 @@
-# A small reader, trained from nothing on your own questions and the documents behind them.
-# It learns only questions that follow a few patterns. For real ones, use `answers`.
+# A small reader trained from nothing, for templated questions only.
+# For real questions about your documents, use `answers`.
 task: multidoc
 seeds: [1, 2, 3]
 data:

@@ -222,12 +222,24 @@ class CellResult(TypedDict):
     gain: NotRequired[BySplit]  # over the baseline
 
 
+class Selected(TypedDict):
+    """A cell that `select` picked."""
+
+    settings: Flat
+    path: str
+    mean: BySplit
+    std: BySplit
+    gain: NotRequired[BySplit]  # over the cell that was picked for the baseline
+
+
 class Results(TypedDict):
     format: int
     task: str
     metrics: list[str]
     baseline: str | None
     cells: list[CellResult]
+    select: NotRequired[list[str]]  # the axes
+    selected: NotRequired[list[Selected]]
     checksum: NotRequired[str]
 
 
@@ -247,20 +259,43 @@ class RegistryRecord(TypedDict):
     inputs: Mapping[str, Sequence[Sequence[str]]]  # by pattern: each file's url, sha256, read_as
 
 
+# (start, end, kind). "cut" and "left out" are text that the model did not read.
+Mark = tuple[int, int, Literal["answer", "reference", "cut", "left out"]]
+
+
 class Shaded(TypedDict):
     text: str
     shades: list[tuple[int, int, float]]  # (start, end, probability of lying in the answer)
+    marks: NotRequired[list[Mark]]
+    title: NotRequired[str]
 
 
-class AnalysedQuestion(TypedDict):
+class Choice(TypedDict):
+    """An option, or a candidate."""
+
+    rank: int
+    text: str
+    probability: float
+    right: bool
+
+
+class Explanation(TypedDict, total=False):
+    passages: list[Shaded]
+    choices: list[Choice]  # the best first; of many, only the best and the right ones
+    choices_in_all: int
+
+
+class AnalysedQuestion(Explanation):
+    """Only the report's samples are explained."""
+
     id: str | int
     question: str
     references: list[str]
     answer: str
     score: float
     groups: dict[str, str]
+    right: NotRequired[bool]  # the first releases did not store it
     missed: NotRequired[str]  # the cause
-    passages: NotRequired[list[Shaded]]  # only in samples
 
 
 class Intervals(TypedDict):
@@ -294,6 +329,15 @@ def predictions_name(split: str) -> str:
 def metrics(scores: Scores) -> dict[str, float]:
     """The task's own metrics, by name."""
     return {name: value for name, value in scores.items() if isinstance(value, float)}
+
+
+def leading_cells(results: Results) -> list[CellResult]:
+    """Those that `select` picked, each with its gain among these. Without it, all cells."""
+    by_path = {cell["path"]: cell for cell in results["cells"]}
+    picked: list[CellResult] = [
+        {**by_path[one["path"]], "gain": one.get("gain", {})} for one in results.get("selected", [])
+    ]
+    return picked or results["cells"]
 
 
 def read_registry(output: str) -> RegistryRecord | None:
@@ -334,10 +378,10 @@ def model_folders(url: str) -> list[str]:
             raise damaged(f"{url}/{ENSEMBLE}", remedy)
         return [f for name in members for f in model_folders(f"{url}/{storage.name(name)}")]
     if results := storage.read_document(f"{url}/{RESULTS}", Results):
-        cells = [f"{url}/{storage.name(cell['path'])}" for cell in results["cells"]]
+        cells = [f"{url}/{storage.name(cell['path'])}" for cell in leading_cells(results)]
         if len(cells) == 1:
             return model_folders(cells[0])
-        raise UserError(f"{url} holds {len(cells)} cells. Name one, such as {cells[0]}.")
+        raise UserError(f"{url} holds {len(results['cells'])} cells. Name one, such as {cells[0]}.")
     if has_runs or REGISTRY in names:
         raise UserError(
             f"{url} holds no trained model yet, or has lost {ENSEMBLE if has_runs else RESULTS}. "

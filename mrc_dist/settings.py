@@ -299,6 +299,7 @@ class Config(Settings):
     output: Location = "runs/experiment"
     seeds: Annotated[list[Annotated[Natural, Field(lt=2**32)]], Listed, Field(min_length=1)] = [1]
     baseline: str | None = None
+    select: Annotated[list[str], Listed] = []
     data: DataSettings = DataSettings()
     model: ModelSettings
     train: TrainSettings = TrainSettings()

@@ -1,5 +1,5 @@
-# The claims of the Mixed and the Match-LSTM papers, one change at a time. The first two variants
-# are to be compared with cmrc/mixed, and the last two with match_lstm.
+# The claims of the Mixed and Match-LSTM papers, one change at a time.
+# Compare the first two variants with cmrc/mixed, and the last two with match_lstm.
 extends: cmrc/mixed
 seeds: [1, 2, 3]
 sweep:

@@ -1,5 +1,5 @@
-# The Mixed ensemble at a size that two CPU cores can train. scripts.reproduce writes the data:
-# CMRC 2018's questions, each with four retrieved distractors. The settings were chosen on trial.
+# The Mixed ensemble on CMRC 2018 with distractors, for two CPU cores.
+# scripts.reproduce writes the data. The settings were chosen on the trial set.
 task: multidoc
 seeds: [1, 2, 3, 4, 5]
 data:

@@ -1,4 +1,4 @@
-# The paper's ablation, one change at a time, and two comparisons of our own.
+# The Mixed paper's ablation, and two comparisons of our own.
 extends: dureader/mixed
 seeds: [1, 2, 3]
 baseline: variant=full

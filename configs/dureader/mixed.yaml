@@ -1,4 +1,4 @@
-# The Mixed model at the paper's sizes, as an ensemble of five.
+# The DuReader ensemble: five Mixed models at the paper's sizes.
 task: multidoc
 output: runs/dureader
 seeds: [1, 2, 3, 4, 5]

@@ -1,4 +1,5 @@
-# Six readers at sizes that two CPU cores can train, on what scripts/make_distractors.py writes.
+# Six small multi-document readers side by side, for two CPU cores.
+# scripts/make_distractors.py writes the data.
 task: multidoc
 data:
   train: data/distractors/train.jsonl

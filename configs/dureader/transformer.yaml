@@ -1,4 +1,5 @@
-# A pretrained encoder over each passage. Lengths count its tokens, which in Chinese are characters.
+# A pretrained encoder that reads each of DuReader's passages.
+# Lengths count its tokens, which in Chinese are characters.
 extends: dureader/mixed
 seeds: [1]
 data:

@@ -1,4 +1,4 @@
-# Calibrated Splinter on 16 SQuAD examples, by Splinter's protocol and on its published samples.
+# Calibrated Splinter on Splinter's five SQuAD samples of 16 examples.
 task: extractive
 seeds: [42, 43, 44, 45, 46]
 data:

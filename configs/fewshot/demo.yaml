@@ -1,4 +1,4 @@
-# Three samples of 16 from a synthetic English set (see samples/README.md), on an 18 MB encoder.
+# A few-shot run on a bundled English sample, with an 18 MB encoder.
 task: extractive
 seeds: [1, 2, 3]
 data:

@@ -1,4 +1,4 @@
-# One, two and three gates, with each form of the KL term.
+# Calibrated Splinter with 1 to 3 gates, and each form of its KL term.
 extends: fewshot/calibrated
 baseline: model.gates=2
 train:

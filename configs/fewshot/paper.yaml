@@ -1,4 +1,4 @@
-# The paper's table: 8 data sets × 7 sizes × 3 models × 5 samples.
+# The few-shot table: 8 data sets × 7 sizes × 3 models × 5 samples.
 extends: fewshot/calibrated
 baseline: reader=splinter
 train:

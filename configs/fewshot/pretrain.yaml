@@ -1,4 +1,5 @@
-# Splinter's pre-training on plain text. Then: model.encoder=runs/pretrain model.own_head=true
+# Splinter's pre-training on plain text.
+# To train on from it, set model.encoder=runs/pretrain model.own_head=true.
 task: extractive
 output: runs/pretrain
 data:

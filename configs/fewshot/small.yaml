@@ -1,4 +1,4 @@
-# The table at a size that two CPU cores can train, before and after fewshot/pretrain.
+# A few-shot table for two CPU cores, before and after fewshot/pretrain.
 extends: fewshot/calibrated
 baseline: model.type=span
 train:

@@ -1,4 +1,4 @@
-# Ordinary fine-tuning on all the data.
+# Ordinary fine-tuning of an encoder on all of SQuAD.
 task: extractive
 data:
   train: data/squad/train*.json*

@@ -1,4 +1,5 @@
-# The paper's ablation and baselines, and sorting by the question in training too.
+# The Match-LSTM paper's ablation and baselines.
+# One further variant sorts by the question in training too.
 extends: finance/match_lstm
 seeds: [1, 2, 3]
 baseline: variant=full

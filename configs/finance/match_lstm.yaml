@@ -1,4 +1,5 @@
-# Match-LSTM at the paper's sizes. Its finance questions are private; any in DuReader's form do.
+# Match-LSTM at the paper's sizes, on any questions in DuReader's form.
+# The paper's own finance questions are private.
 task: multidoc
 output: runs/finance
 data:

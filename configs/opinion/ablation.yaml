@@ -1,4 +1,4 @@
-# The paper's ablation, one change at a time, and the other embeddings.
+# The stacked BiLSTM's ablation, and its other embeddings.
 extends: opinion/stacked
 seeds: [1, 2, 3]
 baseline: variant=full

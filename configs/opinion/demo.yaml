@@ -1,4 +1,4 @@
-# A small ensemble on a synthetic Chinese sample (see samples/README.md).
+# A small ensemble for opinion questions, on a bundled Chinese sample.
 task: opinion
 seeds: [1, 2, 3]
 data:

@@ -1,4 +1,4 @@
-# Depths 2 to 4, with and without joint training.
+# The stacked BiLSTM at depths 2 to 4, with and without joint training.
 extends: opinion/stacked
 seeds: [1, 2, 3]
 sweep:

@@ -1,4 +1,5 @@
-# The paper's comparison with four span readers, each with a classifier in place of its pointer.
+# The stacked BiLSTM beside Match-LSTM, BiDAF, R-Net and QANet.
+# Each of those has a classifier in place of its pointer.
 # All have opinion/small's sizes and training. For the paper's sizes, extend opinion/stacked.
 extends: opinion/small
 seeds: [1, 2, 3]

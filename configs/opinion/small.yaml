@@ -1,4 +1,5 @@
-# For a few thousand questions, on two CPU cores. Chosen on a fifth of DuReader-yesno's questions.
+# The stacked BiLSTM for a few thousand questions and two CPU cores.
+# The settings were chosen on a fifth of DuReader-yesno's questions.
 task: opinion
 seeds: [1, 2, 3, 4, 5]
 data:

@@ -1,4 +1,4 @@
-# The stacked BiLSTM at the paper's sizes, on AI Challenger 2018's opinion questions.
+# The stacked BiLSTM at the paper's sizes, on AI Challenger's OQMRC.
 task: opinion
 output: runs/opinion
 seeds: [1, 2, 3, 4, 5]

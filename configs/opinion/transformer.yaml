@@ -1,4 +1,4 @@
-# A classifier on a pretrained encoder: the paper's BERT baseline.
+# The opinion paper's baseline: a classifier on a pretrained encoder.
 task: opinion
 seeds: [1]
 data:

@@ -1,5 +1,5 @@
-# {encoder, word vectors} × {BiLSTM, pooling} × {attention, none}. For the paper's vectors add
-# data.vectors=glove.840B.300d.txt.
+# BERT-LSTM with and without its encoder, its BiLSTM and its attention.
+# For the paper's word vectors, add data.vectors=glove.840B.300d.txt.
 extends: selection/bert_lstm
 baseline: input=words
 sweep:

@@ -1,4 +1,5 @@
-# Question and candidate read together, starting from a model that already ranks passages.
+# A ranker for WikiQA that reads question and candidate together.
+# It starts from a model that already ranks passages.
 extends: selection/bert_lstm
 model:
   type: cross_encoder

@@ -1,4 +1,4 @@
-# A small ensemble on a synthetic Chinese sample (see samples/README.md).
+# A small ensemble for answer selection, on a bundled Chinese sample.
 task: selection
 seeds: [1, 2, 3]
 data:

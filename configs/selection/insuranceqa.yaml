@@ -1,5 +1,5 @@
-# The same on InsuranceQA V1, with the hardest of eight negatives. Its `vocabulary` and
-# `answers.label.token_idx` lie beside the questions.
+# BERT-LSTM on InsuranceQA V1, with the hardest of eight negatives.
+# The files `vocabulary` and `answers.label.token_idx` must lie beside the questions.
 extends: selection/bert_lstm
 data:
   train: data/insuranceqa/V1/question.train.token_idx.label

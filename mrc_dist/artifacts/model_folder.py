@@ -11,7 +11,7 @@ from mrc_dist.errors import RUN_AGAIN, UserError, damaged
 from mrc_dist.settings import Config, Flat
 from mrc_dist.tasks import TASKS, config_type
 
-_UNSTORED = ("output", "seeds", "baseline", "resources")
+_UNSTORED = ("output", "seeds", "baseline", "select", "resources")
 # transformers takes this for the name of the weights' file, and quotes it in its error.
 _NOT_TRANSFORMERS = {
     "transformers_weights": "This is a model of mrc-dist. To load it in transformers, convert it "

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -14,12 +14,14 @@ from mrc_dist.experiment.registry import Registry, folder_name, is_done
 from mrc_dist.experiment.visibility import refuse_temporary_folders
 from mrc_dist.launch.placement import Node, ResourceRequest, group_size, place, resolve_request
 from mrc_dist.prepare.preparation import Preparation
+from mrc_dist.settings import Config
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.shards.format import encode
 from mrc_dist.tasks import network_for
 from mrc_dist.tasks.custom import copy_code
 from mrc_dist.tasks.inputs.settings import WordData
 from mrc_dist.tasks.schema import Compute, Example
+from mrc_dist.text import hub
 
 _SAMPLE = 100
 _NO_VECTORS = {"vectors": "random"}
@@ -31,6 +33,7 @@ class PlannedRun:
     path: str
     done: bool
     request: ResourceRequest
+    facts: dict[str, str]  # to show, by name
     bytes_kept: float = 0
     bytes_while_training: float = 0
     addresses: list[str] = field(default_factory=list)  # empty if it must wait its turn
@@ -73,7 +76,8 @@ def dry_run_on(nodes: list[Node], experiments: Sequence[Experiment], inline: boo
 def _plan(experiment: Experiment, request: ResourceRequest) -> DryRun:
     refuse_temporary_folders(experiment.config)
     registry, sizes = Registry(experiment), _Sizes()
-    missing = registry.inputs.missing(cell.config for cell in experiment.cells)
+    configs = [cell.config for cell in experiment.cells]
+    missing = registry.inputs.missing(configs, experiment.from_recipes)
     runs = []
     for cell in experiment.cells:
         path, kept, temporary = folder_name(cell.settings), 0.0, 0.0
@@ -87,9 +91,25 @@ def _plan(experiment: Experiment, request: ResourceRequest) -> DryRun:
         paths = [layout.run_path(path, seed) for seed in cell.config.seeds]
         finished = storage.read_each(is_done, [f"{registry.output}/{path}" for path in paths])
         for path, done in zip(paths, finished, strict=True):
-            runs.append(PlannedRun(path, done, request, kept, temporary))
+            runs.append(
+                PlannedRun(path, done, request, _facts(cell.config, request), kept, temporary)
+            )
     free = _free_bytes(registry.output)
     return DryRun(registry.output, runs, missing, sizes.prepared_bytes, free)
+
+
+def _facts(config: Config, request: ResourceRequest) -> dict[str, str]:
+    train, model = config.train, config.model
+    bounds = f", but at least {train.min_steps:,} steps" if train.min_steps else ""
+    if train.max_steps is not None:
+        bounds += f", {'and' if bounds else 'but'} at most {train.max_steps:,} steps"
+    return {
+        "model": model.type,
+        "encoder": str(config.flat()["model.encoder"]) if model.uses_encoder else "none",
+        "learning rate": f"{train.lr:g}",
+        "epochs": "none" if train.max_steps == 0 else f"{train.epochs}{bounds}",
+        "workers": str(request),
+    }
 
 
 class _Sampled(NamedTuple):
@@ -150,7 +170,7 @@ def _weight_bytes(preparation: Preparation, train: _Sampled) -> float:
     config = preparation.config
     if isinstance(config.data, WordData):
         config = config.model_copy(update={"data": config.data.model_copy(update=_NO_VECTORS)})
-    with storage.scratch() as folder:
+    with storage.scratch() as folder, hub.quiet() if config.model.uses_encoder else nullcontext():
         preparation.task.preparer(config, None).make_assets(train.examples, Path(folder), Compute())
         if config.model.custom:
             copy_code(config.model, Path(folder))

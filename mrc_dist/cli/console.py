@@ -4,14 +4,20 @@ import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import IO
 
 from rich import box
-from rich.console import Console
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, JustifyMethod, RenderableType, RenderResult
 from rich.table import Table
 from rich.text import Text
 
 from mrc_dist.cli.text import plain
+
+WIDEST_TABLE = 100
+_GAP = 3  # between two columns
+_NAMES_SHARE = 0.6
 
 
 def console(stream: IO[str]) -> Console:
@@ -39,13 +45,56 @@ def uncaptured_console(stream: IO[str]) -> Iterator[Console]:
         yield console(copy)
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> Table:
-    """The first `left` columns are aligned left."""
-    result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for number, header in enumerate(headers):
-        result.add_column(
-            Text(plain(header)), justify="left" if number < left else "right", overflow="fold"
-        )
-    for row in rows:
-        result.add_row(*(Text(plain(cell)) for cell in row))
-    return result
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> RenderableType:
+    """The first `left` columns hold text, and name their row. The others are aligned right."""
+    columns = zip(headers, *rows, strict=True)
+    return _Fitted([_Column([plain(cell) for cell in column]) for column in columns], left)
+
+
+class _Column:
+    def __init__(self, texts: list[str]) -> None:
+        self.header, *self.cells = texts
+        self.natural = max(map(cell_len, texts))
+        self.narrow = max(map(cell_len, [*self.header.split(), *self.cells]), default=0)
+
+
+@dataclass
+class _Fitted:
+    """Too wide a table wraps its headers, then continues below. No figure is ever broken."""
+
+    columns: list[_Column]
+    left: int
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        room = min(options.max_width, WIDEST_TABLE)
+        if _width(column.natural for column in self.columns) <= room:
+            yield self._part([(column, column.natural) for column in self.columns])
+            return
+        names, figures = self.columns[: self.left], self.columns[self.left :]
+        widths = [column.narrow for column in names]
+        # The names wrap only as far as needed for all figures, or for a share of the room.
+        of_figures = _width(column.narrow for column in figures) + _GAP
+        for_names = max(room - of_figures, int(room * _NAMES_SHARE))
+        while widths and _width(widths) > for_names and max(widths) > 1:
+            widths[widths.index(max(widths))] -= 1
+        first = list(zip(names, widths, strict=True))
+        part = first
+        for column in figures:
+            if part is not first and _width([*(w for _, w in part), column.narrow]) > room:
+                yield from (self._part(part), "")
+                part = first
+            part = [*part, (column, min(column.narrow, room - _width(widths) - _GAP))]
+        yield self._part(part)
+
+    def _part(self, columns: list[tuple[_Column, int]]) -> Table:
+        part = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for number, (column, width) in enumerate(columns):
+            justify: JustifyMethod = "left" if number < self.left else "right"
+            part.add_column(Text(column.header), justify=justify, overflow="fold", width=width)
+        for row in zip(*(column.cells for column, _ in columns), strict=True):
+            part.add_row(*map(Text, row))
+        return part
+
+
+def _width(widths: Iterable[int]) -> int:
+    return sum(width + _GAP for width in widths) - _GAP

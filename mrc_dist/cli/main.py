@@ -2,16 +2,17 @@
 
 import errno
 import signal
+from typing import Annotated
 
 import typer
 
-from mrc_dist import libraries
+from mrc_dist import __version__, libraries
 from mrc_dist.cli.answering import ask, calibrate, predict
 from mrc_dist.cli.exporting import export
 from mrc_dist.cli.messages import EXIT_FAILED, EXIT_MISTAKE, fail
 from mrc_dist.cli.scoring import compare, evaluate, status
 from mrc_dist.cli.serving import serve
-from mrc_dist.cli.training import doctor, prepare, run
+from mrc_dist.cli.training import config, doctor, prepare, recipes, run
 from mrc_dist.errors import Halted, UserError, disk_full_message, is_disk_full
 
 app = typer.Typer(
@@ -23,8 +24,24 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _TAKING_A_MODEL = (predict, ask, serve, calibrate, export)
-for command in (run, prepare, *_TAKING_A_MODEL, compare, evaluate, status, doctor):
+for command in (run, recipes, config, prepare, *_TAKING_A_MODEL, compare, evaluate, status, doctor):
     app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"mrc-dist {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -5,28 +5,47 @@ from typing import Annotated
 import typer
 
 from mrc_dist.cli.options import Columns, Json, Skip, columns_of
+from mrc_dist.errors import UserError
+
+_Encoding = Annotated[str, typer.Option(help="That of the references.")]
+_Task = Annotated[str | None, typer.Option(help="By default, told from the files.")]
 
 
 def compare(
-    a: Annotated[str, typer.Argument(help="An experiment's output, or a cell's folder.")],
-    b: Annotated[str, typer.Argument(help="Another, scored on the same dev set.")],
+    a: Annotated[
+        str, typer.Argument(help="An experiment's output, a cell's folder, or a predictions file.")
+    ],
+    b: Annotated[str, typer.Argument(help="Another, which answers the same questions.")],
+    references: Annotated[
+        list[str] | None, typer.Argument(help="For two files: the questions, with their answers.")
+    ] = None,
     as_json: Json = False,
+    encoding: _Encoding = "utf-8",
+    skip_bad_records: Skip = False,
+    task: _Task = None,
+    columns: Columns = None,
 ) -> None:
     """Show whether B is better than A, and on which questions."""
     from mrc_dist.cli import tables
-    from mrc_dist.reports import comparison
+    from mrc_dist.comparing import experiments, files
 
     show = tables.show_json if as_json else tables.show_comparison
-    show(comparison.compare(a, b))
+    if references:
+        names = columns_of(columns) or {}
+        show(files.compare(a, b, references, encoding, skip_bad_records, task, names))
+    elif task or columns or skip_bad_records or encoding != "utf-8":
+        raise UserError("That option is for reading references. Name them after A and B.")
+    else:
+        show(experiments.compare(a, b))
 
 
 def evaluate(
     predictions: Annotated[str, typer.Argument(help="Our JSON lines, or a submission.")],
     references: Annotated[list[str], typer.Argument(help="The questions, with their answers.")],
     as_json: Json = False,
-    encoding: Annotated[str, typer.Option(help="That of the references.")] = "utf-8",
+    encoding: _Encoding = "utf-8",
     skip_bad_records: Skip = False,
-    task: Annotated[str | None, typer.Option(help="By default, told from the files.")] = None,
+    task: _Task = None,
     columns: Columns = None,
 ) -> None:
     """Score predictions with the official metrics."""

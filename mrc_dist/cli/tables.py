@@ -7,21 +7,21 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from rich.table import Table
+from rich.console import RenderableType
 
 from mrc_dist import layout
 from mrc_dist.cli.console import console, table, uncaptured_console
 from mrc_dist.cli.counts import count_lines, retrieval_warning, unscored_lines
-from mrc_dist.cli.text import duration, plain, size
-from mrc_dist.reports.table import grid, mean_and_std, notes, scored_splits
+from mrc_dist.cli.text import duration, plain, shortened, size
+from mrc_dist.reports.table import grids, mean_and_std, notes, scored_splits
 from mrc_dist.training.run import Progress
 
 if TYPE_CHECKING:
     from mrc_dist.checks.doctor import Finding
     from mrc_dist.checks.dry_run import DryRun
+    from mrc_dist.comparing.sides import Comparison
     from mrc_dist.confidence.calibration import Calibration
     from mrc_dist.inference.citing import Cited, Source
-    from mrc_dist.reports.comparison import Comparison
     from mrc_dist.reports.status import ExperimentStatus
 
 PROGRESS_HEADERS = ("step", "loss", "examples/s", "time left")
@@ -61,7 +61,7 @@ def show_json(value: Mapping[str, object]) -> None:
     print(json.dumps(value))
 
 
-def _by_group(scores: layout.Scores, metrics: list[str], digits: int) -> Table:
+def _by_group(scores: layout.Scores, metrics: list[str], digits: int) -> RenderableType:
     groups = {"all": scores}
     for kind, named in scores.get("by", {}).items():
         groups |= {f"{kind} {name}": group for name, group in named.items()}
@@ -72,7 +72,7 @@ def _by_group(scores: layout.Scores, metrics: list[str], digits: int) -> Table:
     return table(["", "questions", *metrics], rows)
 
 
-def _by_class(scores: layout.Scores) -> Table:
+def _by_class(scores: layout.Scores) -> RenderableType:
     metrics, classes = ["precision", "recall", "f1"], scores["classes"]
     rows = (
         [name, *_formatted(classes[name], metrics), *map(str, confused)]
@@ -117,16 +117,20 @@ def show_results(output: str, results: layout.Results) -> None:
     if len(cells) == 1:
         (cell,) = cells
         rows = [row(f"seed {run['seed']}", [run.get(s) for s in splits]) for run in cell["runs"]]
-        rows.append(["mean ± std", *(mean_and_std(cell, *column) for column in columns)])
-        title = "ensemble" if cell["same_training_data"] else "ensemble †"
-        rows.append(row(title, [cell["ensemble"].get(split) for split in splits]))
+        if several := len(cell["runs"]) > 1:
+            rows.append(["mean ± std", *(mean_and_std(cell, *column) for column in columns)])
+            title = "ensemble" if cell["same_training_data"] else "ensemble †"
+            rows.append(row(title, [cell["ensemble"].get(split) for split in splits]))
         out.print(table(["", *map(" ".join, columns)], rows))
         dev = cell["ensemble"].get("dev")
         if dev and ("by" in dev or "classes" in dev):
-            out.print("\nThe ensemble on dev", style="bold")
+            out.print("\nThe ensemble on dev" if several else "\nOn dev", style="bold")
             out.print(_by_class(dev) if "classes" in dev else _by_group(dev, metrics, 2))
     else:
-        out.print(table(*grid(results)))
+        for title, grid in grids(results).items():
+            if title:
+                out.print(plain(f"\n{title}"), style="bold")
+            out.print(table(*grid))
     unscored = (line for cell in cells for line in unscored_lines(cell["ensemble"].get("dev", {})))
     for note in [*notes(results), *(f"On dev, {line}" for line in dict.fromkeys(unscored))]:
         out.print(plain(note))
@@ -169,6 +173,7 @@ def show_answers(answers: list[Cited]) -> None:
 def show_comparison(comparison: Comparison) -> None:
     out = console(sys.stdout)
     headers = [comparison["metric"], "questions", "A", "B", "B − A", "95% interval", "ensembles"]
+    shown, of_side = (7, "'s ensemble") if comparison["seeds"] else (6, "")
     for pair in comparison["pairs"]:
         out.print(plain(f"\nA: {pair['a']}\nB: {pair['b']}"), style="bold")
         rows = []
@@ -177,28 +182,31 @@ def show_comparison(comparison: Comparison) -> None:
             means = [f"{group['a']:.2f}", f"{group['b']:.2f}", f"{group['difference']:+.2f}"]
             ensembles = f"{group['ensembles']:+.2f}"
             rows.append([name, f"{group['questions']:,}", *means, interval, ensembles])
-        out.print(table(headers, rows))
+        out.print(table(headers[:shown], (row[:shown] for row in rows)))
         for side in ("b", "a"):
             wins = [question for question in pair["flipped"] if question["right"] == side]
-            out.print(f"Only {side.upper()}'s ensemble is right on {len(wins):,} questions.")
+            out.print(f"Only {side.upper()}{of_side} is right on {len(wins):,} questions.")
             if wins:
                 rows = [
-                    [str(q[key])[:40] for key in ("id", "question", "a", "b")] for q in wins[:5]
+                    [shortened(q[key]) for key in ("id", "question", "a", "b")] for q in wins[:5]
                 ]
                 out.print(table(["id", "question", "A", "B"], rows, left=4))
     for folder in comparison["unpaired"]:
         out.print(plain(f"No cell pairs with {folder}."))
+    for note in comparison["notes"]:
+        out.print(plain(note))
 
 
 def show_dry_run(plan: DryRun) -> None:
     out = console(sys.stdout)
     left = sum(not run.done for run in plan.runs)
     out.print(plain(f"{plan.output}: {len(plan.runs)} runs, {left} to train"), style="bold")
-    rows = (
-        [run.path, str(run.request), "done" if run.done else ", ".join(run.addresses) or "in turn"]
-        for run in plan.runs
-    )
-    out.print(table(["run", "workers", "where"], rows, left=3))
+    columns = {name: [run.facts[name] for run in plan.runs] for name in plan.runs[0].facts}
+    for name in [name for name, values in columns.items() if len(set(values)) == 1]:
+        out.print(plain(f"  {name}: {columns.pop(name)[0]}"))
+    places = ["done" if run.done else ", ".join(run.addresses) or "in turn" for run in plan.runs]
+    columns = {"run": [run.path for run in plan.runs], **columns, "where": places}
+    out.print(table(list(columns), zip(*columns.values(), strict=True), left=len(columns)))
     for message in plan.missing:
         out.print(plain(message))
     if plan.missing:

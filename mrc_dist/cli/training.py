@@ -1,5 +1,6 @@
 """The commands that take configs."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -7,6 +8,8 @@ import typer
 from mrc_dist import libraries
 from mrc_dist.cli.garbage import collect_less
 from mrc_dist.cli.messages import EXIT_FAILED, fail, note
+from mrc_dist.cli.text import plain
+from mrc_dist.errors import UserError
 
 if TYPE_CHECKING:
     from mrc_dist.config.loading import Experiment
@@ -24,9 +27,14 @@ def _experiments(arguments: list[str]) -> list["Experiment"]:
     collect_less()
     libraries.require_everything()
     experiments = load_experiments(*split_arguments(arguments))
-    for warning in (text for experiment in experiments for text in experiment.warnings):
-        note(f"mrc: warning: {warning}")
+    for experiment in experiments:
+        _warn_of(experiment)
     return experiments
+
+
+def _warn_of(experiment: "Experiment") -> None:
+    for warning in experiment.warnings:
+        note(f"mrc: warning: {warning}")
 
 
 def run(
@@ -74,6 +82,35 @@ def prepare(configs: Configs, inline: Inline = False) -> None:
 
     with progress.watching(summaries_are_results=True) as watcher:
         prepare_experiments(experiments, inline, watcher)
+
+
+def config(
+    arguments: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="CONFIG [KEY=VALUE]...", help="A YAML file or a recipe, then overrides."
+        ),
+    ],
+) -> None:
+    """Print every setting as YAML that runs, with where it came from."""
+    from mrc_dist.config.listing import listing
+    from mrc_dist.config.loading import built, split_arguments
+
+    names, overrides = split_arguments(arguments)
+    if len(names) > 1:
+        raise UserError(f"Name one config, not {len(names)}. An override is written KEY=VALUE.")
+    ((builder, experiment),) = built(names, overrides)
+    _warn_of(experiment)
+    print(plain("\n".join(listing(builder, experiment))))
+
+
+def recipes() -> None:
+    """List the recipes, each with its purpose."""
+    from mrc_dist.cli.console import console, table
+    from mrc_dist.config.recipes import purpose, recipe_names
+
+    rows = ([name, purpose(name)] for name in recipe_names())
+    console(sys.stdout).print(table(["recipe", "purpose"], rows, left=2))
 
 
 def doctor(

@@ -23,6 +23,12 @@ def recipe_names() -> list[str]:
     return sorted(str(path.relative_to(RECIPES).with_suffix("")) for path in paths)
 
 
+def purpose(name: str) -> str:
+    """A recipe's first line, which is a comment."""
+    text = (RECIPES / f"{name}.yaml").read_text("utf-8")
+    return text.partition("\n")[0].removeprefix("# ")
+
+
 def find(name: str, beside: Path = Path()) -> Path:
     file = beside / os.path.expanduser(name)
     if os.path.isfile(file):  # pathlib would raise for a name that is too long for a file
@@ -30,7 +36,7 @@ def find(name: str, beside: Path = Path()) -> Path:
     if name in recipe_names():
         return RECIPES / f"{name}.yaml"
     near = difflib.get_close_matches(name, recipe_names(), n=1)
-    hint = f"Did you mean {near[0]}?" if near else f"The recipes: {', '.join(recipe_names())}."
+    hint = f"Did you mean {near[0]}?" if near else "`mrc recipes` lists the recipes."
     raise UserError(f"{name} is neither a file nor a recipe. {hint}")
 
 
@@ -54,6 +60,7 @@ class Read(NamedTuple):
     own: set[str]  # the keys whose values come from the user's files, not from a recipe
     late: set[str]  # those of them that were set on top of an inherited sweep
     twice: list[str]  # those that a file gives both in a section and with a dot
+    origins: dict[str, str]  # by key: "the recipe NAME", or a file's path
 
 
 def read(path: Path, extended_by: tuple[Path, ...] = ()) -> Read:
@@ -66,12 +73,18 @@ def read(path: Path, extended_by: tuple[Path, ...] = ()) -> Read:
         settings = values.read_yaml(file.read(values.MAX_SIZE + 1), str(path))
     if not isinstance(settings, dict):
         raise UserError(f"{path}, line 1: a config is a YAML mapping, such as `task: multidoc`.")
-    flat, inherited = dotted(settings), Read({}, set(), set(), [])
+    flat, inherited = dotted(settings), Read({}, set(), set(), [], {})
     if base := values.resolved(flat.pop("extends", None), as_text=True):
         inherited = read(find(str(base), path.parent), (*extended_by, path.resolve()))
         inherited.settings.pop("output", None)
-    own = set() if path.resolve().is_relative_to(RECIPES.resolve()) else set(flat)
+        inherited.origins.pop("output", None)
+    own, origin = set(flat), str(path)
+    if path.resolve().is_relative_to(RECIPES.resolve()):
+        name = path.resolve().relative_to(RECIPES.resolve()).with_suffix("")
+        own, origin = set(), f"the recipe {name}"
     late = set() if any(map(is_sweep, flat)) else inherited.late | own
     in_sections = dotted({key: settings[key] for key in _SECTIONS if key in settings})
     twice = [key for key in in_sections if key in settings and key not in _SECTIONS]
-    return Read(inherited.settings | flat, inherited.own | own, late, inherited.twice + twice)
+    origins = inherited.origins | dict.fromkeys(flat, origin)
+    merged = inherited.settings | flat
+    return Read(merged, inherited.own | own, late, inherited.twice + twice, origins)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from itertools import product
 
@@ -83,6 +83,10 @@ def shown(value: JsonValue) -> str:
 
 def label(settings: Flat) -> str:
     return ",".join(f"{axis}={shown(value)}" for axis, value in settings.items())
+
+
+def without(settings: Flat, axes: Collection[str]) -> Flat:
+    return {axis: value for axis, value in settings.items() if axis not in axes}
 
 
 def size(axes: Axes) -> int:

@@ -37,7 +37,8 @@ def _opened(
 ) -> Iterator[tuple[list[Output], Launcher]]:
     for experiment in experiments:  # before anything is written
         refuse_temporary_folders(experiment.config)
-        Registry(experiment).inputs.require(cell.config for cell in experiment.cells)
+        configs = [cell.config for cell in experiment.cells]
+        Registry(experiment).inputs.require(configs, experiment.from_recipes)
     with ExitStack() as stack:
         urls = [storage.resolve(experiment.config.output) for experiment in experiments]
         leases = [stack.enter_context(hold(url, watcher.say)) for url in urls]

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from mrc_dist import layout, storage
-from mrc_dist.config.loading import Cell, Experiment, identifies
+from mrc_dist.config.builder import Cell, identifies
+from mrc_dist.config.loading import Experiment
 from mrc_dist.config.sweep import label
 from mrc_dist.errors import Damaged, UserError
 from mrc_dist.layout import RegistryCell

@@ -1,11 +1,11 @@
 """A cell's entry in results.json: its runs, their mean and spread, and its gain."""
 
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from mrc_dist import layout, storage
-from mrc_dist.config.sweep import shown
+from mrc_dist.config.sweep import label, shown, without
 from mrc_dist.errors import Damaged
 from mrc_dist.experiment.registry import Placed
 from mrc_dist.layout import BySplit, CellResult, RunEntry
@@ -53,12 +53,12 @@ def _over_runs(runs: list[RunEntry], statistic: Callable[[list[float]], float]) 
     return summary
 
 
-def add_gains(cells: list[CellResult], baseline: str) -> None:
+def add_gains(cells: list[CellResult], baseline: str, ignored: Sequence[str] = ()) -> None:
     """Each cell's mean minus that of the cell that differs from it only by being the baseline."""
     axis, _, value = baseline.partition("=")
 
     def other_axes(cell: CellResult) -> str:
-        return repr([setting for setting in cell["settings"].items() if setting[0] != axis])
+        return label(without(cell["settings"], [axis, *ignored]))
 
     cells = [cell for cell in cells if axis in cell["settings"] and cell["mean"]]
     bases = {other_axes(cell): cell for cell in cells if shown(cell["settings"][axis]) == value}

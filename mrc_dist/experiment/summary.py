@@ -8,6 +8,7 @@ from mrc_dist.experiment.ensemble import Ensemble
 from mrc_dist.experiment.output import Output
 from mrc_dist.experiment.registry import is_done
 from mrc_dist.experiment.results import add_gains, cell_result
+from mrc_dist.experiment.selecting import select
 from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.launch import Launcher
 from mrc_dist.reports.page import write_report
@@ -60,6 +61,9 @@ def summarise(
         baseline=config.baseline,
         cells=cells,
     )
+    if config.select:
+        results["select"] = config.select
+        results["selected"] = select(cells, config.select, metrics[0], config.baseline)
     output.lease.check()
     write_tables(output.url, results)
     write_report(output.url, results)

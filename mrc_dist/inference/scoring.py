@@ -1,6 +1,6 @@
 """Official scores for a file of predictions."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from contextlib import suppress
 from itertools import islice
 
@@ -8,17 +8,18 @@ from mrc_dist import storage
 from mrc_dist.errors import BadRecord, UserError
 from mrc_dist.formats.fields import Ids, fields_of
 from mrc_dist.formats.records import Record
-from mrc_dist.formats.rows import peek, read_rows
+from mrc_dist.formats.rows import QUESTION_FIELDS, peek, read_rows
 from mrc_dist.layout import Scores
 from mrc_dist.retrieval.questions import without_passages
 from mrc_dist.settings import DataSettings
 from mrc_dist.tasks import TASKS, task_named
 from mrc_dist.tasks.files import Files, is_withheld
-from mrc_dist.tasks.interface import Task
-from mrc_dist.tasks.schema import Prediction
+from mrc_dist.tasks.schema import Prediction, Reference
 from mrc_dist.tasks.scores import Tally
 
 _READABLE_WITHIN = 50  # records
+# A question's id and text, its prediction if it has one, and its reference.
+Answered = tuple[int | str, str, Prediction | None, Reference]
 
 
 def score_files(
@@ -29,47 +30,91 @@ def score_files(
     task: str | None = None,
     columns: Mapping[str, str] = {},
 ) -> Scores:
+    scoring = Scoring(references, encoding, skip_bad_records, columns)
+    task = scoring.task_of(predictions, task)
+    return scoring.score(predictions, task, written_by=task)
+
+
+class Scoring:
     """`encoding` is that of the references. Predictions are UTF-8, as we write them."""
-    files = storage.matching(references)
-    if not files:
-        raise UserError("Name the files that hold the questions and their answers.")
-    if task not in (None, *TASKS):
-        raise UserError(f"--task should be one of: {', '.join(TASKS)}.")
-    chosen = task_named(task) if task else _task_of(predictions, files[0], encoding, columns)
-    scorer, data = chosen.scorer, DataSettings.model_construct(encoding=encoding, columns=columns)
-    predicted, withheld = _read_predictions(chosen.files, storage.resolve(predictions))
-    tally, ids, seen, missing = Tally(scorer), Ids(), set[str](), 0
-    given = right = 0
-    records = (record for url in files for record in chosen.files.records(url, data))
-    for position, record in enumerate(records, 1):
-        try:
-            own_id, reference = scorer.reference(_with_empty_passage(record))
-            identifier = str(ids.add(own_id))
-        except BadRecord as error:
-            if not skip_bad_records:
-                raise UserError(f"{record.where}: {error}.") from None
-            tally.add_unreadable()
-            continue
-        if identifier not in predicted:
-            identifier = chosen.files.submission_id(identifier, position)
-        seen.add(identifier)
-        if reference is not None and identifier not in predicted:
-            missing += 1
-        prediction = predicted.get(identifier)
-        if identifier in withheld:  # which is right only where there is no answer
-            prediction = None if reference and reference["answers"] else prediction
-        elif withheld and prediction and reference:
-            given += 1
-            right += scorer.is_right(prediction, reference)
-        tally.add(prediction, reference)
-    scores = tally.scores()
-    if scores is None:
-        raise UserError(f"No question in {', '.join(files)} has an answer.")
-    if not seen & predicted.keys():
-        raise UserError(f"No id in {predictions} is that of a question in {', '.join(files)}.")
-    if withheld:
-        scores |= {"withheld": len(withheld & seen), "given": given, "right": right}
-    return scores | {"missing": missing, "unmatched": len(predicted.keys() - seen)}
+
+    def __init__(
+        self, references: list[str], encoding: str, skip_bad: bool, columns: Mapping[str, str]
+    ) -> None:
+        self._files = storage.matching(references)
+        if not self._files:
+            raise UserError("Name the files that hold the questions and their answers.")
+        self._data = DataSettings.model_construct(encoding=encoding, columns=columns)
+        self._skip_bad = skip_bad
+
+    def task_of(self, predictions: str, named: str | None) -> str:
+        """The one that the user named, or else the one whose fields the files have."""
+        if named not in (None, *TASKS):
+            raise UserError(f"--task should be one of: {', '.join(TASKS)}.")
+        if named:
+            return named
+        reference_fields = _first_fields(self._files[0], self._data.encoding, self._data.columns)
+        predicted_fields = _first_fields(storage.resolve(predictions), "utf-8", {})
+        for task in sorted(TASKS, key=lambda name: task_named(name).files.detection_order):
+            if task_named(task).files.recognises(reference_fields, predicted_fields):
+                return task
+        raise UserError(
+            f"{self._files[0]} has the fields of no task: "
+            f"{', '.join(sorted(reference_fields)[:10])}. "
+            "Give the predictions first and the questions after them. Name your fields with "
+            f"--columns, or the task with --task ({', '.join(TASKS)})."
+        )
+
+    def score(
+        self,
+        predictions: str,
+        task: str,
+        written_by: str,
+        on_answer: Callable[[Answered], None] | None = None,
+    ) -> Scores:
+        """`task` reads the references and scores. The task `written_by` reads the predictions."""
+        chosen, form = task_named(task), task_named(written_by).files
+        scorer, files = chosen.scorer, ", ".join(self._files)
+        predicted, withheld = _read_predictions(form, storage.resolve(predictions))
+        tally, ids, seen, missing = Tally(scorer), Ids(), set[str](), 0
+        given = right = 0
+        records = (one for url in self._files for one in chosen.files.records(url, self._data))
+        for position, record in enumerate(records, 1):
+            try:
+                own_id, reference = scorer.reference(_with_empty_passage(record))
+                identifier = str(own_id := ids.add(own_id))
+            except BadRecord as error:
+                if not self._skip_bad:
+                    raise UserError(f"{record.where}: {error}.") from None
+                tally.add_unreadable()
+                continue
+            if identifier not in predicted:
+                identifier = form.submission_id(identifier, position)
+            seen.add(identifier)
+            if reference is not None and identifier not in predicted:
+                missing += 1
+            prediction = predicted.get(identifier)
+            if identifier in withheld:  # which is right only where there is no answer
+                prediction = None if reference and reference["answers"] else prediction
+            elif withheld and prediction and reference:
+                given += 1
+                right += scorer.is_right(prediction, reference)
+            tally.add(prediction, reference)
+            if on_answer and reference:
+                on_answer((own_id, _question_of(record), prediction, reference))
+        scores = tally.scores()
+        if scores is None:
+            raise UserError(f"No question in {files} has an answer.")
+        if not seen & predicted.keys():
+            raise UserError(f"No id in {predictions} is that of a question in {files}.")
+        if withheld:
+            scores |= {"withheld": len(withheld & seen), "given": given, "right": right}
+        return scores | {"missing": missing, "unmatched": len(predicted.keys() - seen)}
+
+
+def _question_of(record: Record) -> str:
+    fields = peek(record)
+    return str(next((fields[name] for name in sorted(QUESTION_FIELDS & fields.keys())), ""))
 
 
 def _with_empty_passage(record: Record) -> Record:
@@ -78,19 +123,6 @@ def _with_empty_passage(record: Record) -> Record:
     if fields is None or "yesno_answer" in fields or fields_of(record).keys() - fields.keys():
         return record  # it has a passage, though perhaps an empty one
     return Record(record.file, record.place, fields | {"context": ""})
-
-
-def _task_of(predictions: str, references: str, encoding: str, columns: Mapping[str, str]) -> Task:
-    reference_fields = _first_fields(references, encoding, columns)
-    predicted_fields = _first_fields(storage.resolve(predictions), "utf-8", {})
-    for task in sorted(map(task_named, TASKS), key=lambda one: one.files.detection_order):
-        if task.files.recognises(reference_fields, predicted_fields):
-            return task
-    raise UserError(
-        f"{references} has the fields of no task: {', '.join(sorted(reference_fields)[:10])}. "
-        "Give the predictions first and the questions after them. Name your fields with "
-        f"--columns, or the task with --task ({', '.join(TASKS)})."
-    )
 
 
 def _first_fields(url: str, encoding: str, columns: Mapping[str, str]) -> Set[str]:

@@ -84,8 +84,11 @@ class Inputs:
             for pattern, files in self._files.items()
         }
 
-    def missing(self, configs: Iterable[Config]) -> list[str]:
-        """A sentence for each pattern that matches nothing, and each needed key that is empty."""
+    def missing(self, configs: Iterable[Config], from_recipes: Mapping[str, str]) -> list[str]:
+        """A message for each pattern that matches nothing, and each needed key that is empty.
+
+        `from_recipes` has the origin of each key that the user left to a recipe.
+        """
         faults: dict[str, str] = {}
         keys: dict[str, str] = {}
         for config, seed in ((one, seed) for one in configs for seed in one.seeds):
@@ -99,10 +102,12 @@ class Inputs:
                 urls_of(key, pattern)
             except UserError as error:
                 faults[pattern] = f"{key}: {error}"
+                if key in from_recipes:
+                    faults[pattern] += f" That path is from {from_recipes[key]}: set {key}=PATH."
         return list(faults.values())
 
-    def require(self, configs: Iterable[Config]) -> None:
-        if faults := self.missing(configs):
+    def require(self, configs: Iterable[Config], from_recipes: Mapping[str, str]) -> None:
+        if faults := self.missing(configs, from_recipes):
             more = (
                 f" --dry-run lists {len(faults) - 1} more such faults." if len(faults) > 1 else ""
             )

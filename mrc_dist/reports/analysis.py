@@ -9,7 +9,7 @@ import numpy as np
 
 from mrc_dist import layout, storage
 from mrc_dist.shards.format import to_npy
-from mrc_dist.tasks.interface import RIGHT, Decoder, Explainer, Scorer
+from mrc_dist.tasks.interface import Decoder, Explainer, Scorer
 from mrc_dist.tasks.schema import EvalExample, Prediction, Probabilities
 
 DRAWS = 1000
@@ -72,17 +72,17 @@ class Analysis:
             "answer": answer["answer"],
             "score": round(self._score(measured[-1].astype(float), 1), 2),
             "groups": self._scorer.groups(reference),
+            "right": self._scorer.counts_as_right(measured[-1]),
         }
-        if line["score"] < RIGHT and explainer and (why := explainer.why_missed(example)):
+        if not line["right"] and explainer and (why := explainer.why_missed(example, answer)):
             self._misses[why] += 1
             line["missed"] = why
         self._lines.write(storage.to_json(line))
         # Sample by a hash of the id, so that all cells show the same questions.
         key = storage.fingerprint(str(example["id"]))
         if len(self._samples) < _SAMPLES or key > self._samples[0][0]:
-            line["passages"] = (
-                explainer.shade(example, decoder.average(members)) if explainer else []
-            )
+            if explainer:
+                line = {**line, **explainer.explain(example, decoder.average(members), answer)}
             heapq.heappush(self._samples, (key, line))
             if len(self._samples) > _SAMPLES:
                 heapq.heappop(self._samples)

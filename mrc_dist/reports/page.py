@@ -3,17 +3,22 @@
 import hashlib
 import json
 import math
+from collections.abc import Iterator
 from importlib import resources
 
 from mrc_dist import layout, storage
 from mrc_dist.confidence.calibration import Point, read_calibration
 from mrc_dist.confidence.counting import FEWEST_QUESTIONS
 from mrc_dist.confidence.summary import described, precision_table
-from mrc_dist.config.sweep import label
-from mrc_dist.reports.table import grid, notes
+from mrc_dist.config.sweep import label, without
+from mrc_dist.reports.table import grids, notes
+from mrc_dist.tasks import task_named
+from mrc_dist.tasks.explaining import CAUSES
+from mrc_dist.tasks.interface import RIGHT
 
 _SAMPLE_BYTES = 3_000_000  # for all cells together
 _POINTS = 60
+_SCRIPTS = ("elements", "charts", "passages", "answers", "figures", "report")  # in web/
 
 
 def logged_losses(folder: str, result: layout.RunResult) -> list[tuple[int, float]] | None:
@@ -50,15 +55,21 @@ def _confidence(folder: str) -> dict[str, object] | None:
     }
 
 
-def _cell(output: str, cell: layout.CellResult, metric: str, room: int) -> dict[str, object]:
-    """What the page's script shows of a cell, with as many samples as fit in `room` bytes."""
-    url = f"{output}/{cell['path']}/{layout.ANALYSIS}"
-    analysis = storage.read_document(url, layout.AnalysisRecord)
-    samples = []
-    for sample in analysis["samples"] if analysis else []:
+def _samples(analysis: layout.AnalysisRecord, room: int) -> Iterator[layout.AnalysedQuestion]:
+    """As many as fit in `room` bytes."""
+    for sample in analysis["samples"]:
+        sample.setdefault("right", sample["score"] >= RIGHT)
         if (size := len(storage.to_json(sample))) <= room:
-            samples.append(sample)
+            yield sample
             room -= size
+
+
+def _cell(
+    output: str, results: layout.Results, cell: layout.CellResult, room: int
+) -> dict[str, object]:
+    """What the page's scripts show of a cell."""
+    folder, metric = f"{output}/{cell['path']}", results["metrics"][0]
+    analysis = storage.read_document(f"{folder}/{layout.ANALYSIS}", layout.AnalysisRecord)
     runs = [
         {
             "seed": run["seed"],
@@ -69,34 +80,41 @@ def _cell(output: str, cell: layout.CellResult, metric: str, room: int) -> dict[
         for run in cell["runs"]
         if run["status"] == "done"
     ]
-    others = {key: value for key, value in cell["settings"].items() if key != "data.shots"}
+    is_selected = any(one["path"] == cell["path"] for one in results.get("selected", []))
     return {
         **(analysis or {}),
-        "name": label(cell["settings"]) or "main",
-        "series": label(others),
+        "path": cell["path"],
+        "name": (label(cell["settings"]) or "main") + (" (selected)" if is_selected else ""),
+        "leads": is_selected or not results.get("selected"),
+        "series": label(without(cell["settings"], ["data.shots", *results.get("select", [])])),
         "shots": cell["settings"].get("data.shots"),
         "mean": cell["mean"]["dev"][metric],
         "std": cell["std"]["dev"][metric],
         "ensemble": cell["ensemble"]["dev"],
-        "confidence": _confidence(f"{output}/{cell['path']}"),
+        "confidence": _confidence(folder),
         "runs": runs,
-        "samples": samples,
+        "samples": list(_samples(analysis, room)) if analysis else [],
     }
 
 
 def write_report(output: str, results: layout.Results) -> None:
-    metric, scored = results["metrics"][0], [c for c in results["cells"] if c["ensemble"]]
+    scored = [cell for cell in results["cells"] if cell["ensemble"]]
     room = _SAMPLE_BYTES // max(len(scored), 1)
+    cells = storage.read_each(lambda cell: _cell(output, results, cell, room), scored)
     data = {
         "title": storage.name(output),
         "task": results["task"],
-        "metric": metric,
+        "metric": results["metrics"][0],
+        "missed": task_named(results["task"]).scorer.missed_means,
+        "causes": CAUSES,
         "fewest": FEWEST_QUESTIONS,
-        "table": grid(results),
+        "tables": [{"title": title, "grid": grid} for title, grid in grids(results).items()],
         "notes": notes(results),
-        "cells": storage.read_each(lambda cell: _cell(output, cell, metric, room), scored),
+        "cells": sorted(cells, key=lambda cell: not cell["leads"]),
     }
+    web = resources.files(__package__) / "web"
+    scripts = b"\n".join((web / f"{name}.js").read_bytes() for name in _SCRIPTS)
+    page = (web / "report.html").read_bytes().replace(b"%scripts%", scripts)
     # Escape every "<", so that no text can close the <script> element that holds the data.
     embedded = storage.to_json(data).replace(b"<", b"\\u003c")
-    page = resources.files(__package__).joinpath("report.html").read_bytes()
     storage.write(f"{output}/{layout.REPORT}", page.replace(b"%data%", embedded))

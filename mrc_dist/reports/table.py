@@ -3,9 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
-from itertools import product
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from itertools import product, starmap
+from typing import Literal, NamedTuple
 
 from mrc_dist import layout, storage
 from mrc_dist.config.sweep import shown
@@ -16,8 +16,15 @@ _MIXED_SAMPLES = (
     "† The ensemble's members were trained on different samples, so it has seen more examples "
     "than any one run."
 )
+_NO_TEST = "Set data.test for a score to report."
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"±": r"$\pm$", "†": r"$\dagger$", "<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}"}
+
+
+class Grid(NamedTuple):
+    headers: list[str]
+    rows: list[list[str]]
+    left: int  # how many columns name the row
 
 
 def scored_splits(results: Results) -> list[Literal["dev", "test"]]:
@@ -49,31 +56,46 @@ def _ensemble(cell: CellResult, split: str, metric: str) -> str:
     return text if cell["same_training_data"] else f"{text} †"
 
 
-def grid(results: Results) -> tuple[list[str], list[list[str]], int]:
-    """Headers, rows, and how many columns hold settings."""
-    cells, metrics = results["cells"], results["metrics"]
+def grids(results: Results) -> dict[str, Grid]:
+    """By title. The table of all cells has none, unless the selected cells' comes before it."""
+    every_cell = _grid(results, results["cells"], [])
+    if not results.get("selected"):
+        return {"": every_cell}
+    title = f"With the best {' and '.join(results['select'])}, by mean dev {results['metrics'][0]}"
+    selected = _grid(results, layout.leading_cells(results), results["select"])
+    return {title: selected, "All cells": every_cell}
+
+
+def _grid(results: Results, cells: list[CellResult], picked: Sequence[str]) -> Grid:
+    """The `picked` axes name no row: their values are results, like the scores."""
     shots_as_columns = len({shown(cell["settings"].get(_SHOTS)) for cell in cells}) > 1
-    axes = [axis for axis in cells[0]["settings"] if not (shots_as_columns and axis == _SHOTS)]
-    rows: dict[tuple[str, ...], dict[str, str]] = {}
+    shots_as_columns &= _SHOTS not in picked
+    metrics = results["metrics"][:1] if shots_as_columns else results["metrics"]
+    in_columns = [*picked, _SHOTS] if shots_as_columns else picked
+    axes = [axis for axis in cells[0]["settings"] if axis not in in_columns]
+    splits = scored_splits(results)
     kinds = {"": _mean}
     if any(len(cell["runs"]) > 1 for cell in cells):  # one run is its own ensemble
         kinds["ensemble "] = _ensemble
-    for kind, render in kinds.items():
-        for cell in cells:
-            row = rows.setdefault(tuple(shown(cell["settings"][axis]) for axis in axes), {})
-            shots = f", {cell['settings'][_SHOTS]} shots" if shots_as_columns else ""
-            for split in scored_splits(results):
-                for metric in metrics[:1] if shots_as_columns else metrics:
-                    row[f"{kind}{split} {metric}{shots}"] = render(cell, split, metric)
+    rows: dict[tuple[str, ...], dict[str, str]] = {}
+    for (kind, render), cell in product(kinds.items(), cells):
+        row = rows.setdefault(tuple(shown(cell["settings"][axis]) for axis in axes), {})
+        shots = f", {cell['settings'][_SHOTS]} shots" if shots_as_columns else ""
+        row |= {axis + shots: shown(cell["settings"][axis]) for axis in picked}
+        for split, metric in product(splits, metrics):
+            row[f"{kind}{split} {metric}{shots}"] = render(cell, split, metric)
     columns = list(dict.fromkeys(column for row in rows.values() for column in row))
     body = [[*key, *(row.get(column, "") for column in columns)] for key, row in rows.items()]
-    return axes + columns, body, len(axes)
+    return Grid(axes + columns, body, len(axes))
 
 
 def notes(results: Results) -> list[str]:
     cells = results["cells"]
     selected = any(run.get("selected_on_dev") for cell in cells for run in cell["runs"])
+    unbiased = "Report the test scores." if "test" in scored_splits(results) else _NO_TEST
     possible = {
+        f"Dev chose the best values, which flatters their dev scores. {unbiased}": "select"
+        in results,
         f"In brackets: the gain over {results['baseline']}.": any("gain" in c for c in cells),
         "Dev scores are selected: each run kept the weights that scored best on dev.": selected,
         _MIXED_SAMPLES: not all(cell["same_training_data"] for cell in cells),
@@ -104,21 +126,29 @@ def _markdown(results: Results) -> str:
     def escape(plain: str) -> str:
         return re.sub(r"[\\`*|<\[&]|(?<!\w)_|_(?!\w)", r"\\\g<0>", " ".join(plain.split()))
 
-    headers, rows, left = grid(results)
-    rule = ["---" if n < left else "--:" for n in range(len(headers))]
-    lines = ["| " + " | ".join(map(escape, row)) + " |\n" for row in (headers, rule, *rows)]
-    return "".join(lines + [f"\n{escape(note)}\n" for note in notes(results)])
+    def table(title: str, grid: Grid) -> str:
+        rule = ["---" if n < grid.left else "--:" for n in range(len(grid.headers))]
+        rows = (" | ".join(map(escape, row)) for row in (grid.headers, rule, *grid.rows))
+        return (f"## {escape(title)}\n\n" if title else "") + "".join(f"| {r} |\n" for r in rows)
+
+    tables = starmap(table, grids(results).items())
+    return "\n".join([*tables, *(f"{escape(note)}\n" for note in notes(results))])
 
 
 def _latex(results: Results) -> str:
     def escape(plain: str) -> str:
         return "".join("\\" + c if c in "&%$#_{}" else _LATEX.get(c, c) for c in plain)
 
-    headers, rows, left = grid(results)
-    first, *rest = (" & ".join(map(escape, row)) + r" \\" for row in (headers, *rows))
-    opening = r"\begin{tabular}{" + "l" * left + "r" * (len(headers) - left) + "}"
-    lines = [opening, r"\hline", first, r"\hline", *rest, r"\hline", r"\end{tabular}"]
-    return "\n".join(lines + [f"\n{escape(note)}" for note in notes(results)]) + "\n"
+    def table(title: str, grid: Grid) -> str:
+        first, *rest = (" & ".join(map(escape, row)) + r" \\" for row in (grid.headers, *grid.rows))
+        opening = (
+            r"\begin{tabular}{" + "l" * grid.left + "r" * (len(grid.headers) - grid.left) + "}"
+        )
+        lines = [opening, r"\hline", first, r"\hline", *rest, r"\hline", r"\end{tabular}"]
+        return (f"{escape(title)}\n\n" if title else "") + "\n".join(lines)
+
+    tables = starmap(table, grids(results).items())
+    return "\n\n".join([*tables, *map(escape, notes(results))]) + "\n"
 
 
 def _csv(results: Results) -> str:
@@ -133,14 +163,17 @@ def _csv(results: Results) -> str:
     columns = list(product(scored_splits(results), results["metrics"], kinds))
     writer = csv.writer(file)
     facts = ["runs", "same_training_data"]
-    writer.writerow([*map(escape, cells[0]["settings"]), *facts, *map("_".join, columns)])
+    selected = {one["path"] for one in results.get("selected", [])}
+    last = ["selected"] if selected else []
+    writer.writerow([*map(escape, cells[0]["settings"]), *facts, *map("_".join, columns), *last])
     for cell in cells:
         settings = [escape(shown(value)) for value in cell["settings"].values()]
         by_kind = {"mean": cell["mean"], "std": cell["std"], "gain": cell.get("gain", {})}
         by_kind["ensemble"] = {split: layout.metrics(s) for split, s in cell["ensemble"].items()}
         scores = [by_kind[kind].get(split, {}).get(metric) for split, metric, kind in columns]
         done = len(cell["runs"]) - len(cell["missing"])
-        writer.writerow([*settings, done, cell["same_training_data"], *scores])
+        is_selected = [cell["path"] in selected] if selected else []
+        writer.writerow([*settings, done, cell["same_training_data"], *scores, *is_selected])
     return "\ufeff" + file.getvalue()  # without the byte order mark, Excel misreads Chinese
 
 

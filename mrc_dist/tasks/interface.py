@@ -18,7 +18,7 @@ import numpy as np
 from typing_extensions import TypeVar
 
 from mrc_dist.formats.records import Record
-from mrc_dist.layout import Shaded
+from mrc_dist.layout import Explanation
 from mrc_dist.settings import Config
 from mrc_dist.tasks.answers import Located
 from mrc_dist.tasks.files import Files
@@ -29,7 +29,7 @@ from mrc_dist.tasks.schema import Batch, Compute, Eval, Example, P, Probabilitie
 C = TypeVar("C", bound=Config, default=Config)
 Train = TypeVar("Train", bound=Example, default=Example)
 
-RIGHT = 50  # an answer whose first metric is below this counts as missed
+RIGHT = 50  # by default, an answer whose first metric is below this counts as missed
 # `Network.outputs` with numpy on both sides, so that another runtime can stand in for torch.
 Forward = Callable[[Batch], np.ndarray]
 Predict = Callable[[Sequence[Eval]], list[Probabilities]]
@@ -138,7 +138,7 @@ class Decoder(ABC, Generic[C, Eval, P]):
         return examples[0]
 
 
-class Explainer(ABC, Generic[Eval]):
+class Explainer(ABC, Generic[Eval, P]):
     """A decoder that also extends this shows where its answers come from."""
 
     @abstractmethod
@@ -151,16 +151,18 @@ class Explainer(ABC, Generic[Eval]):
         """
 
     @abstractmethod
-    def shade(self, example: Eval, probabilities: Probabilities) -> list[Shaded]:
-        """For the report: the passages, with each part's probability of being in the answer."""
+    def explain(self, example: Eval, probabilities: Probabilities, answer: P) -> Explanation:
+        """For the report: what `answer` was chosen from, and where the reference is."""
 
-    def why_missed(self, example: Eval) -> str | None:
-        """The cause to report, if the example's answer turned out wrong."""
+    def why_missed(self, example: Eval, answer: P) -> str | None:
+        """Of an answer that turned out wrong: one of `explaining.CAUSES`."""
         return None
 
 
 class Scorer(ABC, Generic[R, P]):
     """Official metrics, as totals that can be added up over questions in any grouping."""
+
+    scores_any_text = False  # whether it can score another task's answers, with `plain_reference`
 
     @property
     @abstractmethod
@@ -170,6 +172,10 @@ class Scorer(ABC, Generic[R, P]):
     @abstractmethod
     def reference(self, record: Record) -> tuple[int | str, R | None]:
         """A question's id, and its reference unless it is unlabelled."""
+
+    def plain_reference(self, question: str, answers: list[str]) -> R:
+        """The reference of a question of which only these are known."""
+        raise NotImplementedError(f"{type(self).__name__} lacks `plain_reference`")
 
     @abstractmethod
     def measure(self, prediction: P | None, reference: R) -> np.ndarray:
@@ -182,10 +188,18 @@ class Scorer(ABC, Generic[R, P]):
         """By default each total is a metric's, and its mean is given in percent."""
         return dict(zip(self.metrics, (100 * totals / questions).tolist(), strict=True))
 
+    def counts_as_right(self, measured: np.ndarray) -> bool:
+        """`measured` is one question's. If it is not right, it is missed."""
+        return round(self.summarise(measured.astype(float), 1)[self.metrics[0]], 2) >= RIGHT
+
+    @property
+    def missed_means(self) -> str:
+        """Completes "A question counts as missed when"."""
+        return f"its {self.metrics[0]} is below {RIGHT}"
+
     def is_right(self, prediction: P, reference: R) -> bool:
         """What a confidence is the chance of. `prediction` is any of `Decoder.ranked`'s."""
-        score = self.summarise(self.measure(prediction, reference), 1)[self.metrics[0]]
-        return round(score, 2) >= RIGHT
+        return self.counts_as_right(self.measure(prediction, reference))
 
     def confusion(self, totals: np.ndarray) -> tuple[Sequence[str], np.ndarray] | None:
         """Where the answer is one of a few classes: their names, and (true, predicted) counts.

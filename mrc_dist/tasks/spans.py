@@ -10,7 +10,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from mrc_dist.numerics import running_maximum
 from mrc_dist.tasks.schema import Probabilities
 
-NOT_CHOSEN, CUT_OFF, WRONG_SPAN = "passage not chosen", "answer cut off", "wrong span"
 STRIDE = 2**23  # more than a record has characters, and so more than it has paragraphs
 _SPANS_PER_ANSWER = 4  # that are looked at, since some repeat a better one's words
 
@@ -105,14 +104,3 @@ def _aligned(members: Sequence[Probabilities]) -> Probabilities:
         each[key] = sums[:, parts]
     sizes = (stops - firsts)[: len(offsets)]
     return each | {"stretch": np.array(sizes.mean() if len(sizes) else 1.0)}
-
-
-def inside(start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """For each token, the probability that the answer starts no later and ends no earlier."""
-    return start.cumsum() * end[::-1].cumsum()[::-1]
-
-
-def shades(offsets: np.ndarray, shares: np.ndarray) -> list[tuple[int, int, float]]:
-    """(start, end, probability) of the tokens worth highlighting, in the text's order."""
-    rows = zip(offsets.tolist(), shares.tolist(), strict=True)
-    return sorted((start, end, round(share, 2)) for (start, end), share in rows if share >= 0.02)

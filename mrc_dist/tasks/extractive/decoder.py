@@ -6,9 +6,9 @@ from typing import final
 import numpy as np
 
 from mrc_dist.formats.characters import whole_graphemes
-from mrc_dist.layout import Shaded
+from mrc_dist.layout import Explanation, Mark
 from mrc_dist.retrieval.questions import as_passage
-from mrc_dist.tasks import spans
+from mrc_dist.tasks import explaining, spans
 from mrc_dist.tasks.answers import Located, merged
 from mrc_dist.tasks.extractive.schema import ABSTAINS, ExtractiveEval, SpanPrediction, TaskConfig
 from mrc_dist.tasks.extractive.windows import by_passage
@@ -20,7 +20,7 @@ from mrc_dist.tasks.soft_labels import on_characters
 
 @final
 class ExtractiveDecoder(
-    Decoder[TaskConfig, ExtractiveEval, SpanPrediction], Explainer[ExtractiveEval]
+    Decoder[TaskConfig, ExtractiveEval, SpanPrediction], Explainer[ExtractiveEval, SpanPrediction]
 ):
     def __init__(self, config: TaskConfig, assets: Path) -> None:
         super().__init__(config, assets)
@@ -93,16 +93,25 @@ class ExtractiveDecoder(
                     start, end = end - len(text.lstrip()), start + len(text.rstrip())
                 yield Located(passage[start:end], probability, number, start, end)
 
-    def shade(self, example: ExtractiveEval, probabilities: Probabilities) -> list[Shaded]:
-        inside = spans.inside(probabilities["start"], probabilities["end"])
-        return [
-            Shaded(text=example["context"], shades=spans.shades(probabilities["offsets"], inside))
-        ]
+    def explain(
+        self, example: ExtractiveEval, probabilities: Probabilities, answer: SpanPrediction
+    ) -> Explanation:
+        marks: list[Mark] = []
+        if example["gold"] is not None:
+            first, last = example["offsets"][list(example["gold"])].tolist()
+            marks.append((first[0], last[1], "reference"))
+        if answer["start"] is not None and answer["end"] is not None:
+            marks.append((answer["start"], answer["end"], "answer"))
+        shares = explaining.inside(probabilities["start"], probabilities["end"])
+        shades = explaining.shades(probabilities["offsets"], shares, float(shares.max(initial=0)))
+        return {"passages": [{"text": example["context"], "shades": shades, "marks": marks}]}
 
-    def why_missed(self, example: ExtractiveEval) -> str:
+    def why_missed(self, example: ExtractiveEval, answer: SpanPrediction) -> str:
         if example["reference"] and not example["reference"]["answers"]:
-            return "no answer was right"
+            return explaining.UNANSWERABLE
         if example["gold"] is None:
-            return spans.NOT_CHOSEN
+            return explaining.NOT_CHOSEN
         first, last = example["gold"]
-        return spans.CUT_OFF if last - first >= self.longest else spans.WRONG_SPAN
+        if last - first >= self.longest:
+            return explaining.CUT_OFF
+        return explaining.WRONG_SPAN if answer["answer"] else explaining.ABSTAINED

@@ -112,10 +112,14 @@ def reference_of(question: SquadQuestion) -> ExtractiveReference | None:
 
 class ExtractiveScorer(Scorer[ExtractiveReference, SpanPrediction]):
     metrics = ("f1", "exact_match")
+    scores_any_text = True
 
     def reference(self, record: Record) -> tuple[int | str, ExtractiveReference | None]:
         question = SquadQuestion.read(fields_of(record))
         return question.id, reference_of(question)
+
+    def plain_reference(self, question: str, answers: list[str]) -> ExtractiveReference:
+        return {"answers": answers, "question": question}
 
     def measure(
         self, prediction: SpanPrediction | None, reference: ExtractiveReference

@@ -1,24 +1,23 @@
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from pathlib import Path
 from typing import final
 
 import numpy as np
 
 from mrc_dist.formats.characters import whole_graphemes
-from mrc_dist.layout import Shaded
+from mrc_dist.layout import Explanation
 from mrc_dist.tasks import spans
 from mrc_dist.tasks.answers import Located, merged
+from mrc_dist.tasks.explaining import CUT_OFF, WRONG_SPAN
 from mrc_dist.tasks.inputs.choice import inputs_for
 from mrc_dist.tasks.interface import Decoder, Explainer
+from mrc_dist.tasks.multidoc import explaining
 from mrc_dist.tasks.multidoc.positions import (
     DOCUMENT,
-    END,
-    PARAGRAPH,
-    START,
     TITLE,
     averaged,
-    run_starts,
+    by_document,
+    runs,
     word_offsets,
 )
 from mrc_dist.tasks.multidoc.schema import MultidocEval, MultidocPrediction, Span, TaskConfig
@@ -30,7 +29,8 @@ from mrc_dist.text.cleaning import clean
 
 @final
 class MultidocDecoder(
-    Decoder[TaskConfig, MultidocEval, MultidocPrediction], Explainer[MultidocEval]
+    Decoder[TaskConfig, MultidocEval, MultidocPrediction],
+    Explainer[MultidocEval, MultidocPrediction],
 ):
     def __init__(self, config: TaskConfig, assets: Path) -> None:
         super().__init__(config, assets)
@@ -86,7 +86,7 @@ class MultidocDecoder(
         longest, places = round(self.longest * float(probabilities.get("stretch", 1))), {}
         several = "starts" in probabilities and probabilities["starts"].shape[1] > 1
         keys = ("starts", "ends") if self.whole_spans and several else ("start", "end")
-        for positions, start, end in _by_document(probabilities, *keys):
+        for positions, start, end in by_document(probabilities, *keys):
             document = int(positions[0, DOCUMENT])
             for probability, first, last in spans.best_spans(start, end, longest, count):
                 words = positions[first : last + 1]
@@ -97,10 +97,9 @@ class MultidocDecoder(
 
     def _text_at(self, example: MultidocEval, positions: np.ndarray) -> tuple[str, list[Span]]:
         answer, answer_spans = "", list[Span]()
-        for first, stop in pairwise([*run_starts(positions), len(positions)]):
-            document, paragraph, start = positions[first, [DOCUMENT, PARAGRAPH, START]].tolist()
+        for document, paragraph, *bounds in runs(positions):
             whole = example["texts"][f"{document} {paragraph}"]
-            start, end = whole_graphemes(whole, start, int(positions[stop - 1, END]))
+            start, end = whole_graphemes(whole, *bounds)
             text = whole[start:end]
             answer = _join(answer, clean(text).text if self.segmenter.cleaning else text)
             number = None if paragraph == TITLE else paragraph
@@ -116,33 +115,17 @@ class MultidocDecoder(
     ) -> Iterator[Located]:
         return iter(self._places(example, probabilities, count))
 
-    def shade(self, example: MultidocEval, probabilities: Probabilities) -> list[Shaded]:
-        """A document's paragraphs that were read, up to the last word read."""
-        documents: list[Shaded] = []
-        for positions, start, end in _by_document(probabilities, "start", "end"):
-            text, offsets = "", positions[:, [START, END]]
-            for paragraph in np.unique(positions[:, PARAGRAPH]):
-                rows = positions[:, PARAGRAPH] == paragraph
-                whole = example["texts"][f"{positions[0, DOCUMENT]} {paragraph}"]
-                part = whole[: offsets[rows].max()]
-                offsets[rows] += len(text)
-                text += part + "\n"
-            shades = spans.shades(offsets, spans.inside(start, end))
-            documents.append({"text": text.removesuffix("\n"), "shades": shades})
-        return documents
+    def explain(
+        self, example: MultidocEval, probabilities: Probabilities, answer: MultidocPrediction
+    ) -> Explanation:
+        return {"passages": explaining.passages(example, probabilities, answer)}
 
-    def why_missed(self, example: MultidocEval) -> str:
+    def why_missed(self, example: MultidocEval, answer: MultidocPrediction) -> str:
         too_long = example.get("oracle_words", 0) > self.longest
-        return example.get("lost") or (spans.CUT_OFF if too_long else spans.WRONG_SPAN)
+        return example.get("lost") or (CUT_OFF if too_long else WRONG_SPAN)
 
 
 def _join(left: str, right: str) -> str:
     """Across a paragraph break, only Latin text needs a space."""
     latin = left and right and (left[-1] + right[0]).isascii()
     return left + " " + right if latin else left + right
-
-
-def _by_document(probabilities: Probabilities, *keys: str) -> Iterator[list[np.ndarray]]:
-    documents = probabilities["positions"][:, DOCUMENT]
-    for left, right in pairwise([*np.flatnonzero(np.diff(documents, prepend=-1)), len(documents)]):
-        yield [probabilities[key][left:right] for key in ("positions", *keys)]

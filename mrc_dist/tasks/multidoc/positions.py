@@ -4,7 +4,8 @@ The columns are document, paragraph, start and exclusive end within the paragrap
 words of one run follow each other in the text, so an answer takes them as one slice.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,6 +21,21 @@ def run_starts(positions: np.ndarray) -> np.ndarray:
     """The index of each run's first word. No row equals the prepended one, so 0 is among them."""
     changes = np.diff(positions[:, [DOCUMENT, PARAGRAPH, RUN]], axis=0, prepend=-2)
     return np.flatnonzero(changes.any(axis=1))
+
+
+def runs(positions: np.ndarray) -> list[list[int]]:
+    """Each run's document, paragraph, start and end."""
+    return [
+        [*positions[first, [DOCUMENT, PARAGRAPH, START]].tolist(), int(positions[stop - 1, END])]
+        for first, stop in pairwise([*run_starts(positions), len(positions)])
+    ]
+
+
+def by_document(probabilities: Probabilities, *keys: str) -> Iterator[list[np.ndarray]]:
+    """Each document's positions, and its rows of those keys."""
+    documents = probabilities["positions"][:, DOCUMENT]
+    for left, right in pairwise([*np.flatnonzero(np.diff(documents, prepend=-1)), len(documents)]):
+        yield [probabilities[key][left:right] for key in ("positions", *keys)]
 
 
 def averaged(members: Sequence[Probabilities]) -> Probabilities:

@@ -9,6 +9,7 @@ import numpy as np
 
 from mrc_dist.formats.locating import MOST_ANSWERS, locate_answer
 from mrc_dist.formats.records import Record
+from mrc_dist.tasks.explaining import CUT_OFF, NO_NEAR_SPAN, NOT_CHOSEN
 from mrc_dist.tasks.interface import Preparer
 from mrc_dist.tasks.multidoc import yesno
 from mrc_dist.tasks.multidoc.features import word_features
@@ -22,11 +23,10 @@ from mrc_dist.tasks.multidoc.passages import (
     joined,
     reconstructed,
 )
-from mrc_dist.tasks.multidoc.positions import DOCUMENT, END, PARAGRAPH, START, word_offsets
+from mrc_dist.tasks.multidoc.positions import DOCUMENT, END, PARAGRAPH, START, runs, word_offsets
 from mrc_dist.tasks.multidoc.schema import MultidocEval, MultidocTrain, Passages, TaskConfig
 from mrc_dist.tasks.schema import Compute, Probabilities
 from mrc_dist.tasks.soft_labels import NOTHING_TAUGHT, TEACHER_ALONE, on_tokens
-from mrc_dist.tasks.spans import CUT_OFF, NOT_CHOSEN
 
 _GOOD_F1, _NEAR_F1 = 0.8, 0.5  # by words, between a span and the answer
 _LEAST_TAUGHT = 0.5  # of the teacher's probability, in the passages of an unlabelled question
@@ -216,16 +216,24 @@ def _add_oracle(
     text = "".join(pages[page].text(number)[start:end] for page, number, start, end, _ in rows)
     example["oracle"] = {"id": example["id"], "answer": text}
     example["oracle_words"], example["lost"] = len(rows), None
+    example["nearest"] = _runs_of(passages, best) if best else []
     if best and best.f1 >= _GOOD_F1:
         return
     paragraphs = best_recall(pages, answers)
     gold = best_label([paragraph.words for paragraph in paragraphs], answers)
     if not gold or gold.f1 < _NEAR_F1:
-        example["lost"] = "no span of any document is near the answer"
+        example["lost"] = NO_NEAR_SPAN
     elif not best or best.f1 < _GOOD_F1 * gold.f1:
         read = passages[gold.passage].positions[:, PARAGRAPH]
         was_read = paragraphs[gold.passage].positions[0, PARAGRAPH] in read
         example["lost"] = CUT_OFF if was_read else NOT_CHOSEN
+        example["nearest"] = _runs_of(paragraphs, gold)
+        for page, number, _, _ in example["nearest"]:
+            example["texts"][f"{page} {number}"] = pages[page].text(number)
+
+
+def _runs_of(passages: list[Passage], label: Label) -> list[list[int]]:
+    return runs(passages[label.passage].positions[label.start : label.end + 1])
 
 
 def _label(pages: list[Page], passages: list[Passage], answers: list[Words]) -> Label | None:

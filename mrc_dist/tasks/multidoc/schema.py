@@ -80,7 +80,8 @@ class MultidocPrediction(Prediction, total=False):
 class MultidocEval(Passages, EvalExample[MultidocReference, MultidocPrediction]):
     type: str
     positions: "np.ndarray"  # (words, 5); see positions.py
-    texts: dict[str, str]  # the paragraphs that were read, by "DOCUMENT PARAGRAPH"
+    texts: dict[str, str]  # by "DOCUMENT PARAGRAPH": those that were read, or hold `nearest`
+    nearest: NotRequired[list[list[int]]]  # the span nearest to a reference, as `positions.runs`
     oracle_words: NotRequired[int]
     lost: NotRequired[str | None]  # why the passages lack the answer
 

@@ -73,10 +73,14 @@ def _characters(text: str) -> str:
 
 class MultidocScorer(Scorer[MultidocReference, MultidocPrediction]):
     metrics = ("rouge_l", "bleu_4")
+    scores_any_text = True
 
     def reference(self, record: Record) -> tuple[int | str, MultidocReference | None]:
         question, _ = read_question(record, Counter())
         return question.question_id, question.reference()
+
+    def plain_reference(self, question: str, answers: list[str]) -> MultidocReference:
+        return {"answers": answers, "yesno": [], "entities": [], "type": "", "source": ""}
 
     def groups(self, reference: MultidocReference) -> dict[str, str]:
         groups = {"type": reference["type"], "source": reference["source"]}

@@ -1,7 +1,7 @@
 from collections.abc import Iterator, Sequence
 from typing import final
 
-from mrc_dist.layout import Shaded
+from mrc_dist.layout import Choice, Explanation
 from mrc_dist.tasks.answers import Located
 from mrc_dist.tasks.interface import Decoder, Explainer
 from mrc_dist.tasks.opinion.schema import OpinionEval, OpinionPrediction, TaskConfig
@@ -10,7 +10,9 @@ from mrc_dist.tasks.schema import Probabilities
 
 
 @final
-class OpinionDecoder(Decoder[TaskConfig, OpinionEval, OpinionPrediction], Explainer[OpinionEval]):
+class OpinionDecoder(
+    Decoder[TaskConfig, OpinionEval, OpinionPrediction], Explainer[OpinionEval, OpinionPrediction]
+):
     question_fields = ("id", "options")
 
     def decode(self, example: OpinionEval, probabilities: Probabilities) -> OpinionPrediction:
@@ -44,5 +46,16 @@ class OpinionDecoder(Decoder[TaskConfig, OpinionEval, OpinionPrediction], Explai
         for option, probability in self.decode(example, probabilities)["options"].items():
             yield Located(option, probability, passage=0, start=0, end=len(passages[0]))
 
-    def shade(self, example: OpinionEval, probabilities: Probabilities) -> list[Shaded]:
-        return [{"text": example["passage"]["text"], "shades": []}]
+    def explain(
+        self, example: OpinionEval, probabilities: Probabilities, answer: OpinionPrediction
+    ) -> Explanation:
+        right = example["reference"]["answers"] if example["reference"] else []
+        best = sorted(answer["options"].items(), key=lambda option: -option[1])
+        choices = [
+            Choice(rank=rank, text=text, probability=round(share, 4), right=text in right)
+            for rank, (text, share) in enumerate(best, 1)
+        ]
+        return {
+            "passages": [{"text": example["passage"]["text"], "shades": []}],
+            "choices": choices,
+        }

@@ -19,6 +19,7 @@ def _normalised(option: str | None) -> str | None:
 
 class OpinionScorer(Scorer[OpinionReference, OpinionPrediction]):
     metrics = ("accuracy",)
+    missed_means = "the likeliest option is not the right one"
 
     def reference(self, record: Record) -> tuple[int | str, OpinionReference | None]:
         question = read_question(record)

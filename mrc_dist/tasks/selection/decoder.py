@@ -1,17 +1,19 @@
 from collections.abc import Iterator, Sequence
 from typing import final
 
-from mrc_dist.layout import Shaded
+from mrc_dist.layout import Choice, Explanation
 from mrc_dist.tasks.answers import Located, merged
 from mrc_dist.tasks.interface import Decoder, Explainer
 from mrc_dist.tasks.schema import Probabilities
 from mrc_dist.tasks.selection.schema import Ranking, SelectionEval, TaskConfig
 
-_SHOWN = 10  # candidates in the report
+_SHOWN = 5  # the report shows that many of the best candidates, and of the right ones
 
 
 @final
-class SelectionDecoder(Decoder[TaskConfig, SelectionEval, Ranking], Explainer[SelectionEval]):
+class SelectionDecoder(
+    Decoder[TaskConfig, SelectionEval, Ranking], Explainer[SelectionEval, Ranking]
+):
     question_fields = ("id", "probabilities")
 
     def decode(self, example: SelectionEval, probabilities: Probabilities) -> Ranking:
@@ -45,7 +47,16 @@ class SelectionDecoder(Decoder[TaskConfig, SelectionEval, Ranking], Explainer[Se
         for n in sorted(range(len(values)), key=passages.__getitem__, reverse=True):
             yield Located(passages[n], values[n], n, 0, len(passages[n]))
 
-    def shade(self, example: SelectionEval, probabilities: Probabilities) -> list[Shaded]:
-        pairs = zip(probabilities["candidates"].tolist(), example["candidates"], strict=True)
-        best = sorted(pairs, reverse=True)[:_SHOWN]
-        return [{"text": text, "shades": [(0, len(text), round(p, 2))]} for p, text in best]
+    def explain(
+        self, example: SelectionEval, probabilities: Probabilities, answer: Ranking
+    ) -> Explanation:
+        """As in the scores, a right candidate comes after a wrong one with which it ties."""
+        texts, shares = example["candidates"], answer["probabilities"]
+        labels = example["reference"]["labels"] if example["reference"] else [False] * len(texts)
+        order = sorted(range(len(texts)), key=lambda n: (-shares[n], labels[n]))
+        choices = [
+            Choice(rank=rank, text=texts[n], probability=round(shares[n], 4), right=labels[n])
+            for rank, n in enumerate(order, 1)
+        ]
+        right = [choice for choice in choices[_SHOWN:] if choice["right"]]
+        return {"choices": choices[:_SHOWN] + right[:_SHOWN], "choices_in_all": len(choices)}

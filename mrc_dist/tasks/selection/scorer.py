@@ -13,6 +13,7 @@ from mrc_dist.tasks.selection.schema import Ranking, SelectionReference
 
 class SelectionScorer(Scorer[SelectionReference, Ranking]):
     metrics = ("map", "mrr", "p_at_1")
+    missed_means = "its first candidate is wrong, or ties with a wrong one"
 
     def reference(self, record: Record) -> tuple[int | str, SelectionReference | None]:
         question = read_question(record)
@@ -30,6 +31,9 @@ class SelectionScorer(Scorer[SelectionReference, Ranking]):
         ranks = 1 + np.flatnonzero(labels[np.lexsort((labels, -scores))])  # of the right answers
         precisions = np.arange(1, len(ranks) + 1) / ranks
         return np.array([precisions.sum() / len(reference["answers"]), 1 / ranks[0], ranks[0] == 1])
+
+    def counts_as_right(self, measured: np.ndarray) -> bool:
+        return bool(measured[self.metrics.index("p_at_1")])
 
     def is_right(self, prediction: Ranking, reference: SelectionReference) -> bool:
         """The metric scores the whole ranking, so a later answer is judged by its own label."""

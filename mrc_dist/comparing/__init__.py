@@ -1,0 +1,1 @@
+"""`mrc compare`: two experiments, or two files of predictions, question by question."""

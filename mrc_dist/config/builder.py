@@ -1,0 +1,257 @@
+"""One config while overrides are applied to it, and the cells that it then spans."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, get_args, get_origin
+
+from pydantic import JsonValue, ValidationError
+
+from mrc_dist.config import effects, hints, recipes, sweep
+from mrc_dist.config.values import checked_size, read_value, resolved
+from mrc_dist.errors import UserError
+from mrc_dist.settings import Config, Flat
+from mrc_dist.tasks import TASKS, config_type
+
+MAX_RUNS = 10_000
+_OVERRIDE = "the command line"
+_MAX_CHARACTERS = 20_000_000  # of all cells' settings together
+
+# Keys that change where and how fast a run is trained, but not what is learned.
+_INCIDENTAL = (
+    "output",
+    "seeds",
+    "baseline",
+    "select",
+    "resources.",
+    "data.cache",
+    "train.trust_code",
+    "train.eval_batch_size",
+    "train.log_every",
+    "train.checkpoint_",
+    "train.keep_checkpoints",
+)
+
+
+def identifies(key: str) -> bool:
+    """Whether runs that differ in this key are different runs."""
+    return not key.startswith(_INCIDENTAL)
+
+
+def _can_be_swept(key: str) -> bool:
+    return key != "task" and identifies(key)
+
+
+def _within(origin: str | None, preposition: str = "in") -> str:
+    """What follows a key in a message. The user has just typed an override, so that needs none."""
+    return "" if origin in (None, _OVERRIDE) else f" {preposition} {origin}"
+
+
+@dataclass(frozen=True)
+class Cell:
+    settings: Flat  # its value on each axis of the sweep
+    config: Config
+
+
+def _is_text(annotation: object) -> bool:
+    """Whether a key of this type holds only text, so that `010` and `no` stay as they are."""
+    parts = get_args(annotation)
+    if get_origin(annotation) is Annotated:
+        return _is_text(parts[0])
+    return annotation in (str, type(None)) or (bool(parts) and all(map(_is_text, parts)))
+
+
+class Builder:
+    def __init__(self, name: str, overrides: Mapping[str, JsonValue]) -> None:
+        path = recipes.find(name)
+        is_file = os.path.isfile(os.path.expanduser(name))
+        self.name = path.stem if is_file else name.replace("/", "-")
+        read = recipes.read(path)
+        self.base: Flat = {"output": f"runs/{self.name}", **read.settings}
+        self._own = set(read.own)  # the keys that the user set, as opposed to a recipe
+        self._warnings = list(map(effects.given_twice, read.twice))
+        self.origins = dict(read.origins)  # by key, and by "sweep.AXIS"
+        self.origins |= {key: _OVERRIDE for key in overrides if recipes.is_sweep(key)}
+        task = overrides.get("task", self.base.get("task"))
+        if task not in TASKS:
+            origin = _OVERRIDE if "task" in overrides else self.origins.get("task")
+            given = f"It is {task} in {origin}" if origin else f"{path} gives none"
+            raise UserError(f"task should be one of: {', '.join(TASKS)}. {given}.")
+        self._task = str(task)
+        self.config_type = config_type(self._task)
+        self.fields = self.config_type.dotted_fields()
+        self._text_keys = {key for key, field in self.fields.items() if _is_text(field.annotation)}
+        # Read the axes first, so that the other overrides narrow them in whatever order.
+        self.axes = sweep.read_axes(overrides.get("sweep", self.base.pop("sweep", None)))
+        for axis in self.axes:
+            self.origins.setdefault(f"sweep.{axis}", self.origins["sweep"])
+        for source in (self.base, overrides):
+            for key in filter(lambda key: key.startswith("sweep."), source):
+                added = sweep.read_axes({key.removeprefix("sweep."): source[key]})
+                self.origins |= {f"sweep.{axis}": self.origins[key] for axis in added}
+                self.axes |= added
+        self.base = {k: v for k, v in self.base.items() if not k.startswith("sweep.")}
+        self._axes_before_overrides = dict(self.axes)
+        for key, value in self.base.items():
+            self._check_key(key, value, _within(self.origins.get(key)))
+        for axis, points in self.axes.items():
+            for key in dict.fromkeys(key for point in points for key in point.settings):
+                origin = self.origins[f"sweep.{axis}"]
+                self._check_key(key, None, " in the sweep" + _within(origin, "of"))
+                if not _can_be_swept(key):
+                    raise UserError(f"{key} cannot be swept: it is the same for all cells.")
+        late = set() if any(map(recipes.is_sweep, overrides)) else read.late - overrides.keys()
+        for axis, points in self.axes.items():
+            self._warnings += effects.of_axis(axis, points, late)
+
+    def swept(self) -> frozenset[str]:
+        return frozenset(k for points in self.axes.values() for p in points for k in p.settings)
+
+    def from_recipes(self) -> dict[str, str]:
+        keys = (self.base.keys() & self.origins.keys()) - self._own - self.swept()
+        return {key: self.origins[key] for key in keys}
+
+    def knows(self, key: str) -> bool:
+        return key in self.fields or key in self.axes
+
+    def _check_key(self, key: str, value: JsonValue, where: str = "") -> None:
+        if key in self.fields:
+            return
+        if any(known.startswith(f"{key}.") for known in self.fields):
+            raise UserError(f"{key}{where} is a section. Give its keys, as in {key}.KEY=VALUE.")
+        if isinstance(value, dict) and value:  # a misspelt section
+            key = f"{key}.{next(iter(value))}"
+        known = [*self.fields, *self.axes.keys() - {key}, "sweep", "extends"]
+        raise UserError(hints.unknown_key(key, where, self._task, known))
+
+    def override(self, key: str, value: JsonValue) -> None:
+        if recipes.is_sweep(key):
+            return
+        if key in self.axes and key not in self.fields:
+            sweep.select(self.axes, key, value)
+            self.origins[f"sweep.{key}"] += f", narrowed on {_OVERRIDE}"
+            return
+        self._check_key(key, value)
+        if key in self.axes:
+            self.origins[f"sweep.{key}"] = _OVERRIDE
+        if key in self.axes and isinstance(value, list) and not self._takes_list(key):
+            sweep.narrow(self.axes, key, value, partial(self.typed, key))  # new values to sweep
+            return
+        before = dict(self.axes)
+        sweep.narrow(self.axes, key, [value], partial(self.typed, key))
+        self._warnings += effects.of_narrowing(key, value, before, self.axes)
+        for axis in self.axes.keys() - {key}:
+            if self.axes[axis] != before[axis]:
+                self.origins[f"sweep.{axis}"] += f", changed on {_OVERRIDE}"
+        self.base[key], self.origins[key] = value, _OVERRIDE
+        self._own.add(key)
+
+    def _takes_list(self, key: str) -> bool:
+        return get_origin(self.fields[key].annotation) is list
+
+    def typed(self, key: str, value: JsonValue) -> JsonValue:
+        try:
+            return self._config({key: value}).flat()[key]
+        except UserError:  # it may need a point's other keys; each cell is checked in the end
+            return resolved(value, key in self._text_keys)
+
+    def cells(self) -> list[Cell]:
+        self._check_limits()
+        if self.base.get("baseline") and self.axes:
+            self.base["baseline"] = self._baseline(str(self.base["baseline"]))
+        equal: dict[str, list[Cell]] = {}
+        for points in sweep.grid(self.axes):
+            config = self._config({k: v for p in points.values() for k, v in p.settings.items()})
+            flat = config.flat()
+            settings = {axis: point.label or flat[axis] for axis, point in points.items()}
+            equal.setdefault(json.dumps(flat), []).append(Cell(settings, config))
+        self._warnings += effects.of_merging(
+            [[c.settings for c in same] for same in equal.values()]
+        )
+        cells = [first for first, *_ in equal.values()]
+        self._check_select(cells)
+        return cells
+
+    def _check_select(self, cells: list[Cell]) -> None:
+        axes = cells[0].config.select
+        for axis in axes:
+            if axis not in self.axes:
+                meant = hints.nearest(axis, self.axes) if axis not in self.fields else None
+                remedy = f"Did you mean {meant}?" if meant else f"Add 'sweep.{axis}=[A, B]'."
+                raise UserError(f"select names {axis}, which is no axis of the sweep. {remedy}")
+        dev: dict[str, object] = {}
+        for cell in cells:
+            data = cell.config.data
+            own: object = data.dev or (data.train, data.holdout)
+            if dev.setdefault(sweep.label(sweep.without(cell.settings, axes)), own) != own and axes:
+                raise UserError(
+                    f"select cannot choose between values of {' and '.join(axes)}: they have "
+                    "different dev sets. Give them the same data.dev."
+                )
+
+    def _check_limits(self) -> None:
+        cells, seeds = sweep.size(self.axes), self.base.get("seeds")
+        if cells * (max(len(seeds), 1) if isinstance(seeds, list) else 1) > MAX_RUNS:
+            raise UserError(
+                f"{self.name}: sweep and seeds make more than the limit of {MAX_RUNS:,} runs. "
+                "Narrow them with overrides, or split the experiment."
+            )
+        largest = checked_size(self.base, self.name)
+        for points in self.axes.values():
+            largest += max(checked_size(point.settings, self.name) for point in points)
+        if cells * largest > _MAX_CHARACTERS:
+            raise UserError(
+                f"{self.name}: the cells' settings take more than the limit of "
+                f"{_MAX_CHARACTERS:,} characters. Name files with globs, or narrow the sweep."
+            )
+
+    def warnings(self, unread: Mapping[str, str]) -> list[str]:
+        """`unread` is what `effects.unread_in_all` gives."""
+        swept = self.swept()
+        chosen = (key for key in unread if key in self._own or key in swept)
+        warnings = [*self._warnings, *(effects.no_effect(key, unread[key]) for key in chosen)]
+        if "baseline" in self._own and self.base["baseline"] and not self.axes:
+            warnings.append(effects.no_effect("baseline", "a sweep"))
+        return warnings
+
+    def _baseline(self, given: str) -> str:
+        """`given`, checked against the sweep and spelt as the tables spell it."""
+        axis, _, value = given.partition("=")
+        points = [*self._axes_before_overrides.get(axis, []), *self.axes.get(axis, [])]
+        if any(point.label == value for point in points):
+            return given
+        swept = [self.typed(axis, point.settings[axis]) for point in points if not point.label]
+        if swept and (typed := self.typed(axis, read_value(value))) in swept:
+            return f"{axis}={sweep.shown(typed)}"
+        raise UserError(f"baseline={given} is no AXIS=VALUE of the sweep ({', '.join(self.axes)}).")
+
+    def _config(self, settings: Flat) -> Config:
+        flat = {k: resolved(v, k in self._text_keys) for k, v in (self.base | settings).items()}
+        try:
+            return self.config_type.from_flat(flat)
+        except ValidationError as error:
+            raise UserError(self._explain(error, settings)) from None
+
+    def _explain(self, error: ValidationError, swept: Flat) -> str:
+        def key_of(location: tuple[int | str, ...]) -> str:
+            key = ".".join(map(str, location[:2]))
+            return key if key in self.fields else key.partition(".")[0]
+
+        errors = error.errors()
+        key = key_of(errors[0]["loc"])
+        # A key of several possible types has an error for each.
+        messages = dict.fromkeys(
+            detail["msg"].removeprefix("Value error, ").removeprefix("Input ").split(", unable")[0]
+            for detail in errors
+            if key_of(detail["loc"]) == key
+        )
+        if key not in self.fields:
+            return f"{key}: {next(iter(messages))}.".removeprefix(": ")
+        where = " in the sweep" if key in swept else _within(self.origins.get(key))
+        given = (self.base | swept).get(key)
+        can_be_swept = _can_be_swept(key) and key not in swept
+        hint = hints.for_several_values(key, given, self._takes_list(key), can_be_swept)
+        fault = f"cannot be {errors[0]['input']!r:.200}: it {', or '.join(messages)}"
+        return f"{key}{where} {fault}.{hint}"
