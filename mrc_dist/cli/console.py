@@ -74,7 +74,8 @@ class _Fitted:
         widths = [column.narrow for column in names]
         # The names wrap only as far as needed for all figures, or for a share of the room.
         of_figures = _width(column.narrow for column in figures) + _GAP
-        for_names = max(room - of_figures, int(room * _NAMES_SHARE))
+        of_widest = max((column.narrow + _GAP for column in figures), default=0)
+        for_names = max(room - of_figures, min(int(room * _NAMES_SHARE), room - of_widest))
         while widths and _width(widths) > for_names and max(widths) > 1:
             widths[widths.index(max(widths))] -= 1
         first = list(zip(names, widths, strict=True))

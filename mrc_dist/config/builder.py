@@ -254,4 +254,4 @@ class Builder:
         can_be_swept = _can_be_swept(key) and key not in swept
         hint = hints.for_several_values(key, given, self._takes_list(key), can_be_swept)
         fault = f"cannot be {errors[0]['input']!r:.200}: it {', or '.join(messages)}"
-        return f"{key}{where} {fault}.{hint}"
+        return f"{key} {fault}.{f' It is set{where}.' if where else ''}{hint}"

@@ -2,13 +2,17 @@ import io
 import re
 import subprocess
 import sys
+from importlib import metadata
 from types import SimpleNamespace
 
 import pytest
+from rich.cells import cell_len
 from rich.console import Console
 
 from mrc_dist.cli import progress
+from mrc_dist.cli.console import table
 from mrc_dist.cli.progress import _Terminal
+from mrc_dist.config.recipes import recipe_names
 from mrc_dist.training.run import Progress
 from tests.support import arguments, write_lines
 
@@ -26,7 +30,8 @@ def test_help_and_config_errors_load_nothing_heavy(given, status):
 def test_results_go_to_stdout_and_plain_progress_to_stderr(mrc, tmp_path, tiny):
     ended = mrc("run", "demo", "--inline", *arguments(tiny), f"output={tmp_path}")
     assert ended.status == 0
-    assert all(row in ended.out for row in ("seed 1", "mean ± std", "ensemble", "are selected"))
+    assert all(row in ended.out for row in ("seed 1", "On dev", "are selected"))
+    assert not re.search("mean|ensemble", ended.out)  # a single run has neither
     assert re.search(r"seed-1: step 1/20, loss [\d.]+, examples/s [\d.]+\n", ended.err)
     assert "\x1b" not in ended.out + ended.err
 
@@ -72,3 +77,35 @@ def test_the_time_left_to_answer_leaves_out_the_first_batch(monkeypatch, capsys)
         "answered 10 of 50 questions",
         "answered 20 of 50 questions, 0:01:00 left",
     ]
+
+
+def test_version(mrc):
+    assert mrc("--version") == (0, f"mrc-dist {metadata.version('mrc-dist')}\n", "")
+
+
+def test_each_recipe_is_listed_with_a_purpose_of_one_line(mrc):
+    _, _, *lines = mrc("recipes").out.splitlines()
+    assert [line.split()[0] for line in lines] == recipe_names()
+    assert all(line.rstrip().endswith(".") and len(line) <= 100 for line in lines)
+
+
+@pytest.mark.parametrize(("names", "columns", "room"), [(1, 30, 1000), (3, 9, 1000), (2, 6, 50)])
+def test_a_wide_table_fits_and_loses_nothing(names, columns, room):
+    headers = ["名字"] * names + [f"ensemble dev metric_{n}" for n in range(columns)]
+    figures = [f"{10 + n}.00 ± 1.00 (+2.00)" for n in range(columns)]
+    console = Console(file=io.StringIO(), width=room, soft_wrap=True)
+    console.print(table(headers, [["长" * 40] * names + figures], left=names))
+    shown = console.file.getvalue()
+    assert max(map(cell_len, shown.splitlines())) <= min(room, 100)
+    assert all(f"metric_{n}" in shown and figure in shown for n, figure in enumerate(figures))
+    assert shown.count("长") % (40 * names) == 0
+
+
+def test_a_dry_run_shows_what_will_be_trained(mrc, tmp_path, small, caplog):
+    recipe, settings = small("extractive")
+    settings = settings | {"output": tmp_path, "sweep.train.lr": [1e-5, 2e-5]}
+    ended = mrc("run", recipe, "--dry-run", *arguments(settings))
+    assert f"encoder: {settings['model.encoder']}\n" in ended.out
+    assert "epochs: 1, but at least 2 steps\n" in ended.out
+    assert re.search(r"learning rate +where.*seed-1 +1e-05.*seed-1 +2e-05", ended.out, re.S)
+    assert (ended.err, caplog.text) == ("", "")

@@ -5,16 +5,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.plugin_util import markdown_to_safe_html
 
 from tests.support import PAPER_TASKS, SAMPLES, arguments, read_lines, train, write_lines
-from tests.support.browsers import chromium
 
 HOSTILE = "</script><script>document.title='lost'</script><b id=lost>[bold]**=1+1** 😀"
 QUICK = ("multidoc", "opinion")  # between them, they show every part of the page
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.mark.parametrize(
@@ -38,7 +31,7 @@ def test_the_report_in_a_browser(browser, tmp_path, small, task):
     )
     assert ("Confusion matrix" in text) == (task == "opinion")
     assert ("Why answers were missed" in text) == (task in ("multidoc", "extractive"))
-    assert bool(page.locator(".passage span").count()) == (task != "opinion")
+    assert bool(page.locator(".passage .shade").count()) == (task in ("multidoc", "extractive"))
     page.select_option("select", "data.shots=5")
     assert page.locator("article").count() == 6
     page.fill("input[type=search]", "[BOLD]")
@@ -86,23 +79,3 @@ def test_a_result_says_what_made_it(trained):
     assert run["data"].keys() == {"data.train", "data.dev", "data.test"}
     assert run["software"].keys() >= {"code", "python", "torch", "deepspeed", "mrc-dist"}
     assert run["hardware"]["threads"] == 1
-
-
-def test_compare(mrc, tmp_path, tiny, trained):
-    def compared(a, b):
-        return json.loads(mrc("compare", a, b, "--json").out)["pairs"][0]
-
-    same = compared(trained, trained / "main")
-    assert (same["differences"]["all"]["interval"], same["flipped"]) == ([0, 0], [])
-    backwards = write_lines(tmp_path / "backwards.jsonl", read_lines(tiny["data.dev"])[::-1])
-    better = {"data.dev": backwards, "data.train": backwards, "train.epochs": 40, "train.lr": 0.03}
-    better |= {"train.eval_every": "end", "data.test": None}
-    cell = train(tmp_path / "b", tiny, better)
-    pair = compared(trained, tmp_path / "b")
-    overall = pair["differences"]["all"]
-    assert overall["b"] == pytest.approx(cell["mean"]["dev"]["rouge_l"], abs=1e-4)
-    assert 0 < overall["interval"][0] < overall["difference"] < overall["interval"][1]
-    assert "type ENTITY" in pair["differences"]
-    assert "b" in {question["right"] for question in pair["flipped"]}
-    train(tmp_path / "c", tiny, {"data.dev": tiny["data.train"], "train.max_steps": 0})
-    assert "different dev sets" in mrc("compare", trained, tmp_path / "c").err

@@ -39,13 +39,14 @@ function choiceTable({ choices, choices_in_all: all }, search) {
     table(["rank", "probability", all === undefined ? "option" : `candidate, of ${counted(all)}`], rows, 0));
 }
 
-// The passages with a mark or a match are open, and the others are one click away.
+// The passages with a mark, a match or the darkest shade are open, and the others are one click away.
 function passageList(passages, search) {
   const peak = passages.flatMap(one => one.shades).reduce((most, shade) => Math.max(most, shade[2]), 0);
   const paragraph = one => html("p", { class: "passage" },
     one.title && html("small", {}, one.title), marked(one, search, peak));
   const matters = one => passages.length === 1 || !one.marks
-    || one.marks.some(mark => mark[2] !== "cut") || search.matchesIn(one.text).length > 0;
+    || one.marks.some(mark => mark[2] !== "cut") || search.matchesIn(one.text).length > 0
+    || one.shades.some(shade => shade[2] === peak);
   const others = passages.filter(one => !matters(one));
   const more = html("details", {}, html("summary", {}, `${others.length} more that the model read`));
   more.addEventListener("toggle", () => more.append(...others.map(paragraph)), { once: true });

@@ -48,6 +48,7 @@ function marked({ text, shades = [], marks = [] }, search, peak) {
   const darkest = shaded.reduce((best, one) => one[2] > best[2] ? one : best, [0, UNMARKED - AROUND, 0]);
   const anchors = [
     ...answers.length ? answers : [[darkest[0], Math.min(darkest[1], darkest[0] + UNMARKED)]],
+    ...darkest[2] === peak ? [[darkest[0], darkest[0]]] : [],
     ...cuts.map(([start]) => [start, start]),
     ...matches.slice(0, UNFOLDED_MATCHES),
   ];

@@ -1,0 +1,266 @@
+"""The report in a browser, on runs that miss many questions."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+from mrc_dist import layout, storage
+from mrc_dist.reports.page import write_report
+from mrc_dist.tasks.explaining import shades
+from tests.support import REAL, SAMPLES, read_lines, real_data, train, write_lines
+
+FILLER = " ".join(f"w{n}" for n in range(150))
+# For each element that a selector finds: whether every box around it has room for it.
+IS_IN_VIEW = """nodes => nodes.map(node => {
+    const own = node.getBoundingClientRect();
+    for (let outer = node.parentElement; outer.tagName != "HTML"; outer = outer.parentElement) {
+        const box = outer.getBoundingClientRect();
+        if (getComputedStyle(outer).display != "inline"
+            && (own.right > box.right + 2 || own.bottom > box.bottom + 2)) return false;
+    }
+    return own.width > 0;
+})"""
+
+
+def question(number):
+    """In turn, the answer is left out, cut off, and read. An emoji shifts JavaScript's offsets."""
+    answer = f"key{number}"
+    paragraphs = [
+        [f"red fox {FILLER}", f"far 😀 {answer} away"],
+        [f"red fox 😀 {FILLER} {FILLER} {answer} end"],
+        [f"red fox 😀 {FILLER} {answer} end"],
+    ][number % 3]
+    return {
+        "id": number,
+        "question": "Red fox" + (" w7" if number % 10 == 0 else ""),
+        "question_type": "ENTITY" if number % 2 else "DESCRIPTION",
+        "source": "search" if number % 5 else "zhidao",
+        "documents": [{"paragraphs": paragraphs}, {"paragraphs": ["red fox elsewhere"]}],
+        "answer": answer,
+    }
+
+
+@pytest.fixture(scope="module")
+def output(tmp_path_factory, tiny):
+    """Two cells of untrained readers, and 210 dev questions."""
+    folder = tmp_path_factory.mktemp("missed")
+    dev = write_lines(folder / "dev.jsonl", map(question, range(210)))
+    changes = {"data.dev": dev, "data.test": None, "train.max_steps": 0, "data.clean": False}
+    changes |= {"data.dev_passages": "best", "data.passage_words": 200, "model.answer_words": 9}
+    train(folder / "out", tiny, changes, {"sweep": {"model.dropout": [0.0, 0.5]}})
+    return folder / "out"
+
+
+@pytest.fixture
+def opened(browser):
+    errors, pages = [], []
+
+    def open_report(output, fragment="", width=1280, **options):
+        pages.append(browser.new_page(viewport={"width": width, "height": 800}, **options))
+        pages[-1].on("pageerror", lambda error: errors.append(error))
+        pages[-1].goto((output / "report.html").as_uri() + fragment)
+        return pages[-1]
+
+    yield open_report
+    for page in pages:
+        page.close()
+    assert errors == []
+
+
+def in_view(page, selector):
+    found = page.eval_on_selector_all(selector, IS_IN_VIEW)
+    return bool(found) and all(found)
+
+
+def test_each_card_shows_the_reference_and_the_answer(opened, output):
+    page = opened(output)
+    cards = page.eval_on_selector_all(
+        "article",
+        """cards => cards.map(card => {
+            const text = selector => [...card.querySelectorAll(selector)].map(one => one.innerText);
+            const shades = [...card.querySelectorAll(".shade")];
+            return {
+                all: card.innerText, reference: text(".reference").join(""),
+                answer: text(".answer").join(""), leftOut: text(".left-out"), cut: text(".cut"),
+                colours: shades.map(one => getComputedStyle(one).backgroundColor),
+            };
+        })""",
+    )
+    assert len(cards) == 200
+    assert "a random sample of the 210" in page.inner_text("#answers")
+    for card in cards:
+        number = int(re.search(r"id (\d+)", card["all"])[1])
+        assert card["reference"] == f"key{number}"
+        assert f"answer {card['answer']}\n" in card["all"]
+        assert card["leftOut"] == ([f"far 😀 key{number} away"] if number % 3 == 0 else [])
+        assert any(f"key{number}" in text for text in card["cut"]) == (number % 3 == 1)
+        assert len(card["all"]) < 1300
+    assert in_view(page, "article .reference, article .answer")
+    assert all("rgba(255, 178, 0, 0.8)" in card["colours"] for card in cards)
+    before = page.inner_text("article >> nth=0")
+    page.click("article .fold >> nth=0")
+    assert len(page.inner_text("article >> nth=0")) > len(before)
+
+
+def test_shading_is_relative_to_the_questions_peak():
+    offsets = np.array([[0, 2], [3, 5], [6, 8], [9, 11], [20, 22]])
+    found = shades(offsets, np.array([0.00001, 0.001, 0.00098, 0.0005, 0.0005]), peak=0.001)
+    assert found == [(3, 8, 0.001), (9, 11, 0.0005), (20, 22, 0.0005)]
+    assert shades(offsets, np.zeros(5), peak=0.0) == []
+
+
+def test_the_address_keeps_the_cell_the_search_and_the_filter(opened, output, tmp_path):
+    def state():
+        values = [page.input_value(f"[aria-label={name}]") for name in ("Cell", "Search", "Show")]
+        return *values, page.inner_text("main")
+
+    page = opened(output)
+    page.click("text=answer cut off >> nth=0")
+    page.fill("input", "entity")
+    first = state()
+    page.select_option("[aria-label=Cell]", "model.dropout=0.5")
+    second = state()
+    assert second[:3] == ("model.dropout=0.5", "entity", "answer cut off")
+    assert 25 < page.locator("article").count() <= 35
+    (tmp_path / "other.html").write_text("another page")
+    page.goto((tmp_path / "other.html").as_uri())
+    page.go_back()
+    assert state() == second
+    page.reload()
+    assert state() == second
+    page.go_back()
+    page.wait_for_function("() => document.querySelector('select').selectedIndex == 0")
+    assert state() == first
+    assert opened(output, "#cell=gone&show=gone").locator("article").count() == 200
+
+
+def test_search(opened, output):
+    page = opened(output)
+
+    def found(words):
+        page.fill("input", words)
+        return [int(n) for n in re.findall(r"· id (\d+)", page.inner_text("#answers"))]
+
+    both = found("  zhidao \u3000 ENTITY ")
+    assert len(both) > 15
+    assert all(number % 10 == 5 for number in both)
+    assert page.locator("article >> nth=0").locator(".match").all_inner_texts() == [
+        "ENTITY",
+        "zhidao",
+    ]
+    in_question = [number % 10 == 0 for number in found("W7")]  # every passage has it too
+    assert in_question == sorted(in_question, reverse=True)
+    assert 15 < sum(in_question) < len(in_question) == 200
+    assert found("fox (.*") == []
+
+
+@pytest.mark.parametrize("width", [390, 1920])
+def test_the_figures_are_in_view(opened, output, width):
+    page = opened(output, width=width)
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    assert in_view(page, ".panels td")
+    causes = page.inner_text("section:has(h2:text('Why answers'))")
+    assert re.search(r"passage not chosen\s+The text that the model read .*\s+70", causes)
+    for kind in ("type", "source"):
+        counts = page.locator(f"section:has(h2:text('By {kind}')) td:nth-child(2)")
+        assert sum(map(int, counts.all_inner_texts())) == 210
+
+
+def test_a_tiny_difference_is_drawn_flat(opened, output):
+    heights = opened(output).evaluate(
+        """() => [1e-8, 5].map(gain => {
+            const [drawn] = chart([{ points: [[1, 100 - gain], [2, 100]] }], "members");
+            const [a, b] = drawn.querySelectorAll("circle");
+            return a.getAttribute("cy") - b.getAttribute("cy");
+        })"""
+    )
+    assert heights == pytest.approx([0, 150], abs=0.01)
+
+
+def test_the_dark_theme(opened, output):
+    def brightness(scheme):
+        page = opened(output, "#search=id+7", color_scheme=scheme)
+        style = page.evaluate("({...getComputedStyle(document.body)})")
+        return [int(re.findall(r"\d+", style[key])[1]) for key in ("color", "backgroundColor")]
+
+    (light_text, light_page), (dark_text, dark_page) = map(brightness, ("light", "dark"))
+    assert max(light_text, dark_page) < 60
+    assert min(light_page, dark_text) > 200
+
+
+def test_an_analysis_of_the_first_releases_still_shows(opened, trained, tmp_path):
+    results = json.loads((trained / "results.json").read_text())
+    record = storage.read_document(f"{trained}/main/{layout.ANALYSIS}", layout.AnalysisRecord)
+    for sample in record["samples"]:
+        del sample["right"]
+        sample["passages"] = [
+            {key: p[key] for key in ("text", "shades")} for p in sample["passages"]
+        ]
+    del record["checksum"]
+    storage.write_document(f"{tmp_path}/main/{layout.ANALYSIS}", record)
+    write_report(str(tmp_path), results)
+    page = opened(tmp_path)
+    missed = sum(sample["score"] < 50 for sample in record["samples"])
+    assert (page.locator("article").count(), page.locator("article.missed").count()) == (9, missed)
+    assert in_view(page, ".shade")
+
+
+def test_selection_shows_the_rank_of_the_right_candidate(opened, tmp_path, small):
+    recipe, settings = small("selection")
+    texts = [f"candidate {'word ' * n}{n}" for n in range(9)]
+    rows = [  # the candidates are the same, so each rank is once the right one
+        {"id": n, "question": "which", "candidates": texts, "labels": [k == n for k in range(9)]}
+        for n in range(9)
+    ]
+    dev = write_lines(tmp_path / "dev.jsonl", rows)
+    cell = train(tmp_path, settings, {"data.dev": dev}, recipe=recipe)
+    assert cell["ensemble"]["dev"]["p_at_1"] == pytest.approx(100 / 9)
+    page = opened(tmp_path, "#show=missed", width=390)
+    ranks = page.locator("article tr:has(.reference) td:first-child").all_inner_texts()
+    assert sorted(map(int, ranks)) == [*range(2, 10)]
+    assert re.search(r"candidate, of 9\s+1\s+[\d.]+%", page.inner_text("article >> nth=0"))
+    assert in_view(page, "article td")
+
+
+def test_opinion_shows_the_options_and_names_the_matrix(opened, tmp_path, small):
+    recipe, settings = small("opinion")
+    train(tmp_path, settings, {"data.dev": SAMPLES / "opinion.dev.jsonl"}, recipe=recipe)
+    page = opened(tmp_path, width=390)
+    headers = page.locator("section:has(h2:text('Confusion')) th").all_inner_texts()
+    assert headers[1:] == ["True", "False", "Unidentified"]
+    assert in_view(page, ".panels td")
+    card = page.locator("article.missed >> nth=0")
+    identifier = re.search(r"id (\S+)", card.inner_text())[1]
+    lines = read_lines(tmp_path / "main/predictions.dev.jsonl")
+    (options,) = (line["options"] for line in lines if str(line["id"]) == identifier)
+    shown = [float(text[:-1]) for text in card.locator("td:nth-child(2)").all_inner_texts()]
+    expected = sorted((100 * share for share in options.values()), reverse=True)
+    assert shown == pytest.approx(expected, abs=0.06)
+    assert card.locator("tr:has(.reference) td").first.inner_text() in ("2", "3")
+
+
+def test_extractive_marks_the_reference_in_a_long_context(opened, tmp_path, small):
+    recipe, settings = small("extractive")
+    row = {"question": "Who?", "context": f"😀 {FILLER} Ann Lee {FILLER}", "answer": "Ann Lee"}
+    changes = {"data.dev": write_lines(tmp_path / "dev.jsonl", [row]), "data.test": None}
+    train(tmp_path, settings, changes, recipe=recipe)
+    (line,) = read_lines(tmp_path / "main/predictions.dev.jsonl")
+    page = opened(tmp_path)
+    assert "".join(page.locator("article .reference").all_inner_texts()) == "Ann Lee"
+    assert page.inner_text("article .answer") == line["answer"]
+
+
+@real_data
+@pytest.mark.slow
+def test_every_missed_dureader_question_has_its_marks(opened, tmp_path, tiny):
+    dev = {"data.dev": REAL / "dureader/search.dev.json", "data.test": None}
+    train(tmp_path, tiny, dev, {"train.max_steps": 0, "data.passage_words": 100})
+    page = opened(tmp_path, "#show=missed", width=390)
+    missed = page.locator("article").count()
+    assert missed > 80
+    assert page.locator("article:has(.answer):has(.reference)").count() >= missed - 1
+    assert page.locator("article:has(.left-out)").count() > 5
+    assert in_view(page, "article .reference, article .answer")
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
