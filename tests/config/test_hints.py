@@ -64,7 +64,7 @@ def test_a_fault_is_laid_where_its_key_was_set(tmp_path):
     mine.write_text("extends: base.yaml\nseeds: 1")
     for text, start in {
         "train: {epohcs: 1}": f"train.epohcs in {base} is not",
-        "train: {lr: -1}": f"train.lr cannot be -1: it should be greater than 0. It is set in {base}",
+        "train: {lr: 0}": f"train.lr cannot be 0: it should be greater than 0. It is set in {base}",
         "sweep: {train.epohcs: [1]}": f"train.epohcs in the sweep of {base} is not",
     }.items():
         base.write_text(f"extends: demo\n{text}")
