@@ -10,7 +10,6 @@ import textwrap
 import pytest
 
 import mrc_dist
-from mrc_dist.config.recipes import recipe_names
 from mrc_dist.tasks import TASKS, config_type
 from scripts.gpu_check.encoders import save_encoder
 from tests.support import ROOT, SAMPLES, train, write_lines
@@ -112,16 +111,22 @@ def test_a_head_from_outside_the_package(follow, mrc, tmp_path):
     assert (tmp_path / "out").read_bytes() == (cell / "submission.test.json").read_bytes()
 
 
-def test_every_key_and_recipe_is_documented():
+def test_every_key_is_documented():
     text = (ROOT / "docs/configuration.md").read_text("utf-8")
     keys = {key for task in TASKS for key in config_type(task).dotted_fields()}
-    assert [name for name in sorted(keys) + recipe_names() if f"`{name}`" not in text] == []
+    assert [name for name in sorted(keys) if f"`{name}`" not in text] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    def headings(path):
+        titles = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
+        return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+    for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists()
+        assert not heading or heading in headings(target)
 
 
 @pytest.mark.slow

@@ -71,21 +71,13 @@ class _Fitted:
             yield self._part([(column, column.natural) for column in self.columns])
             return
         names, figures = self.columns[: self.left], self.columns[self.left :]
-        widths = [column.narrow for column in names]
-        # The names wrap only as far as needed for all figures, or for a share of the room.
-        of_figures = _width(column.narrow for column in figures) + _GAP
-        of_widest = max((column.narrow + _GAP for column in figures), default=0)
-        for_names = max(room - of_figures, min(int(room * _NAMES_SHARE), room - of_widest))
-        while widths and _width(widths) > for_names and max(widths) > 1:
-            widths[widths.index(max(widths))] -= 1
-        first = list(zip(names, widths, strict=True))
-        part = first
-        for column in figures:
-            if part is not first and _width([*(w for _, w in part), column.narrow]) > room:
-                yield from (self._part(part), "")
-                part = first
-            part = [*part, (column, min(column.narrow, room - _width(widths) - _GAP))]
-        yield self._part(part)
+        widths = _wrapped(names, _room_for_names(figures, room))
+        beside = room - _width(widths) - _GAP
+        for some in _side_by_side(figures, beside):
+            if figures and some[0] is not figures[0]:
+                yield ""
+            sized = [(column, min(column.narrow, beside)) for column in some]
+            yield self._part([*zip(names, widths, strict=True), *sized])
 
     def _part(self, columns: list[tuple[_Column, int]]) -> Table:
         part = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
@@ -95,6 +87,30 @@ class _Fitted:
         for row in zip(*(column.cells for column, _ in columns), strict=True):
             part.add_row(*map(Text, row))
         return part
+
+
+def _room_for_names(figures: list[_Column], room: int) -> int:
+    """What all figures leave. If that is little, a share that still lets the widest figure fit."""
+    widths = [column.narrow + _GAP for column in figures]
+    return max(room - sum(widths), min(int(room * _NAMES_SHARE), room - max(widths, default=0)))
+
+
+def _wrapped(columns: list[_Column], room: int) -> list[int]:
+    """Their widths, once the widest have given way."""
+    widths = [column.narrow for column in columns]
+    while _width(widths) > room and max(widths, default=0) > 1:
+        widths[widths.index(max(widths))] -= 1
+    return widths
+
+
+def _side_by_side(columns: list[_Column], room: int) -> list[list[_Column]]:
+    """The columns in order, as many at a time as fit."""
+    groups: list[list[_Column]] = [[]]
+    for column in columns:
+        if groups[-1] and _width(one.narrow for one in [*groups[-1], column]) > room:
+            groups.append([])
+        groups[-1].append(column)
+    return groups
 
 
 def _width(widths: Iterable[int]) -> int:

@@ -200,7 +200,8 @@ def show_comparison(comparison: Comparison) -> None:
 def show_dry_run(plan: DryRun) -> None:
     out = console(sys.stdout)
     left = sum(not run.done for run in plan.runs)
-    out.print(plain(f"{plan.output}: {len(plan.runs)} runs, {left} to train"), style="bold")
+    runs = f"{len(plan.runs)} runs" if len(plan.runs) > 1 else "1 run"
+    out.print(plain(f"{plan.output}: {runs}, {left} to train"), style="bold")
     columns = {name: [run.facts[name] for run in plan.runs] for name in plan.runs[0].facts}
     for name in [name for name, values in columns.items() if len(set(values)) == 1]:
         out.print(plain(f"  {name}: {columns.pop(name)[0]}"))

@@ -10,7 +10,6 @@ from mrc_dist.config.sweep import label, without
 from mrc_dist.errors import UserError, damaged
 from mrc_dist.formats.fields import GENERATED
 from mrc_dist.inference.scoring import Answered
-from mrc_dist.settings import Flat
 from mrc_dist.shards.format import from_npy
 from mrc_dist.tasks import task_named
 from mrc_dist.tasks.interface import Scorer
@@ -22,8 +21,10 @@ def compare(a: str, b: str) -> Comparison:
     task = task_a if task_a == task_b else common_task(task_a, task_b)
     if task is None:
         raise UserError(f"No metric scores the answers of both {task_a} and {task_b}.")
-    folders = [*cells_a.values(), *cells_b.values()]
-    pairs = [(cells_a[key], cells_b[key]) for key in cells_a if key in cells_b]
+    folders = [*cells_a, *cells_b]
+    by_label = {name: folder for folder, names in cells_b.items() for name in names}
+    partners = {one: by_label[n] for one, names in cells_a.items() for n in names if n in by_label}
+    pairs = list(partners.items())
     if len(folders) == 2:  # two single cells pair whatever their settings
         pairs = [(folders[0], folders[1])]
     if not pairs:
@@ -47,30 +48,26 @@ def compare(a: str, b: str) -> Comparison:
     }
 
 
-def _cell_folders(url: str) -> tuple[str, dict[str, str]]:
-    """The task, and the finished cells that an experiment's or a cell's URL names, by settings."""
+def _cell_folders(url: str) -> tuple[str, dict[str, list[str]]]:
+    """The task, and the finished cells that an experiment's or a cell's URL names.
+
+    Each has the labels by which it pairs: its settings, with and without the selected ones.
+    """
+    results = storage.read_if_intact(f"{url}/{layout.RESULTS}", layout.Results)
+    axes = results.get("select", []) if results else []
     for output in (url, url.rpartition("/")[0]):
         registry = layout.read_registry(output)
         cells, folders = registry["cells"] if registry else [], {}
-        named = _selected(url) or {cell["path"]: cell["settings"] for cell in cells}
-        for path, settings in named.items():
-            folder = f"{output}/{path}"
+        for cell in results["selected"] if results and axes else cells:
+            folder, settings = f"{output}/{cell['path']}", dict(sorted(cell["settings"].items()))
             if url in (output, folder) and storage.exists(f"{folder}/{layout.ENSEMBLE}"):
-                folders[label(dict(sorted(settings.items())))] = folder
+                folders[folder] = [label(settings), label(without(settings, axes))]
         if cells and folders:
             return str(cells[0]["config"]["task"]), folders
     raise UserError(
         f"{url} holds no results. Name a finished experiment or one of its cells, or two files "
         "of predictions and then their references."
     )
-
-
-def _selected(url: str) -> dict[str, Flat]:
-    """By path, the cells that `select` picked, with their other settings."""
-    results = storage.read_if_intact(f"{url}/{layout.RESULTS}", layout.Results)
-    if not results or "select" not in results:
-        return {}
-    return {one["path"]: without(one["settings"], results["select"]) for one in results["selected"]}
 
 
 def _read(folder: str) -> Side:

@@ -28,15 +28,14 @@ def compare(
             )
     scoring = Scoring(references, encoding, skip_bad_records, columns)
     tasks = [scoring.task_of(url, task) for url in (a, b)]
-    common = tasks[0] if tasks[0] == tasks[1] else common_task(*tasks)
-    if common is None or not all(
-        task_named(t).scorer.scores_any_text or t == common for t in tasks
-    ):
-        raise UserError(
-            f"{a} looks like predictions of {tasks[0]}, and {b} of {tasks[1]}. If both are of one "
-            "task, name it with --task."
-        )
-    scorer, sides, notes = task_named(common).scorer, [], []
+    common, notes = tasks[0], []
+    if tasks[0] != tasks[1]:
+        mixed = f"{a} looks like predictions of {tasks[0]}, and {b} of {tasks[1]}."
+        if not all(task_named(one).scorer.scores_any_text for one in tasks):
+            raise UserError(f"{mixed} If both are of one task, name it with --task.")
+        common = str(common_task(*tasks))
+        notes.append(f"{mixed} Both are scored as in {common}; --task chooses another.")
+    scorer, sides = task_named(common).scorer, []
     for url, written_by in zip((a, b), tasks, strict=True):
         answers: list[Answered] = []
         scores = scoring.score(url, common, written_by, answers.append)

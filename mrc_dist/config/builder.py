@@ -110,8 +110,16 @@ class Builder:
         return frozenset(k for points in self.axes.values() for p in points for k in p.settings)
 
     def from_recipes(self) -> dict[str, str]:
-        keys = (self.base.keys() & self.origins.keys()) - self._own - self.swept()
-        return {key: self.origins[key] for key in keys}
+        """For each key that the user left to a recipe, what to say if its path is missing."""
+        notes = {
+            key: f"That path is from {self.origins[key]}: set {key}=PATH."
+            for key in (self.base.keys() & self.origins.keys()) - self._own - self.swept()
+        }
+        for axis, points in self.axes.items():
+            if recipes.is_recipe(origin := self.origins[f"sweep.{axis}"]):
+                keys = {key for point in points for key in point.settings} - self._own
+                notes |= dict.fromkeys(keys, f"That path is from the sweep of {origin}.")
+        return notes
 
     def knows(self, key: str) -> bool:
         return key in self.fields or key in self.axes
@@ -119,6 +127,10 @@ class Builder:
     def _check_key(self, key: str, value: JsonValue, where: str = "") -> None:
         if key in self.fields:
             return
+        if key == "extends":
+            raise UserError(
+                "extends stands only in a file. Name that file or recipe as the config."
+            )
         if any(known.startswith(f"{key}.") for known in self.fields):
             raise UserError(f"{key}{where} is a section. Give its keys, as in {key}.KEY=VALUE.")
         if isinstance(value, dict) and value:  # a misspelt section
@@ -178,18 +190,26 @@ class Builder:
         axes = cells[0].config.select
         for axis in axes:
             if axis not in self.axes:
-                meant = hints.nearest(axis, self.axes) if axis not in self.fields else None
-                remedy = f"Did you mean {meant}?" if meant else f"Add 'sweep.{axis}=[A, B]'."
+                remedy = self._for_select(axis)
                 raise UserError(f"select names {axis}, which is no axis of the sweep. {remedy}")
-        dev: dict[str, object] = {}
-        for cell in cells:
-            data = cell.config.data
-            own: object = data.dev or (data.train, data.holdout)
-            if dev.setdefault(sweep.label(sweep.without(cell.settings, axes)), own) != own and axes:
-                raise UserError(
-                    f"select cannot choose between values of {' and '.join(axes)}: they have "
-                    "different dev sets. Give them the same data.dev."
-                )
+        dev_sets: dict[str, set[str]] = {}  # of the cells that compete
+        for cell in cells if axes else []:
+            data, rivals = cell.config.data, sweep.label(sweep.without(cell.settings, axes))
+            dev_sets.setdefault(rivals, set()).add(repr(data.dev or (data.train, data.holdout)))
+        if any(len(sets) > 1 for sets in dev_sets.values()):
+            raise UserError(
+                f"select cannot choose between values of {' and '.join(axes)}: they have "
+                "different dev sets. Give them the same data.dev."
+            )
+
+    def _for_select(self, axis: str) -> str:
+        if brackets := hints.for_several_values("select", axis, True, False):
+            return brackets.strip()
+        if axis in self.fields and _can_be_swept(axis):
+            return f"Add 'sweep.{axis}=[A, B]'."
+        if meant := hints.nearest(axis, self.axes):
+            return f"Did you mean {meant}?"
+        return f"The sweep has {', '.join(self.axes) or 'none'}."
 
     def _check_limits(self) -> None:
         cells, seeds = sweep.size(self.axes), self.base.get("seeds")
@@ -216,7 +236,7 @@ class Builder:
             warnings.append(effects.no_effect("baseline", "a sweep"))
         return warnings
 
-    def _baseline(self, given: str) -> str:
+    def _baseline(self, given: str) -> str | None:
         """`given`, checked against the sweep and spelt as the tables spell it."""
         axis, _, value = given.partition("=")
         points = [*self._axes_before_overrides.get(axis, []), *self.axes.get(axis, [])]
@@ -225,6 +245,8 @@ class Builder:
         swept = [self.typed(axis, point.settings[axis]) for point in points if not point.label]
         if swept and (typed := self.typed(axis, read_value(value))) in swept:
             return f"{axis}={sweep.shown(typed)}"
+        if "baseline" not in self._own:  # the user has replaced the recipe's sweep
+            return None
         raise UserError(f"baseline={given} is no AXIS=VALUE of the sweep ({', '.join(self.axes)}).")
 
     def _config(self, settings: Flat) -> Config:
@@ -251,7 +273,7 @@ class Builder:
             return f"{key}: {next(iter(messages))}.".removeprefix(": ")
         where = " in the sweep" if key in swept else _within(self.origins.get(key))
         given = (self.base | swept).get(key)
-        can_be_swept = _can_be_swept(key) and key not in swept
+        can_be_swept = _can_be_swept(key) and not (key in swept and isinstance(given, list))
         hint = hints.for_several_values(key, given, self._takes_list(key), can_be_swept)
         fault = f"cannot be {errors[0]['input']!r:.200}: it {', or '.join(messages)}"
         return f"{key} {fault}.{f' It is set{where}.' if where else ''}{hint}"

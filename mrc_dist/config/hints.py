@@ -28,17 +28,19 @@ _OTHER_NAMES = {
     "model.encoder_layers": "num_layers",
     "train.lr": "learning_rate learningrate learn_rate",
     "train.epochs": "num_train_epochs num_epochs max_epochs n_epochs",
+    "train.max_steps": "steps num_steps total_steps",
     "train.batch_size": "bs batch train_batch_size per_device_train_batch_size",
     "train.clip": "max_grad_norm grad_clip gradient_clipping gradient_clip_val",
     "train.schedule": "scheduler lr_scheduler lr_scheduler_type",
-    "train.warmup": "warmup_ratio warmup_steps",
+    "train.warmup": "warmup_ratio warmup_steps warmup_proportion",
     "train.patience": "early_stopping early_stopping_patience",
     "train.eval_every": "eval_steps eval_strategy evaluation_strategy",
     "train.log_every": "logging_steps",
     "train.checkpoint_every": "save_steps",
     "resources.accumulation": "gradient_accumulation_steps accumulate_grad_batches",
     "resources.precision": "fp16 bf16 amp mixed_precision",
-    "resources.workers": "num_workers num_gpus gpus devices world_size",
+    "resources.workers": "num_workers num_gpus gpus world_size",
+    "resources.gpus_per_worker": "device devices use_gpu cuda",
 }
 _SIMILAR = 0.7  # the least likeness of a misspelling
 
@@ -47,8 +49,8 @@ def unknown_key(key: str, where: str, task: str, known: Collection[str]) -> str:
     """`where` follows the key, as in " in my.yaml"."""
     if owners := [other for other in TASKS if key in config_type(other).dotted_fields()]:
         return (
-            f"{key}{where} is a setting of {' and '.join(owners)}, but the task is {task}. Remove "
-            "it, or start from a recipe for your task: `mrc recipes` lists them."
+            f"{key}{where} is a setting of {' and '.join(owners)}, but the task is {task}. "
+            "`mrc recipes` lists the recipes, of which each task has its own."
         )
     meant = nearest(key, known)
     hint = f"Did you mean {meant}?" if meant else "`mrc config CONFIG` lists the settings."

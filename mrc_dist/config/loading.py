@@ -18,7 +18,7 @@ class Experiment:
     name: str
     cells: list[Cell]
     swept: frozenset[str]
-    from_recipes: Mapping[str, str]  # the origin of each unswept key that a recipe gives
+    from_recipes: Mapping[str, str]  # by key: what to add where a recipe's path is missing
     warnings: tuple[str, ...] = ()  # about settings that do nothing, or not what they seem to
 
     @property

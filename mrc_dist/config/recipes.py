@@ -15,6 +15,7 @@ from mrc_dist.settings import Flat
 _PACKAGE = Path(__file__).parents[1]
 # Inside the package in a wheel, beside it in a checkout.
 RECIPES = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+_RECIPE = "the recipe "  # begins an origin
 _SECTIONS = ("data", "model", "train", "resources")
 
 
@@ -51,6 +52,10 @@ def dotted(settings: Mapping[str, JsonValue]) -> Flat:
     return flat
 
 
+def is_recipe(origin: str) -> bool:
+    return origin.startswith(_RECIPE)
+
+
 def is_sweep(key: str) -> bool:
     return key.partition(".")[0] == "sweep"
 
@@ -81,7 +86,7 @@ def read(path: Path, extended_by: tuple[Path, ...] = ()) -> Read:
     own, origin = set(flat), str(path)
     if path.resolve().is_relative_to(RECIPES.resolve()):
         name = path.resolve().relative_to(RECIPES.resolve()).with_suffix("")
-        own, origin = set(), f"the recipe {name}"
+        own, origin = set(), f"{_RECIPE}{name}"
     late = set() if any(map(is_sweep, flat)) else inherited.late | own
     in_sections = dotted({key: settings[key] for key in _SECTIONS if key in settings})
     twice = [key for key in in_sections if key in settings and key not in _SECTIONS]

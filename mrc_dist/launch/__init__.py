@@ -84,9 +84,9 @@ class Launcher:
     def on_every_node(self, function: Callable[[], T]) -> dict[str, T | Exception]:
         """What `function` returned or raised, by the node's address."""
         try:
-            return {"this process": function()}
+            return {"this machine": function()}
         except Exception as error:
-            return {"this process": error}
+            return {"this machine": error}
 
     def close(self) -> None:
         """Release whatever the launcher started."""

@@ -13,7 +13,7 @@ from mrc_dist.training.run import Progress
 
 class InlineLauncher(Launcher):
     def nodes(self) -> list[Node]:
-        return [Node("this process", len(os.sched_getaffinity(0)), count_gpus())]
+        return [Node("this machine", len(os.sched_getaffinity(0)), count_gpus())]
 
     def train(self, runs: Sequence[SizedRun], stop: Event, on_event: OnEvent) -> None:
         def report(progress: Progress) -> bool:

@@ -87,7 +87,7 @@ class Inputs:
     def missing(self, configs: Iterable[Config], from_recipes: Mapping[str, str]) -> list[str]:
         """A message for each pattern that matches nothing, and each needed key that is empty.
 
-        `from_recipes` has the origin of each key that the user left to a recipe.
+        `from_recipes` has a further sentence for each key that the user left to a recipe.
         """
         faults: dict[str, str] = {}
         keys: dict[str, str] = {}
@@ -103,7 +103,7 @@ class Inputs:
             except UserError as error:
                 faults[pattern] = f"{key}: {error}"
                 if key in from_recipes:
-                    faults[pattern] += f" That path is from {from_recipes[key]}: set {key}=PATH."
+                    faults[pattern] += f" {from_recipes[key]}"
         return list(faults.values())
 
     def require(self, configs: Iterable[Config], from_recipes: Mapping[str, str]) -> None:

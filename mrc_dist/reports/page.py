@@ -12,9 +12,10 @@ from mrc_dist.confidence.counting import FEWEST_QUESTIONS
 from mrc_dist.confidence.summary import described, precision_table
 from mrc_dist.config.sweep import label, without
 from mrc_dist.reports.table import grids, notes
+from mrc_dist.shards.format import from_npy
 from mrc_dist.tasks import task_named
 from mrc_dist.tasks.explaining import CAUSES
-from mrc_dist.tasks.interface import RIGHT
+from mrc_dist.tasks.interface import Scorer
 
 _SAMPLE_BYTES = 3_000_000  # for all cells together
 _POINTS = 60
@@ -55,13 +56,25 @@ def _confidence(folder: str) -> dict[str, object] | None:
     }
 
 
-def _samples(analysis: layout.AnalysisRecord, room: int) -> Iterator[layout.AnalysedQuestion]:
+def _samples(
+    folder: str, scorer: Scorer, samples: list[layout.AnalysedQuestion], room: int
+) -> Iterator[layout.AnalysedQuestion]:
     """As many as fit in `room` bytes."""
-    for sample in analysis["samples"]:
-        sample.setdefault("right", sample["score"] >= RIGHT)
+    verdicts = _verdicts(folder, scorer) if any("right" not in one for one in samples) else {}
+    for sample in samples:
+        if "right" not in sample:
+            sample["right"] = verdicts[sample["id"]]
         if (size := len(storage.to_json(sample))) <= room:
             yield sample
             room -= size
+
+
+def _verdicts(folder: str, scorer: Scorer) -> dict[int | str, bool]:
+    """By id, whether the ensemble is right. The first releases did not store that."""
+    lines = storage.read(f"{folder}/{layout.ANALYSIS_QUESTIONS}").splitlines()
+    measured = from_npy(storage.read(f"{folder}/{layout.ANALYSIS_TOTALS}"))[: len(lines), -1]
+    ids = (json.loads(line)["id"] for line in lines)
+    return dict(zip(ids, map(scorer.counts_as_right, measured), strict=True))
 
 
 def _cell(
@@ -80,6 +93,7 @@ def _cell(
         for run in cell["runs"]
         if run["status"] == "done"
     ]
+    scorer = task_named(results["task"]).scorer
     is_selected = any(one["path"] == cell["path"] for one in results.get("selected", []))
     return {
         **(analysis or {}),
@@ -93,7 +107,7 @@ def _cell(
         "ensemble": cell["ensemble"]["dev"],
         "confidence": _confidence(folder),
         "runs": runs,
-        "samples": list(_samples(analysis, room)) if analysis else [],
+        "samples": list(_samples(folder, scorer, analysis["samples"] if analysis else [], room)),
     }
 
 

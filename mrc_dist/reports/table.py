@@ -16,7 +16,7 @@ _MIXED_SAMPLES = (
     "† The ensemble's members were trained on different samples, so it has seen more examples "
     "than any one run."
 )
-_NO_TEST = "Set data.test for a score to report."
+_NO_TEST = "For a score to report, give data.test questions with answers."
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"±": r"$\pm$", "†": r"$\dagger$", "<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}"}
 
@@ -92,10 +92,10 @@ def _grid(results: Results, cells: list[CellResult], picked: Sequence[str]) -> G
 def notes(results: Results) -> list[str]:
     cells = results["cells"]
     selected = any(run.get("selected_on_dev") for cell in cells for run in cell["runs"])
-    unbiased = "Report the test scores." if "test" in scored_splits(results) else _NO_TEST
+    remedy = "Report the test scores." if "test" in scored_splits(results) else _NO_TEST
+    searched = f"The best values were chosen on dev, which flatters their dev scores. {remedy}"
     possible = {
-        f"Dev chose the best values, which flatters their dev scores. {unbiased}": "select"
-        in results,
+        searched: "select" in results,
         f"In brackets: the gain over {results['baseline']}.": any("gain" in c for c in cells),
         "Dev scores are selected: each run kept the weights that scored best on dev.": selected,
         _MIXED_SAMPLES: not all(cell["same_training_data"] for cell in cells),

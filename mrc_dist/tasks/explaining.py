@@ -5,11 +5,13 @@ import numpy as np
 NOT_CHOSEN, CUT_OFF, WRONG_SPAN = "passage not chosen", "answer cut off", "wrong span"
 NO_NEAR_SPAN = "no span of any document is near the answer"
 ABSTAINED, UNANSWERABLE = "gave no answer", "no answer was right"
+NOT_QUOTED = "reference not in the passage"
 CAUSES = {
     NOT_CHOSEN: "The text that the model read does not hold the reference.",
     CUT_OFF: "The reference lies past the passage's limit, or is longer than an answer may be.",
-    WRONG_SPAN: "The model could have given the reference, and chose another span.",
+    WRONG_SPAN: "The model read the span that is nearest to the reference, and chose another.",
     NO_NEAR_SPAN: "The reference is in the labeller's own words: no span reaches word F1 0.5.",
+    NOT_QUOTED: "The question's passage does not hold the reference word for word.",
     ABSTAINED: "The model could have given the reference, and abstained.",
     UNANSWERABLE: "The question has no answer, and the model gave one.",
 }

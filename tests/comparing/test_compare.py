@@ -41,6 +41,9 @@ def test_an_outside_system_beside_ours(mrc, tmp_path, tiny, trained):
     assert found["b"] == pytest.approx(100 * 8 / 9)
     assert found["interval"][0] < found["difference"] < found["interval"][1]
     assert overall(mrc("compare", ours, ours, dev, "--json"))["interval"] == [0, 0]
+    spans = [{"id": q["id"], "answer": q["answer"], "start": 0} for q in analysed]
+    same = overall(mrc("compare", ours, write_lines(tmp_path / "spans", spans), dev, "--json"))
+    assert same["a"] == same["b"] == found["a"]
     printed = mrc("compare", ours, theirs, dev).out
     assert "theirs.json lacks 1 of the questions" in printed
     assert "Only B is right" in printed
@@ -72,7 +75,8 @@ def test_a_ranking_is_right_only_if_its_first_candidate_is(mrc, tmp_path):
     ]
     ended = mrc("compare", *files, write_lines(tmp_path / "dev.jsonl", rows), "--json")
     assert (overall(ended)["a"], overall(ended)["b"]) == (100, 50)
-    assert [one["right"] for one in json.loads(ended.out)["pairs"][0]["flipped"]] == ["a"]
+    (flipped,) = json.loads(ended.out)["pairs"][0]["flipped"]
+    assert [flipped[key] for key in ("right", "a", "b")] == ["a", "candidate 0", "candidate 1"]
 
 
 @pytest.mark.parametrize("with_ids", [True, False])

@@ -21,6 +21,8 @@ def message(*arguments):
         ("demo", "train.rl", "train.lr"),
         ("demo", "train.epoch", "train.epochs"),
         ("demo", "num_train_epochs", "train.epochs"),
+        ("demo", "train.steps", "train.max_steps"),
+        ("demo", "train.device", "resources.gpus_per_worker"),
         ("demo", "seed", "seeds"),
         ("demo", "data.validation", "data.dev"),
         ("demo", "train.dropout", "model.dropout"),
@@ -45,6 +47,7 @@ def test_no_key_is_guessed_wildly():
         ("train.lr=[1e-3,1e-4]", "sweep.train.lr=[1e-3, 1e-4]"),
         ("train.lr=0.1,0.2", "sweep.train.lr=[0.1, 0.2]"),
         ("model.type=[mixed, bidaf]", "sweep.model.type=[mixed, bidaf]"),
+        ("sweep.train.lr=0.1,0.2", "sweep.train.lr=[0.1, 0.2]"),
         ("seeds=1,2", "seeds=[1, 2]"),
     ],
 )
@@ -71,7 +74,13 @@ def test_a_fault_is_laid_where_its_key_was_set(tmp_path):
         assert message(mine).startswith(start)
 
 
+def test_a_recipes_baseline_goes_with_its_sweep(tmp_path):
+    (mine := tmp_path / "mine.yaml").write_text("extends: fewshot/small\nsweep: {train.lr: [1, 2]}")
+    assert load(mine)[0].config.baseline is None
+
+
 def test_a_missing_file_that_a_recipe_names(mrc, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert "from the recipe dureader/mixed: set data.train=PATH" in mrc("run", "dureader/mixed").err
     assert "recipe" not in mrc("run", "dureader/mixed", "data.train=mine.json").err
+    assert "from the sweep of the recipe fewshot/paper" in mrc("run", "fewshot/paper").err

@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 
 import pytest
 
@@ -47,10 +48,11 @@ def test_dev_picks_and_test_reports():
     assert len(every_cell.rows) == 4
 
 
-def test_a_search_from_the_command_line(mrc, tmp_path, tiny):
+def test_a_search_from_the_command_line(mrc, tmp_path, tmp_path_factory, tiny):
     sweep = {"sweep.train.lr": [1e-9, 0.02], "output": tmp_path, "data.test": tiny["data.dev"]}
     command = ["run", "demo", "--inline", *arguments(tiny | sweep)]
     assert "With the best" not in mrc(*command).out
+    plain = shutil.copytree(tmp_path, tmp_path_factory.mktemp("plain") / "copy")
     ended = mrc(*command, "select=train.lr")
     assert "step" not in ended.err  # nothing is trained again
     results = json.loads((tmp_path / "results.json").read_text())
@@ -72,12 +74,16 @@ def test_a_search_from_the_command_line(mrc, tmp_path, tiny):
         "pairs"
     ]
     assert pair["b"].endswith(best["path"])
+    (pair,) = json.loads(mrc("compare", plain, tmp_path, "--json").out)["pairs"]
+    assert pair["a"] == str(plain / best["path"])
 
 
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
         ("select=train.lr", "Add 'sweep.train.lr="),
+        ("select=seeds", "The sweep has none"),
+        ("select=a,b sweep.train.lr=[1,2]", "needs brackets"),
         ("select=lr sweep.train.lr=[1,2]", "Did you mean train.lr?"),
         ("select=data.dev sweep.data.dev=[a,b]", "different dev sets"),
         ("select=data.train sweep.data.train=[a,b] data.dev=null", "different dev sets"),

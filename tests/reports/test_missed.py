@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -153,7 +154,7 @@ def test_search(opened, output):
     in_question = [number % 10 == 0 for number in found("W7")]  # every passage has it too
     assert in_question == sorted(in_question, reverse=True)
     assert 15 < sum(in_question) < len(in_question) == 200
-    assert found("fox (.*") == []
+    assert found("fox (.*") == found("id zhidao entity w7 missed 9999") == []
 
 
 @pytest.mark.parametrize("width", [390, 1920])
@@ -199,12 +200,14 @@ def test_an_analysis_of_the_first_releases_still_shows(opened, trained, tmp_path
             {key: p[key] for key in ("text", "shades")} for p in sample["passages"]
         ]
     del record["checksum"]
+    shutil.copytree(trained / "main/analysis", tmp_path / "main/analysis")
     storage.write_document(f"{tmp_path}/main/{layout.ANALYSIS}", record)
     write_report(str(tmp_path), results)
     page = opened(tmp_path)
     missed = sum(sample["score"] < 50 for sample in record["samples"])
     assert (page.locator("article").count(), page.locator("article.missed").count()) == (9, missed)
     assert in_view(page, ".shade")
+    assert page.locator(".passage .fold").count() == 0  # nothing says where the answer is
 
 
 def test_selection_shows_the_rank_of_the_right_candidate(opened, tmp_path, small):
@@ -244,10 +247,14 @@ def test_opinion_shows_the_options_and_names_the_matrix(opened, tmp_path, small)
 def test_extractive_marks_the_reference_in_a_long_context(opened, tmp_path, small):
     recipe, settings = small("extractive")
     row = {"question": "Who?", "context": f"😀 {FILLER} Ann Lee {FILLER}", "answer": "Ann Lee"}
-    changes = {"data.dev": write_lines(tmp_path / "dev.jsonl", [row]), "data.test": None}
+    rows = [row, row | {"question": "Whom?", "answer": "Ann Lea"}]
+    changes = {"data.dev": write_lines(tmp_path / "dev.jsonl", rows), "data.test": None}
     train(tmp_path, settings, changes, recipe=recipe)
-    (line,) = read_lines(tmp_path / "main/predictions.dev.jsonl")
-    page = opened(tmp_path)
+    line, _ = read_lines(tmp_path / "main/predictions.dev.jsonl")
+    page = opened(tmp_path, "#show=reference+not+in+the+passage")
+    assert "".join(page.locator("article .reference").all_inner_texts()).strip() in "Ann Lee"
+    assert page.locator("article:has(.reference)").count() == 1
+    page = opened(tmp_path, "#search=Who?")
     assert "".join(page.locator("article .reference").all_inner_texts()) == "Ann Lee"
     assert page.inner_text("article .answer") == line["answer"]
 

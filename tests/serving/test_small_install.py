@@ -35,7 +35,7 @@ def project(folder):
 
 def test_it_is_the_same_package_with_some_of_its_libraries():
     small, full = project("serving"), project(".")
-    for key in ("name", "version", "requires-python", "scripts"):
+    for key in ("name", "dynamic", "requires-python", "scripts"):
         assert small[key] == full[key]
     assert set(small["dependencies"]) < set(full["dependencies"])
     assert f"/{INSTALL}\n" in (ROOT / "docs/install.md").read_text()

@@ -18,7 +18,7 @@ class Search {
     const hits = texts => this.words.filter(word => texts.some(text => word.test(text))).length;
     return samples.map(sample => {
       const { question, answer, references, passages = [], choices = [] } = sample;
-      const heading = [question, answer, ...references, ...facts(sample)];
+      const heading = [question, answer, ...references, verdict(sample), ...kinds(sample), `${sample.id}`];
       const all = [...heading, ...[...passages, ...choices].map(one => one.text)];
       return { sample, question: hits([question]), heading: hits(heading), all: hits(all) };
     }).filter(one => one.all === this.words.length)
@@ -27,12 +27,13 @@ class Search {
   }
 }
 
-const facts = ({ missed, groups, id }) => [missed, ...Object.values(groups), `id ${id}`].filter(Boolean);
+const verdict = sample => sample.right ? "right" : "missed";
+const kinds = ({ missed, groups }) => [missed, ...Object.values(groups)].filter(Boolean);
 
 function choiceTable({ choices, choices_in_all: all }, search) {
   const rows = choices.map(({ rank, probability, right, text }) => [
     rank, percent(probability),
-    [html(right ? "mark" : "span", { class: right ? "reference" : "" }, marked({ text }, search)),
+    [html(right ? "mark" : "span", { class: right ? "reference" : "" }, marked({ text, marks: [] }, search)),
       right && html("small", {}, " ✓ right")],
   ]);
   return html("div", { class: "choices" },
@@ -59,11 +60,11 @@ function passageList(passages, search) {
 function card(sample, search) {
   const { question, answer, references, right, score, choices, passages = [] } = sample;
   const line = (name, text) =>
-    html("p", {}, html("small", {}, `${name} `), text ? marked({ text }, search) : html("i", {}, "none"));
+    html("p", {}, html("small", {}, `${name} `), text ? marked({ text, marks: [] }, search) : html("i", {}, "none"));
   return html("article", { class: right ? "" : "missed" },
     html("p", {}, html("b", {}, marked({ text: question }, search))),
-    note(html("span", { class: "verdict" }, right ? "right" : "missed"), ` · ${data.metric} ${fixed(score)} · `,
-      marked({ text: facts(sample).join(" · ") }, search)),
+    note(html("span", { class: "verdict" }, verdict(sample)), ` · ${data.metric} ${fixed(score)} · `,
+      marked({ text: [...kinds(sample), `id ${sample.id}`].join(" · ") }, search)),
     choices ? choiceTable(sample, search) : line("answer", answer),
     !choices?.some(choice => choice.right)
       && (references.length ? references : [""]).map(text => line("reference", text)),
@@ -71,11 +72,13 @@ function card(sample, search) {
 }
 
 function legend(samples) {
-  const hasSpans = samples.some(sample => sample.passages?.some(one => one.marks));
-  return hasSpans && note(
-    "The model's answer is ", html("span", { class: "answer" }, "outlined"), ". The reference, or the span nearest to it, is ",
-    html("mark", { class: "reference" }, "underlined"), ". ", html("span", { class: "shade", style: "--share: 1" }, "Shading"),
-    " is a word's probability of lying in the answer, scaled for each question.");
+  const passages = samples.flatMap(sample => sample.passages ?? []);
+  const has = kind => passages.some(one => one.marks?.some(([, , its]) => its === kind));
+  return note(
+    has("answer") && ["The model's answer is ", html("span", { class: "answer" }, "outlined"), ". "],
+    has("reference") && ["The reference, or the span nearest to it, is ", html("mark", { class: "reference" }, "underlined"), ". "],
+    passages.some(one => one.shades.length) && [html("span", { class: "shade", style: "--share: 1" }, "Shading"),
+      " is a word's probability of lying in the answer, scaled for each question."]);
 }
 
 // `show` is "", "missed", or a cause.

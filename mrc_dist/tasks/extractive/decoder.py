@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import final
 
 import numpy as np
+from rapidfuzz.fuzz import partial_ratio_alignment
 
 from mrc_dist.formats.characters import whole_graphemes
 from mrc_dist.layout import Explanation, Mark
@@ -16,6 +17,9 @@ from mrc_dist.tasks.files import offsets_of
 from mrc_dist.tasks.interface import Decoder, Explainer
 from mrc_dist.tasks.schema import Probabilities
 from mrc_dist.tasks.soft_labels import on_characters
+
+_MATCHED, _SEARCHED = 300, 20_000  # characters of a reference and a context; the cost is cubic
+_NEAR = 60  # percent alike
 
 
 @final
@@ -100,6 +104,8 @@ class ExtractiveDecoder(
         if example["gold"] is not None:
             first, last = example["offsets"][list(example["gold"])].tolist()
             marks.append((first[0], last[1], "reference"))
+        elif example["reference"] and example["reference"]["answers"]:
+            marks += _nearest(example["reference"]["answers"][0], example["context"])
         if answer["start"] is not None and answer["end"] is not None:
             marks.append((answer["start"], answer["end"], "answer"))
         shares = explaining.inside(probabilities["start"], probabilities["end"])
@@ -110,8 +116,13 @@ class ExtractiveDecoder(
         if example["reference"] and not example["reference"]["answers"]:
             return explaining.UNANSWERABLE
         if example["gold"] is None:
-            return explaining.NOT_CHOSEN
+            return explaining.NOT_CHOSEN if "retrieved" in example else explaining.NOT_QUOTED
         first, last = example["gold"]
         if last - first >= self.longest:
             return explaining.CUT_OFF
         return explaining.WRONG_SPAN if answer["answer"] else explaining.ABSTAINED
+
+
+def _nearest(reference: str, context: str) -> list[Mark]:
+    found = partial_ratio_alignment(reference[:_MATCHED], context[:_SEARCHED], score_cutoff=_NEAR)
+    return [(found.dest_start, found.dest_end, "reference")] if found else []

@@ -60,7 +60,8 @@ class ExtractiveFiles(Files[ExtractiveEval, SpanPrediction]):
         is_submission = bool(prediction) and not prediction & {"id", "answer", "answers"}
         ours = bool(reference & squad.FORM_FIELDS) or "start" in prediction
         ours |= is_submission and "question" in reference and "documents" not in reference
-        return ours and not prediction & {"spans", "question_id"}
+        is_multidoc = "documents" in reference and not reference & {"context", *squad.FORM_FIELDS}
+        return ours and not is_multidoc and not prediction & {"spans", "question_id"}
 
     def predictions(self, url: str) -> Iterator[tuple[Record, SpanPrediction]]:
         for record in json_records(url, "utf-8"):

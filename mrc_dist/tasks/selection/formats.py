@@ -193,6 +193,7 @@ def _smallest(hashes: np.ndarray, count: int) -> np.ndarray:
 class _PredictionLine(Form):
     id: Id
     probabilities: list[FiniteFloat]
+    answer: object = None
 
 
 def _trec_line(line: str) -> tuple[str, int, float]:
@@ -252,7 +253,7 @@ class SelectionFiles(Files[SelectionEval, Ranking]):
                     yield record, {"id": AnswerLine.read(record.value()).id, "answer": ""}
                 elif line.lstrip().startswith("{"):
                     ours = _PredictionLine.read(record.value())
-                    yield record, {"id": ours.id, "answer": "", "probabilities": ours.probabilities}
+                    yield record, _ranking(ours.id, ours.probabilities, ours.answer)
                 else:
                     question, candidate, score = _trec_line(line)
                     trec.setdefault(question, (record, {}))[1][candidate] = score
@@ -260,7 +261,7 @@ class SelectionFiles(Files[SelectionEval, Ranking]):
             if max(scores) >= _MOST_UNSCORED * len(scores):
                 raise UserError(f"{record.where}: most of {question}'s candidates have no score.")
             in_order = [scores.get(n, -math.inf) for n in range(max(scores) + 1)]
-            yield record, {"id": question, "answer": "", "probabilities": in_order}
+            yield record, _ranking(question, in_order)
 
     def submission_id(self, identifier: str, position: int) -> str:
         """WikiQA's own score files number its questions from 1."""
@@ -271,3 +272,10 @@ class SelectionFiles(Files[SelectionEval, Ranking]):
         question = "_".join(str(prediction["id"]).split())
         rows = (f"{question} 0 {n} 0 {p!r} 0\n" for n, p in enumerate(prediction["probabilities"]))
         return "".join(rows).encode(errors="replace")
+
+
+def _ranking(identifier: int | str, scores: list[float], answer: object = None) -> Ranking:
+    """Where the file lacks the best candidate's text, its number stands for it."""
+    if not (answer and isinstance(answer, str)):
+        answer = f"candidate {scores.index(max(scores))}" if scores else ""
+    return {"id": identifier, "answer": answer, "probabilities": scores}
