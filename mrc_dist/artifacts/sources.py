@@ -53,7 +53,7 @@ def calibration_of(name: Name) -> Calibration | None:
         return None
     folder = storage.resolve(name)
     if results := storage.read_document(f"{folder}/{layout.RESULTS}", layout.Results):
-        folder += f"/{storage.name(results['cells'][0]['path'])}"
+        folder += f"/{storage.name(layout.leading_cells(results)[0]['path'])}"
     return read_calibration(folder)
 
 

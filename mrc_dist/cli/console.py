@@ -1,6 +1,7 @@
 """Consoles and tables in which no text is ever read as markup."""
 
 import io
+import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -104,13 +105,13 @@ def _wrapped(columns: list[_Column], room: int) -> list[int]:
 
 
 def _side_by_side(columns: list[_Column], room: int) -> list[list[_Column]]:
-    """The columns in order, as many at a time as fit."""
-    groups: list[list[_Column]] = [[]]
-    for column in columns:
-        if groups[-1] and _width(one.narrow for one in [*groups[-1], column]) > room:
-            groups.append([])
-        groups[-1].append(column)
-    return groups
+    """The columns in order, in as few groups of equal size as fit."""
+    for count in range(1, len(columns) + 1):
+        size = math.ceil(len(columns) / count)
+        groups = [columns[first : first + size] for first in range(0, len(columns), size)]
+        if size == 1 or all(_width(one.narrow for one in group) <= room for group in groups):
+            return groups
+    return [[]]
 
 
 def _width(widths: Iterable[int]) -> int:

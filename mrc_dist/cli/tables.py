@@ -12,7 +12,7 @@ from rich.console import RenderableType
 from mrc_dist import layout
 from mrc_dist.cli.console import console, table, uncaptured_console
 from mrc_dist.cli.counts import count_lines, retrieval_warning, unscored_lines
-from mrc_dist.cli.text import duration, plain, shortened, size
+from mrc_dist.cli.text import counted, duration, plain, shortened, size
 from mrc_dist.reports.table import grids, mean_and_std, notes, scored_splits
 from mrc_dist.training.run import Progress
 
@@ -185,7 +185,7 @@ def show_comparison(comparison: Comparison) -> None:
         out.print(table(headers[:shown], (row[:shown] for row in rows)))
         for side in ("b", "a"):
             wins = [question for question in pair["flipped"] if question["right"] == side]
-            out.print(f"Only {side.upper()}{of_side} is right on {len(wins):,} questions.")
+            out.print(f"Only {side.upper()}{of_side} is right on {counted(len(wins), 'question')}.")
             if wins:
                 rows = [
                     [shortened(q[key]) for key in ("id", "question", "a", "b")] for q in wins[:5]
@@ -200,7 +200,7 @@ def show_comparison(comparison: Comparison) -> None:
 def show_dry_run(plan: DryRun) -> None:
     out = console(sys.stdout)
     left = sum(not run.done for run in plan.runs)
-    runs = f"{len(plan.runs)} runs" if len(plan.runs) > 1 else "1 run"
+    runs = counted(len(plan.runs), "run")
     out.print(plain(f"{plan.output}: {runs}, {left} to train"), style="bold")
     columns = {name: [run.facts[name] for run in plan.runs] for name in plan.runs[0].facts}
     for name in [name for name, values in columns.items() if len(set(values)) == 1]:

@@ -10,6 +10,10 @@ def plain(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def shortened(value: object, most: int = 40) -> str:
     text = " ".join(str(value).split())
     return text if len(text) <= most else text[: most - 1] + "…"

@@ -9,7 +9,7 @@ from mrc_dist.errors import UserError
 from mrc_dist.experiment.selecting import select
 from mrc_dist.reports.table import grids
 from tests.config.test_loading import load
-from tests.support import arguments
+from tests.support import SAMPLES, arguments
 
 
 def cell(head, shots, lr, dev, test, complete=True):
@@ -50,6 +50,7 @@ def test_dev_picks_and_test_reports():
 
 def test_a_search_from_the_command_line(mrc, tmp_path, tmp_path_factory, tiny):
     sweep = {"sweep.train.lr": [1e-9, 0.02], "output": tmp_path, "data.test": tiny["data.dev"]}
+    sweep["data.dev"] = SAMPLES / "multidoc.dev.jsonl"  # enough to calibrate on
     command = ["run", "demo", "--inline", *arguments(tiny | sweep)]
     assert "With the best" not in mrc(*command).out
     plain = shutil.copytree(tmp_path, tmp_path_factory.mktemp("plain") / "copy")
@@ -70,6 +71,7 @@ def test_a_search_from_the_command_line(mrc, tmp_path, tmp_path_factory, tiny):
         mrc_dist.load(one).predict(tiny["data.dev"]) for one in (tmp_path, tmp_path / best["path"])
     ]
     assert answers[0] == answers[1]
+    assert "confidence" in answers[0][0]
     (pair,) = json.loads(mrc("compare", tmp_path / "train.lr=1e-09", tmp_path, "--json").out)[
         "pairs"
     ]
