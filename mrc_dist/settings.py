@@ -1,4 +1,4 @@
-"""The config keys that every task shares. docs/configuration.md describes them."""
+"""The config keys that every task shares. docs/settings.md describes them."""
 
 import ast
 import codecs

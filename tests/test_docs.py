@@ -112,7 +112,7 @@ def test_a_head_from_outside_the_package(follow, mrc, tmp_path):
 
 
 def test_every_key_is_documented():
-    text = (ROOT / "docs/configuration.md").read_text("utf-8")
+    text = (ROOT / "docs/settings.md").read_text("utf-8")
     keys = {key for task in TASKS for key in config_type(task).dotted_fields()}
     assert [name for name in sorted(keys) if f"`{name}`" not in text] == []
 
