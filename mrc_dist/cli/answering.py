@@ -26,6 +26,7 @@ from mrc_dist.cli.options import (
     Trust,
     columns_of,
 )
+from mrc_dist.cli.text import counted
 from mrc_dist.errors import UserError
 
 if TYPE_CHECKING:
@@ -116,7 +117,7 @@ def predict(
         done, withheld = predicting.write(records(), count, target, workers, advance)
     answers = done.records - done.skipped - withheld
     rest = f", and withheld {withheld:,}" if judge.promise else ""
-    _note_read(f"Wrote {answers:,} answers to {output}{rest}.", done)
+    _note_read(f"Wrote {counted(answers, 'answer')} to {output}{rest}.", done)
 
 
 def ask(

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from mrc_dist.cli.text import counted
+
 _CAUSES_SHOWN = 10
 
 
@@ -29,13 +31,13 @@ def unread_lines(unread: Mapping[str, str]) -> Iterator[str]:
     for url, cause in unread.items():
         by_cause[cause].append(url)
     if unread:
-        yield f"{len(unread):,} {'files were' if len(unread) > 1 else 'file was'} not read:"
+        yield f"{counted(len(unread), 'file was', 'files were')} not read:"
     for cause, urls in sorted(by_cause.items(), key=lambda item: -len(item[1]))[:_CAUSES_SHOWN]:
         yield f"  {len(urls):>7,}  {cause} ({'such as ' if urls[1:] else ''}{urls[0]})"
 
 
 def unscored_lines(scores: Mapping[str, object]) -> Iterator[str]:
     if unlabelled := scores.get("unlabelled"):
-        yield f"{unlabelled:,} more questions have no right answer, and are not scored."
+        yield f"Not scored: {counted(unlabelled, 'more question')} without a right answer."
     if skipped := scores.get("skipped"):
-        yield f"{skipped:,} records cannot be read, and count as unanswered questions."
+        yield f"Counted as unanswered: {counted(skipped, 'record')} that cannot be read."

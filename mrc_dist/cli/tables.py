@@ -44,13 +44,14 @@ def summary_lines(title: str, manifest: layout.Manifest | layout.AssetsManifest)
         return
     examples = manifest["examples"]
     labelled = "" if title in ("train", "augmented") else f", {manifest['labelled']:,} with answers"
-    yield f"{title}: {manifest['records']:,} records gave {examples:,} examples{labelled}"
+    records = counted(manifest["records"], "record")
+    yield f"{title}: {records} gave {counted(examples, 'example')}{labelled}"
     yield from count_lines(manifest["counts"], examples)
     yield from retrieval_warning(manifest["counts"])
     if lengths := manifest.get("lengths"):
         yield "  length: median {:,.0f}, 95% within {:,.0f}, longest {:,.0f}".format(*lengths)
-    if manifest.get("shared"):
-        yield f"  {manifest['shared']:,} of its questions are in the training data too"
+    if shared := manifest.get("shared"):
+        yield f"  the training data holds {shared:,} of its questions too"
     if reachable := manifest.get("reachable"):
         best = ", ".join(f"{metric} {value:.2f}" for metric, value in reachable.items())
         yield f"  the best answers in what is read would score {best}"
@@ -94,13 +95,13 @@ def show_scores(scores: layout.Scores) -> None:
         given, right = scores["given"], scores["right"]
         precision = f": precision {right / given:.3f}" if given else ""
         out.print(
-            f"{scores['withheld']:,} answers were withheld. Of the {given:,} given, {right:,} are "
-            f"right{precision}."
+            f"{counted(scores['withheld'], 'answer was', 'answers were')} withheld. "
+            f"Of the {given:,} given, {counted(right, 'is', 'are')} right{precision}."
         )
-    if scores["missing"]:
-        out.print(f"{scores['missing']:,} questions have no prediction, and count as unanswered.")
-    if scores["unmatched"]:
-        out.print(f"{scores['unmatched']:,} predictions belong to no question, and are ignored.")
+    if missing := scores["missing"]:
+        out.print(f"Counted as unanswered: {counted(missing, 'question')} without a prediction.")
+    if unmatched := scores["unmatched"]:
+        out.print(f"Ignored: {counted(unmatched, 'prediction')} without a question.")
     for line in unscored_lines(scores):
         out.print(line)
 

@@ -85,7 +85,10 @@ class Scoring:
                 identifier = str(own_id := ids.add(own_id))
             except BadRecord as error:
                 if not self._skip_bad:
-                    raise UserError(f"{record.where}: {error}.") from None
+                    raise UserError(
+                        f"{record.where}: {error}. Mend it, or count such records as unanswered "
+                        "with --skip-bad-records."
+                    ) from None
                 tally.add_unreadable()
                 continue
             if identifier not in predicted:

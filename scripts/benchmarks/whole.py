@@ -123,7 +123,7 @@ def demo(data, folder, overrides=()):
     for root in roots.values():
         run(root, "seeds=[1]", "train.max_steps=2")
     means = []
-    sides = in_turns(2, *(partial(run, root, *overrides) for root in roots.values()))
+    sides = in_turns(4, *(partial(run, root, *overrides) for root in roots.values()))
     for name, turns in zip(roots, sides, strict=True):
         seconds, steps, scores = zip(*turns, strict=True)
         means.append(np.mean(seconds))
@@ -132,7 +132,7 @@ def demo(data, folder, overrides=()):
 
 
 def _in_seconds(turns):
-    return " and ".join(f"{seconds:.0f}" for seconds in turns) + " s"
+    return ", ".join(f"{seconds:.0f}" for seconds in turns) + " s"
 
 
 def memory(data, folder):

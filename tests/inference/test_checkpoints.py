@@ -49,7 +49,7 @@ def test_a_checkpoint_answers_as_in_transformers_and_so_does_its_export(mrc, tmp
     assert reader not in (tmp_path / "export/member-1/model.json").read_text()
     rows, out = write_lines(tmp_path / "rows.jsonl", [ROW]), tmp_path / "out"
     ended = mrc("predict", tmp_path / "export", rows, "--with", reader, "-o", out, "--device=cpu")
-    assert ended.err == f"Wrote 1 answers to {out}.\n"
+    assert ended.err == f"Wrote 1 answer to {out}.\n"
     assert read_lines(out) == [found | {"probability": pytest.approx(found["probability"])}]
 
 

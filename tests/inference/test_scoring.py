@@ -55,7 +55,12 @@ def test_every_question_is_scored_or_counted(mrc, tmp_path, asked, label, predic
     scores = json.loads(mrc(*command, "--json").out)
     assert [scores[key] for key in ("questions", "skipped", "unlabelled")] == [2, 1, 1]
     assert next(iter(scores.values())) == 50
-    assert "1 more questions have no right answer" in mrc(*command).out
+    assert mrc(*command).out.splitlines()[-2:] == [
+        "Not scored: 1 more question without a right answer.",
+        "Counted as unanswered: 1 record that cannot be read.",
+    ]
+    with pytest.raises(ValueError, match=r"line 1: .* with --skip-bad-records"):
+        mrc_dist.evaluate(*files)
 
 
 def test_each_question_of_a_broken_paragraph_counts(mrc, tmp_path):

@@ -122,7 +122,7 @@ def test_columns_are_named_for_rows_under_data(mrc, tmp_path, tiny):
     path = write_lines(tmp_path / "rows.json", [{"data": rows}])
     columns = {"question": "q", "context": "text", "answer": "a"}
     files = {"data.train": path, "data.dev": path, "data.test": [], "data.columns": columns}
-    assert "1 records gave 1 examples" in prepare(mrc, tmp_path, tiny, files).out
+    assert "1 record gave 1 example" in prepare(mrc, tmp_path, tiny, files).out
 
 
 def test_a_run_counts_the_dev_questions_that_it_cannot_score(tmp_path, tiny):
