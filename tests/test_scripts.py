@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -49,7 +50,7 @@ def test_a_job_on_two_nodes_survives_the_loss_of_one():
         assert job.finish() == 0
         assert "refused an output that the second node does not share" in job.output
         assert "killed the second node" in job.output
-        assert "ensemble" in job.output
+        assert re.search(r"^seed 1 +\d+\.\d\d ", job.output, re.MULTILINE)
 
 
 @pytest.mark.ray
