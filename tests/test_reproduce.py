@@ -5,9 +5,11 @@ import re
 
 import numpy as np
 import pytest
+import transformers
 
+from mrc_dist.text.tokenizer import Tokenizer
 from scripts.make_samples import FOLDER as SAMPLES
-from scripts.reproduce import plain, untrained
+from scripts.reproduce import plain, unspaced, untrained
 from scripts.reproduce.__main__ import TABLES, main
 from scripts.reproduce.distractors import write_questions
 from tests.support import ROOT, read_lines
@@ -80,6 +82,23 @@ def test_the_opinion_table_has_every_reader(tmp_path, capsys):
     main([str(tmp_path), str(tmp_path / "work"), "opinion_readers", *settings, "--inline"])
     rows = re.findall(r"^\| `(\w+)` \| \d", capsys.readouterr().out, re.MULTILINE)
     assert rows == ["stacked", "match_lstm", "bidaf", "r_net", "qanet"]
+
+
+def test_unspaced_passages_are_tokenized_word_by_word_and_questions_as_before(tmp_path):
+    pieces = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "Ġ", "a", "b", "Ġb"]
+    vocabulary = {piece: number for number, piece in enumerate(pieces)}
+    source, saved = str(tmp_path / "source"), tmp_path / "saved"
+    transformers.RobertaTokenizer(vocab=vocabulary, merges=[("Ġ", "b")]).save_pretrained(source)
+    config = transformers.RobertaConfig(vocab_size=9, hidden_size=12, num_hidden_layers=0)
+    transformers.RobertaForMaskedLM(config).save_pretrained(source)
+    unspaced.save_encoder(source, saved)
+    row = unspaced.tabbed({"context": "a b\nb", "qas": [{"question": "a b", "answers": ["a b"]}]})
+    (asked,), encode = row["qas"], Tokenizer(lambda: str(saved)).encode
+    ids, offsets = encode(row["context"])
+    assert [pieces[number] for number in ids] == ["a", "b", "b"]
+    assert offsets.tolist() == [[0, 1], [2, 3], [4, 5]]
+    assert [pieces[number] for number in encode(asked["question"])[0]] == ["a", "Ġb"]
+    assert asked["answers"][0] in row["context"]
 
 
 @pytest.mark.parametrize(("table", "cause"), [("roberta", "lacks squad/dev"), ("x", "no table x")])

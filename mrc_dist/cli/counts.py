@@ -34,10 +34,3 @@ def unread_lines(unread: Mapping[str, str]) -> Iterator[str]:
         yield f"{counted(len(unread), 'file was', 'files were')} not read:"
     for cause, urls in sorted(by_cause.items(), key=lambda item: -len(item[1]))[:_CAUSES_SHOWN]:
         yield f"  {len(urls):>7,}  {cause} ({'such as ' if urls[1:] else ''}{urls[0]})"
-
-
-def unscored_lines(scores: Mapping[str, object]) -> Iterator[str]:
-    if unlabelled := scores.get("unlabelled"):
-        yield f"Not scored: {counted(unlabelled, 'more question')} without a right answer."
-    if skipped := scores.get("skipped"):
-        yield f"Counted as unanswered: {counted(skipped, 'record')} that cannot be read."

@@ -11,7 +11,7 @@ from rich.console import RenderableType
 
 from mrc_dist import layout
 from mrc_dist.cli.console import console, table, uncaptured_console
-from mrc_dist.cli.counts import count_lines, retrieval_warning, unscored_lines
+from mrc_dist.cli.counts import count_lines, retrieval_warning
 from mrc_dist.cli.text import counted, duration, plain, shortened, size
 from mrc_dist.reports.table import grids, mean_and_std, notes, scored_splits
 from mrc_dist.training.run import Progress
@@ -102,8 +102,15 @@ def show_scores(scores: layout.Scores) -> None:
         out.print(f"Counted as unanswered: {counted(missing, 'question')} without a prediction.")
     if unmatched := scores["unmatched"]:
         out.print(f"Ignored: {counted(unmatched, 'prediction')} without a question.")
-    for line in unscored_lines(scores):
+    for line in _unscored_lines(scores):
         out.print(line)
+
+
+def _unscored_lines(scores: layout.Scores) -> Iterator[str]:
+    if unlabelled := scores.get("unlabelled"):
+        yield f"Not scored: {counted(unlabelled, 'more question')} without a right answer."
+    if skipped := scores.get("skipped"):
+        yield f"Counted as unanswered: {counted(skipped, 'record')} that cannot be read."
 
 
 def show_results(output: str, results: layout.Results) -> None:
@@ -132,7 +139,8 @@ def show_results(output: str, results: layout.Results) -> None:
             if title:
                 out.print(plain(f"\n{title}"), style="bold")
             out.print(table(*grid))
-    unscored = (line for cell in cells for line in unscored_lines(cell["ensemble"].get("dev", {})))
+    on_dev = (cell["ensemble"]["dev"] for cell in cells if "dev" in cell["ensemble"])
+    unscored = (line for scores in on_dev for line in _unscored_lines(scores))
     for note in [*notes(results), *(f"On dev, {line}" for line in dict.fromkeys(unscored))]:
         out.print(plain(note))
     for run in (run for cell in cells for run in cell["runs"]):

@@ -12,6 +12,7 @@ TABLES = {
     table.__name__: table
     for table in (
         published.roberta,
+        published.roberta_unspaced,
         published.checkpoints,
         cmrc.ensemble,
         cmrc.claims,

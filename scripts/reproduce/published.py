@@ -6,11 +6,12 @@ import mrc_dist
 from mrc_dist import storage
 from mrc_dist.formats import squad
 from scripts.answers.sheets import half_of_squad
-from scripts.reproduce import plain
+from scripts.reproduce import plain, unspaced
 from scripts.reproduce.work import SAMPLES, mean_of, print_table, spread, write_rows
 
 # F1 by seed, from `finetuning/plot_res.py` of github.com/ednussi/splinter.
 SPLINTER = {42: 50.9, 43: 61.9, 44: 58.4, 45: 50.2, 46: 57.0}
+ROBERTA = "FacebookAI/roberta-base"
 SQUAD_2 = "deepset/roberta-base-squad2"
 DISTILBERT = "distilbert/distilbert-base-cased-distilled-squad"
 
@@ -20,7 +21,27 @@ def roberta(work):
     questions = _questions(work.public("squad/dev.jsonl*"))[::5]
     dev = write_rows(work.folder / "roberta/dev.jsonl", questions)
     files = {"data.train": work.data / SAMPLES, "data.dev": dev}
-    (cell,) = work.train("fewshot/roberta", "roberta/run", files)
+    _print_seeds(*work.train("fewshot/roberta", "roberta/run", files))
+
+
+def roberta_unspaced(work):
+    """The same with the tokens of Splinter's code, on every 20th question."""
+    folder = work.folder / "roberta_unspaced"
+    questions = _questions(work.public("squad/dev.jsonl*"))[::20]
+    for seed in SPLINTER:
+        sample = work.public(SAMPLES.replace("%seed%", str(seed)).replace("%shots%", "256"))
+        write_rows(folder / f"train-{seed}.jsonl", unspaced.tabbed_rows(sample))
+    if not (folder / "encoder/model.safetensors").exists():
+        unspaced.save_encoder(ROBERTA, folder / "encoder")
+    settings = {
+        "data.train": folder / "train-%seed%.jsonl",
+        "data.dev": write_rows(folder / "dev.jsonl", unspaced.tabbed(questions)),
+        "model.encoder": folder / "encoder",
+    }
+    _print_seeds(*work.train("fewshot/roberta", "roberta_unspaced/run", settings))
+
+
+def _print_seeds(cell):
     runs = [(run["seed"], run["dev"]) for run in cell["runs"]]
     rows = [(seed, SPLINTER.get(seed, ""), dev["f1"], dev["exact_match"]) for seed, dev in runs]
     rows.append(
