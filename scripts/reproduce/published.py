@@ -1,13 +1,10 @@
 """Our scores on SQuAD, beside published ones and beside plain transformers."""
 
-import json
-
 import mrc_dist
-from mrc_dist import storage
 from mrc_dist.formats import squad
 from scripts.answers.sheets import half_of_squad
 from scripts.reproduce import plain, unspaced
-from scripts.reproduce.work import SAMPLES, mean_of, print_table, spread, write_rows
+from scripts.reproduce.work import SAMPLES, mean_of, print_table, read_rows, spread, write_rows
 
 # F1 by seed, from `finetuning/plot_res.py` of github.com/ednussi/splinter.
 SPLINTER = {42: 50.9, 43: 61.9, 44: 58.4, 45: 50.2, 46: 57.0}
@@ -30,7 +27,7 @@ def roberta_unspaced(work):
     questions = _questions(work.public("squad/dev.jsonl*"))[::20]
     for seed in SPLINTER:
         sample = work.public(SAMPLES.replace("%seed%", str(seed)).replace("%shots%", "256"))
-        write_rows(folder / f"train-{seed}.jsonl", unspaced.tabbed_rows(sample))
+        write_rows(folder / f"train-{seed}.jsonl", unspaced.tabbed(read_rows(sample)))
     if not (folder / "encoder/model.safetensors").exists():
         unspaced.save_encoder(ROBERTA, folder / "encoder")
     settings = {
@@ -97,5 +94,4 @@ def _both_ways(work, checkpoint, questions):
 
 
 def _answers(path):
-    lines = map(json.loads, storage.read(str(path)).splitlines())
-    return {(line["id"], line["answer"]) for line in lines}
+    return {(line["id"], line["answer"]) for line in read_rows(path)}

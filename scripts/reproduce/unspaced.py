@@ -5,11 +5,8 @@ RoBERTa is part of its first token. Questions keep their spaces. To get the same
 path, we write a passage's spaces as tabs, and give the encoder a tokenizer that drops tabs.
 """
 
-import json
-
 from tokenizers import pre_tokenizers
 
-from mrc_dist import storage
 from mrc_dist.text import hub
 
 _AS_TABS = str.maketrans(dict.fromkeys(" \r\n\u202f", "\t"))  # all that 2.9 takes for whitespace
@@ -22,11 +19,6 @@ def tabbed(value, is_passage=False):
     if isinstance(value, list):
         return [tabbed(item, is_passage) for item in value]
     return value.translate(_AS_TABS) if is_passage and isinstance(value, str) else value
-
-
-def tabbed_rows(path):
-    with storage.open_binary(str(path), "infer") as file:
-        return [tabbed(json.loads(line)) for line in file]
 
 
 def save_encoder(name, folder):

@@ -27,8 +27,7 @@ class Work:
 
     def small_squad(self):
         """Every 20th passage of MRQA's SQuAD dev set: 544 questions."""
-        with storage.open_binary(str(self.public("squad/dev.jsonl*")), "infer") as file:
-            header, *passages = map(json.loads, file)
+        header, *passages = read_rows(self.public("squad/dev.jsonl*"))
         return write_rows(self.folder / "squad.small.jsonl", [header, *passages[::20]])
 
     def train(self, recipe, name, settings):
@@ -38,6 +37,11 @@ class Work:
         if not all(cell["complete"] for cell in cells):
             raise UserError(f"Some runs failed. `mrc status {self.folder / name}` says why.")
         return cells
+
+
+def read_rows(path):
+    with storage.open_binary(str(path), "infer") as file:
+        return [json.loads(line) for line in file]
 
 
 def write_rows(path, rows):
