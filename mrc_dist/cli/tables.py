@@ -141,7 +141,7 @@ def show_results(output: str, results: layout.Results) -> None:
             out.print(table(*grid))
     on_dev = (cell["ensemble"]["dev"] for cell in cells if "dev" in cell["ensemble"])
     unscored = (line for scores in on_dev for line in _unscored_lines(scores))
-    for note in [*notes(results), *(f"On dev, {line}" for line in dict.fromkeys(unscored))]:
+    for note in [*notes(results), *(f"On dev, {line.lower()}" for line in dict.fromkeys(unscored))]:
         out.print(plain(note))
     for run in (run for cell in cells for run in cell["runs"]):
         if run["status"] != "done":
