@@ -201,9 +201,25 @@ class RunEntry(RunResult):
     path: str  # within the output
 
 
+class Gain(TypedDict):
+    """In the first metric."""
+
+    difference: float
+    interval: list[float]  # 95%, by a paired bootstrap over the questions
+
+
+class Against(TypedDict, total=False):
+    """An ensemble beside its rivals on one split, if its task has a rule without training."""
+
+    rule: Scores
+    over_rule: Gain
+    over_members: Gain  # their mean, if there are several
+
+
 class EnsembleRecord(TypedDict):
     members: list[str]  # folders beside this file
     scores: NotRequired[dict[str, Scores]]  # by split; an export has none, nor one to be redone
+    against: NotRequired[dict[str, Against]]  # by split
     files: NotRequired[Checksums]  # of its predictions, submission and analysis
     calibration: NotRequired[dict[str, object]]  # of just these members; see confidence/
     identity: NotRequired[str]  # of an ONNX export: that of the model it was made from
@@ -218,6 +234,7 @@ class CellResult(TypedDict):
     mean: BySplit
     std: BySplit
     ensemble: dict[str, Scores]
+    against: NotRequired[dict[str, Against]]
     same_training_data: bool
     gain: NotRequired[BySplit]  # over the baseline
 
@@ -307,6 +324,7 @@ class AnalysisRecord(TypedDict):
     intervals: Intervals  # 95%, of the first metric
     growth: list[float]  # the score of the first run, the first two averaged, and so on
     misses: dict[str, int]  # by cause
+    lost: NotRequired[dict[str, float]]  # by cause too: the points that the first metric lacks
     samples: list[AnalysedQuestion]
 
 

@@ -13,7 +13,16 @@ from mrc_dist import layout
 from mrc_dist.cli.console import console, table, uncaptured_console
 from mrc_dist.cli.counts import count_lines, retrieval_warning
 from mrc_dist.cli.text import counted, duration, plain, shortened, size
-from mrc_dist.reports.table import grids, mean_and_std, notes, scored_splits
+from mrc_dist.reports.table import (
+    RULE,
+    gain_grids,
+    grids,
+    mean_and_std,
+    notes,
+    rule_scores,
+    score_text,
+    scored_splits,
+)
 from mrc_dist.training.run import Progress
 
 if TYPE_CHECKING:
@@ -83,7 +92,7 @@ def _by_class(scores: layout.Scores) -> RenderableType:
 
 
 def _formatted(scores: layout.Scores | None, metrics: list[str], digits: int = 2) -> list[str]:
-    return [f"{layout.metrics(scores)[name]:.{digits}f}" if scores else "" for name in metrics]
+    return [score_text(scores, name, digits) for name in metrics]
 
 
 def show_scores(scores: layout.Scores) -> None:
@@ -129,16 +138,17 @@ def show_results(output: str, results: layout.Results) -> None:
             rows.append(["mean ± std", *(mean_and_std(cell, *column) for column in columns)])
             title = "ensemble" if cell["same_training_data"] else "ensemble †"
             rows.append(row(title, [cell["ensemble"].get(split) for split in splits]))
+        if "against" in cell:
+            rows.append(row(RULE, [rule_scores(cell, split) for split in splits]))
         out.print(table(["", *map(" ".join, columns)], rows))
         dev = cell["ensemble"].get("dev")
         if dev and ("by" in dev or "classes" in dev):
             out.print("\nThe ensemble on dev" if several else "\nOn dev", style="bold")
             out.print(_by_class(dev) if "classes" in dev else _by_group(dev, metrics, 2))
-    else:
-        for title, grid in grids(results).items():
-            if title:
-                out.print(plain(f"\n{title}"), style="bold")
-            out.print(table(*grid))
+    for title, grid in (gain_grids if len(cells) == 1 else grids)(results).items():
+        if title:
+            out.print(plain(f"\n{title}"), style="bold")
+        out.print(table(*grid))
     on_dev = (cell["ensemble"]["dev"] for cell in cells if "dev" in cell["ensemble"])
     unscored = (line for scores in on_dev for line in _unscored_lines(scores))
     for note in [*notes(results), *(f"On dev, {line.lower()}" for line in dict.fromkeys(unscored))]:

@@ -14,6 +14,7 @@ from mrc_dist.confidence.features import Candidate, candidates, own_answers
 from mrc_dist.confidence.fitting import Fitting
 from mrc_dist.errors import Damaged, damaged
 from mrc_dist.experiment import probabilities
+from mrc_dist.experiment.rivals import Rivals
 from mrc_dist.lease import Lease
 from mrc_dist.reports.analysis import Analysis
 from mrc_dist.settings import Config
@@ -23,6 +24,8 @@ from mrc_dist.tasks import task_named
 from mrc_dist.tasks.interface import Decoder
 from mrc_dist.tasks.schema import EvalExample, Probabilities
 from mrc_dist.tasks.scores import Tally
+
+_Scored = tuple[layout.Scores | None, layout.Against]
 
 
 def outdate(folder: str, member: str) -> None:
@@ -62,8 +65,8 @@ class Ensemble:
         files += map(layout.predictions_name, self._splits)
         return [*files, self._submission] if "test" in self._splits else files
 
-    def stored(self, say: Callable[[str], None]) -> dict[str, layout.Scores] | None:
-        """The scores by split, if the folder holds an intact ensemble of these members."""
+    def stored(self, say: Callable[[str], None]) -> layout.EnsembleRecord | None:
+        """Its record, if the folder holds an intact ensemble of these members."""
         record = storage.read_if_intact(f"{self.folder}/{layout.ENSEMBLE}", layout.EnsembleRecord)
         if not record or record["members"] != self.members or "scores" not in record:
             return None
@@ -79,15 +82,15 @@ class Ensemble:
         if lost:
             say(f"{lost[0]} is missing or damaged, so it is made again.")
             return None
-        return record["scores"]
+        return record
 
     def _lost_files(self, record: layout.EnsembleRecord) -> list[str]:
         if "files" in record:
             return checksums.damaged(self.folder, record["files"])
         return checksums.unreadable(self.folder, self._files())
 
-    def make(self) -> dict[str, layout.Scores] | Damaged:
-        """The scores by split, or the damage that prevents them. The cell loads meanwhile."""
+    def make(self) -> layout.EnsembleRecord | Damaged:
+        """Its record, or the damage that prevents one. The cell loads meanwhile."""
         self.lease.check()
         url = f"{self.folder}/{layout.ENSEMBLE}"
         old = storage.read_if_intact(url, layout.EnsembleRecord)
@@ -106,14 +109,16 @@ class Ensemble:
                     answered["test"] = self._answer_test(decoder, calibration)
         except Damaged as error:
             return error
-        by_split = {split: scores for split, scores in answered.items() if scores}
+        by_split = {split: scores for split, (scores, _) in answered.items() if scores}
         files = checksums.of(self.folder, self._files())
         record = layout.EnsembleRecord(members=self.members, scores=by_split, files=files)
+        if against := {split: rivals for split, (_, rivals) in answered.items() if rivals}:
+            record["against"] = against
         if calibration:
             record["calibration"] = calibration.model_dump(mode="json")
         self.lease.check()
         storage.write_document(url, record)
-        return by_split
+        return record
 
     def _stored_answers(
         self, split: str, questions: Dataset[EvalExample]
@@ -126,11 +131,12 @@ class Ensemble:
                     raise damaged(probabilities.folder_of(run, split), layout.train_again(run))
             yield example, stored
 
-    def _answer_dev(self, decoder: Decoder) -> tuple[layout.Scores | None, Calibration | None]:
+    def _answer_dev(self, decoder: Decoder) -> tuple[_Scored, Calibration | None]:
         """Decoding is the cost, so the answers wait in a scratch file until they can be judged."""
         scorer = task_named(self.config.task).scorer
         questions, tally = Dataset[EvalExample](self.data.splits["dev"]), Tally(scorer)
         tally.add_unreadable(questions.manifest["skipped"])
+        rivals = Rivals(scorer, questions.manifest["skipped"])
         with (
             TemporaryFile() as waiting,
             storage.writing(f"{self.folder}/{layout.ANALYSIS_QUESTIONS}") as lines,
@@ -142,6 +148,7 @@ class Ensemble:
                 best, *_ = found = candidates(decoder, example, stored, own=own)
                 fitting.add(example, found)
                 tally.add(best.answer, example["reference"])
+                rivals.add(example, own, best.answer)
                 if example["reference"]:
                     analysis.add(example, stored, own or [best.answer], best.answer)
                 waiting.write(storage.to_json(["retrieved" in example, *best]))
@@ -153,7 +160,7 @@ class Ensemble:
                 if calibration and calibration.holds(retrieved):
                     best.answer["confidence"] = calibration.confidence(best)
                 predictions.write(storage.to_json(best.answer))
-        return tally.scores(), calibration
+        return (tally.scores(), rivals.against()), calibration
 
     def _calibrate(self, decoder: Decoder, fitting: Fitting) -> Calibration | None:
         """`fitting` has dev's answers. With a corpus it needs the withheld questions' too."""
@@ -165,12 +172,11 @@ class Ensemble:
                 fitting.add(example, candidates(decoder, example, stored), made=True)
         return fitting.fit(UNANSWERABLE, Retrieval(passages=self.config.data.retrieved_passages))
 
-    def _answer_test(
-        self, decoder: Decoder, calibration: Calibration | None
-    ) -> layout.Scores | None:
+    def _answer_test(self, decoder: Decoder, calibration: Calibration | None) -> _Scored:
         task = task_named(self.config.task)
         questions, tally = Dataset[EvalExample](self.data.splits["test"]), Tally(task.scorer)
         tally.add_unreadable(questions.manifest["skipped"])
+        rivals = Rivals(task.scorer, questions.manifest["skipped"])
         with (
             task.files.writing(
                 f"{self.folder}/{layout.predictions_name('test')}", submission=False
@@ -180,9 +186,11 @@ class Ensemble:
             for example, stored in self._stored_answers("test", questions):
                 (prediction,) = ranked(decoder, example, stored, 1, calibration)
                 tally.add(prediction, example["reference"])
+                if "rule" in example:
+                    rivals.add(example, own_answers(decoder, example, stored), prediction)
                 write(example, prediction)
                 submit(example, prediction)
-        return tally.scores()
+        return tally.scores(), rivals.against()
 
 
 def _has_withheld(run: str) -> bool:

@@ -49,7 +49,8 @@ def _over_runs(runs: list[RunEntry], statistic: Callable[[list[float]], float]) 
     for split in layout.SCORED_SPLITS:
         if runs and split in runs[0]:
             scores = [layout.metrics(run[split]) for run in runs]
-            summary[split] = {name: statistic([s[name] for s in scores]) for name in scores[0]}
+            names = (name for name in scores[0] if all(name in one for one in scores))
+            summary[split] = {name: statistic([one[name] for one in scores]) for name in names}
     return summary
 
 
@@ -66,7 +67,11 @@ def add_gains(cells: list[CellResult], baseline: str, ignored: Sequence[str] = (
         base = bases.get(other_axes(cell), cell)
         if base is not cell:
             cell["gain"] = {
-                split: {name: mean - base["mean"][split][name] for name, mean in means.items()}
+                split: {
+                    name: mean - base["mean"][split][name]
+                    for name, mean in means.items()
+                    if name in base["mean"][split]
+                }
                 for split, means in cell["mean"].items()
                 if split in base["mean"]
             }

@@ -18,8 +18,8 @@ from mrc_dist.tasks import task_named
 
 def _averaged(
     output: Output, launcher: Launcher, watcher: Watcher, damage: list[Damaged]
-) -> dict[str, dict[str, layout.Scores] | None]:
-    """Each ensemble's scores by split, by its cell's path."""
+) -> dict[str, layout.EnsembleRecord | None]:
+    """Each ensemble's record, by its cell's path."""
     ensembles = {}
     lost = {error.url for error in damage}
     for placed in output.cells:
@@ -29,31 +29,36 @@ def _averaged(
         if members and not any(f"{run.folder}/{layout.RESULT}" in lost for run in runs):
             config, data = placed.cell.config, runs[0].data
             ensembles[placed.path] = Ensemble(folder, config, data, members, output.lease)
-    scores = {path: ensemble.stored(watcher.say) for path, ensemble in ensembles.items()}
-    if waiting := [path for path in scores if scores[path] is None]:
+    records = {path: ensemble.stored(watcher.say) for path, ensemble in ensembles.items()}
+    if waiting := [path for path in records if records[path] is None]:
         spread = launcher.map if len(waiting) > 1 else map  # one is not worth starting a worker
         averaged = spread(Ensemble.make, [ensembles[path] for path in waiting])
         for path, made in zip(waiting, averaged, strict=True):
             if isinstance(made, Damaged):
                 damage.append(made)
             else:
-                scores[path] = made
-    return scores
+                records[path] = made
+    return records
 
 
 def summarise(
     output: Output, launcher: Launcher, watcher: Watcher, damage: list[Damaged]
 ) -> layout.Results:
     """Adds to `damage` what keeps a cell from being averaged."""
-    scores, cells = _averaged(output, launcher, watcher, damage), []
+    records, cells = _averaged(output, launcher, watcher, damage), []
     for placed in output.cells:  # only now, as averaging may have scored a run again
         training_data = {run.data.splits["train"] for run in output.runs_by_cell[placed.path]}
         cells.append(cell_result(output.url, placed, len(training_data) == 1))
-        cells[-1]["ensemble"] = scores.get(placed.path) or {}
+        if record := records.get(placed.path):
+            cells[-1]["ensemble"] = record["scores"]
+            if "against" in record:
+                cells[-1]["against"] = record["against"]
     config = output.registry.experiment.config
     if config.baseline:
         add_gains(cells, config.baseline)
-    metrics = list(task_named(config.task).scorer.metrics)
+    scorer = task_named(config.task).scorer
+    scored = {name for cell in cells for means in cell["mean"].values() for name in means}
+    metrics = [*scorer.metrics, *(name for name in scorer.further_metrics if name in scored)]
     results = layout.Results(
         format=storage.FORMAT,
         task=config.task,

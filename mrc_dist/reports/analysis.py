@@ -1,7 +1,7 @@
 """What a cell's dev answers show beyond one score: for the report, and for `mrc compare`."""
 
 import heapq
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import IO
 
@@ -40,6 +40,7 @@ class Analysis:
         self._shape: tuple[int, ...] = ()
         self._growth = np.zeros(())  # (members, totals): row n is of the first n + 1 averaged
         self._misses: Counter[str] = Counter()
+        self._lost = defaultdict[str, float](float)
         self._samples: list[tuple[str, layout.AnalysedQuestion]] = []  # a heap
 
     def add(
@@ -77,6 +78,8 @@ class Analysis:
         if not line["right"] and explainer and (why := explainer.why_missed(example, answer)):
             self._misses[why] += 1
             line["missed"] = why
+        for cause, points in explainer.points_lost(example, answer).items() if explainer else ():
+            self._lost[cause] += points
         self._lines.write(storage.to_json(line))
         # Sample by a hash of the id, so that all cells show the same questions.
         key = storage.fingerprint(str(example["id"]))
@@ -91,6 +94,8 @@ class Analysis:
         """Unreadable records count as questions that scored nothing."""
         self._measured += np.zeros((unreadable, *self._shape), np.float32).tobytes()
         measured = np.frombuffer(self._measured, np.float32).reshape(-1, *self._shape)
+        if self._lost and unreadable:
+            self._lost["unreadable record"] = 100.0 * unreadable
         count, flat = len(measured), measured.reshape(len(measured), -1)
         draws = []
         for times in resamplings(count, seed=0):
@@ -101,6 +106,7 @@ class Analysis:
             "intervals": {"members": members, "ensemble": ensemble},
             "growth": [self._score(totals, count) for totals in self._growth],
             "misses": dict(self._misses.most_common()),
+            "lost": {cause: points / count for cause, points in self._lost.items()},
             "samples": [line for _, line in sorted(self._samples, reverse=True)],
         }
         storage.write(f"{folder}/{layout.ANALYSIS_TOTALS}", to_npy(measured))

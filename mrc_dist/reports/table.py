@@ -10,7 +10,9 @@ from typing import Literal, NamedTuple
 from mrc_dist import layout, storage
 from mrc_dist.config.sweep import shown
 from mrc_dist.layout import CellResult, Results, RunEntry
+from mrc_dist.tasks import task_named
 
+RULE = "rule"
 _SHOTS = "data.shots"  # where it is swept, its values are the columns, as in the papers
 _MIXED_SAMPLES = (
     "† The ensemble's members were trained on different samples, so it has seen more examples "
@@ -32,9 +34,14 @@ def scored_splits(results: Results) -> list[Literal["dev", "test"]]:
     return [split for split in layout.SCORED_SPLITS if any(split in cell["mean"] for cell in cells)]
 
 
+def score_text(scores: layout.Scores | None, metric: str, digits: int = 2) -> str:
+    value = layout.metrics(scores).get(metric) if scores else None
+    return "" if value is None else f"{value:.{digits}f}"
+
+
 def mean_and_std(cell: CellResult, split: str, metric: str) -> str:
     """A single run shows no std: "± 0.00" would claim that seeds agree."""
-    if split not in cell["mean"]:
+    if metric not in cell["mean"].get(split, {}):
         return ""
     text = f"{cell['mean'][split][metric]:.2f}"
     if len(cell["runs"]) - len(cell["missing"]) > 1:
@@ -44,26 +51,49 @@ def mean_and_std(cell: CellResult, split: str, metric: str) -> str:
 
 def _mean(cell: CellResult, split: str, metric: str) -> str:
     text = mean_and_std(cell, split, metric)
-    if gain := cell.get("gain", {}).get(split):
+    if metric in (gain := cell.get("gain", {}).get(split, {})):
         text += f" ({gain[metric]:+.2f})"
     return f"{text} *" if text and not cell["complete"] else text
 
 
 def _ensemble(cell: CellResult, split: str, metric: str) -> str:
-    if split not in cell["ensemble"]:
-        return ""
-    text = f"{layout.metrics(cell['ensemble'][split])[metric]:.2f}"
-    return text if cell["same_training_data"] else f"{text} †"
+    text = score_text(cell["ensemble"].get(split), metric)
+    return f"{text} †" if text and not cell["same_training_data"] else text
+
+
+def rule_scores(cell: CellResult, split: str) -> layout.Scores | None:
+    return cell.get("against", {}).get(split, {}).get("rule")
 
 
 def grids(results: Results) -> dict[str, Grid]:
     """By title. The table of all cells has none, unless the selected cells' comes before it."""
     every_cell = _grid(results, results["cells"], [])
     if not results.get("selected"):
-        return {"": every_cell}
+        return {"": every_cell} | gain_grids(results)
     title = f"With the best {' and '.join(results['select'])}, by mean dev {results['metrics'][0]}"
     selected = _grid(results, layout.leading_cells(results), results["select"])
-    return {title: selected, "All cells": every_cell}
+    return {title: selected, "All cells": every_cell} | gain_grids(results)
+
+
+def gain_grids(results: Results) -> dict[str, Grid]:
+    """One, by its title, if the task has a rule. It is on test if that was scored."""
+    cells = [cell for cell in layout.leading_cells(results) if "against" in cell]
+    if not cells:
+        return {}
+    split = "test" if all("test" in cell["against"] for cell in cells) else "dev"
+    rows = []
+    for cell in cells:
+        against, settings = cell["against"][split], list(map(shown, cell["settings"].values()))
+        gains = {"its members' mean": against.get("over_members"), "the rule": against["over_rule"]}
+        for rival, gain in gains.items():
+            if gain:
+                low, high = gain["interval"]
+                figures = f"{gain['difference']:+.2f}", f"{low:+.2f} to {high:+.2f}"
+                rows.append([*settings, rival, *figures, "yes" if low <= 0 <= high else "no"])
+    headers = [*cells[0]["settings"], "over", "gain", "95% interval", "could be chance"]
+    whose = "The ensemble's" if any(len(cell["runs"]) > 1 for cell in cells) else "The"
+    title = f"{whose} gain in {split} {results['metrics'][0]}"
+    return {title: Grid(headers, rows, len(headers) - 3)}
 
 
 def _grid(results: Results, cells: list[CellResult], picked: Sequence[str]) -> Grid:
@@ -78,15 +108,31 @@ def _grid(results: Results, cells: list[CellResult], picked: Sequence[str]) -> G
     if any(len(cell["runs"]) > 1 for cell in cells):  # one run is its own ensemble
         kinds["ensemble "] = _ensemble
     rows: dict[tuple[str, ...], dict[str, str]] = {}
+    rules: dict[tuple[str, ...], dict[str, str]] = {}
     for (kind, render), cell in product(kinds.items(), cells):
-        row = rows.setdefault(tuple(shown(cell["settings"][axis]) for axis in axes), {})
+        name = tuple(shown(cell["settings"][axis]) for axis in axes)
+        row = rows.setdefault(name, {})
         shots = f", {cell['settings'][_SHOTS]} shots" if shots_as_columns else ""
         row |= {axis + shots: shown(cell["settings"][axis]) for axis in picked}
         for split, metric in product(splits, metrics):
-            row[f"{kind}{split} {metric}{shots}"] = render(cell, split, metric)
+            row[column := f"{kind}{split} {metric}{shots}"] = render(cell, split, metric)
+            if rule := rule_scores(cell, split):
+                rules.setdefault(name, {})[column] = score_text(rule, metric)
+    if rules and not axes:
+        axes, rows = [""], {("trained",): rows[()]}
+    rows |= _rule_rows(rules, len(axes))
     columns = list(dict.fromkeys(column for row in rows.values() for column in row))
     body = [[*key, *(row.get(column, "") for column in columns)] for key, row in rows.items()]
     return Grid(axes + columns, body, len(axes))
+
+
+def _rule_rows(
+    rules: dict[tuple[str, ...], dict[str, str]], left: int
+) -> dict[tuple[str, ...], dict[str, str]]:
+    """`rules` has the rule's scores for each row. They differ only if the questions do."""
+    if len({tuple(row.items()) for row in rules.values()}) > 1:
+        return {(f"{RULE}, for {first}", *rest): row for (first, *rest), row in rules.items()}
+    return {(RULE, *[""] * (left - 1)): row for row in rules.values()}
 
 
 def notes(results: Results) -> list[str]:
@@ -94,7 +140,9 @@ def notes(results: Results) -> list[str]:
     selected = any(run.get("selected_on_dev") for cell in cells for run in cell["runs"])
     remedy = "Report the test scores." if "test" in scored_splits(results) else _NO_TEST
     searched = f"The best values were chosen on dev, which flatters their dev scores. {remedy}"
+    rule = task_named(results["task"]).scorer.rule
     possible = {
+        f"The rule needs no training. It answers with {rule}.": any("against" in c for c in cells),
         searched: "select" in results,
         f"In brackets: the gain over {results['baseline']}.": any("gain" in c for c in cells),
         "Dev scores are selected: each run kept the weights that scored best on dev.": selected,
@@ -114,7 +162,9 @@ def _before_and_after(run: RunEntry, names: list[str]) -> Iterator[str]:
     if "before" not in run:
         return
     before, after = layout.metrics(run["before"]), layout.metrics(run["after"])
-    changes = ", ".join(f"{name} {before[name]:.2f} → {after[name]:.2f}" for name in names)
+    changes = ", ".join(
+        f"{name} {before[name]:.2f} → {after[name]:.2f}" for name in names if name in before
+    )
     count = run["before"]["questions"]
     yield f"{run['path']}, before and after training, on {count:,} dev questions: {changes}."
     if after[names[0]] <= before[names[0]]:
@@ -165,7 +215,10 @@ def _csv(results: Results) -> str:
     facts = ["runs", "same_training_data"]
     selected = {one["path"] for one in results.get("selected", [])}
     last = ["selected"] if selected else []
-    writer.writerow([*map(escape, cells[0]["settings"]), *facts, *map("_".join, columns), *last])
+    rivals = {name: None for cell in cells for name in _rival_columns(cell, results["metrics"])}
+    writer.writerow(
+        [*map(escape, cells[0]["settings"]), *facts, *map("_".join, columns), *last, *rivals]
+    )
     for cell in cells:
         settings = [escape(shown(value)) for value in cell["settings"].values()]
         by_kind = {"mean": cell["mean"], "std": cell["std"], "gain": cell.get("gain", {})}
@@ -173,8 +226,26 @@ def _csv(results: Results) -> str:
         scores = [by_kind[kind].get(split, {}).get(metric) for split, metric, kind in columns]
         done = len(cell["runs"]) - len(cell["missing"])
         is_selected = [cell["path"] in selected] if selected else []
-        writer.writerow([*settings, done, cell["same_training_data"], *scores, *is_selected])
+        against = map(_rival_columns(cell, results["metrics"]).get, rivals)
+        writer.writerow(
+            [*settings, done, cell["same_training_data"], *scores, *is_selected, *against]
+        )
     return "\ufeff" + file.getvalue()  # without the byte order mark, Excel misreads Chinese
+
+
+def _rival_columns(cell: CellResult, metrics: list[str]) -> dict[str, float | None]:
+    columns: dict[str, float | None] = {}
+    for split, against in cell.get("against", {}).items():
+        rule = layout.metrics(against["rule"])
+        columns |= {f"{split}_{metric}_rule": rule.get(metric) for metric in metrics}
+        for rival, gain in (
+            ("rule", against["over_rule"]),
+            ("members", against.get("over_members")),
+        ):
+            if gain:
+                name, (low, high) = f"{split}_{metrics[0]}_over_{rival}", gain["interval"]
+                columns |= {name: gain["difference"], f"{name}_low": low, f"{name}_high": high}
+    return columns
 
 
 def write_tables(output: str, results: Results) -> None:

@@ -17,6 +17,7 @@ class Located(NamedTuple):
     passage: int
     start: int
     end: int  # exclusive, in characters of the passage
+    adds: bool = True  # not if its probability counts all the passages already
 
 
 class Merged(NamedTuple):
@@ -45,7 +46,7 @@ def merged(located: Iterable[Located], add: bool = True) -> list[Merged]:
         group = groups[key := wording(place.answer)]
         if is_best or not group or place.probability >= _FAINT * group[0].probability:
             group.append(place)
-        if is_best and add:
+        if is_best and add and place.adds:
             totals[key] += place.probability
     answers = (
         Merged(min(max(totals[key], places[0].probability), 1.0), places)

@@ -3,14 +3,18 @@
 import numpy as np
 
 NOT_CHOSEN, CUT_OFF, WRONG_SPAN = "passage not chosen", "answer cut off", "wrong span"
-NO_NEAR_SPAN = "no span of any document is near the answer"
+NOT_READ, WRONG_DOCUMENT, NO_MATCH = "passage not read", "wrong document", "no matching span"
+WRONG_YESNO = "wrong yes or no"
 ABSTAINED, UNANSWERABLE = "gave no answer", "no answer was right"
 NOT_QUOTED = "reference not in the passage"
 CAUSES = {
     NOT_CHOSEN: "The text that the model read does not hold the reference.",
     CUT_OFF: "The reference lies past the passage's limit, or is longer than an answer may be.",
-    WRONG_SPAN: "The model read the span that is nearest to the reference, and chose another.",
-    NO_NEAR_SPAN: "The reference is in the labeller's own words: no span reaches word F1 0.5.",
+    NOT_READ: "The documents hold a better span than any in the text that the model read.",
+    WRONG_DOCUMENT: "The model read a better span in another document than the one it chose.",
+    WRONG_SPAN: "The model read a better span in the same text, and chose another.",
+    NO_MATCH: "The reference is in the labeller's own words, so no span equals it.",
+    WRONG_YESNO: "The model gave the wrong one of yes and no, or erred on whether one was wanted.",
     NOT_QUOTED: "The question's passage does not hold the reference word for word.",
     ABSTAINED: "The model could have given the reference, and abstained.",
     UNANSWERABLE: "The question has no answer, and the model gave one.",

@@ -158,11 +158,17 @@ class Explainer(ABC, Generic[Eval, P]):
         """Of an answer that turned out wrong: one of `explaining.CAUSES`."""
         return None
 
+    def points_lost(self, example: Eval, answer: P) -> dict[str, float]:
+        """By those causes, what the answer's first metric lacks of 100. Empty if unknown."""
+        return {}
+
 
 class Scorer(ABC, Generic[R, P]):
     """Official metrics, as totals that can be added up over questions in any grouping."""
 
     scores_any_text = False  # whether it can score another task's answers, with `plain_reference`
+    further_metrics: Sequence[str] = ()  # that only some questions have; tables then show them too
+    rule: str | None = None  # what `EvalExample.rule` answers, where the task has such a baseline
 
     @property
     @abstractmethod

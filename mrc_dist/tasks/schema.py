@@ -104,6 +104,7 @@ class EvalExample(Example, Generic[R, P]):
 
     reference: R | None  # None if it is unlabelled
     oracle: NotRequired[P]  # the best prediction left after cutting the text; it is not stored
+    rule: NotRequired[P]  # what the scorer's `rule` answers, without any training
     retrieved: NotRequired["list[Retrieved]"]  # its passages in order, if a corpus gave them
 
 

@@ -38,7 +38,7 @@ class TinyInputs:
     }
 
     def losses(self, model, batch, epoch):
-        return {"loss": model(batch).float().square().sum()}
+        return {"loss": model(batch).words.float().square().sum()}
 
 
 class Allocations:

@@ -60,7 +60,7 @@ class Mixed(Reader):
     def forward(self, batch):
         u, asked, h, mask = self.encode(batch)
         scores = self.read(u, asked, h, mask, batch["passage_lengths"])
-        return span_loss(*padded(scores[mask], batch["lengths"]), batch["span"])
+        return span_loss(*padded(scores[mask], batch["lengths"]), batch["targets"].argmax(1))
 
     def read(self, u, asked, h, mask, lengths):
         s = (h @ u.mT).masked_fill(~asked[:, None], -1e4)
@@ -101,7 +101,7 @@ class MatchLSTM(Reader):
         u, asked, h, mask = self.encode(batch)
         x = self.read(u, asked, h, mask, batch["passage_lengths"])
         x, mask = padded(x[mask], batch["lengths"])
-        return span_loss(self.point(x, mask), mask, batch["span"])
+        return span_loss(self.point(x, mask), mask, batch["targets"].argmax(1))
 
     def attended(self, layer, x, mask):
         found = softmax(layer(x) @ x.mT / x.shape[-1] ** 0.5, mask[:, None]) @ x

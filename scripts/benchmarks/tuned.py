@@ -55,7 +55,7 @@ class _WordReader:
     def arrange(self, batch, count):
         groups, slots = _grouped(batch["passage_words"], batch["passage_lengths"], count)
         # What follows the passages' own layers reads a question's words. A CPU takes each alone.
-        lengths, spans = batch["lengths"], batch["span"]
+        lengths, spans = batch["lengths"], batch["targets"].argmax(1)
         joined = [(*padded(slots, lengths), spans)]
         if self.alone and not torch.cuda.is_available():
             parts = enumerate(slots.split(lengths.tolist()))
@@ -138,7 +138,7 @@ class EncoderReader(nn.Module):
     def arrange(self, batch, count):
         groups, slots = _grouped(batch["tokens"], batch["token_lengths"], count)
         joined = padded(slots[batch["in_passage"]], batch["lengths"])
-        return {"groups": groups, "joined": joined, "span": batch["span"]}
+        return {"groups": groups, "joined": joined, "span": batch["targets"].argmax(1)}
 
     def forward(self, batch):
         slots, real = batch["joined"]

@@ -20,7 +20,7 @@ def test_equal_answers_merge_and_each_source_indexes_its_own_file(tmp_path, caps
     corpus.update()
     passages = sorted(corpus.search("索道", 3))
     given = [("2340米", 0.35, 0, 4, 9), ("2340米", 0.2, 1, 5, 10), ("900米", 0.4, 2, 5, 9)]
-    merged, other = cited(map(Located._make, given), passages, corpus)
+    merged, other = cited([Located(*one) for one in given], passages, corpus)
     assert (merged["answer"], other["answer"]) == ("2340米", "900米")
     assert merged["probability"] == pytest.approx(0.55)
     assert merged["context"] == "索道全长2340米。"

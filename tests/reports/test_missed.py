@@ -118,13 +118,13 @@ def test_the_address_keeps_the_cell_the_search_and_the_filter(opened, output, tm
         return *values, page.inner_text("main")
 
     page = opened(output)
-    page.click("text=answer cut off >> nth=0")
+    page.click("a:text('passage not read')")
     page.fill("input", "entity")
     first = state()
     page.select_option("[aria-label=Cell]", "model.dropout=0.5")
     second = state()
-    assert second[:3] == ("model.dropout=0.5", "entity", "answer cut off")
-    assert 25 < page.locator("article").count() <= 35
+    assert second[:3] == ("model.dropout=0.5", "entity", "passage not read")
+    assert 60 < page.locator("article").count() <= 70
     (tmp_path / "other.html").write_text("another page")
     page.goto((tmp_path / "other.html").as_uri())
     page.go_back()
@@ -163,7 +163,15 @@ def test_the_figures_are_in_view(opened, output, width):
     assert page.evaluate("document.documentElement.scrollWidth") == width
     assert in_view(page, ".panels td")
     causes = page.inner_text("section:has(h2:text('Why answers'))")
-    assert re.search(r"passage not chosen\s+The text that the model read .*\s+70", causes)
+    lines = read_lines(output / "model.dropout=0.0/analysis/dev.jsonl")
+    unread = [line["id"] for line in lines if line.get("missed") == "passage not read"]
+    # All of one digit are among them. The filler holds much of a longer number.
+    assert unread[:7] == [0, 1, 3, 4, 6, 7, 9]
+    assert all(number % 3 < 2 for number in unread)
+    assert re.search(rf"passage not read\s+The documents hold .*\s+{len(unread)}", causes)
+    points = page.locator("section:has(h2:text('Where the score')) td:nth-child(2)")
+    score = float(page.inner_text("section:has(h2:text('The score on')) td:nth-child(2)"))
+    assert sum(map(float, points.all_inner_texts())) == pytest.approx(100 - score, abs=0.03)
     for kind in ("type", "source"):
         counts = page.locator(f"section:has(h2:text('By {kind}')) td:nth-child(2)")
         assert sum(map(int, counts.all_inner_texts())) == 210

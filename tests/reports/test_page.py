@@ -70,7 +70,7 @@ def test_the_audit_and_why_answers_are_missed(mrc, tmp_path, tiny):
     assert "would score rouge_l 33.33" in printed
     train(tmp_path, tiny, changes, {"train.max_steps": 0})
     misses = [line.get("missed") for line in read_lines(tmp_path / "main/analysis/dev.jsonl")]
-    assert misses == ["passage not chosen", "answer cut off", None]
+    assert misses == ["passage not read", "passage not read", None]
 
 
 def test_a_result_says_what_made_it(trained):

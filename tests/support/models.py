@@ -6,12 +6,16 @@ from tests.support import ROOT
 ENCODER = {"model.encoder": ...}
 SORTED = {"data.train_passages": "sorted", "data.dev_passages": "sorted"}
 FEATURES = ["in_question", "in_documents", "edit", "jaccard"]
+BEST = {f"model.{part}": True for part in ("rank_prior", "document_loss", "yesno_head")}
+BEST |= {"data.labels": "all", "model.decode": "expected"}
 MODELS = {
     "mixed": ("multidoc", {"model.type": "mixed", "model.features": FEATURES}),
     "bidaf": ("multidoc", {"model.type": "bidaf"}),
     "match_lstm": ("multidoc", {"model.type": "match_lstm"} | SORTED),
     "qanet": ("multidoc", {"model.type": "qanet", "model.blocks": 1, "model.heads": 2}),
     "reader": ("multidoc", {"model.type": "transformer"} | ENCODER),
+    "best": ("multidoc", {"model.features": ["layout", "topic", "type"]} | BEST),
+    "best_reader": ("multidoc", {"model.type": "transformer"} | BEST | ENCODER),
     "stacked": ("opinion", {"model.type": "stacked"}),
     "residual": ("opinion", {"model.residual": True, "model.joint": False}),
     "opinion_qanet": ("opinion", {"model.type": "qanet", "model.blocks": 1, "model.heads": 2}),

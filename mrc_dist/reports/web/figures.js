@@ -54,6 +54,12 @@ function causes(misses, link) {
   return panel("Why answers were missed", table(["cause", "questions"], rows));
 }
 
+function pointsLost(lost) {
+  const rows = Object.entries(lost).map(([cause, points]) => [[cause, html("small", {}, data.causes[cause])], fixed(points)]);
+  return panel("Where the score goes", table(["cause", "points"], rows),
+    note(`Together they are what ${data.metric} lacks of 100, on all dev questions.`));
+}
+
 function confidence(fitted) {
   if (!fitted) return note(`These answers carry no confidence, which takes ${data.fewest} dev questions. mrc calibrate fits one.`);
   return html("div", { class: "panels wide" },
@@ -72,6 +78,7 @@ function figures(cell, link) {
       runs[0].dev.length > 1 && panel(`Dev ${data.metric}`, chart(curves("dev"), "step")),
       runs.length > 1 && panel("The ensemble as members are added",
         chart([{ points: cell.growth.map((score, n) => [n + 1, score]) }], "members")),
+      Object.keys(cell.lost ?? {}).length > 0 && pointsLost(cell.lost),
       Object.keys(cell.misses).length > 0 && causes(cell.misses, link),
       ensemble.classes && confusion(ensemble),
       Object.entries(ensemble.by ?? {}).map(byKind)),

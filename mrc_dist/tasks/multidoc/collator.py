@@ -1,7 +1,8 @@
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
+from pathlib import Path
 from typing import final
 
 import numpy as np
@@ -10,40 +11,66 @@ from mrc_dist.tasks import soft_labels
 from mrc_dist.tasks.inputs.tokens import TokenInputs, collate_inputs
 from mrc_dist.tasks.inputs.words import WordInputs
 from mrc_dist.tasks.interface import Collator, Forward
+from mrc_dist.tasks.multidoc.features import found_in
+from mrc_dist.tasks.multidoc.labels import span_targets
+from mrc_dist.tasks.multidoc.prior import RankPrior
 from mrc_dist.tasks.multidoc.schema import (
     MultidocEval,
     MultidocTrain,
     Passages,
     TaskConfig,
-    TokenBatch,
-    WordBatch,
+    passage_lengths,
 )
 from mrc_dist.tasks.schema import Batch, Probabilities
 
 
 class MultidocCollator(Collator[TaskConfig, MultidocTrain, MultidocEval]):
+    def __init__(self, config: TaskConfig, assets: Path) -> None:
+        super().__init__(config, assets)
+        self._prior = RankPrior(assets) if config.model.rank_prior else None
+
     @abstractmethod
     def _texts(self, examples: Sequence[Passages]) -> Batch: ...
 
+    def _inputs(self, examples: Sequence[Passages]) -> dict[str, object]:
+        lengths = np.concatenate(list(map(passage_lengths, examples)))
+        batch = {**self._texts(examples), "passage_lengths": lengths}
+        batch["lengths"] = np.array([example["length"] for example in examples])
+        if self._prior:
+            batch["prior"] = self._prior([n for one in examples for n in one["ranks"]]).repeat(
+                lengths
+            )
+        return batch
+
     def collate(self, examples: Sequence[MultidocTrain], seed: int) -> Batch:
-        batch = {**self._texts(examples), "span": np.array([one["span"] for one in examples])}
-        if self.config.distils:
-            batch["targets"] = soft_labels.padded(list(map(self._targets, examples)))
+        batch = self._inputs(examples)
+        batch["targets"] = soft_labels.padded(list(map(self._targets, examples)))
+        if self.config.model.document_loss:
+            marks = (np.array(example["selected"], np.float32) for example in examples)
+            batch["selected"] = np.concatenate([one / max(one.sum(), 1) for one in marks])
+        if self.config.model.yesno_head:
+            batch["yesno"] = np.array([example["yesno"] for example in examples], np.float32)
         return batch
 
     def _targets(self, example: MultidocTrain) -> np.ndarray:
-        label = soft_labels.one_hot(example["length"], example["span"])
-        weight = self.config.train.teacher_weight
+        label, weight = span_targets(example), self.config.train.teacher_weight
+        if not (self.config.distils and example["span"]):
+            return label
         return soft_labels.targets(example, example["teacher"], label, weight)
 
     def predict(self, examples: Sequence[MultidocEval], forward: Forward) -> list[Probabilities]:
         readable = [example for example in examples if example["length"]]
-        rows = iter(forward(self._texts(readable)) if readable else ())
+        outputs = iter(forward(self._inputs(readable)) if readable else ())
         probabilities = []
         for example in examples:
-            length = example["length"]
-            start, end = (next(rows)[:length] if length else np.empty((0, 2), np.float32)).T
-            probabilities.append({"positions": example["positions"], "start": start, "end": end})
+            length, head = example["length"], {}
+            rows = next(outputs) if length else np.empty((0, 2), np.float32)
+            if length and self.config.model.yesno_head:
+                head, rows = {"yesno": rows[:2].ravel()}, rows[2:]
+            start, end = rows[:length].T
+            probabilities.append(
+                head | {"positions": example["positions"], "start": start, "end": end}
+            )
         return probabilities
 
 
@@ -51,21 +78,22 @@ class MultidocCollator(Collator[TaskConfig, MultidocTrain, MultidocEval]):
 class WordCollator(MultidocCollator):
     inputs: WordInputs
 
-    def _texts(self, examples: Sequence[Passages]) -> WordBatch[np.ndarray]:
+    def _texts(self, examples: Sequence[Passages]) -> Batch:
         # An empty question is read as one unknown word.
         questions = [example["question"].split() or [""] for example in examples]
-        passages = [passage.split() for example in examples for passage in example["passages"]]
+        passages = [" ".join(example["passages"]).split() for example in examples]
         owners = [n for n, example in enumerate(examples) for _ in example["passages"]]
-        batch: WordBatch[np.ndarray] = {
+        batch = {
             "question_words": self.inputs.vocabulary.encode([*chain(*questions)]),
             "question_lengths": np.array([len(question) for question in questions]),
             "passage_words": self.inputs.vocabulary.encode([*chain(*passages)]),
-            "passage_lengths": np.array([len(passage) for passage in passages]),
             "passage_owners": np.array(owners),
-            "lengths": np.array([example["length"] for example in examples]),
         }
         if "features" in examples[0]:
             batch["features"] = np.concatenate([e["features"] for e in examples], dtype=np.float32)
+        if self.config.model.yesno_head:
+            rows = chain.from_iterable(map(found_in, questions, passages))
+            batch["in_passages"] = np.array(list(rows), np.float32)
         return batch
 
 
@@ -73,23 +101,32 @@ class WordCollator(MultidocCollator):
 class TokenCollator(MultidocCollator):
     inputs: TokenInputs
 
-    def _texts(self, examples: Sequence[Passages]) -> TokenBatch[np.ndarray]:
-        """A passage too long for the encoder is read in equal parts."""
-        tokenizer = self.inputs.tokenizer
-        pairs, in_passage, offset = [], [], 0
-        for example in examples:
+    def _texts(self, examples: Sequence[Passages]) -> Batch:
+        tokenizer, overlap = self.inputs.tokenizer, self.config.model.window_overlap
+        pairs, owners, in_passage, offset = [], [], [], 0
+        for number, example in enumerate(examples):
             question = np.array(example["question"].split(), np.int32)[: tokenizer.longest // 2]
             room = tokenizer.longest - tokenizer.specials - len(question)
             for passage in example["passages"]:
                 ids = np.array(passage.split(), np.int32)
-                for part in np.array_split(ids, math.ceil(len(ids) / room)):
-                    pair = tokenizer.pair(question, part)
-                    pairs.append(pair)
-                    in_passage.append(offset + pair.start + np.arange(len(part)))
+                for window, scored in _windows(ids, room, overlap):
+                    pairs.append(pair := tokenizer.pair(question, window))
+                    owners.append(number)
+                    in_passage.append(offset + pair.start + scored)
                     offset += len(pair.ids)
-        lengths = np.array([example["length"] for example in examples])
         return {
             **collate_inputs(pairs),
             "in_passage": np.concatenate(in_passage),
-            "lengths": lengths,
+            "window_lengths": np.bincount(owners),
         }
+
+
+def _windows(ids: np.ndarray, room: int, overlap: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Windows of at most `room` tokens, each with the places in it of those that it scores.
+
+    The passage is scored in equal parts. A window adds half the overlap on each side of its part.
+    """
+    margin = 0 if len(ids) <= room else min(overlap, room // 2) // 2
+    for part in np.array_split(np.arange(len(ids)), math.ceil(len(ids) / (room - 2 * margin))):
+        first = max(part[0] - margin, 0)
+        yield ids[first : part[-1] + 1 + margin], part - first

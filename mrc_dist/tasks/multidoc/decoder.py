@@ -1,6 +1,7 @@
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import final
+from typing import NamedTuple, final
 
 import numpy as np
 
@@ -8,23 +9,37 @@ from mrc_dist.formats.characters import whole_graphemes
 from mrc_dist.layout import Explanation
 from mrc_dist.tasks import spans
 from mrc_dist.tasks.answers import Located, merged
-from mrc_dist.tasks.explaining import CUT_OFF, WRONG_SPAN
+from mrc_dist.tasks.explaining import WRONG_SPAN, WRONG_YESNO
 from mrc_dist.tasks.inputs.choice import inputs_for
 from mrc_dist.tasks.interface import Decoder, Explainer
-from mrc_dist.tasks.multidoc import explaining
+from mrc_dist.tasks.multidoc import explaining, yesno
+from mrc_dist.tasks.multidoc.auditing import points_lost
+from mrc_dist.tasks.multidoc.expected import expected_spans
 from mrc_dist.tasks.multidoc.positions import (
     DOCUMENT,
     TITLE,
     averaged,
     by_document,
     runs,
+    spelled,
     word_offsets,
 )
-from mrc_dist.tasks.multidoc.schema import MultidocEval, MultidocPrediction, Span, TaskConfig
-from mrc_dist.tasks.multidoc.yesno import Classifier
+from mrc_dist.tasks.multidoc.schema import (
+    MultidocEval,
+    MultidocPrediction,
+    Span,
+    TaskConfig,
+    text_of,
+)
+from mrc_dist.tasks.multidoc.scorer import characters, rouge_l
 from mrc_dist.tasks.schema import Probabilities
 from mrc_dist.tasks.soft_labels import on_characters
 from mrc_dist.text.cleaning import clean
+
+
+class _Place(NamedTuple):
+    document: int | None
+    spans: list[Span]
 
 
 @final
@@ -37,14 +52,17 @@ class MultidocDecoder(
         self.longest = config.model.answer_words
         self.whole_spans = config.model.average == "spans"
         self.segmenter = inputs_for(config, assets).segmenter
-        self.yes_or_no = Classifier(assets)
+        self.classifier = yesno.Classifier(assets)
+        self.wording = yesno.read_wording(assets) if config.model.yesno_head else {}
 
     def average(self, members: Sequence[Probabilities]) -> Probabilities:
-        return averaged(members)
+        heads = [member["yesno"] for member in members if "yesno" in member]
+        return averaged(members) | ({"yesno": np.mean(heads, axis=0)} if heads else {})
 
     def soft_labels(self, example: MultidocEval, probabilities: Probabilities) -> Probabilities:
         offsets = word_offsets(probabilities["positions"])
-        return on_characters(offsets, probabilities["start"], probabilities["end"])
+        head = {"yesno": probabilities["yesno"]} if "yesno" in probabilities else {}
+        return on_characters(offsets, probabilities["start"], probabilities["end"]) | head
 
     def merge(self, examples: Sequence[MultidocEval]) -> MultidocEval:
         texts = {key: text for example in examples for key, text in example["texts"].items()}
@@ -59,46 +77,82 @@ class MultidocDecoder(
         """The benchmark's answer is the one best span, so only retrieved passages add up."""
         places = self._places(example, probabilities, count)
         answers = [
-            self._prediction(example, probability, places[best])
+            self._prediction(example, probabilities, best.answer, probability, places[best])
             for probability, (best, *_) in merged(places, add="retrieved" in example)[:count]
         ]
-        return answers or [self._prediction(example, 0.0, probabilities["positions"][:0])]
+        return answers or [self._prediction(example, probabilities, "", 0.0, _Place(None, []))]
 
     def _prediction(
-        self, example: MultidocEval, probability: float, positions: np.ndarray
+        self,
+        example: MultidocEval,
+        probabilities: Probabilities,
+        answer: str,
+        probability: float,
+        place: _Place,
     ) -> MultidocPrediction:
-        answer, answer_spans = self._text_at(example, positions)
         prediction: MultidocPrediction = {
             "id": example["id"],
             "answer": answer,
             "probability": probability,
-            "document": int(positions[0, DOCUMENT]) if len(positions) else None,
-            "spans": answer_spans,
+            "document": place.document,
+            "spans": place.spans,
         }
-        if example["type"] == "YES_NO":
-            prediction["yesno"] = self.yes_or_no(self.segmenter(answer).words)
+        if _is_bare(prediction):
+            prediction["yesno"] = yesno.bare_label(answer)
+        elif example["type"] == "YES_NO" and "yesno" in probabilities:
+            prediction["yesno"] = yesno.LABELS[probabilities["yesno"][:-1].argmax()]
+        elif example["type"] == "YES_NO":
+            prediction["yesno"] = self.classifier(self.segmenter(answer).words)
         return prediction
 
     def _places(
         self, example: MultidocEval, probabilities: Probabilities, count: int
-    ) -> dict[Located, np.ndarray]:
-        """Each document's best spans, with the positions of their words."""
-        longest, places = round(self.longest * float(probabilities.get("stretch", 1))), {}
+    ) -> dict[Located, _Place]:
+        """Enough places for that many answers."""
+        may_be_bare = self.wording and example["type"] in yesno.TYPES and "yesno" in probabilities
+        if may_be_bare and probabilities["yesno"][-1] > 0.5:
+            return self._bare_places(example, probabilities)
+        places, adds = {}, self.config.model.decode == "likeliest"
+        for probability, words in self._spans(example, probabilities, count):
+            document, (answer, parts) = int(words[0, DOCUMENT]), self._text_at(example, words)
+            located = Located(answer, probability, document, *_bounds(parts), adds)
+            places[located] = _Place(document, parts)
+        return places
+
+    def _bare_places(
+        self, example: MultidocEval, probabilities: Probabilities
+    ) -> dict[Located, _Place]:
+        """A yes or a no has no span. It cites what was read of the likeliest document."""
+        words, _ = max(by_document(probabilities, "start"), key=lambda one: one[1].sum())
+        document, bounds = int(words[0, DOCUMENT]), _bounds(self._text_at(example, words)[1])
+        *labels, bare = probabilities["yesno"].tolist()
+        return {
+            Located(self.wording[label], bare * share, document, *bounds): _Place(document, [])
+            for label, share in zip(yesno.LABELS, labels, strict=True)
+            if label in self.wording
+        }
+
+    def _spans(
+        self, example: MultidocEval, probabilities: Probabilities, count: int
+    ) -> Iterator[tuple[float, np.ndarray]]:
+        """The best spans, each with the positions of its words."""
+        longest = round(self.longest * float(probabilities.get("stretch", 1)))
         several = "starts" in probabilities and probabilities["starts"].shape[1] > 1
         keys = ("starts", "ends") if self.whole_spans and several else ("start", "end")
-        for positions, start, end in by_document(probabilities, *keys):
-            document = int(positions[0, DOCUMENT])
-            for probability, first, last in spans.best_spans(start, end, longest, count):
-                words = positions[first : last + 1]
-                answer, parts = self._text_at(example, words)
-                bounds = min(part["start"] for part in parts), max(part["end"] for part in parts)
-                places[Located(answer, probability, document, *bounds)] = words
-        return places
+        if self.config.model.decode == "likeliest":
+            for positions, start, end in by_document(probabilities, *keys):
+                for probability, first, last in spans.best_spans(start, end, longest, count):
+                    yield probability, positions[first : last + 1]
+        elif len(positions := probabilities["positions"]):
+            start, end = (probabilities[key] for key in keys)
+            words = spelled(positions, partial(text_of, example), self.segmenter.cleaning)
+            for expected, first, last in expected_spans(positions, words, start, end, longest):
+                yield expected, positions[first : last + 1]
 
     def _text_at(self, example: MultidocEval, positions: np.ndarray) -> tuple[str, list[Span]]:
         answer, answer_spans = "", list[Span]()
         for document, paragraph, *bounds in runs(positions):
-            whole = example["texts"][f"{document} {paragraph}"]
+            whole = text_of(example, document, paragraph)
             start, end = whole_graphemes(whole, *bounds)
             text = whole[start:end]
             answer = _join(answer, clean(text).text if self.segmenter.cleaning else text)
@@ -120,9 +174,26 @@ class MultidocDecoder(
     ) -> Explanation:
         return {"passages": explaining.passages(example, probabilities, answer)}
 
+    def points_lost(self, example: MultidocEval, answer: MultidocPrediction) -> dict[str, float]:
+        if not (reference := example["reference"]) or "ceilings" not in example:
+            return {}
+        answers = list(map(characters, reference["answers"]))
+        score = rouge_l(characters(answer["answer"]), answers, [False] * len(answers), 0)
+        if _is_bare(answer) or (self.wording and yesno.is_bare(reference)):
+            return {WRONG_YESNO: 100 * (1 - score)}
+        return points_lost(example, answer["document"], score)
+
     def why_missed(self, example: MultidocEval, answer: MultidocPrediction) -> str:
-        too_long = example.get("oracle_words", 0) > self.longest
-        return example.get("lost") or (CUT_OFF if too_long else WRONG_SPAN)
+        lost = self.points_lost(example, answer)
+        return max(lost, key=lost.__getitem__, default=example.get("lost") or WRONG_SPAN)
+
+
+def _is_bare(prediction: MultidocPrediction) -> bool:
+    return bool(prediction["answer"]) and not prediction["spans"]
+
+
+def _bounds(parts: list[Span]) -> tuple[int, int]:
+    return min(part["start"] for part in parts), max(part["end"] for part in parts)
 
 
 def _join(left: str, right: str) -> str:

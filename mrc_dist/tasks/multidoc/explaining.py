@@ -16,7 +16,7 @@ from mrc_dist.tasks.multidoc.positions import (
     by_document,
     runs,
 )
-from mrc_dist.tasks.multidoc.schema import MultidocEval, MultidocPrediction
+from mrc_dist.tasks.multidoc.schema import MultidocEval, MultidocPrediction, text_of
 from mrc_dist.tasks.schema import Probabilities
 from mrc_dist.text.cleaning import clean
 
@@ -36,7 +36,7 @@ def passages(
     shown = [_document(example, marks, positions, shares, peak) for positions, shares in read]
     was_read = set(map(tuple, probabilities["positions"][:, [DOCUMENT, PARAGRAPH]].tolist()))
     for document, paragraph in marks.keys() - was_read:
-        text = _text(example, document, paragraph)
+        text = text_of(example, document, paragraph)
         shown.append(
             {
                 "title": f"document {document + 1}, paragraph {paragraph + 1}, which was left out",
@@ -46,10 +46,6 @@ def passages(
             }
         )
     return shown
-
-
-def _text(example: MultidocEval, document: int, paragraph: int) -> str:
-    return example["texts"][f"{document} {paragraph}"]
 
 
 def _marks(example: MultidocEval, answer: MultidocPrediction) -> dict[tuple[int, int], list[Mark]]:
@@ -77,7 +73,7 @@ def _document(
         rows = positions[:, PARAGRAPH] == paragraph
         own = marks.get((document, paragraph), [])
         last = max([int(offsets[rows].max()), *(end for _, end, _ in own)])
-        whole = _text(example, document, paragraph)
+        whole = text_of(example, document, paragraph)
         part = whole[: last + _PAST_THE_CUT] + ("…" if last + _PAST_THE_CUT < len(whole) else "")
         for start, end, kind in [*own, *_unread(part, positions[rows])]:
             shifted.append((start + len(text), end + len(text), kind))

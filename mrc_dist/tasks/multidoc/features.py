@@ -1,34 +1,60 @@
 """Optional features, each between 0 and 1, that are appended to a passage word's embedding."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-Passages = Sequence[list[str]]
+from mrc_dist.tasks.multidoc.passages import Passage
+from mrc_dist.tasks.multidoc.positions import run_starts
+
 Rows = list[tuple[float, ...]]  # one for each word of all passages
 
-WIDTHS = {"in_question": 2, "in_documents": 2, "edit": 1, "jaccard": 1}
+WIDTHS = {
+    "in_question": 2,
+    "in_documents": 2,
+    "edit": 1,
+    "jaccard": 1,
+    "layout": 8,
+    "topic": 3,
+    "type": 2,
+}
 _LONGEST_QUESTION = 2000  # characters, for the edit distance, whose cost is quadratic
+_SENTENCE_ENDS = frozenset("。！？!?；;….")
 
 
-def _in_question(passages: Passages, question: list[str]) -> Rows:
-    """Whether the question holds the word, and what share of its characters."""
-    words, characters = set(question), set("".join(question))
+class Asked(NamedTuple):
+    question: list[str]
+    type: str
+    passages: Sequence[Passage]  # none is empty
+    titles: Sequence[str]  # of their documents
+
+    @property
+    def words(self) -> list[str]:
+        return [word for passage in self.passages for word in passage.words]
+
+
+def found_in(words: list[str], others: list[str]) -> Rows:
+    """For each word: whether `others` hold it, and what share of its characters."""
+    whole, characters = set(others), set("".join(others))
     return [
-        (word in words, sum(map(characters.__contains__, word)) / len(word))
-        for passage in passages
-        for word in passage
+        (word in whole, sum(map(characters.__contains__, word)) / (len(word) or 1))
+        for word in words
     ]
 
 
-def _in_documents(passages: Passages, question: list[str]) -> Rows:
+def _in_question(asked: Asked) -> Rows:
+    return found_in(asked.words, asked.question)
+
+
+def _in_documents(asked: Asked) -> Rows:
     """How often the other passages hold the word, and on average its characters, as n/(n+1)."""
     rows: Rows = []
-    all_words = [word for passage in passages for word in passage]
-    words, characters = Counter(all_words), Counter("".join(all_words))
-    for passage in passages:
+    words, characters = Counter(asked.words), Counter("".join(asked.words))
+    for passage in (passage.words for passage in asked.passages):
         own_words, own = Counter(passage), Counter("".join(passage))
         others = {character: characters[character] - own[character] for character in own}
         for word in passage:
@@ -38,40 +64,88 @@ def _in_documents(passages: Passages, question: list[str]) -> Rows:
     return rows
 
 
-def _windows(passages: Passages, question: list[str]) -> list[list[str]]:
+def _windows(asked: Asked) -> list[list[str]]:
     """For each word, a window around it that is as long as the question."""
-    width = max(len(question), 1)
+    width = max(len(asked.question), 1)
     return [
         passage[max(start, 0) : start + width]
-        for passage in passages
+        for passage in (passage.words for passage in asked.passages)
         for start in range(-(width // 2), len(passage) - width // 2)
     ]
 
 
-def _edit(passages: Passages, question: list[str]) -> Rows:
-    text = "".join(question)[:_LONGEST_QUESTION]
-    windows = map("".join, _windows(passages, question))
+def _edit(asked: Asked) -> Rows:
+    text = "".join(asked.question)[:_LONGEST_QUESTION]
+    windows = map("".join, _windows(asked))
     return [(Levenshtein.normalized_distance(window, text),) for window in windows]
 
 
-def _jaccard(passages: Passages, question: list[str]) -> Rows:
-    words = set(question)
-    windows = map(set, _windows(passages, question))
+def _jaccard(asked: Asked) -> Rows:
+    words = set(asked.question)
+    windows = map(set, _windows(asked))
     return [(1 - len(window & words) / len(window | words),) for window in windows]
 
 
-_FEATURES = {
+def _layout(asked: Asked) -> np.ndarray:
+    """What a passage's words alone do not show, though answers tend to be whole paragraphs.
+
+    Whether the word begins or ends a paragraph or a sentence, how early its paragraph is and how
+    long, and how far it stands from each end of the passage.
+    """
+    rows = []
+    for passage in asked.passages:
+        places, firsts = np.arange(len(passage.words)), run_starts(passage.positions)
+        paragraphs = np.searchsorted(firsts, places, "right") - 1
+        begins = np.isin(places, firsts)
+        stops = np.roll(begins, -1) | [word in _SENTENCE_ENDS for word in passage.words]
+        sizes = [np.bincount(paragraphs)[paragraphs], places, places[::-1]]
+        marks = [begins, np.roll(begins, -1), np.roll(stops, 1), stops, 1 / (1 + paragraphs)]
+        rows.append(np.column_stack([*marks, *np.minimum(np.log1p(sizes) / 7, 1)]))
+    return np.concatenate(rows)
+
+
+def _topic(asked: Asked) -> Rows:
+    """The share of the question's characters in the word's paragraph and in its document's title.
+
+    And that of the title's characters in the question.
+    """
+    rows: Rows = []
+    question = set("".join(asked.question))
+    for passage, text in zip(asked.passages, asked.titles, strict=True):
+        title = set("".join(text.lower().split()))
+        of_title = _share(question, title), _share(title, question)
+        for start, stop in pairwise([*run_starts(passage.positions), len(passage.words)]):
+            paragraph = set("".join(passage.words[start:stop]))
+            rows += [(_share(question, paragraph), *of_title)] * (stop - start)
+    return rows
+
+
+def _share(characters: set[str], found: set[str]) -> float:
+    return len(characters & found) / max(len(characters), 1)
+
+
+def _type(asked: Asked) -> Rows:
+    """DuReader's two types of question that have short answers."""
+    return [(asked.type == "ENTITY", asked.type == "YES_NO")] * len(asked.words)
+
+
+_FEATURES: dict[str, Callable[[Asked], Rows | np.ndarray]] = {
     "in_question": _in_question,
     "in_documents": _in_documents,
     "edit": _edit,
     "jaccard": _jaccard,
+    "layout": _layout,
+    "topic": _topic,
+    "type": _type,
 }
 
 
-def word_features(names: Sequence[str], passages: Passages, question: list[str]) -> np.ndarray:
+def word_features(names: Sequence[str], asked: Asked) -> np.ndarray:
     """(words of all passages, total width of the named features)."""
     columns = [
-        np.array(_FEATURES[name](passages, question), np.float16).reshape(-1, WIDTHS[name])
+        np.array(_FEATURES[name](asked) if asked.passages else [], np.float16).reshape(
+            -1, WIDTHS[name]
+        )
         for name in names
     ]
     return np.concatenate(columns, axis=1)

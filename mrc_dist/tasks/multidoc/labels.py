@@ -1,12 +1,17 @@
-"""Span labels for free-text answers: the span with the best word F1 against any answer."""
+"""Span labels for free-text answers: the spans with the best word F1 against any answer."""
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice, product
 from typing import NamedTuple
 
 import numpy as np
 
+from mrc_dist.tasks.multidoc.schema import MultidocTrain
+
 SEARCHED_WORDS = 1000  # of each passage; the search's cost is quadratic
+_GOOD = 0.7  # of the best span's F1
+_MOST_REPEATS = 10  # of one answer in one passage
 _ROUNDING = 1e-6  # more than that of an F1 in fp32
 
 
@@ -43,6 +48,39 @@ def best_label(passages: Sequence[Sequence[str]], answers: Sequence[Sequence[str
         labels.append(Label(number, *_best_span(passages[number][:SEARCHED_WORDS], answer)))
         best_f1 = max(best_f1, labels[-1].f1)
     return max(labels, key=lambda s: (s.f1, -s.passage, -s.start, s.end), default=None)
+
+
+def good_labels(
+    passages: Sequence[Sequence[str]], answers: Sequence[Sequence[str]], best_f1: float
+) -> list[Label]:
+    """Each place where a passage matches an answer nearly as well as the best label does.
+
+    A place is its best span. The spans that overlap it would only blur its two ends.
+    """
+    f1s: dict[tuple[int, int, int], float] = {}
+    least = _GOOD * best_f1
+    for answer, (number, words) in product(map(Counter, answers), enumerate(passages)):
+        gaps = [(0, min(len(words), SEARCHED_WORDS))]
+        for left, right in islice(gaps, 2 * _MOST_REPEATS):  # it grows meanwhile
+            shared = overlap(words[left:right], answer)
+            if shared and 2 * shared / (shared + answer.total()) >= least:
+                start, end, f1 = _best_span(words[left:right], answer)
+                if f1 >= least:
+                    place = number, left + start, left + end
+                    f1s[place] = max(f1, f1s.get(place, 0))
+                    gaps += [(left, left + start), (left + end + 1, right)]
+    return [Label(*place, f1) for place, f1 in sorted(f1s.items())]
+
+
+def span_targets(example: MultidocTrain) -> np.ndarray:
+    """(words, 2): how the label divides among starts and among ends. Zeros if it has no span."""
+    targets = np.zeros((example["length"], 2), np.float32)
+    if span := example["span"]:
+        spans = example.get("spans") or [(span[0], span[1], 1.0)]
+        total = sum(f1 for _, _, f1 in spans)
+        for first, last, f1 in spans:
+            targets[[first, last], [0, 1]] += f1 / total
+    return targets
 
 
 def _best_span(words: Sequence[str], answer: Counter[str]) -> tuple[int, int, float]:

@@ -1,8 +1,10 @@
 """Documents are read apart and normalised together: one softmax spans all of a question's words."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import final
 
+import torch
 from torch import Tensor, nn
 
 from mrc_dist.nn.attention import mask_scores
@@ -14,21 +16,49 @@ from mrc_dist.tasks.network import Network
 
 @final
 class TaskNetwork(Network[TaskConfig, SpanBatch[Tensor]]):
+    def __init__(self, config: TaskConfig, assets: Path) -> None:
+        super().__init__(config, assets)
+        parts = {"document_loss": config.model.document_loss, "yesno_loss": config.model.yesno_head}
+        self.loss_names = ["loss", *(name for name, is_on in parts.items() if is_on)]
+
     def build_custom(self, model_class: Callable[..., nn.Module], layers: InputLayers) -> nn.Module:
         return model_class(self.config.model, layers.embedding(self.config.model))
 
     def losses(self, model: nn.Module, batch: SpanBatch[Tensor], epoch: int) -> dict[str, Tensor]:
-        log_p = _log_probabilities(model, batch)
-        if "targets" in batch:
-            return {"loss": -(batch["targets"] * log_p).sum()}
-        return {"loss": -log_p.gather(1, batch["span"][:, None]).sum()}
+        scores, yesno = model(batch)
+        questions = Sequences(batch["lengths"], scores.device)
+        log_p, parts = _log_probabilities(scores, questions, batch), {}
+        if "selected" in batch:
+            parts["document_loss"] = _document_loss(questions.whole.flatten([log_p]), batch)
+        if yesno is not None:
+            parts["yesno_loss"] = _yesno_loss(yesno.float(), batch["yesno"])
+        return {"loss": sum(parts.values(), -(batch["targets"] * log_p).sum()), **parts}
 
     def outputs(self, model: nn.Module, batch: SpanBatch[Tensor]) -> Tensor:
-        return _log_probabilities(model, batch).exp()
+        """(questions, words, 2). A yes/no head's four probabilities come first, as two rows."""
+        scores, yesno = model(batch)
+        words = _log_probabilities(scores, Sequences(batch["lengths"], scores.device), batch).exp()
+        if yesno is None:
+            return words
+        head = torch.cat([yesno[:, :-1].softmax(-1), yesno[:, -1:].sigmoid()], dim=-1)
+        return torch.cat([head.reshape(-1, 2, 2), words], dim=1)
 
 
-def _log_probabilities(model: nn.Module, batch: SpanBatch[Tensor]) -> Tensor:
+def _log_probabilities(scores: Tensor, questions: Sequences, batch: SpanBatch[Tensor]) -> Tensor:
     """(questions, words of all a question's passages, 2), for starts and for ends."""
-    scores = model(batch).float()
-    padded, mask = Sequences(batch["lengths"], scores.device).padded(scores)
+    scores = scores.float() + batch["prior"][:, None] if "prior" in batch else scores.float()
+    padded, mask = questions.padded(scores)
     return mask_scores(padded, mask[..., None]).log_softmax(1)
+
+
+def _document_loss(log_p: Tensor, batch: SpanBatch[Tensor]) -> Tensor:
+    """A document's probability is the sum of its words', so any reader has one."""
+    padded, mask = Sequences(batch["passage_lengths"], log_p.device).padded(log_p)
+    documents = mask_scores(padded, mask[..., None]).logsumexp(1).mean(-1)
+    return -(batch["selected"] * documents).sum()
+
+
+def _yesno_loss(scores: Tensor, targets: Tensor) -> Tensor:
+    label = -(targets[:, :-1] * scores[:, :-1].log_softmax(-1)).sum()
+    bare = nn.functional.binary_cross_entropy_with_logits
+    return label + bare(scores[:, -1], targets[:, -1], reduction="sum")

@@ -4,13 +4,15 @@ The columns are document, paragraph, start and exclusive end within the paragrap
 words of one run follow each other in the text, so an answer takes them as one slice.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from mrc_dist.tasks.schema import Probabilities
 from mrc_dist.tasks.spans import STRIDE, averaged_on_characters, long_offsets
+from mrc_dist.text.cleaning import clean_text
 
 COLUMNS = 5
 DOCUMENT, PARAGRAPH, START, END, RUN = range(COLUMNS)
@@ -29,6 +31,28 @@ def runs(positions: np.ndarray) -> list[list[int]]:
         [*positions[first, [DOCUMENT, PARAGRAPH, START]].tolist(), int(positions[stop - 1, END])]
         for first, stop in pairwise([*run_starts(positions), len(positions)])
     ]
+
+
+class Spelled(NamedTuple):
+    """Words as ROUGE-L sees them: their characters end to end, without whitespace."""
+
+    text: str
+    bounds: np.ndarray  # (words + 1,): where each begins, and where the last one ends
+
+    def between(self, first: int, last: int) -> str:
+        return self.text[self.bounds[first] : self.bounds[last + 1]]
+
+
+def spelled(positions: np.ndarray, text_of: Callable[[int, int], str], cleaning: bool) -> Spelled:
+    """`text_of` gives a document's paragraph."""
+    words = []
+    for first, stop in pairwise([*run_starts(positions), len(positions)]):
+        text = text_of(*positions[first, [DOCUMENT, PARAGRAPH]].tolist())
+        # From one word's end to the next one's, since an encoder's tokens may share a character.
+        ends = [positions[first, START], *positions[first:stop, END].tolist()]
+        words += [text[start:end] for start, end in pairwise(ends)]
+    words = ["".join((clean_text(word) if cleaning else word).split()) for word in words]
+    return Spelled("".join(words), np.cumsum([0, *map(len, words)]))
 
 
 def by_document(probabilities: Probabilities, *keys: str) -> Iterator[list[np.ndarray]]:

@@ -2,6 +2,7 @@ import json
 import shutil
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
+from itertools import accumulate, compress
 from pathlib import Path
 from typing import final
 
@@ -9,12 +10,12 @@ import numpy as np
 
 from mrc_dist.formats.locating import MOST_ANSWERS, locate_answer
 from mrc_dist.formats.records import Record
-from mrc_dist.tasks.explaining import CUT_OFF, NO_NEAR_SPAN, NOT_CHOSEN
 from mrc_dist.tasks.interface import Preparer
-from mrc_dist.tasks.multidoc import yesno
-from mrc_dist.tasks.multidoc.features import word_features
+from mrc_dist.tasks.multidoc import prior, yesno
+from mrc_dist.tasks.multidoc.auditing import add_ceilings
+from mrc_dist.tasks.multidoc.features import Asked, word_features
 from mrc_dist.tasks.multidoc.formats import Question, read_question
-from mrc_dist.tasks.multidoc.labels import Label, best_label
+from mrc_dist.tasks.multidoc.labels import Label, best_label, good_labels
 from mrc_dist.tasks.multidoc.passages import (
     Page,
     Passage,
@@ -23,12 +24,21 @@ from mrc_dist.tasks.multidoc.passages import (
     joined,
     reconstructed,
 )
-from mrc_dist.tasks.multidoc.positions import DOCUMENT, END, PARAGRAPH, START, runs, word_offsets
-from mrc_dist.tasks.multidoc.schema import MultidocEval, MultidocTrain, Passages, TaskConfig
+from mrc_dist.tasks.multidoc.positions import DOCUMENT, END, PARAGRAPH, START, word_offsets
+from mrc_dist.tasks.multidoc.schema import (
+    MultidocEval,
+    MultidocReference,
+    MultidocTrain,
+    Passages,
+    TaskConfig,
+)
+from mrc_dist.tasks.multidoc.scorer import by_rule
 from mrc_dist.tasks.schema import Compute, Probabilities
 from mrc_dist.tasks.soft_labels import NOTHING_TAUGHT, TEACHER_ALONE, on_tokens
 
-_GOOD_F1, _NEAR_F1 = 0.8, 0.5  # by words, between a span and the answer
+_NEEDS_HEAD = "dropped: the answer is only a yes or a no, which model.yesno_head=true learns"
+_LABEL_F1 = "mean: word F1 of the label, in %"
+_RANKS_SHOWN = 10
 _LEAST_TAUGHT = 0.5  # of the teacher's probability, in the passages of an unlabelled question
 
 Words = list[str]
@@ -44,25 +54,37 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
         self.data = config.data
         self.segmenter = self.inputs.segmenter
         self.has_features = "features" in config.model.declared_keys
+        self.has_head = config.model.yesno_head
+        self._audits = assets is None  # a loaded model only answers
 
     def example_keys(self, training: bool) -> list[str]:
-        keys = ["data.max_documents", "data.passage_words", "data.question_words"]
+        """The parts that are off are left out, so that older releases' caches stay valid."""
+        model, keys = (
+            self.config.model,
+            ["data.max_documents", "data.passage_words", "data.question_words"],
+        )
         keys.append("data.train_passages" if training else "data.dev_passages")
-        if training and self.config.distils:
-            keys.append("data.dev_passages")
-        if self.has_features:
-            keys.append("model.features")
-        return [*keys, *self.inputs.segmenter_keys]
+        optional = {
+            "data.dev_passages": training and (self.config.distils or self.has_head),
+            "model.features": self.has_features,
+            "data.labels": training and self.data.labels == "all",
+            "model.rank_prior": training and model.rank_prior,
+            "model.document_loss": training and model.document_loss,
+            "model.yesno_head": model.yesno_head,
+        }
+        return [*keys, *compress(optional, optional.values()), *self.inputs.segmenter_keys]
 
     def train_examples(self, record: Record, counts: Counter[str]) -> list[MultidocTrain]:
         question, marked = read_question(record, counts)
-        pages = self._pages(question, counts)
+        pages, reference = self._pages(question, counts), question.reference()
         answers = self._answers(question, pages)
         if record.teacher and (record.unlabelled or not any(answers)):
             return self._unlabelled(question, pages, record.teacher, counts)
-        if not any(answers):
+        if not (reference and any(answers)):
             counts["dropped: no answer"] += 1
             return []
+        if self.has_head and yesno.is_bare(reference):
+            return self._without_span(question, pages, reference, counts)
         words, limit = self._question_words(question), self.data.passage_words
         if self.data.train_passages == "gold":
             passages = best_recall(pages, answers)
@@ -70,71 +92,99 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
             passages = [reconstructed(page, answers).cut(0, limit) for page in pages]
         else:
             passages = self._choose(self.data.train_passages, pages, words, question.source)
+        searched = _searched(pages, passages)
+        label = _marked_label(passages[0], marked) if marked else best_label(searched, answers)
+        if label is None and self.has_head and yesno.labels_of(reference):
+            return self._without_span(question, pages, reference, counts)
         self._count_cut(passages, counts)
-        label = _marked_label(passages[0], marked) if marked else _label(pages, passages, answers)
         if label is None:
-            counts["dropped: the chosen passages do not hold the answer"] += 1
+            needs_head = yesno.is_bare(reference)
+            counts[
+                _NEEDS_HEAD if needs_head else "dropped: the chosen passages do not hold the answer"
+            ] += 1
             return []
 
-        if label.end - label.start >= limit:
-            counts["cut: answer longer than data.passage_words"] += 1
-            label = label._replace(end=label.start + limit - 1)
-        # A gold paragraph may be longer than a passage; it is then cut around its answer.
-        first = 0 if label.end < limit else (label.start + label.end + 2 - limit) // 2
-        passages = [
-            passage.cut(first, first + limit) if number == label.passage else passage.cut(0, limit)
-            for number, passage in enumerate(passages)
-        ]
-        shift = sum(len(passage.words) for passage in passages[: label.passage]) - first
-        counts["mean: word F1 of the span label, in %"] += round(100 * label.f1)
+        passages, label = _cut_around(passages, label, limit, counts)
+        counts[_LABEL_F1] += round(100 * label.f1)
         if len(pages) > 1:
             counts[f"label: in document {label.passage + 1}"] += 1
-        opinions = [
+        firsts = [0, *accumulate(len(passage.words) for passage in passages)]
+        example = self._train_example(question, pages, passages, yesno.head_targets(reference))
+        example["span"] = [firsts[label.passage] + label.start, firsts[label.passage] + label.end]
+        example["opinions"] = [
             (" ".join(answer), opinion)
             for answer, opinion in zip(answers, question.yesno_answers, strict=False)
             if answer and opinion in yesno.LABELS
         ]
-        span = [label.start + shift, label.end + shift]
-        example = self._example(question, words, passages)
+        if self.data.labels == "all" and not marked:
+            good = good_labels(_searched(pages, passages), answers, label.f1)
+            example["spans"] = [(firsts[n] + a, firsts[n] + b, f1) for n, a, b, f1 in good]
+            counts["mean: spans that match an answer well"] += len(good)
         if record.teacher:
             example["teacher"] = on_tokens(record.teacher, word_offsets(joined(passages).positions))
-        return [{**example, "span": span, "opinions": opinions}]
+        return [example]
+
+    def _without_span(
+        self,
+        question: Question,
+        pages: list[Page],
+        reference: MultidocReference,
+        counts: Counter[str],
+    ) -> list[MultidocTrain]:
+        """Only the yes/no head learns from it."""
+        passages = self._as_tested(question, pages, counts)
+        example = self._train_example(question, pages, passages, yesno.head_targets(reference))
+        if not example["length"]:
+            counts["dropped: no text to read"] += 1
+            return []
+        counts["label: yes or no, without a span"] += 1
+        if yesno.is_bare(reference):
+            counts[_LABEL_F1] += 100
+            example["bare"] = next(filter(None, map(str.strip, reference["answers"])))
+        return [example]
 
     def _unlabelled(
         self, question: Question, pages: list[Page], teacher: Probabilities, counts: Counter[str]
     ) -> list[MultidocTrain]:
-        """Its passages are chosen as they will be in prediction."""
-        words = self._question_words(question)
-        passages = self._choose(self.data.dev_passages, pages, words, question.source)
-        self._count_cut(passages, counts)
+        passages = self._as_tested(question, pages, counts)
         soft = on_tokens(teacher, word_offsets(joined(passages).positions))
         if soft.sum(0).min() < _LEAST_TAUGHT:
             counts[NOTHING_TAUGHT] += 1
             return []
         counts[TEACHER_ALONE] += 1
-        example = self._example(question, words, passages)
-        span = soft.argmax(0).tolist()
-        return [{**example, "span": span, "opinions": [], "teacher": soft, "unlabelled": True}]
+        targets = teacher.get("yesno", np.zeros(len(yesno.LABELS) + 1)).tolist()
+        example = self._train_example(question, pages, passages, targets)
+        return [{**example, "span": soft.argmax(0).tolist(), "teacher": soft, "unlabelled": True}]
+
+    def _train_example(
+        self, question: Question, pages: list[Page], passages: list[Passage], targets: list[float]
+    ) -> MultidocTrain:
+        """As yet without a span."""
+        read = self._example(question, pages, passages)
+        selected = [pages[rank].document.is_selected for rank in read["ranks"]]
+        return {**read, "span": [], "opinions": [], "selected": selected, "yesno": targets}
 
     def eval_example(self, record: Record, counts: Counter[str]) -> MultidocEval:
         question, _ = read_question(record, Counter())
         pages = self._pages(question, counts)
-        words = self._question_words(question)
-        passages = self._choose(self.data.dev_passages, pages, words, question.source)
-        self._count_cut(passages, counts)
+        passages = self._as_tested(question, pages, counts)
         positions = joined(passages).positions
         if not len(positions):
             counts["answered with nothing: no text to read"] += 1
         read = np.unique(positions[:, [DOCUMENT, PARAGRAPH]], axis=0).tolist()
         example: MultidocEval = {
-            **self._example(question, words, passages),
+            **self._example(question, pages, passages),
             "type": question.question_type,
             "positions": positions,
             "texts": {f"{page} {number}": pages[page].text(number) for page, number in read},
-            "reference": question.reference(),
+            "reference": (reference := question.reference()),
         }
-        if any(answers := self._answers(question, pages)):
-            _add_oracle(example, pages, passages, answers)
+        if reference and self._audits:
+            example["rule"] = by_rule(question)
+            every_page = [Page(n, one, self.segmenter) for n, one in enumerate(question.documents)]
+            add_ceilings(example, reference, every_page, passages)
+            if self.has_head and yesno.is_bare(reference):
+                example["oracle"]["answer"] = max(reference["answers"], key=len)
         return example
 
     def _pages(self, question: Question, counts: Counter[str]) -> list[Page]:
@@ -154,23 +204,33 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
     def _choose(self, method: str, pages: list[Page], words: Words, source: str) -> list[Passage]:
         return [choose(method, page, words, source, self.data.passage_words) for page in pages]
 
+    def _as_tested(
+        self, question: Question, pages: list[Page], counts: Counter[str]
+    ) -> list[Passage]:
+        words = self._question_words(question)
+        passages = self._choose(self.data.dev_passages, pages, words, question.source)
+        self._count_cut(passages, counts)
+        return passages
+
     def _count_cut(self, passages: list[Passage], counts: Counter[str]) -> None:
         if any(len(passage.words) >= self.data.passage_words for passage in passages):
             counts["cut: a passage reaches data.passage_words"] += 1
 
-    def _example(
-        self, question: Question, question_words: Words, passages: list[Passage]
-    ) -> Passages:
-        passage_words = [passage.words for passage in passages if passage.words]
+    def _example(self, question: Question, pages: list[Page], passages: list[Passage]) -> Passages:
+        words = self._question_words(question)
+        ranks = [rank for rank, passage in enumerate(passages) if passage.words]
         example: Passages = {
             "id": question.question_id,
             "question_text": question.question,
-            "length": sum(map(len, passage_words)),
-            "question": " ".join(question_words),
-            "passages": [" ".join(words) for words in passage_words],
+            "length": sum(len(passage.words) for passage in passages),
+            "question": " ".join(words),
+            "passages": [" ".join(passages[rank].words) for rank in ranks],
+            "ranks": ranks,
         }
         if self.has_features and (names := self.config.model.features):
-            example["features"] = word_features(names, passage_words, question_words)
+            titles = [pages[rank].document.title for rank in ranks]
+            asked = Asked(words, question.question_type, [passages[n] for n in ranks], titles)
+            example["features"] = word_features(names, asked)
         return example
 
     def sentences(self, train: Iterable[MultidocTrain]) -> Iterator[str]:
@@ -183,22 +243,36 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
     def make_assets(
         self, train: Iterable[MultidocTrain], folder: Path, compute: Compute
     ) -> dict[str, str]:
-        opinions: list[tuple[str, str]] = []
+        opinions, bare_answers, ranks = list[tuple[str, str]](), Counter[str](), prior.RankCounts()
 
-        def noting_opinions() -> Iterator[MultidocTrain]:
+        def noting_labels() -> Iterator[MultidocTrain]:
             for example in train:
                 opinions.extend(example["opinions"])
+                if "bare" in example:
+                    bare_answers[example["bare"]] += 1
+                if self.config.model.rank_prior:
+                    ranks.add(example)
                 yield example
 
-        one_pass = noting_opinions()
+        one_pass = noting_labels()
         notes = super().make_assets(one_pass, folder, compute)
         deque(one_pass, maxlen=0)  # an encoder's assets read none of it
         yesno.fit_classifier(opinions, folder)
-        return notes | {"yes/no classifier": f"{len(opinions):,} labelled answers"}
+        if self.has_head:
+            yesno.save_wording(bare_answers, folder)
+        else:
+            notes["yes/no classifier"] = f"{len(opinions):,} labelled answers"
+        if self.config.model.rank_prior and (weights := ranks.save(folder)):
+            notes["rank prior"] = ", ".join(f"{weight:.2f}" for weight in weights[:_RANKS_SHOWN])
+        return notes
 
     def inherit_assets(self, model: Path, folder: Path) -> None:
         if not json.loads((folder / yesno.FILE).read_bytes())["weights"]:
             shutil.copyfile(model / yesno.FILE, folder / yesno.FILE)
+        for name in (prior.FILE, yesno.WORDING):
+            old, new = model / name, folder / name
+            if old.exists() and new.exists() and not json.loads(new.read_bytes()):
+                shutil.copyfile(old, new)
 
 
 def _as_written(answer: str, text: str) -> str:
@@ -207,43 +281,28 @@ def _as_written(answer: str, text: str) -> str:
     return text[span[0] : span[1]] if span else answer
 
 
-def _add_oracle(
-    example: MultidocEval, pages: list[Page], passages: list[Passage], answers: list[Words]
-) -> None:
-    """For the audit and the report alone: the best span of the passages, and why it is poor."""
-    best = best_label([passage.words for passage in passages], answers)
-    rows = passages[best.passage].positions[best.start : best.end + 1].tolist() if best else []
-    text = "".join(pages[page].text(number)[start:end] for page, number, start, end, _ in rows)
-    example["oracle"] = {"id": example["id"], "answer": text}
-    example["oracle_words"], example["lost"] = len(rows), None
-    example["nearest"] = _runs_of(passages, best) if best else []
-    if best and best.f1 >= _GOOD_F1:
-        return
-    paragraphs = best_recall(pages, answers)
-    gold = best_label([paragraph.words for paragraph in paragraphs], answers)
-    if not gold or gold.f1 < _NEAR_F1:
-        example["lost"] = NO_NEAR_SPAN
-    elif not best or best.f1 < _GOOD_F1 * gold.f1:
-        read = passages[gold.passage].positions[:, PARAGRAPH]
-        was_read = paragraphs[gold.passage].positions[0, PARAGRAPH] in read
-        example["lost"] = CUT_OFF if was_read else NOT_CHOSEN
-        example["nearest"] = _runs_of(paragraphs, gold)
-        for page, number, _, _ in example["nearest"]:
-            example["texts"][f"{page} {number}"] = pages[page].text(number)
-
-
-def _runs_of(passages: list[Passage], label: Label) -> list[list[int]]:
-    return runs(passages[label.passage].positions[label.start : label.end + 1])
-
-
-def _label(pages: list[Page], passages: list[Passage], answers: list[Words]) -> Label | None:
-    """Where the file marks documents as selected, only those are searched."""
+def _searched(pages: list[Page], passages: list[Passage]) -> list[Words]:
+    """Where the file marks documents as selected, only those are searched for labels."""
     selected = [page.document.is_selected for page in pages]
-    searched = [
+    return [
         passage.words if chosen or not any(selected) else []
         for passage, chosen in zip(passages, selected, strict=True)
     ]
-    return best_label(searched, answers)
+
+
+def _cut_around(
+    passages: list[Passage], label: Label, limit: int, counts: Counter[str]
+) -> tuple[list[Passage], Label]:
+    """A gold paragraph may be longer than a passage; it is then cut around its answer."""
+    if label.end - label.start >= limit:
+        counts["cut: answer longer than data.passage_words"] += 1
+        label = label._replace(end=label.start + limit - 1)
+    first = 0 if label.end < limit else (label.start + label.end + 2 - limit) // 2
+    passages = [
+        passage.cut(first, first + limit) if number == label.passage else passage.cut(0, limit)
+        for number, passage in enumerate(passages)
+    ]
+    return passages, label._replace(start=label.start - first, end=label.end - first)
 
 
 def _marked_label(passage: Passage, marked: tuple[int, int]) -> Label | None:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Generic, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from mrc_dist.settings import Config, Count, Listed, Width
+from mrc_dist.settings import Config, Count, Listed, Natural, Width
 from mrc_dist.tasks.inputs.settings import ReaderModel, WordData
 from mrc_dist.tasks.schema import Array, EvalExample, Example, Prediction, Reference, TextBatch
 
@@ -12,12 +12,13 @@ if TYPE_CHECKING:
     import numpy as np
 
 Blind = Literal["best", "fused", "ranked", "sorted", "by_source"]  # choices that see no answer
-Feature = Literal["in_question", "in_documents", "edit", "jaccard"]
+Feature = Literal["in_question", "in_documents", "edit", "jaccard", "layout", "topic", "type"]
 
 
 class MultidocData(WordData):
     train_passages: Literal[Blind, "gold", "sorted_by_answer"] = "gold"
     dev_passages: Blind = "by_source"
+    labels: Literal["best", "all"] = "best"
     max_documents: Count = 5
     passage_words: Count = 500
     question_words: Count = 60
@@ -28,8 +29,11 @@ class MultidocData(WordData):
 
 
 class MultidocModel(ReaderModel):
-    weight_shape_keys = ("embedding", "hidden", "features", "blocks", "heads")
-    keys_added_later = (*ReaderModel.keys_added_later, "average")
+    weight_shape_keys = ("embedding", "hidden", "features", "blocks", "heads", "yesno_head")
+    keys_added_later = (
+        *ReaderModel.keys_added_later,
+        *("average", "decode", "rank_prior", "document_loss", "yesno_head", "window_overlap"),
+    )
 
     type: str = "mixed"
     hidden: Width = 150
@@ -38,6 +42,11 @@ class MultidocModel(ReaderModel):
     features: Annotated[list[Feature], Listed] = []
     answer_words: Count = 200
     average: Literal["boundaries", "spans"] = "boundaries"
+    decode: Literal["likeliest", "expected"] = "likeliest"
+    rank_prior: bool = False
+    document_loss: bool = False
+    yesno_head: bool = False
+    window_overlap: Natural = 0
 
 
 class TaskConfig(Config):
@@ -50,11 +59,21 @@ class Passages(Example):
 
     question: str
     passages: list[str]  # one for each document that has text; `length` counts their words
+    ranks: NotRequired[list[int]]  # of those documents, from 0
     features: NotRequired["np.ndarray"]  # (words, features)
 
 
+def passage_lengths(example: Passages) -> list[int]:
+    return [len(passage.split()) for passage in example["passages"]]
+
+
 class MultidocTrain(Passages):
-    span: list[int]  # the answer's first and last word, counted through all passages
+    # The answer's first and last word, counted through all passages. Empty if it has no span.
+    span: list[int]
+    spans: NotRequired[list[tuple[int, int, float]]]  # all good ones instead, each with its F1
+    selected: NotRequired[list[bool]]  # by passage
+    yesno: NotRequired[list[float]]  # the head's targets
+    bare: NotRequired[str]  # the answer, if it is only a yes or a no
     opinions: list[tuple[str, str]]  # answers with their Yes, No or Depends
 
 
@@ -82,26 +101,36 @@ class MultidocEval(Passages, EvalExample[MultidocReference, MultidocPrediction])
     positions: "np.ndarray"  # (words, 5); see positions.py
     texts: dict[str, str]  # by "DOCUMENT PARAGRAPH": those that were read, or hold `nearest`
     nearest: NotRequired[list[list[int]]]  # the span nearest to a reference, as `positions.runs`
-    oracle_words: NotRequired[int]
-    lost: NotRequired[str | None]  # why the passages lack the answer
+    ceilings: NotRequired[list[float]]  # by document, the best ROUGE-L of a span that was read
+    ceiling: NotRequired[float]  # and that of any span of any document
+    lost: NotRequired[
+        str | None
+    ]  # what earlier releases stored instead: why the answer was not read
+
+
+def text_of(example: MultidocEval, document: int, paragraph: int) -> str:
+    return example["texts"][f"{document} {paragraph}"]
 
 
 class SpanBatch(TypedDict, Generic[Array]):
     lengths: "np.ndarray"  # (questions,): the words of all its passages
-    span: Array  # (questions, 2), in training
-    targets: NotRequired[Array]  # (questions, most words, 2), in distillation
+    passage_lengths: "np.ndarray"
+    prior: NotRequired[Array]  # (passage words,): the logarithm of the rank prior
+    # The rest is for training.
+    targets: Array  # (questions, most words, 2)
+    selected: NotRequired[Array]  # (passages,): each one's share of its question's selected ones
+    yesno: NotRequired[Array]  # (questions, 4)
 
 
-class WordBatch(TypedDict, Generic[Array]):
+class WordBatch(SpanBatch[Array], Generic[Array]):
     question_words: Array  # (question words,)
     question_lengths: "np.ndarray"
     passage_words: Array  # (passage words,)
-    passage_lengths: "np.ndarray"
     passage_owners: Array  # (passages,): each one's question
     features: NotRequired[Array]  # (passage words, features)
-    lengths: "np.ndarray"
+    in_passages: NotRequired[Array]  # (question words, 2): `in_question`, the other way round
 
 
-class TokenBatch(TextBatch[Array], Generic[Array]):
+class TokenBatch(SpanBatch[Array], TextBatch[Array], Generic[Array]):
     in_passage: Array  # (passage words,): where each stands in `tokens`
-    lengths: "np.ndarray"
+    window_lengths: "np.ndarray"  # (questions,): how many of the texts are its own

@@ -3,18 +3,24 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 from rapidfuzz.distance import LCSseq
 
 from mrc_dist.formats.records import Record
 from mrc_dist.tasks.interface import Scorer
-from mrc_dist.tasks.multidoc.formats import read_question
+from mrc_dist.tasks.multidoc import yesno
+from mrc_dist.tasks.multidoc.formats import Question, read_question
 from mrc_dist.tasks.multidoc.schema import MultidocPrediction, MultidocReference
+from mrc_dist.text.cleaning import clean_text
 
 GAMMA = 1.2
 ORDERS = (1, 2, 3, 4)
+_RULE_CHARACTERS = 300
 _CHARACTERS = 0x110000  # in Unicode
+
+Share = TypeVar("Share", float, np.ndarray)
 
 
 def rouge_l(prediction: str, references: Sequence[str], agree: Sequence[bool], bonus: int) -> float:
@@ -29,9 +35,11 @@ def rouge_l(prediction: str, references: Sequence[str], agree: Sequence[bool], b
         if common + extra:
             precision = max(precision, (common + extra) / (len(prediction) + extra))
             recall = max(recall, (common + extra) / (len(reference) + extra))
-    if not precision:
-        return 0.0
-    return (1 + GAMMA**2) * precision * recall / (recall + GAMMA**2 * precision)
+    return f_measure(precision, recall)
+
+
+def f_measure(precision: Share, recall: Share) -> Share:
+    return (1 + GAMMA**2) * precision * recall / (recall + GAMMA**2 * precision + (recall == 0))
 
 
 def clipped_matches(prediction: str, references: Sequence[str]) -> list[int]:
@@ -67,12 +75,23 @@ def bleu_4(matches: np.ndarray, candidates: np.ndarray, length: float, closest: 
     return brevity * float(np.prod(matches / candidates)) ** (1 / len(ORDERS))
 
 
-def _characters(text: str) -> str:
+def characters(text: str) -> str:
     return "".join(text.split())
+
+
+def by_rule(question: Question) -> MultidocPrediction:
+    paragraphs = question.documents[0].paragraphs if question.documents else []
+    answer = max(map(clean_text, paragraphs), key=len, default="")[:_RULE_CHARACTERS]
+    return {"id": question.question_id, "answer": answer, "yesno": "Yes"}
 
 
 class MultidocScorer(Scorer[MultidocReference, MultidocPrediction]):
     metrics = ("rouge_l", "bleu_4")
+    further_metrics = ("yesno_accuracy",)
+    rule = (
+        f"the first document's longest paragraph, cleaned and cut at {_RULE_CHARACTERS} "
+        "characters, and with Yes to every yes/no question"
+    )
     scores_any_text = True
 
     def reference(self, record: Record) -> tuple[int | str, MultidocReference | None]:
@@ -90,16 +109,18 @@ class MultidocScorer(Scorer[MultidocReference, MultidocPrediction]):
         self, prediction: MultidocPrediction | None, reference: MultidocReference
     ) -> np.ndarray:
         """In the order that `summarise` unpacks."""
-        answer = _characters(prediction["answer"]) if prediction else ""
-        answers = [_characters(text) for text in reference["answers"]]
+        answer = characters(prediction["answer"]) if prediction else ""
+        answers = [characters(text) for text in reference["answers"]]
         agree, entities = [False] * len(answers), []
         if reference["type"] == "YES_NO" and prediction and prediction.get("yesno"):
             labels = dict(enumerate(reference["yesno"]))
             agree = [labels.get(n) == prediction["yesno"] for n in range(len(answers))]
         elif reference["type"] == "ENTITY":
-            entities = [_characters(entity) for entity in reference["entities"]]
+            entities = [characters(entity) for entity in reference["entities"]]
         entity_bonus = sum(len(entity) for entity in entities if entity in answer)
         agreeing = [text for text, agrees in zip(answers, agree, strict=True) if agrees]
+        opinions = yesno.labels_of(reference)
+        opinion = prediction and (prediction.get("yesno") or yesno.bare_label(answer))
         return np.array(
             [
                 rouge_l(answer, answers, [False] * len(answers), 0),
@@ -109,15 +130,18 @@ class MultidocScorer(Scorer[MultidocReference, MultidocPrediction]):
                 *clipped_matches(answer, answers),
                 *(max(len(answer) - order + 1, 0) for order in ORDERS),
                 *clipped_matches(answer, agreeing or entities),
+                bool(opinions),
+                opinion in opinions,
             ]
         )
 
     def summarise(self, totals: np.ndarray, questions: int) -> dict[str, float]:
         rouge, contest_rouge, length, closest = totals[:4].tolist()
-        matches, candidates, bonus = totals[4:].reshape(3, -1)
+        matches, candidates, bonus = totals[4:16].reshape(3, -1)
+        asked, right = totals[16:].tolist() or (0, 0)  # earlier releases stored neither
         return {
             "rouge_l": 100 * rouge / questions,
             "bleu_4": 100 * bleu_4(matches, candidates, length, closest),
             "contest_rouge_l": 100 * contest_rouge / questions,
             "contest_bleu_4": 100 * bleu_4(matches + bonus, candidates + bonus, length, closest),
-        }
+        } | ({"yesno_accuracy": 100 * right / asked} if asked else {})

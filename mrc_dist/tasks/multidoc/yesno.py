@@ -1,4 +1,7 @@
-"""Yes, No or Depends for an answer: logistic regression on its word counts."""
+"""Yes, No or Depends: what the references say, and the Mixed paper's classifier for an answer.
+
+An answer is *bare* if it is only the label in some language, such as 是. No span need hold it.
+"""
 
 import json
 from collections import Counter
@@ -8,9 +11,49 @@ from pathlib import Path
 import numpy as np
 
 from mrc_dist.storage import to_json
+from mrc_dist.tasks.multidoc.schema import MultidocReference
 
 LABELS = ("Yes", "No", "Depends")
 FILE = "yesno.json"
+WORDING = "yesno_wording.json"  # by label, the commonest bare answer of the training data
+TYPES = ("YES_NO", "")  # of the questions that may have a label
+_BARE = {
+    **dict.fromkeys(["yes", "true", "是", "是的", "对", "對"], "Yes"),
+    **dict.fromkeys(["no", "false", "否", "不是", "不对", "不對"], "No"),
+}
+
+
+def bare_label(answer: str) -> str | None:
+    return _BARE.get(answer.strip().rstrip("。.!！").lower())
+
+
+def is_bare(reference: MultidocReference) -> bool:
+    answers = filter(str.strip, reference["answers"])
+    return reference["type"] in TYPES and all(map(bare_label, answers))
+
+
+def labels_of(reference: MultidocReference) -> list[str]:
+    """Any of them is right. Empty for another kind of question."""
+    if is_bare(reference):
+        return [label for label in map(bare_label, reference["answers"]) if label]
+    stated = reference["yesno"] if reference["type"] == "YES_NO" else []
+    return [label for label in stated if label in LABELS]
+
+
+def head_targets(reference: MultidocReference) -> list[float]:
+    """Each label's share of the references, and whether they are bare."""
+    labels = labels_of(reference)
+    shares = [labels.count(label) / max(len(labels), 1) for label in LABELS]
+    return [*shares, float(is_bare(reference))]
+
+
+def save_wording(bare_answers: Counter[str], folder: Path) -> None:
+    wording = {bare_label(answer): answer for answer, _ in reversed(bare_answers.most_common())}
+    (folder / WORDING).write_bytes(to_json(wording))
+
+
+def read_wording(folder: Path) -> dict[str, str]:
+    return json.loads((folder / WORDING).read_bytes())
 
 
 def fit_classifier(opinions: Sequence[tuple[str, str]], folder: Path) -> None:
@@ -33,6 +76,8 @@ def fit_classifier(opinions: Sequence[tuple[str, str]], folder: Path) -> None:
 
 
 class Classifier:
+    """Logistic regression on an answer's word counts."""
+
     def __init__(self, folder: Path) -> None:
         stored = json.loads((folder / FILE).read_bytes())
         self._labels: list[str] = stored["labels"]

@@ -1,4 +1,4 @@
-"""A module for each `model.type`. A model gives (passage words, 2) scores of starts and ends."""
+"""A module for each `model.type`. A model gives `Scores`."""
 
 from typing import NamedTuple
 
@@ -6,9 +6,16 @@ import torch
 from torch import Tensor, nn
 
 from mrc_dist.nn.dropout import Dropout
+from mrc_dist.nn.embedding import only_looks_up
 from mrc_dist.nn.padding import Sequences
 from mrc_dist.tasks.multidoc.features import WIDTHS
 from mrc_dist.tasks.multidoc.schema import MultidocModel, WordBatch
+from mrc_dist.tasks.multidoc.yesno_head import WordHead
+
+
+class Scores(NamedTuple):
+    words: Tensor  # (passage words, 2): as a start and as an end
+    yesno: Tensor | None  # (questions, 4), with model.yesno_head
 
 
 class Embedded(NamedTuple):
@@ -18,6 +25,7 @@ class Embedded(NamedTuple):
     passages: Sequences
     joined: Sequences  # the same words, with each question's passages as one sequence
     owners: Tensor  # each passage's question
+    ids: Tensor | None  # of the passage words, if those are just the embedding's rows
 
 
 class WordReader(nn.Module):
@@ -28,9 +36,12 @@ class WordReader(nn.Module):
         self.embedding = embedding
         self.dropout = Dropout(settings.dropout)
         self.passage_width = settings.embedding + sum(WIDTHS[name] for name in settings.features)
+        self.yesno = WordHead(settings, self.passage_width) if settings.yesno_head else None
 
-    def forward(self, batch: WordBatch[Tensor]) -> Tensor:
-        return self.read(self._embedded(batch))
+    def forward(self, batch: WordBatch[Tensor]) -> Scores:
+        text = self._embedded(batch)
+        yesno = self.yesno(text, batch["in_passages"]) if self.yesno else None
+        return Scores(self.read(text), yesno)
 
     def _embedded(self, batch: WordBatch[Tensor]) -> Embedded:
         # One look-up, because each makes a gradient as large as the whole table.
@@ -38,6 +49,7 @@ class WordReader(nn.Module):
         questions, words = self.dropout(self.embedding(torch.cat(ids))).split(list(map(len, ids)))
         if "features" in batch:
             words = torch.cat([words, batch["features"]], dim=-1)
+        plain = "features" not in batch and only_looks_up(self.embedding, self.dropout)
         return Embedded(
             asked=questions,
             questions=Sequences(batch["question_lengths"], words.device),
@@ -45,6 +57,7 @@ class WordReader(nn.Module):
             passages=Sequences(batch["passage_lengths"], words.device),
             joined=Sequences(batch["lengths"], words.device),
             owners=batch["passage_owners"],
+            ids=batch["passage_words"] if plain else None,
         )
 
     def read(self, text: Embedded) -> Tensor:

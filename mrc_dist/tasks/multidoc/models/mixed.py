@@ -5,12 +5,11 @@ from torch import Tensor, nn
 
 from mrc_dist.nn.attention import SelfAttention, attention_flow
 from mrc_dist.nn.devices import multiplies_in_kernels
-from mrc_dist.nn.embedding import only_looks_up
 from mrc_dist.nn.lstm import LSTM
 from mrc_dist.nn.padding import Sequences
 from mrc_dist.tasks.inputs.layers import InputLayers
 from mrc_dist.tasks.multidoc.models import Embedded, WordReader
-from mrc_dist.tasks.multidoc.schema import MultidocModel, WordBatch
+from mrc_dist.tasks.multidoc.schema import MultidocModel
 
 KEYS = "embedding freeze_embedding features dropout hidden self_attention"
 
@@ -28,13 +27,9 @@ class Mixed(WordReader):
         self.start = nn.Linear(2 * hidden, 1, bias=False)
         self.end = nn.Linear(2 * hidden, 1, bias=False)
 
-    def forward(self, batch: WordBatch[Tensor]) -> Tensor:
-        plain = "features" not in batch and only_looks_up(self.embedding, self.dropout)
-        return self.read(self._embedded(batch), batch["passage_words"] if plain else None)
-
-    def read(self, text: Embedded, ids: Tensor | None = None) -> Tensor:
+    def read(self, text: Embedded) -> Tensor:
         questions, mask = text.questions.padded(self.question_encoder(text.asked, text.questions))
-        passages, encoded = text.passages, self.passage_encoder(text.words, text.passages, ids)
+        passages, encoded = text.passages, self.passage_encoder(text.words, text.passages, text.ids)
         _, question_len, width = questions.shape  # the factors save work only on short questions
         if multiplies_in_kernels(encoded.device) and question_len <= width:
             starts = self._from_factors(encoded, passages, questions, mask, text.owners)

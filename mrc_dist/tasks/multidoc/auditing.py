@@ -1,0 +1,52 @@
+"""What a labelled question allows at best, and where the points go that an answer loses."""
+
+from mrc_dist.formats.locating import MOST_ANSWERS
+from mrc_dist.tasks.explaining import NO_MATCH, NOT_READ, WRONG_DOCUMENT, WRONG_SPAN
+from mrc_dist.tasks.multidoc.ceilings import ceilings
+from mrc_dist.tasks.multidoc.passages import Page, Passage, joined
+from mrc_dist.tasks.multidoc.positions import runs, spelled
+from mrc_dist.tasks.multidoc.schema import MultidocEval, MultidocReference
+
+_NEARLY = 0.8  # of the best span's score; the report marks a span that was read if it has as much
+
+
+def add_ceilings(
+    example: MultidocEval, reference: MultidocReference, pages: list[Page], read: list[Passage]
+) -> None:
+    """`pages` are all the question's documents, and `read` has a passage of each that is read."""
+    whole = (joined(list(page.paragraphs())) for page in pages)
+    unread = [one for n, one in enumerate(whole) if n >= len(read) or one.words != read[n].words]
+    passages = [*read, *unread]
+    texts = [
+        spelled(one.positions, lambda n, at: pages[n].text(at), pages[0].segmenter.cleaning)
+        for one in passages
+    ]
+    found = ceilings(texts, list(filter(str.strip, reference["answers"]))[:MOST_ANSWERS])
+    scores = [one.rouge_l for one in found]
+    example["ceilings"], example["ceiling"] = scores[: len(read)], max(scores, default=0.0)
+    example["oracle"] = {"id": example["id"], "answer": ""}
+    if not found:
+        return
+    best = scores.index(max(example["ceilings"]))
+    example["oracle"]["answer"] = texts[best].between(found[best].first, found[best].last)
+    if scores[best] < _NEARLY * max(scores):
+        best = scores.index(max(scores))
+    example["nearest"] = runs(passages[best].positions[found[best].first : found[best].last + 1])
+    for page, number, _, _ in example["nearest"]:
+        example["texts"][f"{page} {number}"] = pages[page].text(number)
+
+
+def points_lost(example: MultidocEval, document: int | None, rouge_l: float) -> dict[str, float]:
+    """The steps from 100 down to an answer in that document. Its `rouge_l` is from 0 to 1."""
+    in_document = 0.0 if document is None else example["ceilings"][document]
+    # A span may beat its ceiling by the accent that decoding keeps with its letter.
+    own, read, anywhere = (
+        100 * max(rouge_l, one)
+        for one in (in_document, max(example["ceilings"], default=0.0), example["ceiling"])
+    )
+    return {
+        NOT_READ: anywhere - read,
+        WRONG_DOCUMENT: read - own,
+        WRONG_SPAN: own - 100 * rouge_l,
+        NO_MATCH: 100 - anywhere,
+    }
