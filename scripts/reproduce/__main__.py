@@ -5,12 +5,16 @@ from pathlib import Path
 
 from mrc_dist.config.values import read_value
 from mrc_dist.errors import UserError
-from scripts.reproduce import cmrc, opinion, published, small
+from scripts.reproduce import cmrc, dureader, opinion, published, small
 from scripts.reproduce.work import Work
 
 TABLES = {
     table.__name__: table
     for table in (
+        dureader.dureader,
+        dureader.dureader_parts,
+        cmrc.cmrc_parts,
+        dureader.bank,
         published.roberta,
         published.roberta_unspaced,
         published.checkpoints,

@@ -5,7 +5,7 @@ import json
 import mrc_dist
 from scripts.reproduce import untrained
 from scripts.reproduce.distractors import write_questions
-from scripts.reproduce.stored import Cell, gain, scores
+from scripts.reproduce.stored import gain, measure, scores
 from scripts.reproduce.work import print_table, spread, with_interval, write_rows
 
 SPLITS = {"train": "train", "dev": "trial", "test": "dev"}  # CMRC's names for ours
@@ -22,7 +22,8 @@ CLAIMS = (
 def ensemble(work):
     """The five members and their ensemble, beside a baseline without training."""
     (cell,) = _train(work, "mixed").values()
-    members, together, whole = cell.members(), cell.ensemble("boundaries"), cell.ensemble("spans")
+    answered = cell.members(), cell.ensemble(), cell.ensemble(average="spans")
+    members, together, whole = map(measure, answered)
     rule, baseline = _baseline(work)
     print_table(
         ("", "ROUGE-L", "BLEU-4"),
@@ -41,14 +42,25 @@ def ensemble(work):
 
 def claims(work):
     """What each part of the Mixed and the Match-LSTM readers gains."""
-    cells = _train(work, "mixed") | _train(work, "ablation")
-    runs = {name: cell.members() for name, cell in cells.items()}
+    cells = {"mixed": _train(work, "mixed")["full"]} | _train(work, "ablation")
+    runs = {name: measure(cell.members()) for name, cell in cells.items()}
     rows = []
     for claim, *names in CLAIMS:
         full, without = (runs[name] for name in names)
         spreads = spread(scores(full)), spread(scores(without))
         rows.append((claim, f"`{names[0]}`", *spreads, with_interval(gain(without, full))))
     print_table(("claim", "reader", "with", "without", "gain"), rows)
+
+
+def cmrc_parts(work):
+    """Whether each part of dureader/best does harm where answers are short."""
+    (mixed,) = _train(work, "mixed").values()
+    variants = {name: cell.members() for name, cell in _train(work, "parts").items()}
+    variants["expected"], rows = mixed.members(decode="expected"), []
+    plain = measure(mixed.members())
+    for name, measured in zip(variants, map(measure, variants.values()), strict=True):
+        rows.append((name, spread(scores(measured)), with_interval(gain(plain, measured))))
+    print_table(("variant", "ROUGE-L", "gain"), [("mixed", spread(scores(plain)), ""), *rows])
 
 
 def _questions(work, split):
@@ -61,11 +73,7 @@ def _questions(work, split):
 def _train(work, recipe):
     """Its cells, by variant."""
     files = {f"data.{ours}": _questions(work, theirs) for ours, theirs in SPLITS.items()}
-    name, cache = f"cmrc/{recipe}", work.folder / "cmrc/cache"
-    return {
-        cell["settings"].get("variant", recipe): Cell(work.folder / name, cell, cache)
-        for cell in work.train(name, name, files | {"data.cache": cache})
-    }
+    return work.cells(f"cmrc/{recipe}", f"cmrc/{recipe}", files)
 
 
 def _baseline(work):

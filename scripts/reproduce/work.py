@@ -8,6 +8,7 @@ from statistics import mean, stdev
 import mrc_dist
 from mrc_dist import storage
 from mrc_dist.errors import UserError
+from scripts.reproduce.stored import Cell
 
 SAMPLES = "squad/fewshot/squad-train-seed-%seed%-num-examples-%shots%.jsonl*"
 
@@ -24,6 +25,14 @@ class Work:
         if not found:
             raise UserError(f"{self.data} lacks {pattern}. docs/results.md lists the files.")
         return found[0]
+
+    def cells(self, recipe, name, settings):
+        """Those of a multidoc experiment that has test questions, by variant."""
+        cache = self.folder / name.partition("/")[0] / "cache"
+        return {
+            cell["settings"].get("variant", "full"): Cell(self.folder / name, cell, cache)
+            for cell in self.train(recipe, name, settings | {"data.cache": cache})
+        }
 
     def small_squad(self):
         """Every 20th passage of MRQA's SQuAD dev set: 544 questions."""

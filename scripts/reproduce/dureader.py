@@ -1,0 +1,127 @@
+"""Cross-validation on DuReader's real questions, and held-out questions of a bank."""
+
+import zlib
+from collections import Counter
+
+from mrc_dist.tasks.multidoc.formats import source_of
+from scripts.reproduce.stored import TASK, Cell, by_rule, gain, measure, scores
+from scripts.reproduce.work import print_table, read_rows, spread, with_interval, write_rows
+
+FOLDS = 5
+METRICS = ("rouge_l", "bleu_4", "yesno_accuracy")
+# The Mixed paper's system, at the size of dureader/small.
+PAPER = {f"model.{part}": False for part in ("rank_prior", "document_loss", "yesno_head")}
+PAPER |= {"model.decode": "likeliest", "model.average": "boundaries", "data.labels": "best"}
+PAPER |= {"data.train_passages": "gold", "data.dev_passages": "by_source"}
+PAPER |= {"model.features": ["in_question", "in_documents", "edit", "jaccard"]}
+
+
+def dureader(work):
+    """dureader/small beside the rule and the paper's system, and where their points go."""
+    small, paper = (_folds(work, *one)["full"] for one in (("small", {}), ("paper", PAPER)))
+    ensemble = _all(small, Cell.ensemble)
+    members, of_paper = measure(_all(small, Cell.members)), _all(paper, Cell.ensemble)
+    systems = {"the paper's system": measure(of_paper), "one member": members}
+    _print_systems(work, systems | {"`dureader/small`": measure(ensemble)}, ensemble)
+    over_members = gain(members.mean(1, keepdims=True), measure(ensemble))
+    print(f"The ensemble gains {with_interval(over_members)} over its members.\n")
+    lost = {
+        "the paper's system": _lost(paper, of_paper),
+        "`dureader/small`": _lost(small, ensemble),
+    }
+    causes = list(dict.fromkeys(cause for one in lost.values() for cause in one))
+    print_table(("", *causes), [(name, *map(one.get, causes)) for name, one in lost.items()])
+
+
+def dureader_parts(work):
+    """What each part of dureader/small gains."""
+    full = _folds(work, "small", {})["full"]
+    variants = _folds(work, "parts", {}, "dureader/parts")
+    without = {name: measure(_all(cells, Cell.members)) for name, cells in variants.items()}
+    members = measure(_all(full, Cell.members))
+    without["likeliest"] = measure(_all(full, Cell.members, decode="likeliest"))
+    rows = [(n, spread(scores(m)), with_interval(gain(m, members))) for n, m in without.items()]
+    print_table(("variant", "ROUGE-L", "what the part gains"), rows)
+
+
+def bank(work):
+    """Yes/no and entity questions. Three in ten are held out, by a hash of their text."""
+    rows = [row for kind in ("entity", "yesno") for row in read_rows(work.public(f"bank/{kind}*"))]
+    held_out = [zlib.crc32(row["question"].encode()) % 10 < 3 for row in rows]
+    files = _split(work.folder / "bank", rows, held_out)
+    small, paper = (
+        work.cells("dureader/small", f"bank/{name}", files | settings)["full"].ensemble()
+        for name, settings in (("small", {}), ("paper", PAPER))
+    )
+    systems = {"the rule": by_rule(small), "the paper's system": paper, "`dureader/small`": small}
+    entities, yesno = (
+        [measure([one for one in all_ if one.example["type"] == kind]) for all_ in systems.values()]
+        for kind in ("ENTITY", "YES_NO")
+    )
+    rows = [
+        (name, *scores(entity), *scores(opinion, "yesno_accuracy"), *scores(opinion))
+        for name, entity, opinion in zip(systems, entities, yesno, strict=True)
+    ]
+    counts = f"{len(entities[0])} entities, ROUGE-L", f"{len(yesno[0])} yes/no, accuracy"
+    print_table(("", *counts, "their ROUGE-L"), rows)
+    accuracy = gain(yesno[0], yesno[2], lambda *one: TASK.scorer.summarise(*one)["yesno_accuracy"])
+    print(f"The head gains {with_interval(accuracy)} over always Yes.")
+    print(f"Entities gain {with_interval(gain(*entities[1:]))} over the paper's system.\n")
+
+
+def _labelled(work, split):
+    """In one file they would lose the source that their files' names tell."""
+    work.public(pattern := f"dureader/*.{split}*.json*")
+    return [
+        row | {"source": source_of(str(file))}
+        for file in sorted(work.data.glob(pattern))
+        for row in read_rows(file)
+        if any(map(str.strip, row["answers"]))
+    ]
+
+
+def _split(folder, rows, held_out):
+    """Dev is then a tenth of the training rows. It chooses each member's epoch."""
+    files = {"data.dev": None}
+    for split, wanted in (("train", False), ("test", True)):
+        chosen = [row for row, out in zip(rows, held_out, strict=True) if out == wanted]
+        files[f"data.{split}"] = write_rows(folder / f"{split}.jsonl", chosen)
+    return files
+
+
+def _folds(work, name, settings, recipe="dureader/small"):
+    """By variant, a cell for each fold."""
+    rows, cells = _labelled(work, "train") + _labelled(work, "dev"), {}
+    for fold in range(FOLDS):
+        folder, held_out = (
+            f"dureader/fold-{fold + 1}",
+            [n % FOLDS == fold for n in range(len(rows))],
+        )
+        files = _split(work.folder / folder, rows, held_out)
+        for variant, cell in work.cells(recipe, f"{folder}/{name}", files | settings).items():
+            cells.setdefault(variant, []).append(cell)
+    return cells
+
+
+def _all(cells, answers, **changes):
+    return [one for cell in cells for one in answers(cell, **changes)]
+
+
+def _print_systems(work, systems, answered):
+    """The last column is on the dev files' questions, which had no part in any choice of ours."""
+    rule, dev = measure(by_rule(answered)), {row["question_id"] for row in _labelled(work, "dev")}
+    unseen = [one.example["id"] in dev for one in answered]
+    rows = [("the rule", *(scores(rule, metric)[0] for metric in METRICS), "", "")]
+    for name, measured in systems.items():
+        gains = gain(rule, measured), gain(rule[unseen], measured[unseen])
+        figures = (spread(scores(measured, metric)) for metric in METRICS)
+        rows.append((name, *figures, *map(with_interval, gains)))
+    gains = f"over the rule, on all {len(unseen)}", f"on the {sum(unseen)} of dev"
+    print_table(("", "ROUGE-L", "BLEU-4", "yes/no", *gains), rows)
+
+
+def _lost(cells, answered):
+    points_lost, totals = cells[0].decoder().points_lost, Counter()
+    for example, (answer,) in answered:
+        totals.update(points_lost(example, answer))
+    return {cause: points / len(answered) for cause, points in totals.items()}
