@@ -12,6 +12,7 @@ TABLES = {
     table.__name__: table
     for table in (
         dureader.dureader,
+        dureader.dureader_pretrained,
         dureader.dureader_parts,
         cmrc.cmrc_parts,
         dureader.bank,

@@ -33,6 +33,15 @@ def dureader(work):
     print_table(("", *causes), [(name, *map(one.get, causes)) for name, one in lost.items()])
 
 
+def dureader_pretrained(work):
+    """A small reader on a frozen encoder, on the same folds."""
+    cells = _folds(work, "pretrained", {}, "dureader/pretrained")["full"]
+    answered = _all(cells, Cell.ensemble)
+    _print_systems(work, {"`dureader/pretrained`": measure(answered)}, answered)
+    lost = _lost(cells, answered)
+    print_table(list(lost), [lost.values()])
+
+
 def dureader_parts(work):
     """What each part of dureader/small gains."""
     full = _folds(work, "small", {})["full"]

@@ -57,6 +57,7 @@ def int8(tmp_path_factory, reader):
         ("bert_lstm", 1),
         ("reader", 1),
         ("best_reader", 2),
+        ("frozen", 1),
         ("classifier", 1),
         *(pytest.param(n, 1, marks=pytest.mark.slow) for n in ("qass", "pooling", "cross_encoder")),
     ],

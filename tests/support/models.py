@@ -1,5 +1,6 @@
 """Every model of every task, with the variants that run other code."""
 
+from mrc_dist.tasks.multidoc.models.frozen import Frozen
 from scripts.reader import other_models
 from tests.support import ROOT
 
@@ -16,6 +17,10 @@ MODELS = {
     "reader": ("multidoc", {"model.type": "transformer"} | ENCODER),
     "best": ("multidoc", {"model.features": ["layout", "topic", "type"]} | BEST),
     "best_reader": ("multidoc", {"model.type": "transformer"} | BEST | ENCODER),
+    "frozen": (
+        "multidoc",
+        {"model.type": "frozen", "model.features": ["in_question", "layout"]} | BEST | ENCODER,
+    ),
     "stacked": ("opinion", {"model.type": "stacked"}),
     "residual": ("opinion", {"model.residual": True, "model.joint": False}),
     "opinion_qanet": ("opinion", {"model.type": "qanet", "model.blocks": 1, "model.heads": 2}),
@@ -43,6 +48,13 @@ def settings_of(name, small, encoder):
     task, own = MODELS[name]
     recipe, settings = small(task)
     return recipe, settings | {k: encoder if value is ... else value for k, value in own.items()}
+
+
+def trained_weights(model):
+    """All of them, but for the encoder of the one model that freezes it."""
+    frozen = set(model.encoder.parameters() if isinstance(model, Frozen) else ())
+    assert not any(weight.requires_grad for weight in frozen)
+    return {name: weight for name, weight in model.named_parameters() if weight not in frozen}
 
 
 def built_in_types():

@@ -6,7 +6,7 @@ import torch
 
 import mrc_dist
 from tests.support import PAPER_TASKS, config_of, logged, parts, read_lines, train
-from tests.support.models import MODELS, built_in_types, settings_of
+from tests.support.models import MODELS, built_in_types, settings_of, trained_weights
 
 # Each of these is a switch on another model. Only `scripts/test --all` gives them whole runs.
 VARIANTS = {"bidaf", "residual", "characters", "word_pos", "one_gate", "three_gates", "pooling"}
@@ -38,9 +38,10 @@ def test_every_weight_gets_a_gradient_and_batch_mates_change_nothing(tmp_path, m
 
     together = loss(examples)
     together.backward()
-    assert [name for name, w in network.named_parameters() if w.grad is None] == []
+    trained = trained_weights(network)
+    assert [name for name, w in trained.items() if w.grad is None] == []
     # A softmax ignores a bias that shifts all its inputs alike.
-    unmoved = [name for name, w in network.named_parameters() if not w.grad.any()]
+    unmoved = [name for name, w in trained.items() if not w.grad.any()]
     assert [name for name in unmoved if not name.endswith("bias")] == []
     torch.testing.assert_close(together, sum(loss([one]) for one in examples), atol=1e-3, rtol=1e-4)
     with torch.no_grad():

@@ -8,7 +8,7 @@ from mrc_dist.nn.devices import to_device
 from mrc_dist.nn.padding import Sequences
 from tests.support import parts
 from tests.support.fake_cuda import CUDA, META, DeviceMistake, Waits, fake_cuda, move
-from tests.support.models import MODELS, settings_of
+from tests.support.models import MODELS, settings_of, trained_weights
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def train(reader, model, examples):
     for dtype in (None, torch.bfloat16, torch.float16):
         step(reader, model, examples, CUDA, dtype)
     step(reader, move(model, META), examples, META).backward()
-    assert [name for name, w in model.named_parameters() if w.grad is None] == []
+    assert [name for name, w in trained_weights(model).items() if w.grad is None] == []
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -4,7 +4,7 @@ from mrc_dist.formats.locating import MOST_ANSWERS
 from mrc_dist.tasks.explaining import NO_MATCH, NOT_READ, WRONG_DOCUMENT, WRONG_SPAN
 from mrc_dist.tasks.multidoc.ceilings import ceilings
 from mrc_dist.tasks.multidoc.passages import Page, Passage, joined
-from mrc_dist.tasks.multidoc.positions import runs, spelled
+from mrc_dist.tasks.multidoc.positions import runs
 from mrc_dist.tasks.multidoc.schema import MultidocEval, MultidocReference
 
 _NEARLY = 0.8  # of the best span's score; the report marks a span that was read if it has as much
@@ -14,13 +14,12 @@ def add_ceilings(
     example: MultidocEval, reference: MultidocReference, pages: list[Page], read: list[Passage]
 ) -> None:
     """`pages` are all the question's documents, and `read` has a passage of each that is read."""
-    whole = (joined(list(page.paragraphs())) for page in pages)
-    unread = [one for n, one in enumerate(whole) if n >= len(read) or one.words != read[n].words]
-    passages = [*read, *unread]
-    texts = [
-        spelled(one.positions, lambda n, at: pages[n].text(at), pages[0].segmenter.cleaning)
-        for one in passages
-    ]
+    passages = list(zip(pages, read, strict=False))
+    for page in pages:
+        whole = joined(list(page.paragraphs()))
+        if page.number >= len(read) or whole.words != read[page.number].words:
+            passages.append((page, whole))
+    texts = [page.spelled(passage) for page, passage in passages]
     found = ceilings(texts, list(filter(str.strip, reference["answers"]))[:MOST_ANSWERS])
     scores = [one.rouge_l for one in found]
     example["ceilings"], example["ceiling"] = scores[: len(read)], max(scores, default=0.0)
@@ -31,9 +30,10 @@ def add_ceilings(
     example["oracle"]["answer"] = texts[best].between(found[best].first, found[best].last)
     if scores[best] < _NEARLY * max(scores):
         best = scores.index(max(scores))
-    example["nearest"] = runs(passages[best].positions[found[best].first : found[best].last + 1])
-    for page, number, _, _ in example["nearest"]:
-        example["texts"][f"{page} {number}"] = pages[page].text(number)
+    (page, passage), (_, first, last) = passages[best], found[best]
+    example["nearest"] = runs(passage.positions[first : last + 1])
+    for _, paragraph, _, _ in example["nearest"]:
+        example["texts"][f"{page.number} {paragraph}"] = page.text(paragraph)
 
 
 def points_lost(example: MultidocEval, document: int | None, rouge_l: float) -> dict[str, float]:

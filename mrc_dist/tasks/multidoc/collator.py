@@ -36,6 +36,8 @@ class MultidocCollator(Collator[TaskConfig, MultidocTrain, MultidocEval]):
         lengths = np.concatenate(list(map(passage_lengths, examples)))
         batch = {**self._texts(examples), "passage_lengths": lengths}
         batch["lengths"] = np.array([example["length"] for example in examples])
+        if "features" in examples[0]:
+            batch["features"] = np.concatenate([e["features"] for e in examples], dtype=np.float32)
         if self._prior:
             batch["prior"] = self._prior([n for one in examples for n in one["ranks"]]).repeat(
                 lengths
@@ -89,8 +91,6 @@ class WordCollator(MultidocCollator):
             "passage_words": self.inputs.vocabulary.encode([*chain(*passages)]),
             "passage_owners": np.array(owners),
         }
-        if "features" in examples[0]:
-            batch["features"] = np.concatenate([e["features"] for e in examples], dtype=np.float32)
         if self.config.model.yesno_head:
             rows = chain.from_iterable(map(found_in, questions, passages))
             batch["in_passages"] = np.array(list(rows), np.float32)

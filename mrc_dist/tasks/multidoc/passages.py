@@ -11,7 +11,17 @@ import numpy as np
 
 from mrc_dist.tasks.multidoc.formats import Document
 from mrc_dist.tasks.multidoc.labels import overlap
-from mrc_dist.tasks.multidoc.positions import COLUMNS, DOCUMENT, END, PARAGRAPH, RUN, START, TITLE
+from mrc_dist.tasks.multidoc.positions import (
+    COLUMNS,
+    DOCUMENT,
+    END,
+    PARAGRAPH,
+    RUN,
+    START,
+    TITLE,
+    Spelled,
+    spelled,
+)
 from mrc_dist.text.segmenting import Segmenter
 from mrc_dist.text.tokenizer import TokenSegmenter
 
@@ -65,6 +75,15 @@ class Page:
     def paragraphs(self) -> Iterator[Passage]:
         paragraphs = map(self.paragraph, range(len(self.document.paragraphs)))
         return (paragraph for paragraph in paragraphs if paragraph.words)
+
+    def spelled(self, passage: Passage) -> Spelled:
+        return spelled(passage.positions, lambda _, n: self.text(n), self.segmenter.cleaning)
+
+    def in_letters(self, passage: Passage) -> Passage:
+        """With each token's text for its id. One that has no character of its own is a space."""
+        text = self.spelled(passage)
+        words = [text.between(n, n).lower() or " " for n in range(len(passage.words))]
+        return Passage(words, passage.find_positions)
 
     def sentences(self) -> Iterator[Passage]:
         for paragraph in self.paragraphs():

@@ -228,10 +228,18 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
             "ranks": ranks,
         }
         if self.has_features and (names := self.config.model.features):
-            titles = [pages[rank].document.title for rank in ranks]
-            asked = Asked(words, question.question_type, [passages[n] for n in ranks], titles)
-            example["features"] = word_features(names, asked)
+            read = [(pages[rank], passages[rank]) for rank in ranks]
+            example["features"] = word_features(names, self._asked(question, words, read))
         return example
+
+    def _asked(self, question: Question, words: Words, read: list[tuple[Page, Passage]]) -> Asked:
+        passages = [passage for _, passage in read]
+        if self.config.model.uses_encoder:  # its words are ids, and features compare characters
+            offsets = self.segmenter(question.question).offsets[: len(words)].tolist()
+            words = [question.question[start:end].strip().lower() for start, end in offsets]
+            passages = [page.in_letters(passage) for page, passage in read]
+        titles = [page.document.title for page, _ in read]
+        return Asked(words, question.question_type, passages, titles)
 
     def sentences(self, train: Iterable[MultidocTrain]) -> Iterator[str]:
         for example in train:

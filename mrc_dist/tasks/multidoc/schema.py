@@ -115,6 +115,7 @@ def text_of(example: MultidocEval, document: int, paragraph: int) -> str:
 class SpanBatch(TypedDict, Generic[Array]):
     lengths: "np.ndarray"  # (questions,): the words of all its passages
     passage_lengths: "np.ndarray"
+    features: NotRequired[Array]  # (passage words, features)
     prior: NotRequired[Array]  # (passage words,): the logarithm of the rank prior
     # The rest is for training.
     targets: Array  # (questions, most words, 2)
@@ -127,7 +128,6 @@ class WordBatch(SpanBatch[Array], Generic[Array]):
     question_lengths: "np.ndarray"
     passage_words: Array  # (passage words,)
     passage_owners: Array  # (passages,): each one's question
-    features: NotRequired[Array]  # (passage words, features)
     in_passages: NotRequired[Array]  # (question words, 2): `in_question`, the other way round
 
 

@@ -110,3 +110,11 @@ def test_features_show_paragraphs_titles_and_the_type():
     assert topic == [[0.25] * 4 + [0.5] * 2, [0.25] * 6, [0.5] * 6]
     assert kind == [[1] * 6, [0] * 6]
     assert word_features(["layout", "type"], Asked([], "", [], [])).shape == (0, 10)
+
+
+def test_an_encoders_features_compare_text_and_not_ids(tmp_path, on, encoder):
+    row = {"question": "门票", "documents": ["门口。票"], "answer": "票"}
+    changes = {"model.type": "frozen", "model.encoder": encoder}
+    changes["model.features"] = ["in_question", "layout"]
+    _, _, (example,), _ = parts(tmp_path, "demo", on(row), changes)
+    assert example["features"][:, [0, 1, 5]].T.tolist() == [[1, 0, 0, 1]] * 2 + [[0, 0, 1, 1]]

@@ -1,0 +1,19 @@
+# Our best reader for a sample of DuReader: a small one on a frozen reranker.
+# Lengths count its tokens.
+extends: dureader/best
+output: runs/dureader-pretrained
+seeds: [1]
+data:
+  passage_words: 480
+model:
+  type: frozen
+  encoder: cross-encoder/mmarco-mMiniLMv2-L12-H384-v1
+  encoder_layers: 10
+  hidden: 16
+  dropout: 0.2
+train:
+  epochs: 4
+  batch_size: 4
+  lr: 1.0e-2
+  keep: last
+  eval_every: end
