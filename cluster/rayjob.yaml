@@ -7,7 +7,7 @@ metadata:
   name: mrc-dist  # at most 47 characters
 spec:
   entrypoint: >-
-    python -m mrc_dist run dureader/mixed output=s3://BUCKET/runs/dureader
+    python -m mrc_dist run dureader/best output=s3://BUCKET/runs/dureader
     'data.train=s3://BUCKET/dureader/*.train.json' 'data.dev=s3://BUCKET/dureader/*.dev.json'
     'seeds=[1,2,3,4,5]'
   runtimeEnvYAML: |

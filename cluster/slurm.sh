@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # One Ray node a Slurm task. From a checkout that all nodes share, after `scripts/install`:
-#   sbatch cluster/slurm.sh dureader/mixed output=/shared/runs/dureader
+#   sbatch cluster/slurm.sh dureader/best output=/shared/runs/dureader
 # Seeds train side by side, a GPU each, so ask for no more GPUs than there are runs.
 #SBATCH --job-name=mrc-dist
 #SBATCH --nodes=2

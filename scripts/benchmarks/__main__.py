@@ -17,7 +17,13 @@ TRAINING = [training.mixed, training.stacked, training.match_lstm]
 ROWS = [*TRAINING, text.labels, text.scores, text.ask, whole.start]
 ROWS += [preparation.preparation, preparation.first_step]
 ROWS += [whole.scaling, whole.sweep, whole.demo, whole.memory, whole.checkpointing, zero.zero]
-ROWS += [training.overhead, encoders.fine_tune, encoders.multilingual, encoders.predict]
+ROWS += [
+    training.losses,
+    training.overhead,
+    encoders.fine_tune,
+    encoders.multilingual,
+    encoders.predict,
+]
 ROWS += [exports.onnx, exports.student, exports.cold, server.server]
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_map_only
 
-from mrc_dist.nn.devices import choose_device, tune_cpu
+from mrc_dist.config.loading import load_experiments
+from mrc_dist.nn.devices import choose_device, to_device, tune_cpu, tune_products
 from scripts.benchmarks import tuned
 from scripts.benchmarks.bare import ON_GPU, against_stack, prepared, stack_cost, stepper
 from scripts.benchmarks.tools import apart, mrc, opinions, raw_dureader
@@ -70,7 +71,7 @@ def _take_turns(row, settings, cache):
     return layout, ours[WARM:], theirs[WARM:]
 
 
-def _settings(row, data, folder):
+def _settings(row, data, folder, overrides=None):
     """Those of a run on real questions, which this prepares."""
     train = (opinions if row is _STACKED else raw_dureader)(data, folder / "train.json")
     dev = write_lines(folder / "dev.json", read_lines(train)[:2])
@@ -79,6 +80,7 @@ def _settings(row, data, folder):
     settings |= {"data.augment": False} if row is _STACKED else {}
     settings |= {"train.eval_every": "end", "output": str(folder / "out")}
     settings |= {"resources.cpus_per_worker": torch.get_num_threads()}  # as the baseline has
+    settings |= overrides or {}
     mrc("prepare", row.recipe, "--inline", **settings)
     return settings
 
@@ -105,6 +107,39 @@ def stacked(data, folder):
 
 def match_lstm(data, folder):
     return _compare(_MATCH_LSTM, data, folder)
+
+
+def _turns_of(variants):
+    """(turns, variants): the seconds of collating a batch and of training on it."""
+    tune_cpu()
+    sides = []
+    for overrides, cache in variants:
+        _, reader, batches = prepared(_MIXED.recipe, cache, WARM + TURNS // 2, overrides)
+        model = reader.build(True).to(device := choose_device(None))
+        tune_products(model)
+
+        def loss(examples, reader=reader, model=model):
+            return reader.losses(model, to_device(reader.collate(examples, 0), device), 0)["loss"]
+
+        sides.append(map(stepper(model, loss), batches))
+    return np.array(list(zip(*sides, strict=True)))[WARM:]
+
+
+def losses(data, folder):
+    best = load_experiments(["dureader/best"], {})[0].config
+    parts = {f"model.{part}": True for part in ("rank_prior", "document_loss", "yesno_head")}
+    parts["data.labels"] = "all"
+    variants = {"plain": {}, "its further losses": parts}
+    variants["those and the features"] = parts | {"model.features": best.model.features}
+    for name, overrides in variants.items():
+        (folder / name).mkdir()
+        _settings(_MIXED, data, folder / name, overrides | {"data.train_passages": "fused"})
+    seconds = apart(_turns_of, [(one, folder / name / "cache") for name, one in variants.items()])
+    shown = zip(variants, seconds.T / seconds[:, 0].mean(), strict=True)
+    (_, plain), *others = shown
+    for name, own in others:
+        error = (own - plain).std(ddof=1) / len(own) ** 0.5
+        yield f"a step of mixed with {name} takes {own.mean() - 1:+.1%} ± {error:.1%}"
 
 
 def overhead(data, folder):

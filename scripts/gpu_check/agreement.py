@@ -48,10 +48,11 @@ def make_reference(folder, model):
     case = Case(folder, model, label="on the CPU")
     untrained = replace(case, label="untrained", overrides={"train.max_steps": 0})
     lines = train(case.recipe, case.settings)
-    idle = _without_gradient(case)
+    sizes = _gradient_sizes(case)
+    idle = {name for name, size in sizes.items() if size < _NO_GRADIENT * max(sizes.values())}
     train(untrained.recipe, untrained.settings)
     start = _weights(untrained)
-    moves = {name: far for name, far in _moves(case, start).items() if name not in idle}
+    moves = {name: far for name, far in _moves(case, start).items() if name in sizes.keys() - idle}
     # A softmax ignores a bias that shifts all its inputs alike, so only rounding moves that.
     still = [name for name in idle if not name.endswith("bias")]
     if still := still + [name for name, far in moves.items() if not far]:
@@ -60,14 +61,15 @@ def make_reference(folder, model):
     return Reference(case, losses, norms, start, moves)
 
 
-def _without_gradient(case):
+def _gradient_sizes(case):
+    """For each weight that is trained."""
     cache = case.folder / "prepared" / case.model
     _, reader, (examples,) = prepared(case.recipe, cache, 1, case.settings)
     torch.manual_seed(1)
     model = reader.build(pretrained=True).train()
     reader.losses(model, reader.collate(examples, 0), 0)["loss"].backward()
-    sizes = {n: 0 if w.grad is None else w.grad.abs().max() for n, w in model.named_parameters()}
-    return {name for name, size in sizes.items() if size < _NO_GRADIENT * max(sizes.values())}
+    trained = (one for one in model.named_parameters() if one[1].requires_grad)
+    return {name: 0 if w.grad is None else w.grad.abs().max() for name, w in trained}
 
 
 def _weights(case):

@@ -17,8 +17,10 @@ _SMOOTH = {"model.margin": 2.0}  # no pair reaches the hinge's corner, where rou
 _CHECKPOINTING = {"model.gradient_checkpointing": True}
 
 # A task, a model.type, and further settings. A model that is not listed gets none.
+_BEST = {f"model.{part}": True for part in ("rank_prior", "document_loss", "yesno_head")}
 MODELS = {
     "mixed": ("multidoc", "mixed", {}),
+    "best": ("multidoc", "mixed", _BEST | {"data.labels": "all"}),
     "bidaf": ("multidoc", "bidaf", {}),
     "match_lstm": ("multidoc", "match_lstm", _SORTED),
     "qanet": ("multidoc", "qanet", {"model.blocks": 1, "model.heads": 2}),

@@ -118,6 +118,9 @@ def _settings(row, folder, encoder, small):
     }
     if config.task == "opinion":
         settings["data.augment"] = False
+    if config.task == "multidoc":  # the baselines have only the loss of one span
+        settings |= {f"model.{key}": False for key in ("rank_prior", "document_loss", "yesno_head")}
+        settings["data.labels"] = "best"
     if config.model.uses_encoder:
         settings["model.encoder"] = str(encoder)
     elif small:

@@ -1,5 +1,3 @@
-import json
-import shutil
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, compress
@@ -11,7 +9,8 @@ import numpy as np
 from mrc_dist.formats.locating import MOST_ANSWERS, locate_answer
 from mrc_dist.formats.records import Record
 from mrc_dist.tasks.interface import Preparer
-from mrc_dist.tasks.multidoc import prior, yesno
+from mrc_dist.tasks.multidoc import yesno
+from mrc_dist.tasks.multidoc.assets import LabelAssets, inherit
 from mrc_dist.tasks.multidoc.auditing import add_ceilings
 from mrc_dist.tasks.multidoc.features import Asked, word_features
 from mrc_dist.tasks.multidoc.formats import Question, read_question
@@ -36,9 +35,9 @@ from mrc_dist.tasks.multidoc.scorer import by_rule
 from mrc_dist.tasks.schema import Compute, Probabilities
 from mrc_dist.tasks.soft_labels import NOTHING_TAUGHT, TEACHER_ALONE, on_tokens
 
+_NOT_HELD = "dropped: the chosen passages do not hold the answer"
 _NEEDS_HEAD = "dropped: the answer is only a yes or a no, which model.yesno_head=true learns"
 _LABEL_F1 = "mean: word F1 of the label, in %"
-_RANKS_SHOWN = 10
 _LEAST_TAUGHT = 0.5  # of the teacher's probability, in the passages of an unlabelled question
 
 Words = list[str]
@@ -59,10 +58,8 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
 
     def example_keys(self, training: bool) -> list[str]:
         """The parts that are off are left out, so that older releases' caches stay valid."""
-        model, keys = (
-            self.config.model,
-            ["data.max_documents", "data.passage_words", "data.question_words"],
-        )
+        model = self.config.model
+        keys = ["data.max_documents", "data.passage_words", "data.question_words"]
         keys.append("data.train_passages" if training else "data.dev_passages")
         optional = {
             "data.dev_passages": training and (self.config.distils or self.has_head),
@@ -98,10 +95,7 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
             return self._without_span(question, pages, reference, counts)
         self._count_cut(passages, counts)
         if label is None:
-            needs_head = yesno.is_bare(reference)
-            counts[
-                _NEEDS_HEAD if needs_head else "dropped: the chosen passages do not hold the answer"
-            ] += 1
+            counts[_NEEDS_HEAD if yesno.is_bare(reference) else _NOT_HELD] += 1
             return []
 
         passages, label = _cut_around(passages, label, limit, counts)
@@ -251,36 +245,14 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
     def make_assets(
         self, train: Iterable[MultidocTrain], folder: Path, compute: Compute
     ) -> dict[str, str]:
-        opinions, bare_answers, ranks = list[tuple[str, str]](), Counter[str](), prior.RankCounts()
-
-        def noting_labels() -> Iterator[MultidocTrain]:
-            for example in train:
-                opinions.extend(example["opinions"])
-                if "bare" in example:
-                    bare_answers[example["bare"]] += 1
-                if self.config.model.rank_prior:
-                    ranks.add(example)
-                yield example
-
-        one_pass = noting_labels()
+        labels = LabelAssets(self.config.model)
+        one_pass = map(labels.add, train)
         notes = super().make_assets(one_pass, folder, compute)
         deque(one_pass, maxlen=0)  # an encoder's assets read none of it
-        yesno.fit_classifier(opinions, folder)
-        if self.has_head:
-            yesno.save_wording(bare_answers, folder)
-        else:
-            notes["yes/no classifier"] = f"{len(opinions):,} labelled answers"
-        if self.config.model.rank_prior and (weights := ranks.save(folder)):
-            notes["rank prior"] = ", ".join(f"{weight:.2f}" for weight in weights[:_RANKS_SHOWN])
-        return notes
+        return notes | labels.save(folder)
 
     def inherit_assets(self, model: Path, folder: Path) -> None:
-        if not json.loads((folder / yesno.FILE).read_bytes())["weights"]:
-            shutil.copyfile(model / yesno.FILE, folder / yesno.FILE)
-        for name in (prior.FILE, yesno.WORDING):
-            old, new = model / name, folder / name
-            if old.exists() and new.exists() and not json.loads(new.read_bytes()):
-                shutil.copyfile(old, new)
+        inherit(model, folder)
 
 
 def _as_written(answer: str, text: str) -> str:
