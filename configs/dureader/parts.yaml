@@ -2,7 +2,7 @@
 # Compare each variant with dureader/small.
 extends: dureader/small
 output: runs/dureader-parts
-seeds: [1, 2, 3]
+seeds: [1]
 sweep:
   variant:
     - {name: no_rank_prior, model.rank_prior: false}

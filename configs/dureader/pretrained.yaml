@@ -1,4 +1,4 @@
-# Our best reader for a sample of DuReader: a small one on a frozen reranker.
+# A small reader on a frozen reranker, for a sample of DuReader.
 # Lengths count its tokens.
 extends: dureader/best
 output: runs/dureader-pretrained

@@ -64,7 +64,8 @@ def make_reference(folder, model):
 def _gradient_sizes(case):
     """For each weight that is trained."""
     cache = case.folder / "prepared" / case.model
-    _, reader, (examples,) = prepared(case.recipe, cache, 1, case.settings)
+    _, reader, batches = prepared(case.recipe, cache, 2, case.settings)
+    examples = [example for batch in batches for example in batch]  # one may lack a yes/no question
     torch.manual_seed(1)
     model = reader.build(pretrained=True).train()
     reader.losses(model, reader.collate(examples, 0), 0)["loss"].backward()

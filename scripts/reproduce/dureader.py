@@ -18,10 +18,11 @@ PAPER |= {"model.features": ["in_question", "in_documents", "edit", "jaccard"]}
 
 def dureader(work):
     """dureader/small beside the rule and the paper's system, and where their points go."""
-    small, paper = (_folds(work, *one)["full"] for one in (("small", {}), ("paper", PAPER)))
+    small = _folds(work, "small", {})["full"]
+    paper = _folds(work, "paper", PAPER | {"seeds": [1]})["full"]
     ensemble = _all(small, Cell.ensemble)
     members, of_paper = measure(_all(small, Cell.members)), _all(paper, Cell.ensemble)
-    systems = {"the paper's system": measure(of_paper), "one member": members}
+    systems = {"the paper's system, one model": measure(of_paper), "one member": members}
     _print_systems(work, systems | {"`dureader/small`": measure(ensemble)}, ensemble)
     over_members = gain(members.mean(1, keepdims=True), measure(ensemble))
     print(f"The ensemble gains {with_interval(over_members)} over its members.\n")

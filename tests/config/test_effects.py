@@ -1,5 +1,6 @@
 """Settings that do nothing get a warning, and no others do."""
 
+import re
 import shutil
 
 import pytest
@@ -45,7 +46,8 @@ def test_no_recipe_warns_nor_does_a_copy_of_it(tmp_path, recipe):
 def test_an_unread_key_is_named_with_a_remedy_that_works(recipe, override, remedy):
     (warning,) = warnings(recipe, override)
     assert warning.startswith(f"{override.partition('=')[0]} has no effect")
-    assert remedy in warning
+    key, value = map(re.escape, remedy.split("="))
+    assert re.search(rf"{key}=(\w+ or )*{value}", warning)
     assert not warnings(recipe, override, remedy)
 
 
