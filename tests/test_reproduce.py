@@ -74,6 +74,31 @@ def test_the_cmrc_tables_hold_the_runs_own_scores(tmp_path, capsys):
 
 
 @pytest.mark.slow
+def test_cross_validation_scores_each_question_once_and_unseen(tmp_path, capsys):
+    (tmp_path / "dureader").mkdir()
+    lines = (SAMPLES / "multidoc.train.jsonl").read_bytes().splitlines(keepends=True)
+    for split, own in (("train", lines[:20]), ("dev", lines[20:30])):
+        (tmp_path / f"dureader/search.{split}.json").write_bytes(b"".join(own))
+    settings = ["seeds=[1,2]", "train.epochs=1", "data.vector_epochs=1"]
+    main([str(tmp_path), str(tmp_path / "work"), "dureader", *settings, "--inline"])
+    scores, tested = [], []
+    for fold in (tmp_path / "work/dureader").glob("fold-*"):
+        train, test = (
+            [row["question_id"] for row in read_lines(fold / f"{split}.jsonl")]
+            for split in ("train", "test")
+        )
+        assert sorted(train + test) == list(range(1, 31))
+        tested += test
+        (cell,) = json.loads((fold / "small/results.json").read_text())["cells"]
+        scores.append([cell["ensemble"]["test"], cell["against"]["test"]["rule"]])
+    assert sorted(tested) == list(range(1, 31))
+    ensemble, rule = np.mean([[one["rouge_l"] for one in pair] for pair in scores], axis=0)
+    printed = capsys.readouterr().out
+    assert f"| `dureader/small` | {ensemble:.2f} |" in printed
+    assert f"| the rule | {rule:.2f} |" in printed
+
+
+@pytest.mark.slow
 def test_the_opinion_table_has_every_reader(tmp_path, capsys):
     (tmp_path / "opinion").mkdir()
     for split in ("train", "dev"):
