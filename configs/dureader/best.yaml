@@ -1,7 +1,6 @@
 # Our best DuReader ensemble, at the size of the Mixed paper.
 # It chooses the document and aims at ROUGE-L. docs/results.md says what each part gains.
 extends: dureader/mixed
-output: runs/dureader-best
 data:
   train_passages: fused
   dev_passages: fused

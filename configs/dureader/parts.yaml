@@ -1,7 +1,6 @@
 # What each part of dureader/small gains, taken out one at a time.
 # Compare each variant with dureader/small.
 extends: dureader/small
-output: runs/dureader-parts
 seeds: [1]
 sweep:
   variant:

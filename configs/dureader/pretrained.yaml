@@ -1,7 +1,6 @@
 # A small reader on a frozen reranker, for a sample of DuReader.
 # Lengths count its tokens.
 extends: dureader/best
-output: runs/dureader-pretrained
 seeds: [1]
 data:
   passage_words: 480

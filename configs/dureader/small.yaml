@@ -1,7 +1,6 @@
 # Our best DuReader ensemble, at a size for a sample and two CPU cores.
 # A few hundred questions overfit wider or trainable word vectors.
 extends: dureader/best
-output: runs/dureader-small
 data:
   segmenter: rjieba
   min_count: 5

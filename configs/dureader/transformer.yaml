@@ -1,7 +1,6 @@
 # The system of dureader/best, with a pretrained encoder as its reader.
 # Lengths count its tokens, which in Chinese are characters.
 extends: dureader/best
-output: runs/dureader
 seeds: [1]
 data:
   passage_words: 1000

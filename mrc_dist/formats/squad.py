@@ -74,6 +74,10 @@ class SquadQuestion(Form):
         texts = (answer.text for answer in self.answers if answer.text.strip())
         return list(dict.fromkeys(texts))
 
+    @property
+    def states_offset(self) -> bool:
+        return bool(self._marked()) or any(one.answer_start is not None for one in self.answers)
+
     def locate(self, counts: Counter[str]) -> tuple[int, int] | None:
         """Start and exclusive end of the first answer that the context holds."""
         answers = [(answer.text, answer.answer_start) for answer in self.answers]

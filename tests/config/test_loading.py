@@ -18,6 +18,11 @@ def test_every_recipe_parses(recipe):
     assert load(recipe)[0].cells
 
 
+def test_no_two_recipes_share_an_output():
+    outputs = [load(recipe)[0].config.output for recipe in recipe_names()]
+    assert len(set(outputs)) == len(outputs)
+
+
 @pytest.mark.parametrize(
     ("override", "value"),
     [

@@ -99,18 +99,23 @@ class MultidocDecoder(
         }
         if _is_bare(prediction):
             prediction["yesno"] = yesno.bare_label(answer)
-        elif example["type"] == "YES_NO" and "yesno" in probabilities:
-            prediction["yesno"] = yesno.LABELS[probabilities["yesno"][:-1].argmax()]
         elif example["type"] == "YES_NO":
-            prediction["yesno"] = self.classifier(self.segmenter(answer).words)
+            label = self._head_label(probabilities)
+            prediction["yesno"] = label or self.classifier(self.segmenter(answer).words)
         return prediction
+
+    def _head_label(self, probabilities: Probabilities) -> str:
+        """Empty without a head, or if its training data had no label."""
+        if not (self.wording and "yesno" in probabilities):
+            return ""
+        return yesno.LABELS[probabilities["yesno"][:-1].argmax()]
 
     def _places(
         self, example: MultidocEval, probabilities: Probabilities, count: int
     ) -> dict[Located, _Place]:
         """Enough places for that many answers."""
-        may_be_bare = self.wording and example["type"] in yesno.TYPES and "yesno" in probabilities
-        if may_be_bare and probabilities["yesno"][-1] > 0.5:
+        is_worded = self.wording.get(self._head_label(probabilities))
+        if is_worded and example["type"] in yesno.TYPES and probabilities["yesno"][-1] > 0.5:
             return self._bare_places(example, probabilities)
         places, adds = {}, self.config.model.decode == "likeliest"
         for probability, words in self._spans(example, probabilities, count):
@@ -129,7 +134,7 @@ class MultidocDecoder(
         return {
             Located(self.wording[label], bare * share, document, *bounds): _Place(document, [])
             for label, share in zip(yesno.LABELS, labels, strict=True)
-            if label in self.wording
+            if self.wording.get(label)
         }
 
     def _spans(
@@ -179,7 +184,7 @@ class MultidocDecoder(
             return {}
         answers = list(map(characters, reference["answers"]))
         score = rouge_l(characters(answer["answer"]), answers, [False] * len(answers), 0)
-        if _is_bare(answer) or (self.wording and yesno.is_bare(reference)):
+        if _is_bare(answer) or yesno.is_bare(reference):
             return {WRONG_YESNO: 100 * (1 - score)}
         return points_lost(example, answer["document"], score)
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Set
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field
 
@@ -68,8 +68,15 @@ def source_of(url: str) -> str:
     return next((s for s in ("search", "zhidao") if s in storage.name(url).lower()), "")
 
 
-def read_question(record: Record, counts: Counter[str]) -> tuple[Question, tuple[int, int] | None]:
-    """The question and, if the file marks it, where the answer stands in its one paragraph."""
+class Marked(NamedTuple):
+    """Where the answer stands in a question's one `context`."""
+
+    start: int
+    end: int
+    is_stated: bool  # by the file, and not only found
+
+
+def read_question(record: Record, counts: Counter[str]) -> tuple[Question, Marked | None]:
     fields = fields_of(record)
     if "context" in fields and "documents" not in fields and "qas" not in fields:
         single = squad.SquadQuestion.read(fields)
@@ -79,7 +86,8 @@ def read_question(record: Record, counts: Counter[str]) -> tuple[Question, tuple
             documents=[Document(paragraphs=[single.context])],
             answers=single.answer_texts,
         )
-        return question, single.locate(counts)
+        span = single.locate(counts)
+        return question, Marked(*span, single.states_offset) if span else None
     if not fields.keys() & {"question", "documents"}:
         raise BadRecord(
             "this is neither DuReader's form (question, documents) nor SQuAD's (question, context)"

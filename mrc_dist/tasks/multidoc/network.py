@@ -61,4 +61,5 @@ def _document_loss(log_p: Tensor, batch: SpanBatch[Tensor]) -> Tensor:
 def _yesno_loss(scores: Tensor, targets: Tensor) -> Tensor:
     label = -(targets[:, :-1] * scores[:, :-1].log_softmax(-1)).sum()
     bare = nn.functional.binary_cross_entropy_with_logits
-    return label + bare(scores[:, -1], targets[:, -1], reduction="sum")
+    known = (targets[:, -1] >= 0).float()
+    return label + bare(scores[:, -1], targets[:, -1], known, reduction="sum")

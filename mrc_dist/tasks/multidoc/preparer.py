@@ -13,7 +13,7 @@ from mrc_dist.tasks.multidoc import yesno
 from mrc_dist.tasks.multidoc.assets import LabelAssets, inherit
 from mrc_dist.tasks.multidoc.auditing import add_ceilings
 from mrc_dist.tasks.multidoc.features import Asked, word_features
-from mrc_dist.tasks.multidoc.formats import Question, read_question
+from mrc_dist.tasks.multidoc.formats import Marked, Question, read_question
 from mrc_dist.tasks.multidoc.labels import Label, best_label, good_labels
 from mrc_dist.tasks.multidoc.passages import (
     Page,
@@ -110,10 +110,11 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
             for answer, opinion in zip(answers, question.yesno_answers, strict=False)
             if answer and opinion in yesno.LABELS
         ]
-        if self.data.labels == "all" and not marked:
+        if self.data.labels == "all" and not (marked and marked.is_stated):
             good = good_labels(_searched(pages, passages), answers, label.f1)
             example["spans"] = [(firsts[n] + a, firsts[n] + b, f1) for n, a, b, f1 in good]
-            counts["mean: spans that match an answer well"] += len(good)
+            if len(good) > 1:
+                counts["label: several spans match an answer well"] += 1
         if record.teacher:
             example["teacher"] = on_tokens(record.teacher, word_offsets(joined(passages).positions))
         return [example]
@@ -146,7 +147,7 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
             counts[NOTHING_TAUGHT] += 1
             return []
         counts[TEACHER_ALONE] += 1
-        targets = teacher.get("yesno", np.zeros(len(yesno.LABELS) + 1)).tolist()
+        targets = teacher["yesno"].tolist() if "yesno" in teacher else yesno.NO_TARGETS
         example = self._train_example(question, pages, passages, targets)
         return [{**example, "span": soft.argmax(0).tolist(), "teacher": soft, "unlabelled": True}]
 
@@ -285,10 +286,10 @@ def _cut_around(
     return passages, label._replace(start=label.start - first, end=label.end - first)
 
 
-def _marked_label(passage: Passage, marked: tuple[int, int]) -> Label | None:
+def _marked_label(passage: Passage, marked: Marked) -> Label | None:
     """None too if sorting the sentences has split the answer."""
     starts, ends = passage.positions[:, [START, END]].T
-    inside = np.flatnonzero((ends > marked[0]) & (starts < marked[1]))
+    inside = np.flatnonzero((ends > marked.start) & (starts < marked.end))
     if not len(inside) or inside[-1] - inside[0] >= len(inside):
         return None
     return Label(0, int(inside[0]), int(inside[-1]), 1.0)

@@ -5,7 +5,7 @@ An answer is *bare* if it is only the label in some language, such as 是. No sp
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,8 @@ from mrc_dist.tasks.multidoc.schema import MultidocReference
 
 LABELS = ("Yes", "No", "Depends")
 FILE = "yesno.json"
-WORDING = "yesno_wording.json"  # by label, the commonest bare answer of the training data
+WORDING = "yesno_wording.json"  # for each label that a head learns, its commonest bare answer or ""
+NO_TARGETS = [0.0] * len(LABELS) + [-1.0]  # nor is it known whether the answer is bare
 TYPES = ("YES_NO", "")  # of the questions that may have a label
 _BARE = {
     **dict.fromkeys(["yes", "true", "是", "是的", "对", "對"], "Yes"),
@@ -47,9 +48,15 @@ def head_targets(reference: MultidocReference) -> list[float]:
     return [*shares, float(is_bare(reference))]
 
 
-def save_wording(bare_answers: Counter[str], folder: Path) -> None:
+def save_wording(labels: Iterable[str], bare_answers: Counter[str], folder: Path) -> None:
     wording = {bare_label(answer): answer for answer, _ in reversed(bare_answers.most_common())}
-    (folder / WORDING).write_bytes(to_json(wording))
+    (folder / WORDING).write_bytes(to_json({label: wording.get(label, "") for label in labels}))
+
+
+def inherit_wording(model: Path, folder: Path) -> None:
+    old, new = read_wording(model), read_wording(folder)
+    both = {label: new.get(label) or old.get(label, "") for label in old | new}
+    (folder / WORDING).write_bytes(to_json(both))
 
 
 def read_wording(folder: Path) -> dict[str, str]:

@@ -84,6 +84,15 @@ def test_all_labels_lie_in_a_gold_passage_that_was_cut(tmp_path, on):
     assert example["spans"] == [[2, 3, 1], [6, 7, 1]]
 
 
+@pytest.mark.parametrize(
+    ("offset", "starts"), [({}, [0.5, 0, 0.5]), ({"answer_start": 8}, [0, 0, 1])]
+)
+def test_only_a_stated_offset_keeps_one_place(tmp_path, on, offset, starts):
+    row = {"question": "where", "context": "den old den", "answers": [{"text": "den"} | offset]}
+    _, _, (example,), _ = parts(tmp_path, "demo", on(row), {"data.labels": "all"})
+    assert span_targets(example)[:, 0].tolist() == starts
+
+
 @pytest.mark.parametrize("overlap", [0, 6, 1000])
 @pytest.mark.parametrize("size", [1, 20, 21, 95])
 def test_windows_score_each_token_once_with_text_around_it(size, overlap):

@@ -2,11 +2,12 @@
 
 import json
 
+import numpy as np
 import pytest
 
 import mrc_dist
 from mrc_dist.inference.model import Model
-from tests.support import read_lines, train, write_lines
+from tests.support import parts, read_lines, train, write_lines
 
 THINGS = ("fox", "owl", "elk", "bat", "cat", "dog")
 
@@ -22,7 +23,8 @@ def rows(things=THINGS):
 @pytest.fixture(scope="module")
 def settings(tmp_path_factory, tiny):
     path = write_lines(tmp_path_factory.mktemp("rows") / "rows.jsonl", rows())
-    changes = {"data.train": path, "data.dev": path, "data.test": None, "train.eval_every": "end"}
+    changes = dict.fromkeys(["data.train", "data.dev"], str(path))
+    changes |= {"data.test": None, "train.eval_every": "end"}
     return tiny | changes | {"model.yesno_head": True, "train.epochs": 25, "train.lr": 0.02}
 
 
@@ -74,12 +76,50 @@ def test_a_student_learns_it_from_unlabelled_questions(output, settings, tmp_pat
     assert cell["ensemble"]["dev"]["rouge_l"] == 100
 
 
+def test_a_teacher_without_a_head_teaches_the_head_nothing(trained, settings, tmp_path):
+    asked = [{key: row[key] for key in ("question", "context")} for row in rows()] * 3
+    unlabelled = write_lines(tmp_path / "u.jsonl", [row | {"id": n} for n, row in enumerate(asked)])
+    changes = {"data.unlabelled": unlabelled, "train.teacher": trained}
+    assert train(tmp_path / "out", settings, changes)["ensemble"]["dev"]["yesno_accuracy"] == 100
+
+
+def test_further_training_on_one_label_keeps_the_word_for_the_other(output, settings, tmp_path):
+    agreed = (row | {"answer": "对"} for row in rows() if row["answer"] == "是")
+    changes = {"data.train": write_lines(tmp_path / "yes.jsonl", agreed), "train.max_steps": 0}
+    train(tmp_path / "out", settings, changes, {"train.init_from": output})
+    found = mrc_dist.load(tmp_path / "out").predict(settings["data.dev"])
+    assert [one["answer"] for one in found[:2]] == ["对", "否"]
+
+
+@pytest.mark.parametrize(
+    ("wording", "expected"),
+    [
+        ({"Yes": "是", "No": "否"}, ("否", "No")),
+        ({"Yes": "是", "No": ""}, ("fox", "No")),
+        ({}, ("fox", "Yes")),
+    ],
+)
+def test_a_label_is_given_only_as_far_as_it_was_learned(settings, tmp_path, wording, expected):
+    _, decoder, _, _ = parts(tmp_path, "demo", settings)
+    decoder.wording = wording
+    example = {"id": 1, "type": "YES_NO", "texts": {"0 0": "fox"}}
+    sure = {"positions": np.array([[0, 0, 0, 3, 0]]), "start": np.ones(1), "end": np.ones(1)}
+    no = {"yesno": np.array([0.1, 0.9, 0, 1])}
+    found = decoder.decode(example, sure | no)
+    assert (found["answer"], found["yesno"]) == expected
+
+
+def test_a_head_without_labels_learns_no_wording(settings, tmp_path):
+    spans = write_lines(tmp_path / "spans.jsonl", (r for r in rows() if r["answer"] in THINGS))
+    assert parts(tmp_path, "demo", settings, {"data.train": str(spans)})[1].wording == {}
+
+
 def test_without_the_head_the_dropped_rows_name_it(settings, tmp_path):
     train(tmp_path, settings, {"model.yesno_head": False, "train.max_steps": 0})
     (manifest,) = tmp_path.glob("prepared/train-*/manifest.json")
     counts = json.loads(manifest.read_text())["counts"]
     assert [count for reason, count in counts.items() if "model.yesno_head" in reason] == [12]
-    assert read_lines(tmp_path / "main/analysis/dev.jsonl")[0]["missed"] == "no matching span"
+    assert read_lines(tmp_path / "main/analysis/dev.jsonl")[0]["missed"] == "wrong yes or no"
 
 
 def test_accuracy_counts_only_questions_that_have_a_label(tmp_path):
