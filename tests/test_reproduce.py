@@ -64,13 +64,16 @@ def test_the_cmrc_tables_hold_the_runs_own_scores(tmp_path, capsys):
     for split in ("train", "trial", "dev"):
         write_cmrc(tmp_path / f"cmrc2018/cmrc2018_{split}.json")
     settings = ["seeds=[1,2]", "train.epochs=1", "model.hidden=4", "data.min_count=1"]
-    main([str(tmp_path), str(tmp_path / "work"), "ensemble", "claims", *settings, "--inline"])
+    tables = "ensemble", "claims", "cmrc_parts"
+    main([str(tmp_path), str(tmp_path / "work"), *tables, *settings, "--inline"])
     printed = capsys.readouterr().out
     (cell,) = json.loads((tmp_path / "work/cmrc/mixed/results.json").read_text())["cells"]
     members = ", ".join(f"{run['test']['rouge_l']:.2f}" for run in cell["runs"])
     assert f"| members | {members} |" in printed
     assert f"| ensemble | {cell['ensemble']['test']['rouge_l']:.2f} |" in printed
     assert "| attention across documents | `match_lstm` |" in printed
+    (*_, last) = json.loads((tmp_path / "work/cmrc/parts/results.json").read_text())["cells"]
+    assert f"| all_parts | {last['mean']['test']['rouge_l']:.2f} ±" in printed
 
 
 @pytest.mark.slow

@@ -49,7 +49,7 @@ def make_reference(folder, model):
     untrained = replace(case, label="untrained", overrides={"train.max_steps": 0})
     lines = train(case.recipe, case.settings)
     sizes = _gradient_sizes(case)
-    idle = {name for name, size in sizes.items() if size < _NO_GRADIENT * max(sizes.values())}
+    idle = {name for name, size in sizes.items() if size < _NO_GRADIENT}
     train(untrained.recipe, untrained.settings)
     start = _weights(untrained)
     moves = {name: far for name, far in _moves(case, start).items() if name in sizes.keys() - idle}
@@ -62,15 +62,18 @@ def make_reference(folder, model):
 
 
 def _gradient_sizes(case):
-    """For each weight that is trained."""
+    """For each weight that is trained, as a share of the largest, in its best batch."""
     cache = case.folder / "prepared" / case.model
     _, reader, batches = prepared(case.recipe, cache, 2, case.settings)
-    examples = [example for batch in batches for example in batch]  # one may lack a yes/no question
     torch.manual_seed(1)
     model = reader.build(pretrained=True).train()
-    reader.losses(model, reader.collate(examples, 0), 0)["loss"].backward()
-    trained = (one for one in model.named_parameters() if one[1].requires_grad)
-    return {name: 0 if w.grad is None else w.grad.abs().max() for name, w in trained}
+    trained, shares = {n: w for n, w in model.named_parameters() if w.requires_grad}, []
+    for examples in batches:  # only some have a yes/no question
+        model.zero_grad()
+        reader.losses(model, reader.collate(examples, 0), 0)["loss"].backward()
+        sizes = [0 if w.grad is None else w.grad.abs().max().item() for w in trained.values()]
+        shares.append(np.divide(sizes, max(sizes)))
+    return dict(zip(trained, np.max(shares, axis=0), strict=True))
 
 
 def _weights(case):

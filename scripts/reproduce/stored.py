@@ -21,11 +21,11 @@ class Answered(NamedTuple):
 
 
 class Cell:
-    """Its test questions. `changes` are `model` keys that need no training, such as `decode`."""
+    """One split's questions. `changes` are `model` keys that need no training, such as `decode`."""
 
-    def __init__(self, output, cell, cache):
+    def __init__(self, output, cell, cache, split):
         self._runs = [f"{output}/{run['path']}" for run in cell["runs"]]
-        stored = [Dataset(folder_of(run, "test")) for run in self._runs]
+        stored = [Dataset(folder_of(run, split)) for run in self._runs]
         prepared = (Dataset(str(folder)) for folder in cache.glob("questions-*"))
         asked = stored[0].manifest["answers"]
         examples = next(one for one in prepared if one.manifest["index_sha256"] == asked)
