@@ -114,7 +114,7 @@ def _turns_of(variants):
     tune_cpu()
     sides = []
     for overrides, cache in variants:
-        _, reader, batches = prepared(_MIXED.recipe, cache, WARM + TURNS // 2, overrides)
+        _, reader, batches = prepared(_MIXED.recipe, cache, STEPS, overrides)
         model = reader.build(True).to(device := choose_device(None))
         tune_products(model)
 
