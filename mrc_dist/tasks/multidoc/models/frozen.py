@@ -13,7 +13,7 @@ from mrc_dist.tasks.multidoc.models import Scores
 from mrc_dist.tasks.multidoc.schema import MultidocModel, TokenBatch
 from mrc_dist.tasks.multidoc.yesno_head import EncoderHead
 
-KEYS = "encoder encoder_layers window_overlap features dropout hidden"
+KEYS = "encoder encoder_layers gradient_checkpointing window_overlap features dropout hidden"
 
 
 class Frozen(nn.Module):
