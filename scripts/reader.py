@@ -3,6 +3,11 @@
 from mrc_dist.nn.devices import as_tensors
 from mrc_dist.tasks import TASKS, config_type, network_for, task_named
 
+# The keys that give a multidoc reader losses beyond that of one span, turned on and off.
+_SWITCHES = ("model.rank_prior", "model.document_loss", "model.yesno_head")
+ALL_LOSSES = dict.fromkeys(_SWITCHES, True) | {"data.labels": "all"}
+SPAN_LOSS = dict.fromkeys(_SWITCHES, False) | {"data.labels": "best"}
+
 
 class Reader:
     """A task's collator and network together."""

@@ -1,6 +1,6 @@
 # The parts of dureader/best, added to cmrc/mixed one at a time.
 extends: cmrc/mixed
-seeds: [1]
+seeds: [1, 2, 3]
 sweep:
   variant:
     - {name: rank_prior, model.rank_prior: true}

@@ -12,7 +12,8 @@ from mrc_dist.config.loading import load_experiments
 from mrc_dist.nn.devices import choose_device, to_device, tune_cpu, tune_products
 from scripts.benchmarks import tuned
 from scripts.benchmarks.bare import ON_GPU, against_stack, prepared, stack_cost, stepper
-from scripts.benchmarks.tools import apart, mrc, opinions, raw_dureader
+from scripts.benchmarks.tools import apart, in_turns, mrc, opinions, raw_dureader
+from scripts.reader import ALL_LOSSES
 from tests.support import logged, read_lines, write_lines
 
 WARM, STEPS = (20, 60) if ON_GPU else (3, 15)
@@ -109,37 +110,37 @@ def match_lstm(data, folder):
     return _compare(_MATCH_LSTM, data, folder)
 
 
-def _turns_of(variants):
-    """(turns, variants): the seconds of collating a batch and of training on it."""
+def _steps(overrides, cache):
+    """A function that collates mixed's next batch, trains on it, and returns the seconds."""
+    _, reader, batches = prepared(_MIXED.recipe, cache, STEPS, overrides)
+    model = reader.build(True).to(device := choose_device(None))
+    tune_products(model)
+
+    def loss(examples):
+        return reader.losses(model, to_device(reader.collate(examples, 0), device), 0)["loss"]
+
+    return map(stepper(model, loss), batches).__next__
+
+
+def _take_steps(*variants):
     tune_cpu()
-    sides = []
-    for overrides, cache in variants:
-        _, reader, batches = prepared(_MIXED.recipe, cache, STEPS, overrides)
-        model = reader.build(True).to(device := choose_device(None))
-        tune_products(model)
-
-        def loss(examples, reader=reader, model=model):
-            return reader.losses(model, to_device(reader.collate(examples, 0), device), 0)["loss"]
-
-        sides.append(map(stepper(model, loss), batches))
-    return np.array(list(zip(*sides, strict=True)))[WARM:]
+    return np.array(in_turns(STEPS, *(_steps(*one) for one in variants)))[:, WARM:]
 
 
 def losses(data, folder):
-    best = load_experiments(["dureader/best"], {})[0].config
-    parts = {f"model.{part}": True for part in ("rank_prior", "document_loss", "yesno_head")}
-    parts["data.labels"] = "all"
-    variants = {"plain": {}, "its further losses": parts}
-    variants["those and the features"] = parts | {"model.features": best.model.features}
-    for name, overrides in variants.items():
-        (folder / name).mkdir()
-        _settings(_MIXED, data, folder / name, overrides | {"data.train_passages": "fused"})
-    seconds = apart(_turns_of, [(one, folder / name / "cache") for name, one in variants.items()])
-    shown = zip(variants, seconds.T / seconds[:, 0].mean(), strict=True)
-    (_, plain), *others = shown
-    for name, own in others:
-        error = (own - plain).std(ddof=1) / len(own) ** 0.5
-        yield f"a step of mixed with {name} takes {own.mean() - 1:+.1%} ± {error:.1%}"
+    def variant(name, overrides):
+        (own := folder / name).mkdir()
+        _settings(_MIXED, data, own, overrides | {"data.train_passages": "fused"})
+        return overrides, own / "cache"
+
+    features = {"model.features": load_experiments(["dureader/best"], {})[0].config.model.features}
+    added = {"the further losses": ALL_LOSSES, "those and the features": ALL_LOSSES | features}
+    plain = variant("plain", {})
+    for name, overrides in added.items():
+        before, after = apart(_take_steps, plain, variant(name, overrides))
+        cost = (after - before) / before.mean()
+        error = cost.std(ddof=1) / len(cost) ** 0.5
+        yield f"{name} add {cost.mean():+.1%} ± {error:.1%} to a step of {before.mean():.1f} s"
 
 
 def overhead(data, folder):

@@ -50,9 +50,10 @@ def make_reference(folder, model):
     lines = train(case.recipe, case.settings)
     sizes = _gradient_sizes(case)
     idle = {name for name, size in sizes.items() if size < _NO_GRADIENT}
+    learning = sizes.keys() - idle
     train(untrained.recipe, untrained.settings)
     start = _weights(untrained)
-    moves = {name: far for name, far in _moves(case, start).items() if name in sizes.keys() - idle}
+    moves = {name: far for name, far in _moves(case, start).items() if name in learning}
     # A softmax ignores a bias that shifts all its inputs alike, so only rounding moves that.
     still = [name for name in idle if not name.endswith("bias")]
     if still := still + [name for name, far in moves.items() if not far]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from scripts.make_samples import FOLDER as SAMPLES
-from scripts.reader import other_models, tiny_settings
+from scripts.reader import ALL_LOSSES, other_models, tiny_settings
 
 PRECISIONS = ("fp32", "bf16", "fp16")
 STAGES = (0, 1, 2, 3)
@@ -17,10 +17,9 @@ _SMOOTH = {"model.margin": 2.0}  # no pair reaches the hinge's corner, where rou
 _CHECKPOINTING = {"model.gradient_checkpointing": True}
 
 # A task, a model.type, and further settings. A model that is not listed gets none.
-_BEST = {f"model.{part}": True for part in ("rank_prior", "document_loss", "yesno_head")}
 MODELS = {
     "mixed": ("multidoc", "mixed", {}),
-    "best": ("multidoc", "mixed", _BEST | {"data.labels": "all"}),
+    "best": ("multidoc", "mixed", ALL_LOSSES),
     "bidaf": ("multidoc", "bidaf", {}),
     "match_lstm": ("multidoc", "match_lstm", _SORTED),
     "qanet": ("multidoc", "qanet", {"model.blocks": 1, "model.heads": 2}),

@@ -16,6 +16,7 @@ from scripts.benchmarks.bare import prepared
 from scripts.gpu_check import texts
 from scripts.gpu_check.encoders import TINY, save_encoder
 from scripts.gpu_check.runs import train
+from scripts.reader import SPAN_LOSS
 
 SORTED = "sorted"  # one group a step, of examples that are batched by length
 _COLUMNS = ["recipe", "batch", "examples/s", "tuned PyTorch", "ratio", "its best layout"]
@@ -119,8 +120,7 @@ def _settings(row, folder, encoder, small):
     if config.task == "opinion":
         settings["data.augment"] = False
     if config.task == "multidoc":  # the baselines have only the loss of one span
-        settings |= {f"model.{key}": False for key in ("rank_prior", "document_loss", "yesno_head")}
-        settings["data.labels"] = "best"
+        settings |= SPAN_LOSS
     if config.model.uses_encoder:
         settings["model.encoder"] = str(encoder)
     elif small:

@@ -61,7 +61,7 @@ def cmrc_parts(work):
     for name, measured in zip(variants, map(measure, variants.values()), strict=True):
         rows.append((name, spread(scores(measured)), with_interval(gain(plain, measured))))
     print_table(("variant", "ROUGE-L", "gain"), [("mixed", spread(scores(plain)), ""), *rows])
-    (trial,) = _train(work, "mixed", "dev").values()
+    trial = mixed.on_split("dev")
     expected = gain(measure(trial.members()), measure(trial.members(decode="expected")))
     print(f"On the trial set, expected decoding gains {with_interval(expected)}.\n")
 
@@ -73,10 +73,10 @@ def _questions(work, split):
     return target
 
 
-def _train(work, recipe, split="test"):
+def _train(work, recipe):
     """Its cells, by variant."""
     files = {f"data.{ours}": _questions(work, theirs) for ours, theirs in SPLITS.items()}
-    return work.cells(f"cmrc/{recipe}", f"cmrc/{recipe}", files, split)
+    return work.cells(f"cmrc/{recipe}", f"cmrc/{recipe}", files)
 
 
 def _baseline(work):

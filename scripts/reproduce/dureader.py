@@ -4,14 +4,14 @@ import zlib
 from collections import Counter
 
 from mrc_dist.tasks.multidoc.formats import source_of
+from scripts.reader import SPAN_LOSS
 from scripts.reproduce.stored import TASK, Cell, by_rule, gain, measure, scores
 from scripts.reproduce.work import print_table, read_rows, spread, with_interval, write_rows
 
 FOLDS = 5
 METRICS = ("rouge_l", "bleu_4", "yesno_accuracy")
 # The Mixed paper's system, at the size of dureader/small.
-PAPER = {f"model.{part}": False for part in ("rank_prior", "document_loss", "yesno_head")}
-PAPER |= {"model.decode": "likeliest", "model.average": "boundaries", "data.labels": "best"}
+PAPER = SPAN_LOSS | {"model.decode": "likeliest", "model.average": "boundaries"}
 PAPER |= {"data.train_passages": "gold", "data.dev_passages": "by_source"}
 PAPER |= {"model.features": ["in_question", "in_documents", "edit", "jaccard"]}
 
@@ -26,12 +26,7 @@ def dureader(work):
     _print_systems(work, systems | {"`dureader/small`": measure(ensemble)}, ensemble)
     over_members = gain(members.mean(1, keepdims=True), measure(ensemble))
     print(f"The ensemble gains {with_interval(over_members)} over its members.\n")
-    lost = {
-        "the paper's system": _lost(paper, of_paper),
-        "`dureader/small`": _lost(small, ensemble),
-    }
-    causes = list(dict.fromkeys(cause for one in lost.values() for cause in one))
-    print_table(("", *causes), [(name, *map(one.get, causes)) for name, one in lost.items()])
+    _print_lost({"the paper's system": paper, "`dureader/small`": small})
 
 
 def dureader_pretrained(work):
@@ -39,8 +34,7 @@ def dureader_pretrained(work):
     cells = _folds(work, "pretrained", {}, "dureader/pretrained")["full"]
     answered = _all(cells, Cell.ensemble)
     _print_systems(work, {"`dureader/pretrained`": measure(answered)}, answered)
-    lost = _lost(cells, answered)
-    print_table(list(lost), [lost.values()])
+    _print_lost({"`dureader/pretrained`": cells})
 
 
 def dureader_parts(work):
@@ -130,7 +124,14 @@ def _print_systems(work, systems, answered):
     print_table(("", "ROUGE-L", "BLEU-4", "yes/no", *gains), rows)
 
 
-def _lost(cells, answered):
+def _print_lost(systems):
+    lost = {name: _lost(cells) for name, cells in systems.items()}
+    causes = list(dict.fromkeys(cause for one in lost.values() for cause in one))
+    print_table(("", *causes), [(name, *map(one.get, causes)) for name, one in lost.items()])
+
+
+def _lost(cells):
+    answered = _all(cells, Cell.ensemble)
     points_lost, totals = cells[0].decoder().points_lost, Counter()
     for example, (answer,) in answered:
         totals.update(points_lost(example, answer))

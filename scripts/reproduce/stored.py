@@ -1,5 +1,6 @@
 """A finished multidoc cell's answers, decoded again from its runs' stored probabilities."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,8 @@ class Answered(NamedTuple):
 class Cell:
     """One split's questions. `changes` are `model` keys that need no training, such as `decode`."""
 
-    def __init__(self, output, cell, cache, split):
+    def __init__(self, output, cell, cache, split="test"):
+        self.on_split = partial(Cell, output, cell, cache)
         self._runs = [f"{output}/{run['path']}" for run in cell["runs"]]
         stored = [Dataset(folder_of(run, split)) for run in self._runs]
         prepared = (Dataset(str(folder)) for folder in cache.glob("questions-*"))

@@ -26,11 +26,11 @@ class Work:
             raise UserError(f"{self.data} lacks {pattern}. docs/results.md lists the files.")
         return found[0]
 
-    def cells(self, recipe, name, settings, split="test"):
+    def cells(self, recipe, name, settings):
         """Those of a multidoc experiment, by variant."""
         cache = self.folder / name.partition("/")[0] / "cache"
         return {
-            cell["settings"].get("variant", "full"): Cell(self.folder / name, cell, cache, split)
+            cell["settings"].get("variant", "full"): Cell(self.folder / name, cell, cache)
             for cell in self.train(recipe, name, settings | {"data.cache": cache})
         }
 

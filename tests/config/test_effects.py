@@ -1,6 +1,5 @@
 """Settings that do nothing get a warning, and no others do."""
 
-import re
 import shutil
 
 import pytest
@@ -24,12 +23,13 @@ def test_no_recipe_warns_nor_does_a_copy_of_it(tmp_path, recipe):
 @pytest.mark.parametrize(
     ("recipe", "override", "remedy"),
     [
-        ("demo", "model.encoder=a/b", "model.type=transformer"),
+        ("demo", "model.encoder=a/b", "model.type=frozen or transformer"),
         ("demo", "model.heads=2", "model.type=qanet"),
         ("demo", "model.options={a: 1}", "model.type=package.module:Class"),
         ("demo", "data.vector_epochs=9", "data.vectors=word2vec"),
         ("demo", "data.holdout=0.3", "data.dev=null"),
         ("demo train.eval_every=end", "train.patience=2", "train.eval_every=epoch"),
+        ("dureader/pretrained", "model.gradient_checkpointing=true", "model.type=transformer"),
         ("dureader/transformer", "model.hidden=8", "model.type=bidaf"),
         ("dureader/transformer", "data.segmenter=rjieba", "model.type=bidaf"),
         ("opinion/transformer", "data.vectors=random", "model.type=bidaf"),
@@ -46,9 +46,9 @@ def test_no_recipe_warns_nor_does_a_copy_of_it(tmp_path, recipe):
 def test_an_unread_key_is_named_with_a_remedy_that_works(recipe, override, remedy):
     (warning,) = warnings(recipe, override)
     assert warning.startswith(f"{override.partition('=')[0]} has no effect")
-    key, value = map(re.escape, remedy.split("="))
-    assert re.search(rf"{key}=(\w+ or )*{value}", warning)
-    assert not warnings(recipe, override, remedy)
+    assert remedy in warning
+    key, values = remedy.split("=")
+    assert not any(warnings(recipe, override, f"{key}={one}") for one in values.split(" or "))
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,13 @@
 """Every model of every task, with the variants that run other code."""
 
 from mrc_dist.tasks.multidoc.models.frozen import Frozen
-from scripts.reader import other_models
+from scripts.reader import ALL_LOSSES, other_models
 from tests.support import ROOT
 
 ENCODER = {"model.encoder": ...}
 SORTED = {"data.train_passages": "sorted", "data.dev_passages": "sorted"}
 FEATURES = ["in_question", "in_documents", "edit", "jaccard"]
-BEST = {f"model.{part}": True for part in ("rank_prior", "document_loss", "yesno_head")}
-BEST |= {"data.labels": "all", "model.decode": "expected"}
+BEST = ALL_LOSSES | {"model.decode": "expected"}
 MODELS = {
     "mixed": ("multidoc", {"model.type": "mixed", "model.features": FEATURES}),
     "bidaf": ("multidoc", {"model.type": "bidaf"}),

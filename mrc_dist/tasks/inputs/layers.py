@@ -42,12 +42,11 @@ class InputLayers:
         return word_embedding(words, settings.embedding, vectors, settings.freeze_embedding)
 
     def encoder(self, settings: EncoderModel, dropout: float | None = None) -> Encoder:
-        config = self._config(settings.dropout if dropout is None else dropout)
-        # Making up a missing pooler must not change the initial weights of the layers above.
-        with torch.random.fork_rng(devices=[], enabled=self.pretrained):
-            network = self._network(hub.transformers().AutoModel, config)
-        network.pooler = None  # it would get no gradient
+        network = self._without_pooler(settings.dropout if dropout is None else dropout)
         return Encoder(network, settings.gradient_checkpointing)
+
+    def frozen_encoder(self) -> Encoder:
+        return Encoder(self._without_pooler(dropout=0.0)).requires_grad_(False)
 
     def classifier(self, settings: EncoderModel, classes: int) -> Classifier:
         """A checkpoint's own head is kept if it has as many classes."""
@@ -68,6 +67,13 @@ class InputLayers:
             return self.embedding(settings), settings.embedding
         encoder = self.encoder(settings, min(settings.dropout, _ENCODER_DROPOUT))
         return encoder, encoder.width
+
+    def _without_pooler(self, dropout: float) -> Any:
+        # Making up a missing pooler must not change the initial weights of the layers above.
+        with torch.random.fork_rng(devices=[], enabled=self.pretrained):
+            network = self._network(hub.transformers().AutoModel, self._config(dropout))
+        network.pooler = None  # it would get no gradient
+        return network
 
     def _config(self, dropout: float) -> Any:
         config = hub.transformers().AutoConfig.from_pretrained(self.assets, trust_remote_code=False)

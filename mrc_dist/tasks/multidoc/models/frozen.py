@@ -13,14 +13,14 @@ from mrc_dist.tasks.multidoc.models import Scores
 from mrc_dist.tasks.multidoc.schema import MultidocModel, TokenBatch
 from mrc_dist.tasks.multidoc.yesno_head import EncoderHead
 
-KEYS = "encoder encoder_layers gradient_checkpointing window_overlap features dropout hidden"
+KEYS = "encoder encoder_layers window_overlap features dropout hidden"
 
 
 class Frozen(nn.Module):
     def __init__(self, settings: MultidocModel, encoder: Encoder) -> None:
         super().__init__()
         hidden, features = settings.hidden, sum(WIDTHS[name] for name in settings.features)
-        self.encoder = encoder.requires_grad_(False)
+        self.encoder = encoder
         self.narrow = nn.Linear(encoder.width, hidden)
         self.dropout = Dropout(settings.dropout)
         self.lstm = LSTM(hidden + features, hidden)
@@ -38,4 +38,4 @@ class Frozen(nn.Module):
 
 
 def build(settings: MultidocModel, layers: InputLayers) -> nn.Module:
-    return Frozen(settings, layers.encoder(settings, dropout=0.0))
+    return Frozen(settings, layers.frozen_encoder())
