@@ -81,5 +81,10 @@ def stack_cost(recipe, overrides, cache, warm):
         return bare()(to_device(reader.collate(batches[order[step]], 0), device))
 
     stack, alone = (seconds[warm:] for seconds in against_stack(recipe, overrides, other))
-    added = (stack - np.roll(alone, -(len(alone) // 2))) / alone.mean()
+    return added_share(np.roll(alone, -(len(alone) // 2)), stack)
+
+
+def added_share(before, after):
+    """How much longer the same steps take `after`, as a share, and its standard error."""
+    added = (after - before) / before.mean()
     return added.mean(), added.std(ddof=1) / len(added) ** 0.5

@@ -11,7 +11,14 @@ from torch.utils._pytree import tree_map_only
 from mrc_dist.config.loading import load_experiments
 from mrc_dist.nn.devices import choose_device, to_device, tune_cpu, tune_products
 from scripts.benchmarks import tuned
-from scripts.benchmarks.bare import ON_GPU, against_stack, prepared, stack_cost, stepper
+from scripts.benchmarks.bare import (
+    ON_GPU,
+    added_share,
+    against_stack,
+    prepared,
+    stack_cost,
+    stepper,
+)
 from scripts.benchmarks.tools import apart, in_turns, mrc, opinions, raw_dureader
 from scripts.reader import ALL_LOSSES
 from tests.support import logged, read_lines, write_lines
@@ -138,9 +145,8 @@ def losses(data, folder):
     plain = variant("plain", {})
     for name, overrides in added.items():
         before, after = apart(_take_steps, plain, variant(name, overrides))
-        cost = (after - before) / before.mean()
-        error = cost.std(ddof=1) / len(cost) ** 0.5
-        yield f"{name} add {cost.mean():+.1%} ± {error:.1%} to a step of {before.mean():.1f} s"
+        cost, error = added_share(before, after)
+        yield f"{name} add {cost:+.1%} ± {error:.1%} to a step of {before.mean():.1f} s"
 
 
 def overhead(data, folder):

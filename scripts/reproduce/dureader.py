@@ -26,7 +26,7 @@ def dureader(work):
     _print_systems(work, systems | {"`dureader/small`": measure(ensemble)}, ensemble)
     over_members = gain(members.mean(1, keepdims=True), measure(ensemble))
     print(f"The ensemble gains {with_interval(over_members)} over its members.\n")
-    _print_lost({"the paper's system": paper, "`dureader/small`": small})
+    _print_lost({"the paper's system": (paper, of_paper), "`dureader/small`": (small, ensemble)})
 
 
 def dureader_pretrained(work):
@@ -34,7 +34,7 @@ def dureader_pretrained(work):
     cells = _folds(work, "pretrained", {}, "dureader/pretrained")["full"]
     answered = _all(cells, Cell.ensemble)
     _print_systems(work, {"`dureader/pretrained`": measure(answered)}, answered)
-    _print_lost({"`dureader/pretrained`": cells})
+    _print_lost({"`dureader/pretrained`": (cells, answered)})
 
 
 def dureader_parts(work):
@@ -125,13 +125,12 @@ def _print_systems(work, systems, answered):
 
 
 def _print_lost(systems):
-    lost = {name: _lost(cells) for name, cells in systems.items()}
+    lost = {name: _lost(cells, answered) for name, (cells, answered) in systems.items()}
     causes = list(dict.fromkeys(cause for one in lost.values() for cause in one))
     print_table(("", *causes), [(name, *map(one.get, causes)) for name, one in lost.items()])
 
 
-def _lost(cells):
-    answered = _all(cells, Cell.ensemble)
+def _lost(cells, answered):
     points_lost, totals = cells[0].decoder().points_lost, Counter()
     for example, (answer,) in answered:
         totals.update(points_lost(example, answer))
