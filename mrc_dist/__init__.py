@@ -42,7 +42,7 @@ def run(
 
     A setting that does nothing gets a UserWarning.
     """
-    libraries.require_everything()
+    libraries.require_for_training(inline)
     from mrc_dist.config.loading import load_experiments
     from mrc_dist.config.values import checked_size
     from mrc_dist.experiment.driver import run_experiments

@@ -23,9 +23,9 @@ def _missing(module: str, remedy: str = "") -> UserError:
     )
 
 
-def require_everything() -> None:
+def require_for_training(inline: bool = False) -> None:
     """Before work that would otherwise fail late, or leave something behind."""
-    for module in ("torch", "transformers", "ray", "deepspeed"):
+    for module in ("torch", "transformers", "deepspeed", *([] if inline else ["ray"])):
         if not find_spec(module):
             raise _missing(module)
 

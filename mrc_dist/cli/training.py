@@ -21,11 +21,11 @@ Configs = Annotated[
 Inline = Annotated[bool, typer.Option("--inline", help="Work in this process, without Ray.")]
 
 
-def _experiments(arguments: list[str]) -> list["Experiment"]:
+def _experiments(arguments: list[str], inline: bool = False) -> list["Experiment"]:
     from mrc_dist.config.loading import load_experiments, split_arguments
 
     collect_less()
-    libraries.require_everything()
+    libraries.require_for_training(inline)
     experiments = load_experiments(*split_arguments(arguments))
     for experiment in experiments:
         _warn_of(experiment)
@@ -43,7 +43,7 @@ def run(
     inline: Inline = False,
 ) -> None:
     """Prepare, train, average and score. Run it again to continue."""
-    experiments = _experiments(configs)  # first, so that a config error needs no heavy import
+    experiments = _experiments(configs, inline)  # first, so that a config error comes quickly
     from mrc_dist.cli import progress, tables
 
     if plan_only:
@@ -76,7 +76,7 @@ def run(
 
 def prepare(configs: Configs, inline: Inline = False) -> None:
     """Only write the shards, and say what was kept, repaired and dropped."""
-    experiments = _experiments(configs)
+    experiments = _experiments(configs, inline)
     from mrc_dist.cli import progress
     from mrc_dist.experiment.driver import prepare_experiments
 
@@ -117,7 +117,7 @@ def doctor(
     configs: Annotated[list[str] | None, typer.Argument(metavar=f"[{_CONFIGS}]")] = None,
 ) -> None:
     """Check the cluster, and train a config's model for two steps on each kind of node."""
-    libraries.require_everything()
+    libraries.require_for_training()
     experiments = _experiments(configs) if configs else []
     from mrc_dist.checks.doctor import examine
     from mrc_dist.cli import tables

@@ -8,11 +8,12 @@ from torch import Tensor, nn
 
 from mrc_dist.nn.devices import has_kernels
 from mrc_dist.nn.padding import Sequences
+from mrc_dist.nn.recurrent import Recurrent, for_kernels
 
 warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
 
 
-class LSTM(nn.Module):
+class LSTM(Recurrent):
     """One layer, with the initial values of `torch.nn.LSTM`. Weights are stacked by direction.
 
     On a GPU that class moves its weights into a buffer of cuDNN's, and so out of the buffer
@@ -21,6 +22,7 @@ class LSTM(nn.Module):
 
     def __init__(self, inputs: int, hidden: int, directions: int = 2) -> None:
         super().__init__()
+        self.hidden = hidden
         self.weight_ih = nn.Parameter(torch.empty(directions, 4 * hidden, inputs))
         self.weight_hh = nn.Parameter(torch.empty(directions, 4 * hidden, hidden))
         self.bias = nn.Parameter(torch.empty(directions, 4 * hidden))
@@ -32,20 +34,24 @@ class LSTM(nn.Module):
 
         Give `ids` if the words are just an embedding's rows. A CPU then projects each only once.
         """
-        if not has_kernels(words.device):
+        if not (self.uses_triton or has_kernels(words.device)):
             return self.packed(words, sequences)
         rows = None
-        if ids is not None:
+        if ids is not None and not self.uses_triton:
             _, firsts, inverse = np.unique(ids.numpy(), return_index=True, return_inverse=True)
             words, rows = words.index_select(0, torch.from_numpy(firsts)), torch.from_numpy(inverse)
         inputs = nn.functional.linear(words, self.weight_ih.flatten(0, 1), self.bias.flatten())
         return self.recur(inputs, sequences, rows)
 
     def recur(self, inputs: Tensor, sequences: Sequences, rows: Tensor | None = None) -> Tensor:
-        """The rest of `forward` where `has_kernels`, from inputs that are already projected."""
+        """The rest of `forward` in our own kernels, from inputs that are already projected."""
+        inputs = for_kernels(inputs).unflatten(1, self.bias.shape)
+        if self.uses_triton:
+            from mrc_dist.nn.gpu_kernels import recurrence
+
+            return recurrence.Recurrence.apply(inputs, self.weight_hh, sequences).flatten(1)
         from mrc_dist.nn.kernels.recurrence import Recurrence
 
-        inputs = inputs.float().unflatten(1, self.bias.shape)
         return Recurrence.apply(inputs, rows, self.weight_hh, sequences.lengths).flatten(1)
 
     def packed(self, words: Tensor, sequences: Sequences) -> Tensor:

@@ -7,11 +7,12 @@ from torch import Tensor, nn
 from mrc_dist.nn.attention import mask_scores
 from mrc_dist.nn.devices import has_kernels
 from mrc_dist.nn.padding import Sequences
+from mrc_dist.nn.recurrent import Recurrent, for_kernels
 
 _SHRINK_EVERY = 16  # steps; the passages that have ended then leave the batch
 
 
-class Matcher(nn.Module):
+class Matcher(Recurrent):
     """Both directions at once. The loop holds only what depends on the last state."""
 
     def __init__(self, hidden: int) -> None:
@@ -27,19 +28,23 @@ class Matcher(nn.Module):
 
     def forward(self, words: Tensor, passages: Sequences, question: Tensor, mask: Tensor) -> Tensor:
         """`question` is (passages, question_len, hidden). Returns (words, 2 × hidden)."""
-        if not has_kernels(words.device):
+        if not (self.uses_triton or has_kernels(words.device)):
             return self.stepwise(words, passages, question, mask)
+        inputs = for_kernels(self.of_passage(words)).unflatten(-1, (2, -1))
+        questions = for_kernels(self.of_question(question)).unflatten(-1, (2, -1))
+        fixed = self.of_state, self.salience.squeeze(-1), questions, mask.sum(1)
+        if self.uses_triton:
+            from mrc_dist.nn.gpu_kernels import matching
+
+            return matching.Matching.apply(inputs, passages, *fixed).flatten(1)
         from mrc_dist.nn.kernels.matching import Matching
 
-        inputs = self.of_passage(words).float().unflatten(-1, (2, -1))
-        questions = self.of_question(question).float().unflatten(-1, (2, -1))
-        fixed = self.of_state, self.salience[..., 0], questions, mask.sum(1)
         return Matching.apply(inputs, passages.lengths, *fixed).flatten(1)
 
     def stepwise(
         self, words: Tensor, passages: Sequences, question: Tensor, mask: Tensor
     ) -> Tensor:
-        """The same in torch's operators, for a GPU."""
+        """The same in torch's operators, with dozens of them for each word."""
         hidden = self.hidden
         order, active, sources, slots = _schedule(passages)
         projected = self.of_passage(words).view(-1, 5 * hidden).index_select(0, sources)

@@ -14,6 +14,7 @@ from mrc_dist.nn.attention import mask_scores
 
 # What one more group costs, in padded words. On a GPU a kernel launch outweighs much padding.
 GROUP_COST = {"cpu": 200, "cuda": 50_000}
+_ALIGNED = 8  # a GPU's quickest matrix products need sizes that are multiples of this
 
 
 class Sequences:
@@ -46,9 +47,13 @@ class Sequences:
     @cached_property
     def grouped(self) -> "Padding":
         """Sorted into the groups of like length that cost a word model least to read."""
-        return self.in_groups(GROUP_COST.get(self._device.type, GROUP_COST["cuda"]))
+        if self._device.type == "cpu":
+            return self.in_groups(GROUP_COST["cpu"])
+        return self.in_groups(GROUP_COST["cuda"], multiple=_ALIGNED)
 
-    def in_groups(self, group_cost: int, max_padded: float = math.inf) -> "Padding":
+    def in_groups(
+        self, group_cost: int, max_padded: float = math.inf, multiple: int = 1
+    ) -> "Padding":
         """The cheapest groups, split further while they hold over `max_padded` times the words."""
         order = np.argsort(-self.lengths, kind="stable")
         while True:
@@ -56,7 +61,7 @@ class Sequences:
             groups = [order[start:stop] for start, stop in pairwise(cuts)]
             padded = sum(self.lengths[group[0]] * len(group) for group in groups)
             if padded <= max_padded * self.lengths.sum():
-                return Padding(self, groups)
+                return Padding(self, groups, multiple)
             group_cost //= 2
 
     @cached_property
@@ -71,10 +76,16 @@ class Sequences:
     def each_group(self, layer: Callable[..., Tensor], words: Tensor, *extra: Tensor) -> Tensor:
         """`layer(padded, mask, *extra)` on groups of like length. `extra` are (sequences, ...)."""
         padding = self.grouped
-        groups = zip(padding.pad(words), padding.groups, strict=True)
         return padding.flatten(
-            [layer(padded, g.mask, *(rows[g.indices] for rows in extra)) for padded, g in groups]
+            [
+                layer(padded, mask, *(rows.index_select(0, indices) for rows in extra))
+                for padded, (indices, mask) in zip(padding.pad(words), padding.groups, strict=True)
+            ]
         )
+
+    def spread(self, rows: Tensor) -> Tensor:
+        """Each word's copy of its sequence's row, in fp32: a GPU sums its gradient in that type."""
+        return rows.float().index_select(0, self.owners)
 
     def attend(self, scores: Tensor, words: Tensor) -> Tensor:
         """Each sequence's (width,) mean of its words, weighted by the softmax of their scores."""
@@ -95,6 +106,12 @@ class Sequences:
         return torch.cat([rightward[lasts], leftward[firsts]], dim=-1)
 
     @cached_property
+    def longest_first(self) -> Tensor:
+        """(3, sequences): the index, the first word and the length of each, in that order."""
+        order = np.argsort(-self.lengths, kind="stable")
+        return self.tensor(np.stack([order, self.firsts[order], self.lengths[order]]))
+
+    @cached_property
     def by_step(self) -> tuple[Tensor, Tensor, Tensor]:
         """The words' order in a PackedSequence, its inverse, and the batch size at each step."""
         longest_first = np.argsort(-self.lengths, kind="stable")
@@ -112,23 +129,25 @@ class Group(NamedTuple):
 class Padding:
     """Converts between words end to end and one padded tensor for each group of sequences."""
 
-    def __init__(self, sequences: Sequences, groups: Sequence[np.ndarray]) -> None:
+    def __init__(
+        self, sequences: Sequences, groups: Sequence[np.ndarray], multiple: int = 1
+    ) -> None:
         self.groups = []
-        sources, real = [], []
+        lengths, starts, size = sequences.lengths, np.empty_like(sequences.lengths), 0
         for indices in groups:
-            last = sequences.lengths[indices, None] - 1
-            steps = np.arange(last.max() + 1)
-            self.groups.append(Group(sequences.tensor(indices), sequences.tensor(steps <= last)))
-            sources.append((sequences.firsts[indices, None] + np.minimum(steps, last)).ravel())
-            real.append((steps <= last).ravel())
-        source, slots = np.concatenate(sources), np.flatnonzero(np.concatenate(real))
-        slot_of_word = np.empty_like(slots)
-        slot_of_word[source[slots]] = slots
-        self._source, self._slot_of_word = sequences.tensor(source), sequences.tensor(slot_of_word)
+            width = -(-lengths[indices].max() // multiple) * multiple
+            mask = np.arange(width) < lengths[indices, None]
+            self.groups.append(Group(sequences.tensor(indices), sequences.tensor(mask)))
+            starts[indices] = size + width * np.arange(len(indices))
+            size += mask.size
+        slots = (starts - sequences.firsts).repeat(lengths) + np.arange(lengths.sum())
+        self._slot_of_word, self._size = sequences.tensor(slots), size
 
     def pad(self, words: Tensor) -> list[Tensor]:
-        """(words, ...) to (sequences, longest, ...) for each group. Pads with the last word."""
-        parts = words.index_select(0, self._source).split([g.mask.numel() for g in self.groups])
+        """(words, ...) to (sequences, longest, ...) for each group. Pads with zeros."""
+        slots = words.new_zeros(self._size, *words.shape[1:])
+        slots.index_copy_(0, self._slot_of_word, words)
+        parts = slots.split([group.mask.numel() for group in self.groups])
         return [part.unflatten(0, g.mask.shape) for part, g in zip(parts, self.groups, strict=True)]
 
     def flatten(self, padded: Sequence[Tensor]) -> Tensor:

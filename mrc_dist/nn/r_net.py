@@ -71,5 +71,5 @@ class AdditiveScores(nn.Module):
         self.score = nn.Linear(hidden, 1, bias=False)
 
     def forward(self, states: Tensor, sequences: Sequences, queries: Tensor) -> Tensor:
-        own = self.of_query(queries).index_select(0, sequences.owners)
+        own = sequences.spread(self.of_query(queries))
         return self.score((self.of_word(states) + own).tanh())[:, 0]

@@ -15,6 +15,7 @@ from mrc_dist import checksums, layout, storage
 from mrc_dist.artifacts.weights import save_model, start_from
 from mrc_dist.errors import RunError
 from mrc_dist.nn.devices import keep_freed_memory, tune_products
+from mrc_dist.nn.recurrent import choose_kernels
 from mrc_dist.shards.cache import BlockCache
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.shards.verification import naming_lost_assets, verify
@@ -94,6 +95,8 @@ def _set_up(run: Run, ranks: Ranks, reporter: Reporter, assets: Path) -> Trainer
         if config.train.init_from and not checkpoint:
             start_from(assets, model)
         tune_products(model)
+        if note := choose_kernels(model, config.resources.kernels, ranks.device):
+            reporter.send(note)
         engine = Engine(model, network, config, ranks)
         evaluator = Evaluator(config, collator, assets, engine, ranks)
         trainer = Trainer(run, ranks, collator, datasets, engine, evaluator, reporter)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from scripts.gpu_check.models import MODELS
 
-PARTS = ("models", "resume", "ranks", "speed")
+PARTS = ("models", "gradients", "resume", "ranks", "speed")
 
 
 def main():

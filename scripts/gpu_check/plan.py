@@ -8,7 +8,17 @@ from contextlib import ExitStack, closing
 
 import torch
 
-from scripts.gpu_check import agreement, machine, models, ranks, resume, speed, waits
+from scripts.gpu_check import (
+    agreement,
+    gradients,
+    machine,
+    models,
+    ranks,
+    resume,
+    sizes,
+    speed,
+    waits,
+)
 from scripts.gpu_check.report import Report
 from scripts.gpu_check.workers import Pool
 
@@ -61,7 +71,7 @@ class Plan:
             if self.on_gpu:
                 cpus.close()
             two_ranks = "ranks" in parts and beside.submit(self._two_ranks, pair, references)
-            self._one_rank(pool, parts, references)
+            self._one_rank(pool, parts, names, references)
             if two_ranks:
                 two_ranks.result()
             if "speed" in parts:
@@ -92,14 +102,17 @@ class Plan:
         for name in names:
             checks[f"{name} on the CPU"] = (agreement.make_reference, self.folder, name)
         if "speed" in parts:
-            checks["encoder to time"] = (speed.write_encoder, self.folder, self.toys)
+            checks["encoder to time"] = (sizes.write_encoder, self.folder, self.toys)
         found = cpus.check(self.report, checks, *limits).values()
         return {one.case.model: one for one in found if isinstance(one, agreement.Reference)}
 
-    def _one_rank(self, pool, parts, references):
+    def _one_rank(self, pool, parts, names, references):
         checks, cases = {}, self._cases(models, references) if "models" in parts else []
         if "resume" in parts:
             checks["kill and resume"] = (resume.check, self.folder, self.device)
+        for name in (name for name in gradients.SIZES if name in names and "gradients" in parts):
+            given = self.folder, name, self.device, self.precisions, self.toys
+            checks[f"{name}'s gradient"] = (gradients.check, *given)
         for name, reference in references.items() if cases else ():
             checks[f"{name} predicts"] = (agreement.check_prediction, reference, self.device)
         for case in cases:

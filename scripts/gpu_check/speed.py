@@ -10,33 +10,29 @@ from typing import NamedTuple
 import torch
 from torch.utils._pytree import tree_map_only
 
-from mrc_dist.config.loading import load_experiments
 from scripts.benchmarks import tuned
 from scripts.benchmarks.bare import prepared
-from scripts.gpu_check import texts
-from scripts.gpu_check.encoders import TINY, save_encoder
+from scripts.gpu_check import sizes
 from scripts.gpu_check.runs import train
-from scripts.reader import SPAN_LOSS
 
 SORTED = "sorted"  # one group a step, of examples that are batched by length
-_COLUMNS = ["recipe", "batch", "examples/s", "tuned PyTorch", "ratio", "its best layout"]
-_COLUMNS += ["peak GB", "its peak GB"]
+_GRAPHS = 3  # batches that are captured
+_COLUMNS = ["recipe", "batch", "examples/s", "with torch's kernels", "tuned PyTorch", "ratio"]
+_COLUMNS += ["its best layout", "as CUDA graphs", "peak GB", "its peak GB"]
 
 
 class Row(NamedTuple):
-    recipe: str
+    size: sizes.Size
     baseline: type
     layouts: tuple  # numbers of groups, the likely best first
-    median: int  # of the passages' words
-    most: int
 
 
 ROWS = {
-    "mixed": Row("dureader/mixed", tuned.Mixed, (1, 2, 4, 8), 85, 500),
-    "stacked": Row("opinion/stacked", tuned.Stacked, (1, 2, 4, 8), 40, 300),
-    "reader": Row("dureader/transformer", tuned.EncoderReader, (4, 2, 8, 1), 130, 448),
-    "classifier": Row("opinion/transformer", tuned.EncoderClassifier, (SORTED, 1, 2, 4), 64, 300),
-    "match_lstm": Row("finance/match_lstm", tuned.MatchLSTM, (1, 2), 250, 400),
+    "mixed": Row(sizes.MIXED, tuned.Mixed, (1, 2, 4, 8)),
+    "stacked": Row(sizes.STACKED, tuned.Stacked, (1, 2, 4, 8)),
+    "reader": Row(sizes.READER, tuned.EncoderReader, (4, 2, 8, 1)),
+    "classifier": Row(sizes.CLASSIFIER, tuned.EncoderClassifier, (SORTED, 1, 2, 4)),
+    "match_lstm": Row(sizes.MATCH_LSTM, tuned.MatchLSTM, (1, 2)),
 }
 
 
@@ -45,7 +41,9 @@ class Speed:
     recipe: str
     batch: int
     ours: float
+    with_torch: float | None
     theirs: float
+    as_graphs: float | None
     layout: int | str
     our_peak: int | None
     their_peak: int | None
@@ -54,78 +52,52 @@ class Speed:
         return f"{self.ours:,.1f} examples a second, and tuned PyTorch {self.theirs:,.1f}"
 
 
-def write_encoder(folder, small):
-    save_encoder(folder / "timed-encoder", sizes=TINY if small else {}, characters=texts.CHARACTERS)
-    return "a tiny BERT" if small else "BERT-base with random weights"
-
-
 def measure(folder, name, device, precision, small):
     row, (warm, steps) = ROWS[name], (1, 2) if small else (10, 40)
     own = folder / "speed" / name
-    settings = _settings(row, own, folder / "timed-encoder", small)
+    settings = sizes.settings(row.size, own, folder / "timed-encoder", small)
     settings |= {"train.max_steps": steps, "train.min_steps": steps, "train.log_every": warm}
     settings |= {
         "resources.gpus_per_worker": int(device == "cuda"),
         "resources.precision": precision,
     }
-    held = _reset_peak(device)
-    lines = {line["step"]: line for line in train(row.recipe, settings)}
-    our_peak = _peak(device, held)
-    examples, seconds = (lines[steps][key] - lines[warm][key] for key in ("examples", "seconds"))
 
-    # The baseline runs second, and so with every setting that our run gave this process.
-    config, reader, batches = prepared(row.recipe, own / "prepared", steps, settings)
+    def ours(kernels):
+        more = {"output": str(own / kernels), "resources.kernels": kernels}
+        lines = {line["step"]: line for line in train(row.size.recipe, settings | more)}
+        return [lines[steps][key] - lines[warm][key] for key in ("examples", "seconds")]
+
+    held = _reset_peak(device)
+    examples, seconds = ours("auto")
+    our_peak = _peak(device, held)
+    # The baseline runs after ours, and so with every setting that our run gave this process.
+    config, reader, batches = prepared(row.size.recipe, own / "prepared", steps, settings)
+
+    def set_up(layout, some):
+        model = baseline(row, config.model, reader).to(device).train()
+        return model, arrange(model, reader, some, layout, device)
 
     def timed(layout, give_up):
         held = _reset_peak(device)
-        model = baseline(row, config.model, reader).to(device).train()
-        arranged = arrange(model, reader, batches[warm:], layout, device)
-        spent = _seconds(model, arranged, warm // 2, precision, give_up)
+        spent = _seconds(*set_up(layout, batches[warm:]), warm // 2, precision, give_up)
         return spent, layout, _peak(device, held)
 
-    best = (math.inf, None, None)
+    best, cudnn, graphs = (math.inf, None, None), None, None
     try:
         for layout in row.layouts[: 2 if small else None]:
             with suppress(torch.OutOfMemoryError):  # a layout with less padding may still fit
                 best = min(best, timed(layout, give_up=best[0]), key=lambda found: found[0])
         if math.isinf(best[0]):
             raise MemoryError("no layout of the baseline fits the GPU")
+        if device == "cuda" and not config.model.uses_encoder:
+            cudnn = examples / ours("torch")[1]
+            graphs = config.train.batch_size / _replayed(*set_up(1, batches[-_GRAPHS:]), precision)
     except Exception as error:
         error.add_note(f"We had trained {examples / seconds:,.1f} examples a second.")
         raise
     theirs, layout, their_peak = best
-    speeds = examples / seconds, examples / theirs
-    return Speed(row.recipe, config.train.batch_size, *speeds, layout, our_peak, their_peak)
-
-
-def _settings(row, folder, encoder, small):
-    """The recipe's own sizes on ten batches of made-up text or, with `small`, a toy's."""
-    config = load_experiments([row.recipe], {})[0].config
-    batch, lengths = (4, (8, 20)) if small else (config.train.batch_size, (row.median, row.most))
-    folder.mkdir(parents=True)
-    settings = {
-        "output": str(folder),
-        "seeds": [1],
-        "data.train": texts.write(folder / "train.jsonl", config.task, 10 * batch, *lengths),
-        "data.dev": texts.write(folder / "dev.jsonl", config.task, 2, *lengths),
-        "data.clean": False,
-        "data.segmenter": "rjieba",
-        "data.vectors": "random",
-        "train.batch_size": batch,
-        "train.keep": "last",
-        "train.save_model": False,
-        "train.eval_every": "end",
-        "train.checkpoint_every": 1000,
-    }
-    if config.task == "opinion":
-        settings["data.augment"] = False
-    if config.task == "multidoc":  # the baselines have only the loss of one span
-        settings |= SPAN_LOSS
-    if config.model.uses_encoder:
-        settings["model.encoder"] = str(encoder)
-    elif small:
-        settings |= {"model.embedding": 8, "model.hidden": 8}
-    return settings | ({"resources.cpus_per_worker": 1} if small else {})
+    speeds = examples / seconds, cudnn, examples / theirs, graphs
+    return Speed(row.size.recipe, config.train.batch_size, *speeds, layout, our_peak, their_peak)
 
 
 def baseline(row, settings, reader):
@@ -144,9 +116,8 @@ def arrange(model, reader, batches, layout, device):
     return tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), arranged)
 
 
-def _seconds(model, batches, warm, precision, give_up):
-    """Of a step on each batch, or infinity once it has taken longer than `give_up`."""
-    adam = torch.optim.Adam(model.parameters(), 1e-5, fused=True)
+def _stepper(model, precision, captured=False):
+    adam = torch.optim.Adam(model.parameters(), 1e-5, fused=True, capturable=captured)
     device = next(model.parameters()).device
 
     def step(batch):
@@ -155,8 +126,33 @@ def _seconds(model, batches, warm, precision, give_up):
             loss = model(batch)
         loss.backward()
         adam.step()
-        return loss
+        return loss.detach()
 
+    return step
+
+
+def _replayed(model, batches, precision, rounds=10):
+    """A step's seconds as a CUDA graph. Each batch has its own, so nothing is padded to fit one."""
+    step, graphs = _stepper(model, precision, captured=True), []
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        torch.cuda.synchronize()
+        for batch in batches:
+            step(batch)
+            graphs.append(torch.cuda.CUDAGraph())
+            with torch.cuda.graph(graphs[-1], stream=stream):
+                step(batch)
+            graphs[-1].replay()
+        torch.cuda.synchronize()
+        started = time.perf_counter()
+        for graph in graphs * rounds:
+            graph.replay()
+        torch.cuda.synchronize()
+    return (time.perf_counter() - started) / (rounds * len(graphs))
+
+
+def _seconds(model, batches, warm, precision, give_up):
+    """Of a step on each batch, or infinity once it has taken longer than `give_up`."""
+    step = _stepper(model, precision)
     for batch in batches[: max(warm, 1)]:
         step(batch).item()
     started = time.perf_counter()
@@ -186,13 +182,19 @@ def _peak(device, held):
     return torch.cuda.max_memory_allocated() - held if device == "cuda" else None
 
 
+def _rate(examples):
+    return "" if examples is None else f"{examples:,.0f}"
+
+
 def table(speeds):
     rows = [_COLUMNS, ["---"] * len(_COLUMNS)]
     for speed in speeds:
         groups = f"{speed.layout} group" + ("" if speed.layout == 1 else "s")
         cells = [f"`{speed.recipe}`", str(speed.batch)]
-        cells += [f"{speed.ours:,.1f}", f"{speed.theirs:,.1f}", f"{speed.ours / speed.theirs:.2f}×"]
+        cells += map(_rate, (speed.ours, speed.with_torch, speed.theirs))
+        cells.append(f"{speed.ours / speed.theirs:.2f}×")
         cells.append("batches of like length" if speed.layout == SORTED else groups)
+        cells.append(_rate(speed.as_graphs))
         peaks = speed.our_peak, speed.their_peak
         rows.append(cells + ["" if peak is None else f"{peak / 1e9:.1f}" for peak in peaks])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)

@@ -1,7 +1,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import final
 
@@ -19,7 +19,6 @@ from mrc_dist.tasks.multidoc.schema import (
     MultidocTrain,
     Passages,
     TaskConfig,
-    passage_lengths,
 )
 from mrc_dist.tasks.schema import Batch, Probabilities
 
@@ -30,11 +29,13 @@ class MultidocCollator(Collator[TaskConfig, MultidocTrain, MultidocEval]):
         self._prior = RankPrior(assets) if config.model.rank_prior else None
 
     @abstractmethod
-    def _texts(self, examples: Sequence[Passages]) -> Batch: ...
+    def _texts(self, examples: Sequence[Passages], passages: list[list[str]]) -> Batch:
+        """`passages` has the words of each of the examples' passages."""
 
     def _inputs(self, examples: Sequence[Passages]) -> dict[str, object]:
-        lengths = np.concatenate(list(map(passage_lengths, examples)))
-        batch = {**self._texts(examples), "passage_lengths": lengths}
+        passages = [passage.split() for example in examples for passage in example["passages"]]
+        lengths = np.array(list(map(len, passages)))
+        batch = {**self._texts(examples, passages), "passage_lengths": lengths}
         batch["lengths"] = np.array([example["length"] for example in examples])
         if "features" in examples[0]:
             batch["features"] = np.concatenate([e["features"] for e in examples], dtype=np.float32)
@@ -80,10 +81,9 @@ class MultidocCollator(Collator[TaskConfig, MultidocTrain, MultidocEval]):
 class WordCollator(MultidocCollator):
     inputs: WordInputs
 
-    def _texts(self, examples: Sequence[Passages]) -> Batch:
+    def _texts(self, examples: Sequence[Passages], passages: list[list[str]]) -> Batch:
         # An empty question is read as one unknown word.
         questions = [example["question"].split() or [""] for example in examples]
-        passages = [" ".join(example["passages"]).split() for example in examples]
         owners = [n for n, example in enumerate(examples) for _ in example["passages"]]
         batch = {
             "question_words": self.inputs.vocabulary.encode([*chain(*questions)]),
@@ -92,7 +92,9 @@ class WordCollator(MultidocCollator):
             "passage_owners": np.array(owners),
         }
         if self.config.model.yesno_head:
-            rows = chain.from_iterable(map(found_in, questions, passages))
+            own = iter(passages)
+            words = ([*chain(*islice(own, len(example["passages"])))] for example in examples)
+            rows = chain.from_iterable(map(found_in, questions, words))
             batch["in_passages"] = np.array(list(rows), np.float32)
         return batch
 
@@ -101,14 +103,15 @@ class WordCollator(MultidocCollator):
 class TokenCollator(MultidocCollator):
     inputs: TokenInputs
 
-    def _texts(self, examples: Sequence[Passages]) -> Batch:
+    def _texts(self, examples: Sequence[Passages], passages: list[list[str]]) -> Batch:
         tokenizer, overlap = self.inputs.tokenizer, self.config.model.window_overlap
         pairs, owners, in_passage, offset = [], [], [], 0
+        unread = iter(passages)
         for number, example in enumerate(examples):
             question = np.array(example["question"].split(), np.int32)[: tokenizer.longest // 2]
             room = tokenizer.longest - tokenizer.specials - len(question)
-            for passage in example["passages"]:
-                ids = np.array(passage.split(), np.int32)
+            for passage in islice(unread, len(example["passages"])):
+                ids = np.array(passage, np.int32)
                 for window, scored in _windows(ids, room, overlap):
                     pairs.append(pair := tokenizer.pair(question, window))
                     owners.append(number)

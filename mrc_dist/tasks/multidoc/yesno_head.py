@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor, nn
 
+from mrc_dist.nn.attention import mask_scores
 from mrc_dist.nn.lstm import LSTM
 from mrc_dist.nn.padding import Sequences
 from mrc_dist.tasks.multidoc.features import WIDTHS
@@ -38,7 +39,8 @@ class WordHead(nn.Module):
 
 
 def _greatest(states: Tensor, sequences: Sequences) -> Tensor:
-    return sequences.padded(states)[0].amax(1)  # the padding repeats a word
+    padded, mask = sequences.padded(states)
+    return mask_scores(padded, mask[..., None]).amax(1)
 
 
 class EncoderHead(nn.Module):

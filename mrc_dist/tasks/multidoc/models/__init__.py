@@ -27,6 +27,11 @@ class Embedded(NamedTuple):
     owners: Tensor  # each passage's question
     ids: Tensor | None  # of the passage words, if those are just the embedding's rows
 
+    def by_passage(self, asked: Tensor) -> tuple[Tensor, Tensor]:
+        """States of the questions' words as (passages, question_len, width), and their mask."""
+        padded, mask = self.questions.padded(asked.float())  # for the sum of their gradients
+        return padded.index_select(0, self.owners), mask.index_select(0, self.owners)
+
 
 class WordReader(nn.Module):
     """The base of the models that read words."""

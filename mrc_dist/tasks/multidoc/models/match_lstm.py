@@ -33,7 +33,7 @@ class Pointer(nn.Module):
         start = self.score(keys.tanh())
         i, g, o = self.gates(questions.attend(start[:, 0], states)).chunk(3, dim=-1)
         state = self.of_state(o.sigmoid() * (i.sigmoid() * g.tanh()).tanh())
-        end = self.score((keys + state.index_select(0, questions.owners)).tanh())
+        end = self.score((keys + questions.spread(state)).tanh())
         return torch.cat([start, end], dim=-1)
 
 
@@ -50,9 +50,9 @@ class MatchLSTM(WordReader):
         self.pointer = Pointer(2 * width if self.across else width, hidden)
 
     def read(self, text: Embedded) -> Tensor:
-        questions, mask = text.questions.padded(self.question_encoder(text.asked, text.questions))
+        asked = text.by_passage(self.question_encoder(text.asked, text.questions))
         passage = self.passage_encoder(text.words, text.passages)
-        states = self.matcher(passage, text.passages, questions[text.owners], mask[text.owners])
+        states = self.matcher(passage, text.passages, *asked)
         states = self.dropout(states)
         for attention, scope in ((self.within, text.passages), (self.across, text.joined)):
             if attention is not None:

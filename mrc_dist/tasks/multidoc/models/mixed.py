@@ -28,15 +28,16 @@ class Mixed(WordReader):
         self.end = nn.Linear(2 * hidden, 1, bias=False)
 
     def read(self, text: Embedded) -> Tensor:
-        questions, mask = text.questions.padded(self.question_encoder(text.asked, text.questions))
+        asked = self.question_encoder(text.asked, text.questions)
         passages, encoded = text.passages, self.passage_encoder(text.words, text.passages, text.ids)
-        _, question_len, width = questions.shape  # the factors save work only on short questions
-        if multiplies_in_kernels(encoded.device) and question_len <= width:
+        # The factors save work only on short questions.
+        if multiplies_in_kernels(encoded.device) and text.questions.lengths.max() <= asked.shape[1]:
+            questions, mask = text.questions.padded(asked)
             starts = self._from_factors(encoded, passages, questions, mask, text.owners)
         else:
-            asked = questions[text.owners], mask[text.owners]
             # The flow is (passage words, 8 × hidden), or twice that with self-attention.
-            starts = self.start_encoder(passages.each_group(self._flow, encoded, *asked), passages)
+            flow = passages.each_group(self._flow, encoded, *text.by_passage(asked))
+            starts = self.start_encoder(flow, passages)
         starts = self.dropout(starts)
         ends = self.dropout(self.end_encoder(starts, passages))
         return torch.cat([self.start(starts), self.end(ends)], dim=-1)

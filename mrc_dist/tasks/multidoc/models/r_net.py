@@ -50,9 +50,8 @@ class RNet(WordReader):
 
     def read(self, text: Embedded) -> Tensor:
         asked = self.question_encoder(text.asked, text.questions)
-        questions, mask = text.questions.padded(asked)
         passage = self.passage_encoder(text.words, text.passages)
-        states = self.matching(passage, text.passages, questions[text.owners], mask[text.owners])
+        states = self.matching(passage, text.passages, *text.by_passage(asked))
         return self.pointer(states, text.joined, self.pooling(asked, text.questions))
 
 

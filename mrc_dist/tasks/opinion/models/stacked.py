@@ -34,7 +34,7 @@ class _Layer(nn.Module):
             states = states + below
         if self.head is None:
             return states, None
-        affinity = (states * statement.index_select(0, passages.owners)).sum(-1)
+        affinity = (states * passages.spread(statement)).sum(-1)
         return states, self.head(self.dropout(passages.attend(affinity, states)))
 
 

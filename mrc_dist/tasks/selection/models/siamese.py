@@ -47,7 +47,7 @@ class Siamese(nn.Module):
         """The cosine of each answer and its row of `questions`, which is (answers, width)."""
         vectors = read[:, 0]
         if self.attends:
-            keys = read[:, 1] + self.question_key(questions).index_select(0, answers.owners)
+            keys = read[:, 1] + answers.spread(self.question_key(questions))
             vectors = answers.attend(self.salience(keys.tanh())[:, 0], vectors)
         return nn.functional.cosine_similarity(questions.float(), vectors.float())
 

@@ -1,0 +1,5 @@
+"""The word models' recurrences for GPUs, in Triton. Each reads a whole layer in one launch.
+
+They take the arguments of their namesakes in `nn.kernels`, and share their tests. Products have
+the inputs' precision. Cells, gates and sums are fp32. `d_x` is the gradient for `x`.
+"""

@@ -1,0 +1,57 @@
+"""Runs at the recipes' own sizes, on made-up text of real length."""
+
+from typing import NamedTuple
+
+from mrc_dist.config.loading import load_experiments
+from scripts.gpu_check import texts
+from scripts.gpu_check.encoders import TINY, save_encoder
+from scripts.reader import SPAN_LOSS
+
+
+class Size(NamedTuple):
+    recipe: str
+    median: int  # of the passages' words
+    most: int
+
+
+MIXED = Size("dureader/mixed", 85, 500)
+STACKED = Size("opinion/stacked", 40, 300)
+READER = Size("dureader/transformer", 130, 448)
+CLASSIFIER = Size("opinion/transformer", 64, 300)
+MATCH_LSTM = Size("finance/match_lstm", 250, 400)
+
+
+def write_encoder(folder, small):
+    save_encoder(folder / "timed-encoder", sizes=TINY if small else {}, characters=texts.CHARACTERS)
+    return "a tiny BERT" if small else "BERT-base with random weights"
+
+
+def settings(size, folder, encoder, small, batches=10):
+    """Those of a run on that many batches, which this writes. With `small` it is a toy."""
+    config = load_experiments([size.recipe], {})[0].config
+    batch, lengths = (4, (8, 20)) if small else (config.train.batch_size, (size.median, size.most))
+    folder.mkdir(parents=True)
+    found = {
+        "output": str(folder / "run"),
+        "seeds": [1],
+        "data.train": texts.write(folder / "train.jsonl", config.task, batches * batch, *lengths),
+        "data.dev": texts.write(folder / "dev.jsonl", config.task, 2, *lengths),
+        "data.cache": str(folder / "prepared"),
+        "data.clean": False,
+        "data.segmenter": "rjieba",
+        "data.vectors": "random",
+        "train.batch_size": batch,
+        "train.keep": "last",
+        "train.save_model": False,
+        "train.eval_every": "end",
+        "train.checkpoint_every": 1000,
+    }
+    if config.task == "opinion":
+        found["data.augment"] = False
+    if config.task == "multidoc":  # the baselines have only the loss of one span
+        found |= SPAN_LOSS
+    if config.model.uses_encoder:
+        found["model.encoder"] = str(encoder)
+    elif small:
+        found |= {"model.embedding": 8, "model.hidden": 8}
+    return found | ({"resources.cpus_per_worker": 1} if small else {})
