@@ -12,6 +12,8 @@ from hypothesis import settings
 
 from mrc_dist import launch
 from mrc_dist.cli.main import main
+from mrc_dist.nn import devices
+from mrc_dist.nn.recurrent import choose_kernels
 from scripts.gpu_check.encoders import save_encoder
 from scripts.reader import tiny_settings
 from tests.support import SAMPLES, read_lines, train, write_lines
@@ -20,6 +22,8 @@ from tests.support.ranks import WorkerGroup
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["RAY_worker_niceness"] = "0"  # or other tests would starve them  # noqa: SIM112
 os.environ.pop("RAY_ADDRESS", None)
+if not torch.cuda.is_available():  # Triton reads this when it is imported
+    os.environ["TRITON_INTERPRET"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -81,6 +85,21 @@ def _own_cache(tmp_path_factory):
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     os.environ.setdefault("HF_HOME", f"{cache}/huggingface")
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(params=["auto", "torch", "triton"])
+def kernels(request, monkeypatch):
+    """Gives a recurrent layer each kind of kernels. Triton's run on a GPU if there is one."""
+    on_gpu = request.param == "triton" and torch.cuda.is_available()
+    if request.param == "torch":
+        monkeypatch.setattr(devices, "_HAS_NUMBA", False)
+
+    def given_to(layer):
+        choose_kernels(layer, request.param, device)
+        return layer
+
+    with torch.device("cuda" if on_gpu else "cpu") as device:
+        yield given_to
 
 
 class Finished(NamedTuple):

@@ -56,18 +56,19 @@ class Sequences:
     ) -> "Padding":
         """The cheapest groups, split further while they hold over `max_padded` times the words."""
         order = np.argsort(-self.lengths, kind="stable")
+        widths = -(-self.lengths // multiple) * multiple
         while True:
-            cuts = _cheapest_cuts(self.lengths[order], group_cost)
+            cuts = _cheapest_cuts(widths[order], group_cost)
             groups = [order[start:stop] for start, stop in pairwise(cuts)]
             padded = sum(self.lengths[group[0]] * len(group) for group in groups)
             if padded <= max_padded * self.lengths.sum():
-                return Padding(self, groups, multiple)
+                return Padding(self, groups, widths)
             group_cost //= 2
 
     @cached_property
     def whole(self) -> "Padding":
         """One group, in the sequences' own order."""
-        return Padding(self, [np.arange(len(self.lengths))])
+        return Padding(self, [np.arange(len(self.lengths))], self.lengths)
 
     def padded(self, words: Tensor) -> tuple[Tensor, Tensor]:
         """(sequences, longest, ...), and its mask."""
@@ -130,12 +131,13 @@ class Padding:
     """Converts between words end to end and one padded tensor for each group of sequences."""
 
     def __init__(
-        self, sequences: Sequences, groups: Sequence[np.ndarray], multiple: int = 1
+        self, sequences: Sequences, groups: Sequence[np.ndarray], widths: np.ndarray
     ) -> None:
+        """A group is padded to the greatest of its sequences' `widths`."""
         self.groups = []
         lengths, starts, size = sequences.lengths, np.empty_like(sequences.lengths), 0
         for indices in groups:
-            width = -(-lengths[indices].max() // multiple) * multiple
+            width = widths[indices].max()
             mask = np.arange(width) < lengths[indices, None]
             self.groups.append(Group(sequences.tensor(indices), sequences.tensor(mask)))
             starts[indices] = size + width * np.arange(len(indices))
@@ -158,15 +160,14 @@ class Padding:
 
 def _cheapest_cuts(descending: np.ndarray, group_cost: int) -> list[int]:
     """Cuts that minimise the sum over groups of longest × sequences + `group_cost`."""
-    count = len(descending)
-    cost = np.zeros(count + 1, np.int64)
-    previous = np.zeros(count + 1, np.int64)
-    sizes = np.arange(count, 0, -1)
-    for stop in range(1, count + 1):
-        options = cost[:stop] + descending[:stop] * sizes[-stop:] + group_cost
-        previous[stop] = options.argmin()
-        cost[stop] = options[previous[stop]]
-    cuts = [count]
+    starts = np.flatnonzero(np.diff(descending, prepend=-1))  # equal lengths stay together
+    places, widths = np.append(starts, len(descending)), descending[starts]
+    cost, previous = np.zeros((2, len(places)), np.int64)
+    for stop in range(1, len(places)):
+        options = cost[:stop] + widths[:stop] * (places[stop] - starts[:stop])
+        previous[stop] = best = options.argmin()
+        cost[stop] = options[best] + group_cost
+    cuts = [len(starts)]
     while cuts[-1]:
-        cuts.append(int(previous[cuts[-1]]))
-    return cuts[::-1]
+        cuts.append(previous[cuts[-1]])
+    return places[cuts[::-1]].tolist()

@@ -48,6 +48,7 @@ class RankBatches:
     micro_batches: Sequence[MicroBatch]
     epoch: int
     examples: int  # on all ranks
+    on_launched: Callable[[], None] = lambda: None  # called just before the host waits
 
 
 class Step(NamedTuple):
@@ -110,7 +111,9 @@ class Engine:
         local_flags = torch.tensor(flags, dtype=torch.float32).to(device, non_blocking=True)
         # Only the leader's norm is summed, so that all ranks get the very same number.
         local_norm = self.adam.norm[None] if self._ranks.leader else totals.new_zeros(1)
-        norm, *sums = self._ranks.sum(torch.cat([local_norm, local_flags, totals]))
+        local = torch.cat([local_norm, local_flags, totals])
+        batches.on_launched()
+        norm, *sums = self._ranks.sum(local)
         self.adam.record_step(applied=math.isfinite(norm))
         means = [total / batches.examples for total in sums[len(flags) :]]
         losses = dict(zip(self.network.loss_names, means, strict=True))

@@ -2,7 +2,8 @@
 
 from collections import deque
 from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from itertools import tee
 
 import numpy as np
@@ -24,13 +25,23 @@ _PREFETCH_STEPS = 3
 def feed(
     run: Run, dataset: Dataset[Example], collator: Collator, ranks: Ranks, done: int
 ) -> Generator[RankBatches, None, None]:
-    """The batches of the steps after the first `done`."""
+    """The batches of the steps after the first `done`.
+
+    Collating holds Python's lock. It begins once a step is launched, so that it holds up no launch.
+    """
     steps = _read(run, dataset, collator, ranks, done)
+    ready: deque[Future[RankBatches | None]] = deque()
     with ThreadPoolExecutor(1) as thread:
-        ready = deque(thread.submit(next, steps, None) for _ in range(_PREFETCH_STEPS))
-        while (batches := ready.popleft().result()) is not None:
-            ready.append(thread.submit(next, steps, None))
-            yield batches
+
+        def read_ahead() -> None:
+            while len(ready) < _PREFETCH_STEPS:
+                ready.append(thread.submit(next, steps, None))
+
+        while True:
+            read_ahead()
+            if (batches := ready.popleft().result()) is None:
+                return
+            yield replace(batches, on_launched=read_ahead)
 
 
 def _read(

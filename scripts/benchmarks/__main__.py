@@ -10,12 +10,22 @@ from pathlib import Path
 
 import torch
 
-from scripts.benchmarks import encoders, exports, preparation, server, text, training, whole, zero
+from scripts.benchmarks import (
+    encoders,
+    exports,
+    launches,
+    preparation,
+    server,
+    text,
+    training,
+    whole,
+    zero,
+)
 from tests.support import REAL
 
 TRAINING = [training.mixed, training.stacked, training.match_lstm]
 ROWS = [*TRAINING, text.labels, text.scores, text.ask, whole.start]
-ROWS += [preparation.preparation, preparation.first_step]
+ROWS += [launches.launches, launches.feeding, preparation.preparation, preparation.first_step]
 ROWS += [whole.scaling, whole.sweep, whole.demo, whole.memory, whole.checkpointing, zero.zero]
 ROWS += [
     training.losses,

@@ -33,9 +33,10 @@ class Row(NamedTuple):
     groups: tuple  # the numbers of groups of like length that the baseline tries on a CPU
 
 
-_MIXED = Row("dureader/mixed", tuned.Mixed, (8, 14, 22))
-_STACKED = Row("opinion/stacked", tuned.Stacked, (8, 14, 22, 32))
-_MATCH_LSTM = Row("finance/match_lstm", tuned.MatchLSTM, (1, 2, 3, 5))
+MIXED = Row("dureader/mixed", tuned.Mixed, (8, 14, 22))
+STACKED = Row("opinion/stacked", tuned.Stacked, (8, 14, 22, 32))
+MATCH_LSTM = Row("finance/match_lstm", tuned.MatchLSTM, (1, 2, 3, 5))
+RECURRENT = (MIXED, STACKED, MATCH_LSTM)
 
 
 class _Baseline:
@@ -79,13 +80,13 @@ def _take_turns(row, settings, cache):
     return layout, ours[WARM:], theirs[WARM:]
 
 
-def _settings(row, data, folder, overrides=None):
+def prepare(row, data, folder, overrides=None):
     """Those of a run on real questions, which this prepares."""
-    train = (opinions if row is _STACKED else raw_dureader)(data, folder / "train.json")
+    train = (opinions if row is STACKED else raw_dureader)(data, folder / "train.json")
     dev = write_lines(folder / "dev.json", read_lines(train)[:2])
     settings = {"data.train": str(train), "data.dev": str(dev), "data.cache": str(folder / "cache")}
     settings |= {"data.vectors": "random", "data.segmenter": "rjieba", "seeds": [1]}
-    settings |= {"data.augment": False} if row is _STACKED else {}
+    settings |= {"data.augment": False} if row is STACKED else {}
     settings |= {"train.eval_every": "end", "output": str(folder / "out")}
     settings |= {"resources.cpus_per_worker": torch.get_num_threads()}  # as the baseline has
     settings |= overrides or {}
@@ -94,7 +95,7 @@ def _settings(row, data, folder, overrides=None):
 
 
 def _compare(row, data, folder):
-    settings = _settings(row, data, folder) | {"train.max_steps": STEPS}
+    settings = prepare(row, data, folder) | {"train.max_steps": STEPS}
     layout, ours, theirs = apart(_take_turns, row, settings, folder / "cache")
     examples, waited = (
         np.ptp(logged(folder / "out", k)[WARM - 1 :]) for k in ("examples", "waited")
@@ -106,20 +107,20 @@ def _compare(row, data, folder):
 
 
 def mixed(data, folder):
-    return _compare(_MIXED, data, folder)
+    return _compare(MIXED, data, folder)
 
 
 def stacked(data, folder):
-    return _compare(_STACKED, data, folder)
+    return _compare(STACKED, data, folder)
 
 
 def match_lstm(data, folder):
-    return _compare(_MATCH_LSTM, data, folder)
+    return _compare(MATCH_LSTM, data, folder)
 
 
 def _steps(overrides, cache):
     """A function that collates mixed's next batch, trains on it, and returns the seconds."""
-    _, reader, batches = prepared(_MIXED.recipe, cache, STEPS, overrides)
+    _, reader, batches = prepared(MIXED.recipe, cache, STEPS, overrides)
     model = reader.build(True).to(device := choose_device(None))
     tune_products(model)
 
@@ -137,7 +138,7 @@ def _take_steps(*variants):
 def losses(data, folder):
     def variant(name, overrides):
         (own := folder / name).mkdir()
-        _settings(_MIXED, data, own, overrides | {"data.train_passages": "fused"})
+        prepare(MIXED, data, own, overrides | {"data.train_passages": "fused"})
         return overrides, own / "cache"
 
     features = {"model.features": load_experiments(["dureader/best"], {})[0].config.model.features}
@@ -150,9 +151,9 @@ def losses(data, folder):
 
 
 def overhead(data, folder):
-    for row in (_MIXED, _STACKED, _MATCH_LSTM):
+    for row in RECURRENT:
         own = folder / row.baseline.__name__
         own.mkdir()
-        settings = _settings(row, data, own) | {"train.max_steps": WARM + TURNS}
+        settings = prepare(row, data, own) | {"train.max_steps": WARM + TURNS}
         cost, error = apart(stack_cost, row.recipe, settings, own / "cache", WARM)
         yield f"{row.recipe}: the stack costs {cost:+.1%} ± {error:.1%} of a bare loop"

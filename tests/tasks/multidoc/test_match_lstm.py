@@ -25,23 +25,34 @@ def step_by_step(matcher, words, question, way):
     return torch.stack(states[::-1] if way else states)
 
 
-@pytest.mark.parametrize("kernel", [Matcher.forward, Matcher.stepwise])
-def test_the_fast_recurrences_are_the_plain_one(kernel):
+def assert_plain(matcher, lengths, asked):
+    words = torch.randn(sum(lengths), matcher.hidden, requires_grad=True)
+    question = torch.randn(len(asked), max(asked), matcher.hidden, requires_grad=True)
+    mask = torch.arange(max(asked)) < torch.tensor(asked)[:, None]
+    found = matcher(words, Sequences(np.array(lengths), words.device), question, mask)
+    expected = [
+        torch.cat([step_by_step(matcher, own, q[:n], way) for way in (0, 1)], dim=1)
+        for own, q, n in zip(words.split(lengths), question, asked, strict=True)
+        if len(own)
+    ]
+    assert_same_function(found, torch.cat(expected), [words, question, *matcher.parameters()])
+
+
+def test_the_fast_recurrences_are_the_plain_one(kernels):
     torch.manual_seed(0)
-    lengths, asked = [3, 40, 17, 1], [2, 5, 1, 4]
-    matcher, words, question = Matcher(6), torch.randn(sum(lengths), 6), torch.randn(4, 5, 6)
-    mask = torch.arange(5) < torch.tensor(asked)[:, None]
-    found = kernel(matcher, words, Sequences(np.array(lengths), words.device), question, mask)
-    expected = torch.cat(
-        [
-            torch.cat([step_by_step(matcher, own, q[:n], way) for way in (0, 1)], dim=1)
-            for own, q, n in zip(words.split(lengths), question, asked, strict=True)
-        ]
-    )
-    torch.testing.assert_close(found, expected)
-    torch.testing.assert_close(
-        *(torch.autograd.grad(x.square().sum(), [*matcher.parameters()]) for x in (found, expected))
-    )
+    assert_plain(kernels(Matcher(6)), lengths=[3, 40, 17, 1], asked=[35, 5, 1, 16])
+
+
+@pytest.mark.parametrize("hidden", [1, 16, 17, 64, 150, 256])
+def test_every_width(kernels, hidden):
+    torch.manual_seed(0)
+    assert_plain(kernels(Matcher(hidden)), lengths=[1, 3], asked=[2, 9])
+
+
+@pytest.mark.parametrize("kernels", ["triton"], indirect=True)
+def test_empty_passages_are_passed_over(kernels):
+    torch.manual_seed(0)
+    assert_plain(kernels(Matcher(6)), lengths=[0, 3, 0], asked=[2, 3, 1])
 
 
 def test_both_kernels_of_attention_follow_its_formula():
