@@ -13,7 +13,7 @@ import torch
 from scripts.benchmarks import (
     encoders,
     exports,
-    launches,
+    gpu_step,
     preparation,
     server,
     text,
@@ -25,7 +25,8 @@ from tests.support import REAL
 
 TRAINING = [training.mixed, training.stacked, training.match_lstm]
 ROWS = [*TRAINING, text.labels, text.scores, text.ask, whole.start]
-ROWS += [launches.launches, launches.feeding, preparation.preparation, preparation.first_step]
+ROWS += [gpu_step.launches, gpu_step.feeding, gpu_step.epoch]
+ROWS += [preparation.preparation, preparation.first_step]
 ROWS += [whole.scaling, whole.sweep, whole.demo, whole.memory, whole.checkpointing, zero.zero]
 ROWS += [
     training.losses,

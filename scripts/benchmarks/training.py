@@ -80,9 +80,10 @@ def _take_turns(row, settings, cache):
     return layout, ours[WARM:], theirs[WARM:]
 
 
-def prepare(row, data, folder, overrides=None):
-    """Those of a run on real questions, which this prepares."""
-    train = (opinions if row is STACKED else raw_dureader)(data, folder / "train.json")
+def prepare(row, data, folder, overrides=None, questions=None):
+    """The settings of a run on real questions, which this prepares."""
+    path = folder / "train.json"
+    train = opinions(data, path) if row is STACKED else raw_dureader(data, path, questions)
     dev = write_lines(folder / "dev.json", read_lines(train)[:2])
     settings = {"data.train": str(train), "data.dev": str(dev), "data.cache": str(folder / "cache")}
     settings |= {"data.vectors": "random", "data.segmenter": "rjieba", "seeds": [1]}

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from unittest import mock
 
 import torch
-import triton
 from triton.runtime.interpreter import InterpretedFunction, interpreter_builder
 
 from tests.support.jobs import PATIENCE
@@ -17,8 +16,10 @@ def side_by_side():
     if torch.cuda.is_available():
         yield
         return
-    with mock.patch.object(InterpretedFunction, "run", _run), triton.knobs.runtime.scope():
-        triton.knobs.runtime.interpret = False
+    with (
+        mock.patch.object(InterpretedFunction, "run", _run),
+        mock.patch("mrc_dist.nn.gpu_kernels.recurrence._IN_TEAMS", True),
+    ):
         yield
 
 

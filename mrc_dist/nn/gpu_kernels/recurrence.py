@@ -17,7 +17,9 @@ from torch import Tensor
 
 from mrc_dist.nn.padding import Sequences
 
-TILE = dict(ROWS=8, UNITS=16, num_warps=4)
+TILE = {"ROWS": 8, "UNITS": 16, "num_warps": 4}
+# The interpreter runs one program after another, so none may wait. There a team is one program.
+_IN_TEAMS = not triton.knobs.runtime.interpret
 
 
 @triton.jit(do_not_specialize=["count"])
@@ -199,7 +201,7 @@ def tile_width(hidden: int) -> int:
 def _launch(kernel: Any, layout: Tensor, weights: Tensor, *arrays: Tensor) -> None:
     (directions, _, hidden), count = weights.shape, layout.shape[1]
     tile = TILE | {"WIDTH": (width := tile_width(hidden))}
-    if triton.knobs.runtime.interpret:  # it runs one program after another, so none may wait
+    if not _IN_TEAMS:
         tile["UNITS"] = width
     teams = directions, triton.cdiv(count, tile["ROWS"])
     senders = width // tile["UNITS"] if kernel is _backward else 1

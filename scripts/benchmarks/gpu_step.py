@@ -1,4 +1,4 @@
-"""What a GPU's step asks of the host: kernels to launch, and a batch to have ready."""
+"""A step on a GPU: the kernels that it launches, the batch that it needs, and its time."""
 
 import time
 from collections import Counter
@@ -10,16 +10,21 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from mrc_dist.config.loading import load_experiments
+from mrc_dist.experiment.driver import run_experiments
+from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.nn.devices import to_device, tune_cpu
 from mrc_dist.nn.padding import Sequences
 from mrc_dist.nn.recurrent import Recurrent
 from mrc_dist.shards import plan
 from mrc_dist.shards.dataset import Dataset
+from mrc_dist.text.vocabulary import Vocabulary
 from scripts.benchmarks import training
 from scripts.benchmarks.bare import prepared
 from scripts.benchmarks.tools import apart
 from tests.support.fake_cuda import CUDA, META, fake_cuda, move
 
+DUREADER = 270_000  # training questions
 _NO_KERNEL = ("device", "empty", "new_empty", "empty_like", "_unsafe_view")
 
 
@@ -106,3 +111,27 @@ def _lay_out(batch):
     questions, passages, joined = (Sequences(batch[name], META) for name in names)
     orders = questions.longest_first, passages.longest_first
     return *orders, questions.whole, passages.grouped, joined.whole
+
+
+class _Clock(Watcher):
+    def __init__(self):
+        self.reached = {}
+
+    def run_changed(self, event):
+        if getattr(event, "activity", None) == "training":
+            self.reached.setdefault(event.step, time.perf_counter())
+
+
+def epoch(data, folder, steps=300):
+    """The whole stack by the wall clock, with the sample's words and with more rows beside them."""
+    settings = training.prepare(training.MIXED, data, folder, questions=3200)
+    settings |= {"train.max_steps": steps, "train.keep": "last", "train.save_model": False}
+    config, reader, _ = prepared(training.MIXED.recipe, folder / "cache", 0)
+    for rows in (len(reader.collator.inputs.vocabulary), 200_000, 680_000):
+        clock, own = _Clock(), settings | {"output": str(folder / f"rows-{rows}")}
+        with mock.patch.object(Vocabulary, "__len__", lambda _, rows=rows: rows):
+            run_experiments(load_experiments([training.MIXED.recipe], own), True, clock)
+        first = min(step for step in clock.reached if step >= training.WARM)
+        seconds = (clock.reached[steps] - clock.reached[first]) / (steps - first)
+        whole = f"{seconds * DUREADER / config.train.batch_size:,.0f} s for {DUREADER:,} questions"
+        yield f"an embedding of {rows:,} rows: {1e3 * seconds:.1f} ms a step, or {whole}"
