@@ -54,15 +54,17 @@ def _warning_of_waits(device):
     if device != "cuda":
         yield
         return
-    synchronize = torch.cuda.Event.synchronize
 
-    def loudly(event):  # torch's debug mode leaves events out
-        warnings.warn(WARNING, stacklevel=2)
-        synchronize(event)
+    def loudly(owner):  # torch's debug mode leaves out waits for an event or for the whole device
+        def synchronize(*arguments, quietly=owner.synchronize, **options):
+            warnings.warn(WARNING, stacklevel=2)
+            quietly(*arguments, **options)
+
+        return mock.patch.object(owner, "synchronize", synchronize)
 
     torch.cuda.set_sync_debug_mode("warn")
     try:
-        with mock.patch.object(torch.cuda.Event, "synchronize", loudly):
+        with loudly(torch.cuda.Event), loudly(torch.cuda):
             yield
     finally:
         torch.cuda.set_sync_debug_mode("default")

@@ -13,6 +13,8 @@ import triton.language as tl
 from torch import Tensor
 
 from mrc_dist.nn.gpu_kernels.recurrence import (
+    Array,
+    Block,
     cell_gradient,
     cell_step,
     join_gates,
@@ -27,10 +29,11 @@ from mrc_dist.nn.padding import Sequences
 
 @triton.jit(do_not_specialize=["count", "longest"])
 def _forward(
-    layout, count, sizes, longest, questions, salience, weights,
-    inputs, rows, attended, normalisers, cells, states, before,
+    layout: Array, count: Block, sizes: Array, longest: Block, questions: Array, salience: Array,
+    weights: Array, inputs: Array, rows: Array, attended: Array, normalisers: Array, cells: Array,
+    states: Array, before: Array,
     HIDDEN: tl.constexpr, WIDTH: tl.constexpr, CHUNK: tl.constexpr,
-):  # fmt: skip
+) -> None:  # fmt: skip
     """`rows` gets each word's query and gates, and `attended` its mean of the question's values."""
     way = tl.program_id(1)
     first, stride, length = walk(layout, count, tl.program_id(0), way)
@@ -81,10 +84,11 @@ def _forward(
 
 @triton.jit(do_not_specialize=["count", "longest"])
 def _backward(
-    layout, count, sizes, longest, questions, salience, transposed,
-    rows, attended, normalisers, cells, d_states, d_sums, d_questions, d_salience,
+    layout: Array, count: Block, sizes: Array, longest: Block, questions: Array, salience: Array,
+    transposed: Array, rows: Array, attended: Array, normalisers: Array, cells: Array,
+    d_states: Array, d_sums: Array, d_questions: Array, d_salience: Array,
     HIDDEN: tl.constexpr, WIDTH: tl.constexpr, CHUNK: tl.constexpr,
-):  # fmt: skip
+) -> None:  # fmt: skip
     way = tl.program_id(1)
     first, stride, length = walk(layout, count, tl.program_id(0), 1 - way)
     passage = tl.load(layout + tl.program_id(0))
@@ -138,14 +142,16 @@ def _backward(
 
 
 @triton.jit
-def _columns(HIDDEN: tl.constexpr, WIDTH: tl.constexpr):
+def _columns(HIDDEN: tl.constexpr, WIDTH: tl.constexpr) -> tuple[Block, ...]:
     """The units, which of them are real, and the (4, WIDTH) places of their gates."""
     units = tl.arange(0, WIDTH)
     return units, units < HIDDEN, tl.arange(0, 4)[:, None] * HIDDEN + units[None, :]
 
 
 @triton.jit
-def _load_rows(array, starts, real, HIDDEN: tl.constexpr, WIDTH: tl.constexpr):
+def _load_rows(
+    array: Array, starts: Block, real: Block, HIDDEN: tl.constexpr, WIDTH: tl.constexpr
+) -> tuple[Block, ...]:
     """Their terms of the attention, (CHUNK, WIDTH), and of the gates, (CHUNK, 4, WIDTH)."""
     units, mine, four = _columns(HIDDEN, WIDTH)
     places, mask = array + starts[:, None], real[:, None] & mine[None, :]
@@ -154,16 +160,16 @@ def _load_rows(array, starts, real, HIDDEN: tl.constexpr, WIDTH: tl.constexpr):
 
 
 @triton.jit
-def _unstacked(gates, WIDTH: tl.constexpr):
+def _unstacked(gates: Block, WIDTH: tl.constexpr) -> tuple[Block, ...]:
     return split_gates(gates.T.reshape(WIDTH, 2, 2))
 
 
 @triton.jit
-def _stacked(i, f, g, o):
+def _stacked(i: Block, f: Block, g: Block, o: Block) -> Block:
     return join_gates(i, f, g, o).reshape(i.shape[0], 4).T
 
 
-TILE = {}
+TILE: dict[str, int] = {}
 
 
 def _launch(

@@ -8,7 +8,7 @@ other's. A GPU starts programs in order, so those that one waits for are running
 Arrays are (words, directions, ...). Gates are in torch's order: input, forget, candidate, output.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 import triton
@@ -17,6 +17,9 @@ from torch import Tensor
 
 from mrc_dist.nn.padding import Sequences
 
+Array: TypeAlias = tl.tensor  # addresses in the GPU's memory
+Block: TypeAlias = tl.tensor  # numbers that a program holds
+
 TILE = {"ROWS": 8, "UNITS": 16, "num_warps": 4}
 # The interpreter runs one program after another, so none may wait. There a team is one program.
 _IN_TEAMS = not triton.knobs.runtime.interpret
@@ -24,9 +27,10 @@ _IN_TEAMS = not triton.knobs.runtime.interpret
 
 @triton.jit(do_not_specialize=["count"])
 def _forward(
-    layout, count, mail, weights, inputs, gates, cells, states, before,
+    layout: Array, count: Block, mail: Array, weights: Array, inputs: Array, gates: Array,
+    cells: Array, states: Array, before: Array,
     HIDDEN: tl.constexpr, WIDTH: tl.constexpr, UNITS: tl.constexpr, ROWS: tl.constexpr,
-):  # fmt: skip
+) -> None:  # fmt: skip
     """A team's mail is its state. `before` keeps that for each word, for the weights' gradient."""
     first, stride, lengths = _group(layout, count, tl.program_id(1), ROWS)
     own, matrix = _own_weights(weights, states, HIDDEN, WIDTH, UNITS)
@@ -51,9 +55,10 @@ def _forward(
 
 @triton.jit(do_not_specialize=["count"])
 def _backward(
-    layout, count, mail, weights, d_states, gates, cells, d_sums,
+    layout: Array, count: Block, mail: Array, weights: Array, d_states: Array, gates: Array,
+    cells: Array, d_sums: Array,
     HIDDEN: tl.constexpr, WIDTH: tl.constexpr, UNITS: tl.constexpr, ROWS: tl.constexpr,
-):  # fmt: skip
+) -> None:  # fmt: skip
     """A team's mail is each program's term of the state's gradient."""
     first, stride, lengths = _group(layout, count, 1 - tl.program_id(1), ROWS)
     own, matrix = _own_weights(weights, d_sums, HIDDEN, WIDTH, UNITS)
@@ -84,18 +89,18 @@ def _backward(
 
 
 @triton.jit
-def _team():
+def _team() -> Block:
     return (tl.program_id(2) * tl.num_programs(1) + tl.program_id(1)).to(tl.int64)
 
 
 @triton.jit
-def _group(layout, count, leftward, ROWS: tl.constexpr):
+def _group(layout: Array, count: Block, leftward: Block, ROWS: tl.constexpr) -> tuple[Block, ...]:
     members = tl.program_id(2) * ROWS + tl.arange(0, ROWS)[:, None]
     return walk(layout, count, members, leftward)
 
 
 @triton.jit
-def walk(layout, count, members, leftward):
+def walk(layout: Array, count: Block, members: Block, leftward: Block) -> tuple[Block, ...]:
     """The rows that these sequences begin with, the stride to the next, and their lengths."""
     firsts = tl.load(layout + count + members, members < count, 0)
     lengths = tl.load(layout + 2 * count + members, members < count, 0).to(tl.int32)
@@ -104,7 +109,9 @@ def walk(layout, count, members, leftward):
 
 
 @triton.jit
-def _own_weights(weights, like, HIDDEN: tl.constexpr, WIDTH: tl.constexpr, UNITS: tl.constexpr):
+def _own_weights(
+    weights: Array, like: Array, HIDDEN: tl.constexpr, WIDTH: tl.constexpr, UNITS: tl.constexpr
+) -> tuple[Block, ...]:
     """This program's units, and their (4 × UNITS, WIDTH) weights, with a unit's gates together."""
     first, rows = tl.program_id(0) * UNITS, tl.arange(0, 4 * UNITS)[:, None]
     units, gates, every = first + rows // 4, rows % 4, tl.arange(0, WIDTH)[None, :]
@@ -114,7 +121,7 @@ def _own_weights(weights, like, HIDDEN: tl.constexpr, WIDTH: tl.constexpr, UNITS
 
 
 @triton.jit
-def _send(places, values, mask, step, SLOT: tl.constexpr):
+def _send(places: Array, values: Block, mask: Block, step: Block, SLOT: tl.constexpr) -> None:
     """Steps use two slots in turn, as no program can be two steps ahead of its team.
 
     A number's last bit differs from that of the one it replaces, so it needs no flag or fence.
@@ -124,7 +131,7 @@ def _send(places, values, mask, step, SLOT: tl.constexpr):
 
 
 @triton.jit
-def _receive(places, mask, step, SLOT: tl.constexpr):
+def _receive(places: Array, mask: Block, step: Block, SLOT: tl.constexpr) -> Block:
     """Waits for what `_send` sends for this step. The mail begins as the first step's zeros."""
     places, stamp = places + step % 2 * SLOT, (step + 1) // 2 % 2
     bits = tl.load(places, mask, stamp, volatile=True)
@@ -134,7 +141,10 @@ def _receive(places, mask, step, SLOT: tl.constexpr):
 
 
 @triton.jit
-def _load_step(gates, cells, d_states, row, stride, own, left, HIDDEN: tl.constexpr):
+def _load_step(
+    gates: Array, cells: Array, d_states: Array, row: Block, stride: Block, own: Block, left: Block,
+    HIDDEN: tl.constexpr,
+) -> tuple[Block, ...]:  # fmt: skip
     """A word's gates, the cell before it, and its state's gradient, with `left` words to go."""
     live = (left > 0) & (own < HIDDEN)
     i, f, g, o = _load_gates(gates, row, own, live, HIDDEN)
@@ -143,14 +153,19 @@ def _load_step(gates, cells, d_states, row, stride, own, left, HIDDEN: tl.conste
 
 
 @triton.jit
-def _load_gates(array, row, own, mask, HIDDEN: tl.constexpr):
+def _load_gates(
+    array: Array, row: Block, own: Block, mask: Block, HIDDEN: tl.constexpr
+) -> tuple[Block, ...]:
     places = array + row * 4 * HIDDEN + own
     i, f = tl.load(places, mask, 0), tl.load(places + HIDDEN, mask, 0)
     return i, f, tl.load(places + 2 * HIDDEN, mask, 0), tl.load(places + 3 * HIDDEN, mask, 0)
 
 
 @triton.jit
-def _store_gates(array, row, own, i, f, g, o, mask, HIDDEN: tl.constexpr):
+def _store_gates(
+    array: Array, row: Block, own: Block, i: Block, f: Block, g: Block, o: Block, mask: Block,
+    HIDDEN: tl.constexpr,
+) -> None:  # fmt: skip
     places = array + row * 4 * HIDDEN + own
     tl.store(places, i, mask)
     tl.store(places + HIDDEN, f, mask)
@@ -159,7 +174,7 @@ def _store_gates(array, row, own, i, f, g, o, mask, HIDDEN: tl.constexpr):
 
 
 @triton.jit
-def split_gates(together):
+def split_gates(together: Block) -> tuple[Block, ...]:
     """(..., 2, 2) to four of (...)."""
     even, odd = together.split()
     i, g = even.split()
@@ -168,17 +183,17 @@ def split_gates(together):
 
 
 @triton.jit
-def join_gates(i, f, g, o):
+def join_gates(i: Block, f: Block, g: Block, o: Block) -> Block:
     return tl.join(tl.join(i, g), tl.join(f, o))
 
 
 @triton.jit
-def tanh(x):
+def tanh(x: Block) -> Block:
     return 2 * tl.sigmoid(2 * x) - 1
 
 
 @triton.jit
-def cell_step(i, f, g, o, cell):
+def cell_step(i: Block, f: Block, g: Block, o: Block, cell: Block) -> tuple[Block, ...]:
     """From the gates' sums: the gates, and the next cell and state."""
     i, f, g, o = tl.sigmoid(i), tl.sigmoid(f), tanh(g), tl.sigmoid(o)
     cell = f * cell + i * g
@@ -186,7 +201,10 @@ def cell_step(i, f, g, o, cell):
 
 
 @triton.jit
-def cell_gradient(i, f, g, o, cell, earlier, d_state, d_cell):
+def cell_gradient(
+    i: Block, f: Block, g: Block, o: Block, cell: Block, earlier: Block, d_state: Block,
+    d_cell: Block,
+) -> tuple[Block, ...]:  # fmt: skip
     """The gradients of the gates' sums, and of the `earlier` cell."""
     squashed = tanh(cell)
     d_cell += d_state * o * (1 - squashed * squashed)
