@@ -44,7 +44,8 @@ def _forward(
     questions += (passage * longest * 2 + way) * 5 * HIDDEN
     salient = tl.load(salience + way * HIDDEN + units, mine, 0)
     cell, state = tl.zeros((WIDTH,), tl.float32), tl.zeros((WIDTH,), tl.float32)
-    for step in tl.range(length, num_stages=1):
+    step = 0
+    while step < length:
         row = first + step * stride
         tl.store(before + row * HIDDEN + units, state, mine)
         query = tl.load(inputs + row * 5 * HIDDEN + units, mine, 0)
@@ -52,7 +53,7 @@ def _forward(
         tl.debug_barrier()
         to_query = tl.zeros((CHUNK, WIDTH), tl.float32)
         to_gates = tl.zeros((CHUNK, 4, WIDTH), tl.float32)
-        for start in tl.range(0, HIDDEN, CHUNK, num_stages=1):
+        for start in range(0, HIDDEN, CHUNK):
             chunk = start + tl.arange(0, CHUNK)
             part = tl.load(before + row * HIDDEN + chunk, chunk < HIDDEN, 0).to(tl.float32)
             terms, of_gates = _load_rows(weights, chunk * 5 * HIDDEN, chunk < HIDDEN, HIDDEN, WIDTH)
@@ -61,8 +62,9 @@ def _forward(
         query += tl.sum(to_query, 0)
         peak, totals = float("-inf"), tl.zeros((CHUNK,), tl.float32)
         mixture = tl.zeros((CHUNK, 4, WIDTH), tl.float32)
-        for start in tl.range(0, size, CHUNK, num_stages=1):  # a softmax, a chunk at a time
-            chunk = start + tl.arange(0, CHUNK)
+        done = 0
+        while done < size:  # a softmax, a chunk at a time
+            chunk, done = done + tl.arange(0, CHUNK), done + CHUNK
             keys, values = _load_rows(questions, chunk * 10 * HIDDEN, chunk < size, HIDDEN, WIDTH)
             scores = tl.sum(tanh(keys + query[None, :]) * salient[None, :], 1)
             scores = tl.where(chunk < size, scores, float("-inf"))
@@ -80,6 +82,7 @@ def _forward(
         tl.store(normalisers + row, peak + tl.log(total))
         tl.store(cells + row * HIDDEN + units, cell, mine)
         tl.store(states + row * HIDDEN + units, state, mine)
+        step += 1
 
 
 @triton.jit(do_not_specialize=["count", "longest"])
@@ -100,21 +103,24 @@ def _backward(
     salient = tl.load(salience + way * HIDDEN + units, mine, 0)
     d_cell, d_state = tl.zeros((WIDTH,), tl.float32), tl.zeros((WIDTH,), tl.float32)
     d_salient = tl.zeros((CHUNK, WIDTH), tl.float32)
-    for step in tl.range(length, num_stages=1):
+    step = 0
+    while step < length:
         row = first + step * stride
         query = tl.load(rows + row * 5 * HIDDEN + units, mine, 0)
         gates = tl.load(rows + row * 5 * HIDDEN + HIDDEN + four, mine[None, :], 0)
         mean = tl.load(attended + row * 4 * HIDDEN + four, mine[None, :], 0)
         normaliser = tl.load(normalisers + row)
         cell = tl.load(cells + row * HIDDEN + units, mine, 0)
-        earlier = tl.load(cells + (row + stride) * HIDDEN + units, mine & (step + 1 < length), 0)
+        preceded = units < tl.where(step + 1 < length, HIDDEN, 0)
+        earlier = tl.load(cells + (row + stride) * HIDDEN + units, preceded, 0)
         d_state += tl.load(d_states + row * HIDDEN + units, mine, 0)
         i, f, g, o = _unstacked(gates, WIDTH)
         i, f, g, o, d_cell = cell_gradient(i, f, g, o, cell, earlier, d_state, d_cell)
         d_gates = _stacked(i, f, g, o)
         d_mean, d_query = tl.sum(d_gates * mean), tl.zeros((CHUNK, WIDTH), tl.float32)
-        for start in tl.range(0, size, CHUNK, num_stages=1):
-            chunk = start + tl.arange(0, CHUNK)
+        done = 0
+        while done < size:
+            chunk, done = done + tl.arange(0, CHUNK), done + CHUNK
             keys, values = _load_rows(questions, chunk * 10 * HIDDEN, chunk < size, HIDDEN, WIDTH)
             squashed = tanh(keys + query[None, :])
             scores = tl.sum(squashed * salient[None, :], 1)
@@ -133,11 +139,11 @@ def _backward(
         tl.store(own + HIDDEN + four, d_gates, mine[None, :])
         tl.debug_barrier()
         terms = tl.zeros((4 * CHUNK, WIDTH), tl.float32)
-        for start in tl.range(0, 5 * HIDDEN, 4 * CHUNK, num_stages=1):
+        for start in range(0, 5 * HIDDEN, 4 * CHUNK):
             part = start + tl.arange(0, 4 * CHUNK)[:, None]
             matrix = tl.load(transposed + part * HIDDEN + units, (part < 5 * HIDDEN) & mine, 0)
             terms += tl.load(own + part, part < 5 * HIDDEN, 0).to(tl.float32) * matrix
-        d_state = tl.sum(terms, 0)
+        d_state, step = tl.sum(terms, 0), step + 1
     tl.store(d_salience + (passage * 2 + way) * HIDDEN + units, tl.sum(d_salient, 0), mine)
 
 

@@ -38,7 +38,8 @@ def _forward(
     mail += _team() * 2 * ROWS * WIDTH + tl.arange(0, ROWS)[:, None] * WIDTH
     cell, state = tl.zeros((ROWS, UNITS), tl.float32), tl.zeros((ROWS, UNITS), tl.float32)
     ahead = _load_gates(inputs, first, own, (lengths > 0) & mine, HIDDEN)
-    for step in tl.range(tl.max(lengths), num_stages=1):
+    step, steps = 0, tl.max(lengths)
+    while step < steps:
         row, live = first + step * stride, (step < lengths) & mine
         i, f, g, o = ahead
         whole = _receive(mail + every, every < tl.num_programs(0) * UNITS, step, ROWS * WIDTH)
@@ -51,6 +52,7 @@ def _forward(
         tl.store(states + row * HIDDEN + own, state, live)
         tl.store(cells + row * HIDDEN + own, cell, live)
         _store_gates(gates, row, own, i, f, g, o, live, HIDDEN)
+        step += 1
 
 
 @triton.jit(do_not_specialize=["count"])
@@ -73,7 +75,8 @@ def _backward(
     d_cell = tl.zeros((ROWS, UNITS), tl.float32)
     cell = tl.load(cells + first * HIDDEN + own, (lengths > 0) & mine, 0)
     ahead = _load_step(gates, cells, d_states, first, stride, own, lengths, HIDDEN)
-    for step in tl.range(tl.max(lengths), num_stages=1):
+    step, steps = 0, tl.max(lengths)
+    while step < steps:
         row = first + step * stride
         i, f, g, o, earlier, d_state = ahead
         terms = _receive(inbox, senders < tl.num_programs(0), step, SLOT)
@@ -85,7 +88,7 @@ def _backward(
         term = tl.dot(matrix.T, d_gates.T).T
         _send(outbox, term, every < tl.num_programs(0) * UNITS, step + 1, SLOT)
         _store_gates(d_sums, row, own, i, f, g, o, (step < lengths) & mine, HIDDEN)
-        cell = earlier
+        cell, step = earlier, step + 1
 
 
 @triton.jit
