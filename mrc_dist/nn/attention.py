@@ -7,6 +7,11 @@ def mask_scores(scores: Tensor, mask: Tensor) -> Tensor:
     return scores.masked_fill(~mask, torch.finfo(scores.dtype).min)
 
 
+def additive_scores(layer: nn.Linear, keys: Tensor) -> Tensor:
+    """vᵀ tanh(keys), in fp32. Below a softmax its gradients nearly cancel, as 16 bits cannot."""
+    return (keys.float().tanh() * layer.weight).sum(-1)
+
+
 def question_affinity(passage: Tensor, question: Tensor, question_mask: Tensor) -> Tensor:
     """(sequences, passage_len, question_len)"""
     return mask_scores(passage @ question.transpose(1, 2), question_mask[:, None])

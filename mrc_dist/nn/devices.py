@@ -37,6 +37,11 @@ def tune_cpu() -> None:
         _MATMUL.fp32_precision = "bf16" if _Process.may_use_onednn else "ieee"
 
 
+def tune_gpu() -> None:
+    """cuDNN's attention builds a plan for each new shape, and nearly every batch has a new one."""
+    torch.backends.cuda.enable_cudnn_sdp(False)
+
+
 def tune_products(model: nn.Module) -> None:
     """Chooses the library for the model that computes next, if `tune_cpu` left a choice.
 

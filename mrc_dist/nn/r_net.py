@@ -7,7 +7,7 @@ attend all at once, where the paper's additive attention takes a step for each.
 import torch
 from torch import Tensor, nn
 
-from mrc_dist.nn.attention import question_affinity
+from mrc_dist.nn.attention import additive_scores, question_affinity
 from mrc_dist.nn.dropout import Dropout
 from mrc_dist.nn.lstm import LSTM
 from mrc_dist.nn.padding import Sequences
@@ -59,7 +59,7 @@ class Pooling(nn.Module):
         self.key, self.score = nn.Linear(width, hidden), nn.Linear(hidden, 1, bias=False)
 
     def forward(self, states: Tensor, sequences: Sequences) -> Tensor:
-        return sequences.attend(self.score(self.key(states).tanh())[:, 0], states)
+        return sequences.attend(additive_scores(self.score, self.key(states)), states)
 
 
 class AdditiveScores(nn.Module):
@@ -72,4 +72,4 @@ class AdditiveScores(nn.Module):
 
     def forward(self, states: Tensor, sequences: Sequences, queries: Tensor) -> Tensor:
         own = sequences.spread(self.of_query(queries))
-        return self.score((self.of_word(states) + own).tanh())[:, 0]
+        return additive_scores(self.score, self.of_word(states) + own)

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from mrc_dist.errors import RunError
 
 WIDEST = 256  # hidden units. The weights of more would not fit a program's shared memory.
+OLDEST_GPU = 8  # by compute capability
 _FEWEST_MULTIPROCESSORS = 16  # a team of programs at that width must be able to run at once
 
 
@@ -42,7 +43,7 @@ def _obstacle(layer: Recurrent, device: torch.device) -> str | None:
     if device.type != "cuda":
         return None if triton.knobs.runtime.interpret else "a CPU needs TRITON_INTERPRET=1"
     gpu = torch.cuda.get_device_properties(device)
-    if not torch.version.cuda or gpu.major < 8:
+    if not torch.version.cuda or gpu.major < OLDEST_GPU:
         return f"ours need an NVIDIA GPU from Ampere on, and this is a {gpu.name}"
     if gpu.multi_processor_count < _FEWEST_MULTIPROCESSORS:
         return f"ours need a GPU with {_FEWEST_MULTIPROCESSORS} multiprocessors"

@@ -9,7 +9,7 @@ from typing import TypeVar
 import torch
 import torch.distributed as dist
 
-from mrc_dist.nn.devices import tune_cpu
+from mrc_dist.nn.devices import tune_cpu, tune_gpu
 
 T = TypeVar("T")
 
@@ -58,8 +58,7 @@ def join(store: dist.Store, ranks: Ranks, threads: int, timeout: int) -> None:
     on_gpu = ranks.device.type == "cuda"
     if on_gpu:
         torch.cuda.set_device(ranks.device)
-        # cuDNN's attention builds a plan for each new shape, and nearly every batch has a new one.
-        torch.backends.cuda.enable_cudnn_sdp(False)
+        tune_gpu()
     os.environ.update(ranks.variables)
     if dist.is_initialized():  # by an earlier inline run; DeepSpeed still refers to that group
         return

@@ -9,7 +9,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from mrc_dist.config.loading import load_experiments
-from mrc_dist.nn.devices import choose_device, to_device, tune_cpu, tune_products
+from mrc_dist.nn.devices import choose_device, to_device, tune_cpu, tune_gpu, tune_products
 from scripts.benchmarks import tuned
 from scripts.benchmarks.bare import (
     ON_GPU,
@@ -46,6 +46,7 @@ class _Baseline:
     def start(cls, row, cache):
         """Choose the quickest number of groups and library for products, and say which."""
         tune_cpu()
+        tune_gpu()
         config, cls.reader, cls.batches = prepared(row.recipe, cache, STEPS)
         words = len(cls.reader.collator.inputs.vocabulary)
         cls.model = row.baseline(config.model, words, packs=False).to(choose_device(None))
@@ -133,6 +134,7 @@ def _steps(overrides, cache):
 
 def _take_steps(*variants):
     tune_cpu()
+    tune_gpu()
     return np.array(in_turns(STEPS, *(_steps(*one) for one in variants)))[:, WARM:]
 
 

@@ -8,10 +8,12 @@ import torch
 from mrc_dist.config.loading import load_experiments
 from mrc_dist.experiment.driver import prepare_experiments
 from mrc_dist.experiment.watcher import Watcher
-from mrc_dist.nn.devices import to_device
+from mrc_dist.nn.devices import to_device, tune_gpu
 from mrc_dist.nn.recurrent import choose_kernels
+from mrc_dist.training.optimizer import Counters
 from scripts.benchmarks.bare import prepared
 from scripts.gpu_check import sizes
+from scripts.gpu_check.machine import our_kernels
 from scripts.gpu_check.report import Failed
 from scripts.reader import ALL_LOSSES
 
@@ -25,7 +27,7 @@ SIZES = {
 }
 TOLERANCE = {"fp32": 0.02, "fp16": 0.02, "bf16": 0.1}  # as a share of a weight's gradient's norm
 _DTYPES = {"fp32": None, "fp16": torch.float16, "bf16": torch.bfloat16}
-_LOSS_SCALE = 16  # or fp16 would lose the smallest gradients
+_LOSS_SCALE = Counters.loss_scale  # a run's first
 _NEGLIGIBLE = 1e-3  # of the whole gradient's norm. A smaller one is held to that much.
 
 
@@ -34,6 +36,7 @@ def check(folder, name, device, precisions, small):
     settings = sizes.settings(size, folder, None, small, batches=1) | own | {"model.dropout": 0}
     prepare_experiments(load_experiments([size.recipe], settings), True, Watcher())
     _, reader, (examples,) = prepared(size.recipe, folder / "prepared", 1, settings)
+    tune_gpu()
     torch.manual_seed(1)
     model = reader.build(pretrained=True).to(device).train()
     batch = to_device(reader.collate(examples, 0), torch.device(device))
@@ -41,21 +44,19 @@ def check(folder, name, device, precisions, small):
     def gradient(kernels, precision):
         choose_kernels(model, kernels, torch.device(device))
         with torch.autocast(device, _DTYPES[precision], enabled=precision != "fp32"):
-            loss = reader.losses(model, batch, 0)["loss"]
+            loss = reader.losses(model, batch, 0)["loss"] / len(examples)
         names, weights = zip(*model.named_parameters(), strict=True)
         return dict(zip(names, torch.autograd.grad(_LOSS_SCALE * loss, weights), strict=True))
 
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         expected = gradient("torch", "fp32")
-    said, wrong = [], []
-    for kernels in ("auto", "torch"):
-        errors = {kind: worst_error(gradient(kernels, kind), expected) for kind in precisions}
-        shares = (f"{error:.2%} in {precision}" for precision, (error, _) in errors.items())
-        said.append(f"{'our' if kernels == 'auto' else 'torch’s'} kernels {', '.join(shares)}")
-        wrong += [name for kind, (error, name) in errors.items() if not error <= TOLERANCE[kind]]
-    if wrong:
-        raise Failed(f"{', '.join(dict.fromkeys(wrong))} is off by up to: {'; '.join(said)}")
-    return f"each weight's is within: {'; '.join(said)}"
+    errors = {
+        kind: worst_error(gradient(our_kernels(device), kind), expected) for kind in precisions
+    }
+    said = ", ".join(f"{error:.2%} in {precision}" for precision, (error, _) in errors.items())
+    if wrong := [name for kind, (error, name) in errors.items() if not error <= TOLERANCE[kind]]:
+        raise Failed(f"{', '.join(dict.fromkeys(wrong))} is off by {said}")
+    return f"every weight within {said}"
 
 
 def worst_error(found, expected):

@@ -8,6 +8,8 @@ from importlib import metadata
 
 import torch
 
+from mrc_dist.nn.recurrent import OLDEST_GPU
+
 
 def describe(device):
     cpu = torch.cpu.get_capabilities().get("cpu_name", platform.machine())
@@ -23,3 +25,9 @@ def describe(device):
             answer = subprocess.run(query, capture_output=True, text=True, timeout=20)
             versions += [f"driver {line}" for line in answer.stdout.splitlines()[:1]]
     return f"{' and '.join(hardware)}; {', '.join(versions)}"
+
+
+def our_kernels(device):
+    """Named, so that a machine which cannot run Triton's fails, where `auto` would take torch's."""
+    has_them = device == "cuda" and torch.cuda.get_device_capability()[0] >= OLDEST_GPU
+    return "triton" if has_them else "auto"

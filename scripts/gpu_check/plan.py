@@ -135,12 +135,18 @@ class Plan:
         for other in others:
             other.close()
         precision = "bf16" if self.on_gpu and "bf16" in self.precisions else "fp32"
-        speeds = []
-        for name in (name for name in speed.ROWS if name in names):
-            given = speed.measure, (self.folder, name, self.device, precision, self.toys)
-            speeds.append(
-                self.report.check(f"{name}'s speed", worker.call, *given, *self._limits("speed"))
-            )
-        sizes = "At toy sizes, which say nothing about speed" if self.toys else "On made-up text"
-        self.report.say(f"\n{speed.table(filter(None, speeds))}")
-        self.report.say(f"\n{sizes}, in {precision}. {hardware}.")
+
+        def measured(function, what, rows):
+            found = {}
+            for name in (name for name in rows if name in names):
+                given = function, (self.folder, name, self.device, precision, self.toys)
+                limits = self._limits("speed")
+                found[name] = self.report.check(f"{name}'s {what}", worker.call, *given, *limits)
+            return {name: one for name, one in found.items() if one}
+
+        speeds = measured(speed.measure, "speed", speed.ROWS)
+        recurrent = speed.RECURRENT if self.on_gpu else ()
+        alternatives = measured(speed.measure_alternatives, "alternatives", recurrent)
+        text = "At toy sizes, which say nothing about speed" if self.toys else "On made-up text"
+        self.report.say(f"\n{speed.table(speeds, alternatives)}")
+        self.report.say(f"\n{text}, in {precision}. {hardware}.")

@@ -13,12 +13,13 @@ from torch.utils._pytree import tree_map_only
 from scripts.benchmarks import tuned
 from scripts.benchmarks.bare import prepared
 from scripts.gpu_check import sizes
+from scripts.gpu_check.machine import our_kernels
 from scripts.gpu_check.runs import train
 
 SORTED = "sorted"  # one group a step, of examples that are batched by length
 _GRAPHS = 3  # batches that are captured
-_COLUMNS = ["recipe", "batch", "examples/s", "with torch's kernels", "tuned PyTorch", "ratio"]
-_COLUMNS += ["its best layout", "as CUDA graphs", "peak GB", "its peak GB"]
+_COLUMNS = ["recipe", "batch", "examples/s", "tuned PyTorch", "ratio", "its best layout"]
+_COLUMNS += ["ours on torch's kernels", "it as CUDA graphs", "peak GB", "its peak GB"]
 
 
 class Row(NamedTuple):
@@ -34,6 +35,7 @@ ROWS = {
     "classifier": Row(sizes.CLASSIFIER, tuned.EncoderClassifier, (SORTED, 1, 2, 4)),
     "match_lstm": Row(sizes.MATCH_LSTM, tuned.MatchLSTM, (1, 2)),
 }
+RECURRENT = ("mixed", "stacked", "match_lstm")
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,7 @@ class Speed:
     recipe: str
     batch: int
     ours: float
-    with_torch: float | None
     theirs: float
-    as_graphs: float | None
     layout: int | str
     our_peak: int | None
     their_peak: int | None
@@ -52,52 +52,70 @@ class Speed:
         return f"{self.ours:,.1f} examples a second, and tuned PyTorch {self.theirs:,.1f}"
 
 
+class Alternatives(NamedTuple):
+    with_torch: float
+    as_graphs: float
+
+    def __str__(self):
+        return f"{self.with_torch:,.1f} with torch's kernels, and {self.as_graphs:,.1f} as graphs"
+
+
+class _Timing:
+    """One run of ours, and the baseline on the same batches."""
+
+    def __init__(self, folder, name, device, precision, small, kernels):
+        self.row, self.device = ROWS[name], device
+        self.warm, steps = (1, 2) if small else (10, 40)
+        own, recipe = folder / "speed" / f"{name}-{kernels}", self.row.size.recipe
+        settings = sizes.settings(self.row.size, own, folder / "timed-encoder", small)
+        settings |= {"train.max_steps": steps, "train.min_steps": steps}
+        settings |= {"train.log_every": self.warm, "resources.kernels": kernels}
+        settings |= {"resources.gpus_per_worker": int(device == "cuda")}
+        held = _reset_peak(device)
+        lines = train(recipe, settings | {"resources.precision": precision})
+        self.peak = _peak(device, held)
+        self.examples, seconds = (lines[-1][key] - lines[0][key] for key in ("examples", "seconds"))
+        self.speed = self.examples / seconds
+        self.config, self._reader, self._batches = prepared(
+            recipe, own / "prepared", steps, settings
+        )
+
+    def baseline(self, layout, most=None):
+        """It runs after ours, and so with every setting that our run gave this process."""
+        model = baseline(self.row, self.config.model, self._reader).to(self.device).train()
+        return model, arrange(
+            model, self._reader, self._batches[self.warm :][:most], layout, self.device
+        )
+
+
 def measure(folder, name, device, precision, small):
-    row, (warm, steps) = ROWS[name], (1, 2) if small else (10, 40)
-    own = folder / "speed" / name
-    settings = sizes.settings(row.size, own, folder / "timed-encoder", small)
-    settings |= {"train.max_steps": steps, "train.min_steps": steps, "train.log_every": warm}
-    settings |= {
-        "resources.gpus_per_worker": int(device == "cuda"),
-        "resources.precision": precision,
-    }
-
-    def ours(kernels):
-        more = {"output": str(own / kernels), "resources.kernels": kernels}
-        lines = {line["step"]: line for line in train(row.size.recipe, settings | more)}
-        return [lines[steps][key] - lines[warm][key] for key in ("examples", "seconds")]
-
-    held = _reset_peak(device)
-    examples, seconds = ours("auto")
-    our_peak = _peak(device, held)
-    # The baseline runs after ours, and so with every setting that our run gave this process.
-    config, reader, batches = prepared(row.size.recipe, own / "prepared", steps, settings)
-
-    def set_up(layout, some):
-        model = baseline(row, config.model, reader).to(device).train()
-        return model, arrange(model, reader, some, layout, device)
+    ours = _Timing(folder, name, device, precision, small, our_kernels(device))
 
     def timed(layout, give_up):
         held = _reset_peak(device)
-        spent = _seconds(*set_up(layout, batches[warm:]), warm // 2, precision, give_up)
+        spent = _seconds(*ours.baseline(layout), ours.warm // 2, precision, give_up)
         return spent, layout, _peak(device, held)
 
-    best, cudnn, graphs = (math.inf, None, None), None, None
+    best = (math.inf, None, None)
     try:
-        for layout in row.layouts[: 2 if small else None]:
+        for layout in ours.row.layouts[: 2 if small else None]:
             with suppress(torch.OutOfMemoryError):  # a layout with less padding may still fit
                 best = min(best, timed(layout, give_up=best[0]), key=lambda found: found[0])
         if math.isinf(best[0]):
             raise MemoryError("no layout of the baseline fits the GPU")
-        if device == "cuda" and not config.model.uses_encoder:
-            cudnn = examples / ours("torch")[1]
-            graphs = config.train.batch_size / _replayed(*set_up(1, batches[-_GRAPHS:]), precision)
     except Exception as error:
-        error.add_note(f"We had trained {examples / seconds:,.1f} examples a second.")
+        error.add_note(f"We had trained {ours.speed:,.1f} examples a second.")
         raise
     theirs, layout, their_peak = best
-    speeds = examples / seconds, cudnn, examples / theirs, graphs
-    return Speed(row.size.recipe, config.train.batch_size, *speeds, layout, our_peak, their_peak)
+    found = ours.speed, ours.examples / theirs, layout, ours.peak, their_peak
+    return Speed(ours.row.size.recipe, ours.config.train.batch_size, *found)
+
+
+def measure_alternatives(folder, name, device, precision, small):
+    """Examples a second of a recurrent model without our kernels."""
+    ours = _Timing(folder, name, device, precision, small, "torch")
+    seconds = _replayed(*ours.baseline(layout=1, most=_GRAPHS), precision)
+    return Alternatives(ours.speed, ours.config.train.batch_size / seconds)
 
 
 def baseline(row, settings, reader):
@@ -182,19 +200,15 @@ def _peak(device, held):
     return torch.cuda.max_memory_allocated() - held if device == "cuda" else None
 
 
-def _rate(examples):
-    return "" if examples is None else f"{examples:,.0f}"
-
-
-def table(speeds):
+def table(speeds, alternatives):
+    """Both are by model."""
     rows = [_COLUMNS, ["---"] * len(_COLUMNS)]
-    for speed in speeds:
+    for name, speed in speeds.items():
         groups = f"{speed.layout} group" + ("" if speed.layout == 1 else "s")
         cells = [f"`{speed.recipe}`", str(speed.batch)]
-        cells += map(_rate, (speed.ours, speed.with_torch, speed.theirs))
-        cells.append(f"{speed.ours / speed.theirs:.2f}×")
+        cells += [f"{speed.ours:,.0f}", f"{speed.theirs:,.0f}", f"{speed.ours / speed.theirs:.2f}×"]
         cells.append("batches of like length" if speed.layout == SORTED else groups)
-        cells.append(_rate(speed.as_graphs))
+        cells += [f"{rate:,.0f}" for rate in alternatives.get(name, ())] or ["", ""]
         peaks = speed.our_peak, speed.their_peak
         rows.append(cells + ["" if peak is None else f"{peak / 1e9:.1f}" for peak in peaks])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from mrc_dist.nn.attention import additive_scores
 from mrc_dist.nn.lstm import LSTM
 from mrc_dist.nn.matcher import Matcher
 from mrc_dist.nn.padding import Sequences
@@ -30,11 +31,11 @@ class Pointer(nn.Module):
 
     def forward(self, states: Tensor, questions: Sequences) -> Tensor:
         keys = self.of_word(states)
-        start = self.score(keys.tanh())
-        i, g, o = self.gates(questions.attend(start[:, 0], states)).chunk(3, dim=-1)
+        start = additive_scores(self.score, keys)
+        i, g, o = self.gates(questions.attend(start, states)).chunk(3, dim=-1)
         state = self.of_state(o.sigmoid() * (i.sigmoid() * g.tanh()).tanh())
-        end = self.score((keys + questions.spread(state)).tanh())
-        return torch.cat([start, end], dim=-1)
+        end = additive_scores(self.score, keys + questions.spread(state))
+        return torch.stack([start, end], dim=-1)
 
 
 class MatchLSTM(WordReader):

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from mrc_dist.nn.attention import additive_scores
 from mrc_dist.nn.dropout import Dropout
 from mrc_dist.nn.lstm import LSTM
 from mrc_dist.nn.padding import Sequences
@@ -48,7 +49,7 @@ class Siamese(nn.Module):
         vectors = read[:, 0]
         if self.attends:
             keys = read[:, 1] + answers.spread(self.question_key(questions))
-            vectors = answers.attend(self.salience(keys.tanh())[:, 0], vectors)
+            vectors = answers.attend(additive_scores(self.salience, keys), vectors)
         return nn.functional.cosine_similarity(questions.float(), vectors.float())
 
     def forward(self, batch: PoolBatch[Tensor]) -> Tensor:
