@@ -55,20 +55,21 @@ class LSTM(Recurrent):
         return Recurrence.apply(inputs, rows, self.weight_hh, sequences.lengths).flatten(1)
 
     def packed(self, words: Tensor, sequences: Sequences) -> Tensor:
-        """The same through torch's kernel for packed input, which on a GPU is cuDNN's."""
-        device = words.device.type
-        if torch.is_autocast_enabled(device):  # autocast's own rule for LSTMs varies by device
-            words = words.to(torch.get_autocast_dtype(device))
+        """The same through torch's kernel for packed input, which on a GPU is cuDNN's.
+
+        It is always fp32. Before cuDNN 9.13, torch takes bf16 word by word, and rounds each sum.
+        """
+        words = words.float()
         directions, _, hidden = self.weight_hh.shape
         stacked = (self.weight_ih, self.weight_hh, self.bias, torch.zeros_like(self.bias))
         zeros = words.new_zeros(directions, len(sequences.lengths), hidden)
         order, inverse, batch_sizes = sequences.by_step
-        with torch.autocast(device, enabled=False):
+        with torch.autocast(words.device.type, enabled=False):
             states, _, _ = torch.lstm(
                 words.index_select(0, order),
                 batch_sizes,
                 (zeros, zeros),
-                [weight[d].to(words.dtype) for d in range(directions) for weight in stacked],
+                [weight[d] for d in range(directions) for weight in stacked],
                 has_biases=True,
                 num_layers=1,
                 dropout=0.0,

@@ -29,7 +29,9 @@ class Matcher(Recurrent):
     def forward(self, words: Tensor, passages: Sequences, question: Tensor, mask: Tensor) -> Tensor:
         """`question` is (passages, question_len, hidden). Returns (words, 2 × hidden)."""
         if not (self.uses_triton or has_kernels(words.device)):
-            return self.stepwise(words, passages, question, mask)
+            # In 16 bits, the gradient's sums over the words would round after each of them.
+            with torch.autocast(words.device.type, enabled=False):
+                return self.stepwise(words.float(), passages, question.float(), mask)
         inputs = for_kernels(self.of_passage(words)).unflatten(-1, (2, -1))
         questions = for_kernels(self.of_question(question)).unflatten(-1, (2, -1))
         fixed = self.of_state, self.salience.squeeze(-1), questions, mask.sum(1)

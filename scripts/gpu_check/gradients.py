@@ -13,7 +13,7 @@ from mrc_dist.nn.recurrent import choose_kernels
 from mrc_dist.training.optimizer import Counters
 from scripts.benchmarks.bare import prepared
 from scripts.gpu_check import sizes
-from scripts.gpu_check.machine import our_kernels
+from scripts.gpu_check.machine import kinds_of_kernels
 from scripts.gpu_check.report import Failed
 from scripts.reader import ALL_LOSSES
 
@@ -50,13 +50,15 @@ def check(folder, name, device, precisions, small):
 
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         expected = gradient("torch", "fp32")
-    errors = {
-        kind: worst_error(gradient(our_kernels(device), kind), expected) for kind in precisions
-    }
-    said = ", ".join(f"{error:.2%} in {precision}" for precision, (error, _) in errors.items())
-    if wrong := [name for kind, (error, name) in errors.items() if not error <= TOLERANCE[kind]]:
-        raise Failed(f"{', '.join(dict.fromkeys(wrong))} is off by {said}")
-    return f"every weight within {said}"
+    said, wrong = [], []
+    for kernels in kinds_of_kernels(device):
+        errors = {kind: worst_error(gradient(kernels, kind), expected) for kind in precisions}
+        shares = (f"{error:.2%} in {precision}" for precision, (error, _) in errors.items())
+        said.append(f"{', '.join(shares)} with kernels={kernels}")
+        wrong += [name for kind, (error, name) in errors.items() if not error <= TOLERANCE[kind]]
+    if wrong:
+        raise Failed(f"{', '.join(dict.fromkeys(wrong))} is off by {'; '.join(said)}")
+    return f"every weight within {'; '.join(said)}"
 
 
 def worst_error(found, expected):

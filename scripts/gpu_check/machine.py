@@ -27,7 +27,7 @@ def describe(device):
     return f"{' and '.join(hardware)}; {', '.join(versions)}"
 
 
-def our_kernels(device):
-    """Named, so that a machine which cannot run Triton's fails, where `auto` would take torch's."""
-    has_them = device == "cuda" and torch.cuda.get_device_capability()[0] >= OLDEST_GPU
-    return "triton" if has_them else "auto"
+def kinds_of_kernels(device):
+    """The values of `resources.kernels` that the device should be able to run, with ours last."""
+    has_ours = device == "cuda" and torch.cuda.get_device_capability()[0] >= OLDEST_GPU
+    return ("torch", "triton") if has_ours else ("torch",)

@@ -1,8 +1,10 @@
 """Every built-in model at a tiny size, and the runs that are made of each."""
 
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
+from scripts.gpu_check.machine import kinds_of_kernels
 from scripts.make_samples import FOLDER as SAMPLES
 from scripts.reader import ALL_LOSSES, other_models, tiny_settings
 
@@ -132,5 +134,9 @@ def cases(folder, models, device, precisions, small):
     for number, model in enumerate(CHECKPOINTED):
         chosen = [lower[-number % len(lower)]] if small else lower
         found += [Case(folder, model, device, *layout, checkpointing=True) for layout in chosen]
+    for kernels in kinds_of_kernels(device) if device == "cuda" else ():
+        named = {"label": f"kernels={kernels}", "overrides": {"resources.kernels": kernels}}
+        for model, layout in product(("mixed", "match_lstm"), lower[: 1 if small else None]):
+            found.append(Case(folder, model, device, *layout, **named))
     # By stage, so that one that hangs cannot take the time of those below it.
     return sorted((case for case in found if case.model in models), key=lambda case: case.stage)

@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_map_only
 from scripts.benchmarks import tuned
 from scripts.benchmarks.bare import prepared
 from scripts.gpu_check import sizes
-from scripts.gpu_check.machine import our_kernels
+from scripts.gpu_check.machine import kinds_of_kernels
 from scripts.gpu_check.runs import train
 
 SORTED = "sorted"  # one group a step, of examples that are batched by length
@@ -89,7 +89,7 @@ class _Timing:
 
 
 def measure(folder, name, device, precision, small):
-    ours = _Timing(folder, name, device, precision, small, our_kernels(device))
+    ours = _Timing(folder, name, device, precision, small, kinds_of_kernels(device)[-1])
 
     def timed(layout, give_up):
         held = _reset_peak(device)

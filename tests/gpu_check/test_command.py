@@ -21,7 +21,7 @@ def test_the_whole_check_has_every_layout_of_each_model_and_the_small_one_of_som
     whole, small = (
         [
             case
-            for case in models.cases(tmp_path, models.MODELS, "cuda", models.PRECISIONS, small)
+            for case in models.cases(tmp_path, models.MODELS, "cpu", models.PRECISIONS, small)
             if not case.checkpointing
         ]
         for small in (False, True)
@@ -30,6 +30,17 @@ def test_the_whole_check_has_every_layout_of_each_model_and_the_small_one_of_som
         assert {(c.precision, c.stage) for c in whole if c.model == model} == layouts
     assert {case.model for case in small} == set(models.MODELS)
     assert {(case.precision, case.stage) for case in small} == layouts
+
+
+@pytest.mark.parametrize(("capability", "kinds"), [(7, {"torch"}), (9, {"torch", "triton"})])
+def test_a_gpu_trains_with_each_kind_of_kernels_at_each_stage(
+    tmp_path, monkeypatch, capability, kinds
+):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (capability, 0))
+    cases = models.cases(tmp_path, ["match_lstm"], "cuda", models.PRECISIONS, small=False)
+    named = {(case.settings["resources.kernels"], case.stage) for case in cases if case.overrides}
+    assert named == {(kind, stage) for kind in kinds for stage in range(4)}
+    assert len({case.output for case in cases}) == len(cases)
 
 
 def test_without_a_gpu_it_says_so():

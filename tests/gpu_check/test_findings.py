@@ -4,11 +4,13 @@ import warnings
 from dataclasses import replace
 
 import pytest
+import torch
 
 from mrc_dist.nn.lstm import LSTM
+from mrc_dist.nn.padding import Sequences
 from mrc_dist.tasks.multidoc.network import TaskNetwork
-from scripts.gpu_check import agreement, waits
-from scripts.gpu_check.models import Case, write_inputs
+from scripts.gpu_check import agreement, gradients, waits
+from scripts.gpu_check.models import PRECISIONS, Case, write_inputs
 from scripts.gpu_check.report import Failed
 
 
@@ -49,6 +51,19 @@ def test_a_weight_that_the_optimizer_does_not_reach_is_named(case, reference, mo
     monkeypatch.setattr(LSTM, "__init__", detached)
     with pytest.raises(Failed, match=r"less than half as far.*start_encoder\.weight_hh"):
         agreement.check_training(case, reference)
+
+
+def test_a_sum_that_is_wrong_only_in_16_bits_is_named_by_its_weight(tmp_path, monkeypatch):
+    def spread(self, rows, right=Sequences.spread):
+        rows.register_hook(
+            lambda gradient: gradient if gradient.dtype == torch.float32 else 0 * gradient
+        )
+        return right(self, rows)
+
+    assert "within" in gradients.check(tmp_path / "right", "match_lstm", "cpu", PRECISIONS, True)
+    monkeypatch.setattr(Sequences, "spread", spread)
+    with pytest.raises(Failed, match=r"pointer\..* is off by 0.00% in fp32, 100.00% in bf16"):
+        gradients.check(tmp_path / "wrong", "match_lstm", "cpu", PRECISIONS, True)
 
 
 @pytest.mark.parametrize("count", [0, 2, 3])

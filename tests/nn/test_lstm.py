@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import torch
 
+from mrc_dist.nn import devices
 from mrc_dist.nn.lstm import LSTM
+from mrc_dist.nn.matcher import Matcher
 from mrc_dist.nn.padding import Sequences
 from tests.support.formulas import assert_same_function
 from tests.support.programs import side_by_side
@@ -64,6 +66,17 @@ def test_a_nan_reaches_the_later_states_of_its_own_sequence_alone(kernels):
     words[1] = torch.nan
     states = kernels(LSTM(3, 37, 1))(words, Sequences(np.array([4, 3]), words.device))
     assert states.isnan().all(1).tolist() == [False, True, True, True, False, False, False]
+
+
+@pytest.mark.parametrize("layer", [LSTM(8, 8), Matcher(8)], ids=["LSTM", "Matcher"])
+def test_torchs_kernels_round_no_sum_over_words_to_16_bits(layer, monkeypatch):
+    monkeypatch.setattr(devices, "_HAS_NUMBA", False)
+    given = [torch.randn(300, 8), Sequences(np.array([300]), torch.device("cpu"))]
+    if isinstance(layer, Matcher):
+        given += [torch.randn(1, 4, 8), torch.ones(1, 4, dtype=torch.bool)]
+    with torch.autocast("cpu", torch.bfloat16):
+        found = layer(*given)
+    assert_same_function(found, layer(*given), [*layer.parameters()])
 
 
 def test_projecting_each_word_once_changes_no_gradient():

@@ -7,7 +7,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import mrc_dist
 from mrc_dist.nn import devices
-from mrc_dist.nn.matcher import Matcher
 from tests.support import PAPER_TASKS, config_of, logged, parts, read_lines, train
 from tests.support.models import MODELS, built_in_types, settings_of, trained_weights
 
@@ -73,7 +72,6 @@ class ShortSums(TorchDispatchMode):
 def test_no_sum_over_words_is_made_in_16_bits(tmp_path, model, monkeypatch):
     reader, _, examples, _ = parts(tmp_path, *model)
     monkeypatch.setattr(devices, "_HAS_NUMBA", False)  # so that it uses a GPU's operators
-    monkeypatch.setattr(Matcher, "forward", lambda _, words, *rest: words.repeat(1, 2))  # for speed
     network = reader.build(pretrained=True).train()
     with ShortSums() as sums:
         with torch.autocast("cpu", torch.bfloat16):
