@@ -175,15 +175,12 @@ def _stacked(i: Block, f: Block, g: Block, o: Block) -> Block:
     return join_gates(i, f, g, o).reshape(i.shape[0], 4).T
 
 
-TILE: dict[str, int] = {}
-
-
 def _launch(
     kernel: Any, layout: Tensor, sizes: Tensor, questions: Tensor, salience: Tensor, *arrays: Tensor
 ) -> None:
     count, hidden = layout.shape[1], salience.shape[1]
     width = tile_width(hidden)
-    tile = {"WIDTH": width, "CHUNK": min(2048 // width, 16) or 1, "num_warps": 8} | TILE
+    tile = {"WIDTH": width, "CHUNK": min(2048 // width, 16) or 1, "num_warps": 8}
     given = layout, count, sizes, questions.shape[1], questions, salience, *arrays
     kernel[count, 2](*given, HIDDEN=hidden, **tile)
 

@@ -20,7 +20,9 @@ from mrc_dist.nn.padding import Sequences
 Array: TypeAlias = tl.tensor  # addresses in the GPU's memory
 Block: TypeAlias = tl.tensor  # numbers that a program holds
 
-TILE = {"ROWS": 8, "UNITS": 16, "num_warps": 4}
+# A program's sequences and units. Each thread needs a number of its own: `_receive` would not
+# check a second thread's copy.
+_TILE = {"ROWS": 8, "UNITS": 16, "num_warps": 4}
 # The interpreter runs one program after another, so none may wait. There a team is one program.
 _IN_TEAMS = not triton.knobs.runtime.interpret
 
@@ -221,7 +223,7 @@ def tile_width(hidden: int) -> int:
 
 def _launch(kernel: Any, layout: Tensor, weights: Tensor, *arrays: Tensor) -> None:
     (directions, _, hidden), count = weights.shape, layout.shape[1]
-    tile = TILE | {"WIDTH": (width := tile_width(hidden))}
+    tile = _TILE | {"WIDTH": (width := tile_width(hidden))}
     if not _IN_TEAMS:
         tile["UNITS"] = width
     teams = directions, triton.cdiv(count, tile["ROWS"])
