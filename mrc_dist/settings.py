@@ -272,7 +272,7 @@ class Resources(Settings):
     zero_stage: Literal["auto"] | Annotated[int, Field(ge=0, le=3)] = "auto"
     accumulation: Annotated[Count, Field(le=2**16)] = 1
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
-    kernels: Literal["auto", "triton", "torch"] = "auto"
+    kernels: Literal["auto", "triton"] = "auto"
     retries: Natural = 3
     timeout: Annotated[Count, Field(le=9 * 10**9)] = 1800  # Python's timers hold no more
     cache_gb: Annotated[float, Field(ge=0)] = 10.0

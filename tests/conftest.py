@@ -95,7 +95,7 @@ def kernels(request, monkeypatch):
         monkeypatch.setattr(devices, "_HAS_NUMBA", False)
 
     def given_to(layer):
-        choose_kernels(layer, request.param, device)
+        choose_kernels(layer, request.param.replace("torch", "auto"), device)
         return layer
 
     with torch.device("cuda" if on_gpu else "cpu") as device:

@@ -22,17 +22,13 @@ def for_kernels(inputs: Tensor) -> Tensor:
     return inputs.float() if inputs.device.type == "cpu" else inputs
 
 
-def choose_kernels(model: nn.Module, kernels: str, device: torch.device) -> str | None:
-    """Returns a note if a GPU is left with torch's slower kernels, though nobody asked for them."""
-    layers = [module for module in model.modules() if isinstance(module, Recurrent)]
-    wanted = kernels == "triton" or (kernels == "auto" and device.type == "cuda")
-    obstacles = [_obstacle(layer, device) if wanted else None for layer in layers]
-    for layer, obstacle in zip(layers, obstacles, strict=True):
-        layer.uses_triton = wanted and not obstacle
-    cause = next(filter(None, obstacles), None)
-    if cause and kernels == "triton":
-        raise RunError(f"resources.kernels=triton cannot be used: {cause}.")
-    return cause and f"training with torch's slower kernels: {cause}"
+def choose_kernels(model: nn.Module, kernels: str, device: torch.device) -> None:
+    """`auto` is numba's on a CPU. On a GPU it is torch's, until ours have been run on one."""
+    for layer in model.modules():
+        if isinstance(layer, Recurrent):
+            layer.uses_triton = kernels == "triton"
+            if layer.uses_triton and (cause := _obstacle(layer, device)):
+                raise RunError(f"resources.kernels=triton cannot be used: {cause}.")
 
 
 def _obstacle(layer: Recurrent, device: torch.device) -> str | None:
@@ -44,11 +40,11 @@ def _obstacle(layer: Recurrent, device: torch.device) -> str | None:
         return None if triton.knobs.runtime.interpret else "a CPU needs TRITON_INTERPRET=1"
     gpu = torch.cuda.get_device_properties(device)
     if not torch.version.cuda or gpu.major < OLDEST_GPU:
-        return f"ours need an NVIDIA GPU from Ampere on, and this is a {gpu.name}"
+        return f"they need an NVIDIA GPU from Ampere on, and this is a {gpu.name}"
     if gpu.multi_processor_count < _FEWEST_MULTIPROCESSORS:
-        return f"ours need a GPU with {_FEWEST_MULTIPROCESSORS} multiprocessors"
+        return f"they need a GPU with {_FEWEST_MULTIPROCESSORS} multiprocessors"
     if layer.hidden > WIDEST:
-        return f"ours take a model.hidden of at most {WIDEST}"
+        return f"they take a model.hidden of at most {WIDEST}"
     try:
         triton.runtime.driver.active.get_current_target()  # this compiles a little C
     except Exception as error:

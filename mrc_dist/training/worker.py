@@ -95,8 +95,7 @@ def _set_up(run: Run, ranks: Ranks, reporter: Reporter, assets: Path) -> Trainer
         if config.train.init_from and not checkpoint:
             start_from(assets, model)
         tune_products(model)
-        if note := choose_kernels(model, config.resources.kernels, ranks.device):
-            reporter.send(note)
+        choose_kernels(model, config.resources.kernels, ranks.device)
         engine = Engine(model, network, config, ranks)
         evaluator = Evaluator(config, collator, assets, engine, ranks)
         trainer = Trainer(run, ranks, collator, datasets, engine, evaluator, reporter)

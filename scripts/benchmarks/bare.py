@@ -10,7 +10,6 @@ from mrc_dist.config.loading import load_experiments
 from mrc_dist.experiment.driver import run_experiments
 from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.nn.devices import choose_device, to_device
-from mrc_dist.nn.recurrent import choose_kernels
 from mrc_dist.shards import plan
 from mrc_dist.shards.dataset import Dataset
 from scripts.reader import Reader
@@ -29,7 +28,6 @@ def prepared(recipe, cache, steps, overrides=None):
 def stepper(model, loss_of):
     """A function that trains `model` on a batch on its device, and returns the seconds."""
     device, adam = choose_device(None), torch.optim.Adam(model.parameters(), fused=True)
-    choose_kernels(model, "auto", device)
 
     def step(batch):
         started = time.perf_counter()

@@ -13,7 +13,7 @@ from mrc_dist.nn.recurrent import choose_kernels
 from mrc_dist.training.optimizer import Counters
 from scripts.benchmarks.bare import prepared
 from scripts.gpu_check import sizes
-from scripts.gpu_check.machine import kinds_of_kernels
+from scripts.gpu_check.machine import suits_triton
 from scripts.gpu_check.report import Failed
 from scripts.reader import ALL_LOSSES
 
@@ -49,9 +49,9 @@ def check(folder, name, device, precisions, small):
         return dict(zip(names, torch.autograd.grad(_LOSS_SCALE * loss, weights), strict=True))
 
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        expected = gradient("torch", "fp32")
+        expected = gradient("auto", "fp32")
     said, wrong = [], []
-    for kernels in kinds_of_kernels(device):
+    for kernels in ("auto", "triton") if suits_triton(device) else ("auto",):
         errors = {kind: worst_error(gradient(kernels, kind), expected) for kind in precisions}
         shares = (f"{error:.2%} in {precision}" for precision, (error, _) in errors.items())
         said.append(f"{', '.join(shares)} with kernels={kernels}")

@@ -27,7 +27,5 @@ def describe(device):
     return f"{' and '.join(hardware)}; {', '.join(versions)}"
 
 
-def kinds_of_kernels(device):
-    """The values of `resources.kernels` that the device should be able to run, with ours last."""
-    has_ours = device == "cuda" and torch.cuda.get_device_capability()[0] >= OLDEST_GPU
-    return ("torch", "triton") if has_ours else ("torch",)
+def suits_triton(device):
+    return device == "cuda" and torch.cuda.get_device_capability()[0] >= OLDEST_GPU

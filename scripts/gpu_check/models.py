@@ -4,18 +4,20 @@ from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 
-from scripts.gpu_check.machine import kinds_of_kernels
+from scripts.gpu_check.machine import suits_triton
 from scripts.make_samples import FOLDER as SAMPLES
 from scripts.reader import ALL_LOSSES, other_models, tiny_settings
 
 PRECISIONS = ("fp32", "bf16", "fp16")
 STAGES = (0, 1, 2, 3)
+RECURRENT = ("mixed", "stacked", "match_lstm")  # on which Triton's kernels are trained and timed
 QUESTIONS, STEPS = 11, 6  # in batches of 6 and 5
 
 _RECIPES = {"multidoc": "demo", "extractive": "fewshot/demo"}
 _ENCODER = {"model.encoder": ...}
 _SORTED = {"data.train_passages": "sorted", "data.dev_passages": "sorted"}
 _SMOOTH = {"model.margin": 2.0}  # no pair reaches the hinge's corner, where rounding would decide
+_TRITON = "Triton", {"resources.kernels": "triton"}
 _CHECKPOINTING = {"model.gradient_checkpointing": True}
 
 # A task, a model.type, and further settings. A model that is not listed gets none.
@@ -134,9 +136,8 @@ def cases(folder, models, device, precisions, small):
     for number, model in enumerate(CHECKPOINTED):
         chosen = [lower[-number % len(lower)]] if small else lower
         found += [Case(folder, model, device, *layout, checkpointing=True) for layout in chosen]
-    for kernels in kinds_of_kernels(device) if device == "cuda" else ():
-        named = {"label": f"kernels={kernels}", "overrides": {"resources.kernels": kernels}}
-        for model, layout in product(("mixed", "match_lstm"), lower[: 1 if small else None]):
-            found.append(Case(folder, model, device, *layout, **named))
+    if suits_triton(device):
+        for model, layout in product(RECURRENT, lower[:1] if small else layouts):
+            found.append(Case(folder, model, device, *layout, model == "stacked", *_TRITON))
     # By stage, so that one that hangs cannot take the time of those below it.
     return sorted((case for case in found if case.model in models), key=lambda case: case.stage)

@@ -145,7 +145,7 @@ class Plan:
             return {name: one for name, one in found.items() if one}
 
         speeds = measured(speed.measure, "speed", speed.ROWS)
-        recurrent = speed.RECURRENT if self.on_gpu else ()
+        recurrent = models.RECURRENT if machine.suits_triton(self.device) else ()
         alternatives = measured(speed.measure_alternatives, "alternatives", recurrent)
         text = "At toy sizes, which say nothing about speed" if self.toys else "On made-up text"
         self.report.say(f"\n{speed.table(speeds, alternatives)}")

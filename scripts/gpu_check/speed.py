@@ -13,13 +13,12 @@ from torch.utils._pytree import tree_map_only
 from scripts.benchmarks import tuned
 from scripts.benchmarks.bare import prepared
 from scripts.gpu_check import sizes
-from scripts.gpu_check.machine import kinds_of_kernels
 from scripts.gpu_check.runs import train
 
 SORTED = "sorted"  # one group a step, of examples that are batched by length
 _GRAPHS = 3  # batches that are captured
 _COLUMNS = ["recipe", "batch", "examples/s", "tuned PyTorch", "ratio", "its best layout"]
-_COLUMNS += ["ours on torch's kernels", "it as CUDA graphs", "peak GB", "its peak GB"]
+_COLUMNS += ["ours in Triton", "it as CUDA graphs", "peak GB", "its peak GB"]
 
 
 class Row(NamedTuple):
@@ -35,7 +34,6 @@ ROWS = {
     "classifier": Row(sizes.CLASSIFIER, tuned.EncoderClassifier, (SORTED, 1, 2, 4)),
     "match_lstm": Row(sizes.MATCH_LSTM, tuned.MatchLSTM, (1, 2)),
 }
-RECURRENT = ("mixed", "stacked", "match_lstm")
 
 
 @dataclass(frozen=True)
@@ -53,11 +51,11 @@ class Speed:
 
 
 class Alternatives(NamedTuple):
-    with_torch: float
+    in_triton: float
     as_graphs: float
 
     def __str__(self):
-        return f"{self.with_torch:,.1f} with torch's kernels, and {self.as_graphs:,.1f} as graphs"
+        return f"{self.in_triton:,.1f} in Triton, and {self.as_graphs:,.1f} as graphs"
 
 
 class _Timing:
@@ -89,7 +87,7 @@ class _Timing:
 
 
 def measure(folder, name, device, precision, small):
-    ours = _Timing(folder, name, device, precision, small, kinds_of_kernels(device)[-1])
+    ours = _Timing(folder, name, device, precision, small, "auto")
 
     def timed(layout, give_up):
         held = _reset_peak(device)
@@ -112,8 +110,8 @@ def measure(folder, name, device, precision, small):
 
 
 def measure_alternatives(folder, name, device, precision, small):
-    """Examples a second of a recurrent model without our kernels."""
-    ours = _Timing(folder, name, device, precision, small, "torch")
+    """Examples a second of a recurrent model in the two ways that launch fewer kernels."""
+    ours = _Timing(folder, name, device, precision, small, "triton")
     seconds = _replayed(*ours.baseline(layout=1, most=_GRAPHS), precision)
     return Alternatives(ours.speed, ours.config.train.batch_size / seconds)
 

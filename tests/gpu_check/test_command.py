@@ -32,15 +32,12 @@ def test_the_whole_check_has_every_layout_of_each_model_and_the_small_one_of_som
     assert {(case.precision, case.stage) for case in small} == layouts
 
 
-@pytest.mark.parametrize(("capability", "kinds"), [(7, {"torch"}), (9, {"torch", "triton"})])
-def test_a_gpu_trains_with_each_kind_of_kernels_at_each_stage(
-    tmp_path, monkeypatch, capability, kinds
-):
+@pytest.mark.parametrize(("capability", "layouts"), [(7, 0), (9, 12)])
+def test_a_gpu_that_suits_triton_trains_with_it_too(tmp_path, monkeypatch, capability, layouts):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (capability, 0))
     cases = models.cases(tmp_path, ["match_lstm"], "cuda", models.PRECISIONS, small=False)
-    named = {(case.settings["resources.kernels"], case.stage) for case in cases if case.overrides}
-    assert named == {(kind, stage) for kind in kinds for stage in range(4)}
-    assert len({case.output for case in cases}) == len(cases)
+    assert sum(case.settings.get("resources.kernels") == "triton" for case in cases) == layouts
+    assert len({case.output for case in cases}) == 12 + layouts
 
 
 def test_without_a_gpu_it_says_so():

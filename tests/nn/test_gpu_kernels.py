@@ -29,19 +29,10 @@ def gpu(monkeypatch):
     return found
 
 
-@pytest.mark.parametrize(
-    ("kernels", "device", "uses"),
-    [
-        ("auto", "cuda", True),
-        ("triton", "cuda", True),
-        ("torch", "cuda", False),
-        ("auto", "cpu", False),
-    ],
-)
-def test_a_gpu_gets_them_by_default(gpu, kernels, device, uses):
-    layer = LSTM(2, WIDEST)
-    assert choose_kernels(layer, kernels, torch.device(device)) is None
-    assert layer.uses_triton is uses
+@pytest.mark.parametrize("kernels", ["auto", "triton"])
+def test_a_gpu_gets_them_only_by_name(gpu, kernels):
+    choose_kernels(layer := LSTM(2, WIDEST), kernels, CUDA)
+    assert layer.uses_triton is (kernels == "triton")
 
 
 def no_compiler():
@@ -57,14 +48,10 @@ def no_compiler():
         ({}, WIDEST + 1, "model.hidden of at most 256"),
     ],
 )
-def test_where_they_cannot_run_the_default_says_why_and_the_name_fails(gpu, change, hidden, cause):
+def test_where_they_cannot_run_the_cause_is_named(gpu, change, hidden, cause):
     vars(gpu).update(change)
-    layer = LSTM(2, hidden)
-    note = choose_kernels(layer, "auto", CUDA)
-    assert not layer.uses_triton
-    with pytest.raises(RunError, match=cause) as raised:
-        choose_kernels(layer, "triton", CUDA)
-    assert note.partition(": ")[2] in str(raised.value)
+    with pytest.raises(RunError, match=cause):
+        choose_kernels(LSTM(2, hidden), "triton", CUDA)
 
 
 def test_a_cpu_needs_the_interpreter_and_any_device_needs_triton(monkeypatch):
@@ -72,7 +59,8 @@ def test_a_cpu_needs_the_interpreter_and_any_device_needs_triton(monkeypatch):
     with pytest.raises(RunError, match="TRITON_INTERPRET=1"):
         choose_kernels(LSTM(2, 2), "triton", torch.device("cpu"))
     monkeypatch.setitem(sys.modules, "triton", None)
-    assert "Triton is not installed" in choose_kernels(LSTM(2, 2), "auto", CUDA)
+    with pytest.raises(RunError, match="Triton is not installed"):
+        choose_kernels(LSTM(2, 2), "triton", CUDA)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="gpu_check does this on the GPU")
