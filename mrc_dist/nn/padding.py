@@ -115,11 +115,14 @@ class Sequences:
     @cached_property
     def by_step(self) -> tuple[Tensor, Tensor, Tensor]:
         """The words' order in a PackedSequence, its inverse, and the batch size at each step."""
-        longest_first = np.argsort(-self.lengths, kind="stable")
-        steps = np.arange(self.lengths.max())[:, None]
-        active = steps < self.lengths[longest_first]
-        order = (self.firsts[longest_first] + steps)[active]
-        return self.tensor(order), self.tensor(order.argsort()), torch.from_numpy(active.sum(1))
+        ranks = np.argsort(-self.lengths, kind="stable").argsort()
+        words = np.arange(self.lengths.sum())
+        steps = words - self.firsts.repeat(self.lengths)
+        sizes = np.bincount(steps)
+        inverse = (sizes.cumsum() - sizes)[steps] + ranks.repeat(self.lengths)
+        order = np.empty_like(inverse)
+        order[inverse] = words
+        return self.tensor(order), self.tensor(inverse), torch.from_numpy(sizes)
 
 
 class Group(NamedTuple):

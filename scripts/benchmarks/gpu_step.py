@@ -106,10 +106,10 @@ def _feeding(folder, steps):
 
 
 def _lay_out(batch):
-    """All the layouts that Mixed makes on a GPU."""
+    """All the layouts that Mixed makes on a GPU. cuDNN's order takes longer than Triton's."""
     names = ("question_lengths", "passage_lengths", "lengths")
     questions, passages, joined = (Sequences(batch[name], META) for name in names)
-    orders = questions.longest_first, passages.longest_first
+    orders = questions.by_step, passages.by_step
     return *orders, questions.whole, passages.grouped, joined.whole
 
 
