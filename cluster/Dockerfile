@@ -4,7 +4,7 @@
 FROM python:3.11-slim
 
 # KubeRay's probes call wget, and Ray's cluster launcher calls rsync and ssh.
-# Training needs no compiler, but Triton does, if a model of your own uses it.
+# Training needs no compiler, but resources.kernels=triton does.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends gcc libc6-dev openssh-client rsync wget \
     && rm -rf /var/lib/apt/lists/*
