@@ -55,8 +55,8 @@ def test_checks_that_get_no_time_fail_the_command():
 @pytest.mark.slow
 def test_it_passes_small_on_the_cpu_without_what_a_bare_machine_lacks(tmp_path):
     readers = ("openpyxl", "lxml", "mammoth", "pypdfium2")
-    for name in ("ray", "pytest", "gensim", "jieba", "s3fs", *readers):
-        (tmp_path / f"{name}.py").write_text("raise ImportError('not on a bare machine')")
+    absent = dict.fromkeys(["ray", "pytest", "gensim", "jieba", "s3fs", *readers])
+    (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules.update({absent})")
     path = os.pathsep.join([str(tmp_path), str(ROOT)])
     with Job(*COMMAND, "--cpu", "--small", environment={"PYTHONPATH": path}) as job:
         assert job.finish() == 0

@@ -140,7 +140,7 @@ def _receive(places: Array, mask: Block, step: Block, SLOT: tl.constexpr) -> Blo
     """Waits for what `_send` sends for this step. The mail begins as the first step's zeros."""
     places, stamp = places + step % 2 * SLOT, (step + 1) // 2 % 2
     bits = tl.load(places, mask, stamp, volatile=True)
-    while tl.reduce_or(tl.ravel((bits ^ stamp) & 1, can_reorder=True), 0) > 0:
+    while tl.max((bits ^ stamp) & 1) > 0:
         bits = tl.load(places, mask, stamp, volatile=True)
     return (bits & -2).to(tl.float32, bitcast=True)
 
