@@ -1,17 +1,23 @@
 """What a labelled question allows at best, and where the points go that an answer loses."""
 
+from itertools import chain
+
 from mrc_dist.formats.locating import MOST_ANSWERS
 from mrc_dist.tasks.explaining import NO_MATCH, NOT_READ, WRONG_DOCUMENT, WRONG_SPAN
+from mrc_dist.tasks.multidoc import yesno
 from mrc_dist.tasks.multidoc.ceilings import ceilings
+from mrc_dist.tasks.multidoc.formats import Marked
+from mrc_dist.tasks.multidoc.nearest import nearest, places
 from mrc_dist.tasks.multidoc.passages import Page, Passage, joined
-from mrc_dist.tasks.multidoc.positions import runs
 from mrc_dist.tasks.multidoc.schema import MultidocEval, MultidocReference
-
-_NEARLY = 0.8  # of the best span's score; the report marks a span that was read if it has as much
 
 
 def add_ceilings(
-    example: MultidocEval, reference: MultidocReference, pages: list[Page], read: list[Passage]
+    example: MultidocEval,
+    reference: MultidocReference,
+    pages: list[Page],
+    read: list[Passage],
+    marked: Marked | None = None,
 ) -> None:
     """`pages` are all the question's documents, and `read` has a passage of each that is read."""
     passages = list(zip(pages, read, strict=False))
@@ -20,7 +26,8 @@ def add_ceilings(
         if page.number >= len(read) or whole.words != read[page.number].words:
             passages.append((page, whole))
     texts = [page.spelled(passage) for page, passage in passages]
-    found = ceilings(texts, list(filter(str.strip, reference["answers"]))[:MOST_ANSWERS])
+    answers = list(filter(str.strip, reference["answers"]))[:MOST_ANSWERS]
+    found = ceilings(texts, answers)
     scores = [one.rouge_l for one in found]
     example["ceilings"], example["ceiling"] = scores[: len(read)], max(scores, default=0.0)
     example["oracle"] = {"id": example["id"], "answer": ""}
@@ -28,12 +35,19 @@ def add_ceilings(
         return
     best = scores.index(max(example["ceilings"]))
     example["oracle"]["answer"] = texts[best].between(found[best].first, found[best].last)
-    if scores[best] < _NEARLY * max(scores):
-        best = scores.index(max(scores))
-    (page, passage), (_, first, last) = passages[best], found[best]
-    example["nearest"] = runs(passage.positions[first : last + 1])
-    for _, paragraph, _, _ in example["nearest"]:
-        example["texts"][f"{page.number} {paragraph}"] = page.text(paragraph)
+    if yesno.is_bare(reference):  # a yes or a no quotes nothing
+        return
+    if marked and marked.is_stated:
+        example["nearest"] = [[0, 0, marked.start, marked.end]]
+    else:
+        question = example["question_text"]
+        each = (
+            places(question, answers, page, passage, texts[n], found[n], is_read=n < len(read))
+            for n, (page, passage) in enumerate(passages)
+        )
+        example["nearest"] = nearest(list(chain.from_iterable(each)))
+    for document, paragraph, _, _ in example["nearest"]:
+        example["texts"][f"{document} {paragraph}"] = pages[document].text(paragraph)
 
 
 def points_lost(example: MultidocEval, document: int | None, rouge_l: float) -> dict[str, float]:

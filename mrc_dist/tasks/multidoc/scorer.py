@@ -9,6 +9,7 @@ import numpy as np
 from rapidfuzz.distance import LCSseq
 
 from mrc_dist.formats.records import Record
+from mrc_dist.tasks.explaining import Labeller, Labels
 from mrc_dist.tasks.interface import Scorer
 from mrc_dist.tasks.multidoc import yesno
 from mrc_dist.tasks.multidoc.formats import Question, read_question
@@ -85,7 +86,9 @@ def by_rule(question: Question) -> MultidocPrediction:
     return {"id": question.question_id, "answer": answer, "yesno": "Yes"}
 
 
-class MultidocScorer(Scorer[MultidocReference, MultidocPrediction]):
+class MultidocScorer(
+    Scorer[MultidocReference, MultidocPrediction], Labeller[MultidocReference, MultidocPrediction]
+):
     metrics = ("rouge_l", "bleu_4")
     further_metrics = ("yesno_accuracy",)
     rule = (
@@ -104,6 +107,14 @@ class MultidocScorer(Scorer[MultidocReference, MultidocPrediction]):
     def groups(self, reference: MultidocReference) -> dict[str, str]:
         groups = {"type": reference["type"], "source": reference["source"]}
         return {kind: name for kind, name in groups.items() if name}
+
+    def labels(self, prediction: MultidocPrediction, reference: MultidocReference) -> Labels | None:
+        if not (reference["type"] == "YES_NO" or yesno.is_bare(reference)):
+            return None
+        stated = {} if yesno.is_bare(reference) else dict(enumerate(reference["yesno"]))
+        wanted = [stated.get(n) or yesno.bare_label(s) for n, s in enumerate(reference["answers"])]
+        given = prediction.get("yesno") or yesno.bare_label(prediction["answer"])
+        return {"answer": given, "references": wanted}
 
     def measure(
         self, prediction: MultidocPrediction | None, reference: MultidocReference
