@@ -3,17 +3,23 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import IO
+from typing import IO, NotRequired
 
 import numpy as np
 
 from mrc_dist import layout, storage
+from mrc_dist.reports.causes import cause_of_miss
 from mrc_dist.shards.format import to_npy
+from mrc_dist.tasks.explaining import Labeller, Labels
 from mrc_dist.tasks.interface import Decoder, Explainer, Scorer
 from mrc_dist.tasks.schema import EvalExample, Prediction, Probabilities
 
 DRAWS = 1000
 _SAMPLES = 200
+
+
+class _Question(layout.AnalysedQuestion):
+    labels: NotRequired[Labels]
 
 
 def resamplings(count: int, seed: int) -> Iterator[np.ndarray]:
@@ -66,7 +72,7 @@ class Analysis:
         prefixes = [measure(members[:count]) for count in range(2, len(members))]
         growth = [measured[0], *prefixes, measured[-1]] if len(members) > 1 else [measured[0]]
         self._growth = self._growth + np.array(growth, float)
-        line: layout.AnalysedQuestion = {
+        line: _Question = {
             "id": example["id"],
             "question": example["question_text"],
             "references": reference["answers"],
@@ -75,7 +81,12 @@ class Analysis:
             "groups": self._scorer.groups(reference),
             "right": self._scorer.counts_as_right(measured[-1]),
         }
-        if not line["right"] and explainer and (why := explainer.why_missed(example, answer)):
+        scorer = self._scorer
+        if isinstance(scorer, Labeller) and (labels := scorer.labels(answer, reference)):
+            line["labels"] = labels
+        if not line["right"] and (
+            why := cause_of_miss(decoder, scorer, example, decoder.average(members), answer)
+        ):
             self._misses[why] += 1
             line["missed"] = why
         for cause, points in explainer.points_lost(example, answer).items() if explainer else ():

@@ -19,7 +19,8 @@ from mrc_dist.tasks.interface import Scorer
 
 _SAMPLE_BYTES = 3_000_000  # for all cells together
 _POINTS = 60
-_SCRIPTS = ("elements", "charts", "passages", "answers", "figures", "report")  # in web/
+# In web/.
+_SCRIPTS = ("elements", "charts", "search", "passages", "answers", "figures", "report")
 
 
 def logged_losses(folder: str, result: layout.RunResult) -> list[tuple[int, float]] | None:

@@ -20,7 +20,7 @@ ABSTAINED, UNANSWERABLE = "gave no answer", "no answer was right"
 NOT_QUOTED = "reference not in the passage"
 CAUSES = {
     NOT_CHOSEN: "The text that the model read does not hold the reference.",
-    CUT_OFF: "The model answers rightly once an answer may be of any length.",
+    CUT_OFF: "A limit on length kept the model from a right answer.",
     NOT_READ: "The documents hold a better span than any in the text that the model read.",
     WRONG_DOCUMENT: "The model read a better span in another document than the one it chose.",
     WRONG_SPAN: "The model read a better span in the same text, and chose another.",

@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+from playwright.sync_api import expect
 
 from mrc_dist import layout, storage
 from mrc_dist.reports.page import write_report
@@ -52,22 +53,6 @@ def output(tmp_path_factory, tiny):
     changes |= {"data.dev_passages": "best", "data.passage_words": 200, "model.answer_words": 9}
     train(folder / "out", tiny, changes, {"sweep": {"model.dropout": [0.0, 0.5]}})
     return folder / "out"
-
-
-@pytest.fixture
-def opened(browser):
-    errors, pages = [], []
-
-    def open_report(output, fragment="", width=1280, **options):
-        pages.append(browser.new_page(viewport={"width": width, "height": 800}, **options))
-        pages[-1].on("pageerror", lambda error: errors.append(error))
-        pages[-1].goto((output / "report.html").as_uri() + fragment)
-        return pages[-1]
-
-    yield open_report
-    for page in pages:
-        page.close()
-    assert errors == []
 
 
 def in_view(page, selector):
@@ -119,6 +104,7 @@ def test_the_address_keeps_the_cell_the_search_and_the_filter(opened, output, tm
 
     page = opened(output)
     page.click("a:text('passage not read')")
+    expect(page.get_by_label("Show")).to_have_value("passage not read")
     page.fill("input", "entity")
     first = state()
     page.select_option("[aria-label=Cell]", "model.dropout=0.5")
@@ -135,6 +121,31 @@ def test_the_address_keeps_the_cell_the_search_and_the_filter(opened, output, tm
     page.wait_for_function("() => document.querySelector('select').selectedIndex == 0")
     assert state() == first
     assert opened(output, "#cell=gone&show=gone").locator("article").count() == 200
+
+
+def test_a_cause_leads_to_its_questions_in_its_cell(opened, output):
+    page = opened(output, "#cell=model.dropout%3D0.5&search=zhidao")
+    link = page.locator("a:text('passage not read')")
+    in_new_tab = opened(output, link.get_attribute("href"))
+    link.click()
+    for one in (page, in_new_tab):
+        expect(one.get_by_label("Search")).to_have_value("")
+        assert one.get_by_label("Cell").input_value() == "model.dropout=0.5"
+        assert one.get_by_label("Show").input_value() == "passage not read"
+        expect(one.locator("article").first).to_be_in_viewport()
+    link.click()  # again, though the address stays
+    expect(page.locator("article").first).to_be_in_viewport()
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_a_cards_link_leads_to_it(opened, output, width):
+    page = opened(output, "#cell=model.dropout%3D0.5", width=width)
+    assert page.evaluate("scrollY") == 0
+    link = page.locator("article a").nth(150)
+    shared = opened(output, link.get_attribute("href"), width=width)
+    assert shared.locator("article a").all_inner_texts() == [link.inner_text()]
+    assert shared.get_by_label("Cell").input_value() == "model.dropout=0.5"
+    expect(shared.locator("article a")).to_be_in_viewport()
 
 
 def test_search(opened, output):
@@ -180,7 +191,7 @@ def test_the_figures_are_in_view(opened, output, width):
 def test_a_tiny_difference_is_drawn_flat(opened, output):
     heights = opened(output).evaluate(
         """() => [1e-8, 5].map(gain => {
-            const [drawn] = chart([{ points: [[1, 100 - gain], [2, 100]] }], "members");
+            const [drawn] = chart("gain", [{ points: [[1, 100 - gain], [2, 100]] }], "members");
             const [a, b] = drawn.querySelectorAll("circle");
             return a.getAttribute("cy") - b.getAttribute("cy");
         })"""
@@ -251,6 +262,16 @@ def test_opinion_shows_the_options_and_names_the_matrix(opened, tmp_path, small)
     assert shown == pytest.approx(expected, abs=0.06)
     assert card.locator("tr:has(.reference) td").first.inner_text() in ("2", "3")
 
+    rows = page.locator("section:has(h2:text('Confusion')) tr:has(td)").all()
+    for right, row in zip(headers[1:], rows, strict=True):
+        for answered, entry in zip(headers[1:], row.locator("td").all()[1:], strict=True):
+            if count := int(entry.inner_text()):
+                page.fill("input", "nothing-holds-this")
+                entry.locator("a").click()
+                expect(page.locator("article")).to_have_count(count)
+                labels = page.locator("article .label").all_inner_texts()
+                assert labels == [right, answered] * count
+
 
 def test_extractive_marks_the_reference_in_a_long_context(opened, tmp_path, small):
     recipe, settings = small("extractive")
@@ -275,7 +296,10 @@ def test_every_missed_dureader_question_has_its_marks(opened, tmp_path, tiny):
     page = opened(tmp_path, "#show=missed", width=390)
     missed = page.locator("article").count()
     assert missed > 80
-    assert page.locator("article:has(.answer):has(.reference)").count() >= missed - 1
+    # Only a reference in the labeller's own words may have no span that is like it.
+    quoted = page.locator("article", has_not_text="no matching span")
+    assert quoted.filter(has=page.locator(".reference")).count() >= quoted.count() - 1
+    assert page.locator("article:has(.answer)").count() >= missed - 1
     assert page.locator("article:has(.left-out)").count() > 5
     assert in_view(page, "article .reference, article .answer")
     assert page.evaluate("document.documentElement.scrollWidth") == 390

@@ -1,34 +1,12 @@
-// A cell's sample of dev questions: the search, and a card for each question.
-
-// A question is found if it holds every word, in any letter case.
-class Search {
-  constructor(query) {
-    const words = query.split(/\s+/).filter(Boolean).sort((a, b) => b.length - a.length);
-    const sources = words.map(word => word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&"));
-    this.words = sources.map(source => new RegExp(source, "iu"));
-    this.any = new RegExp(sources.join("|") || "(?!)", "giu");
-  }
-
-  matchesIn(text) {
-    return [...text.matchAll(this.any)].map(match => [match.index, match.index + match[0].length]);
-  }
-
-  // Those with the most words in the question come first, then in the answers and kinds.
-  among(samples) {
-    const hits = texts => this.words.filter(word => texts.some(text => word.test(text))).length;
-    return samples.map(sample => {
-      const { question, answer, references, passages = [], choices = [] } = sample;
-      const heading = [question, answer, ...references, verdict(sample), ...kinds(sample), `${sample.id}`];
-      const all = [...heading, ...[...passages, ...choices].map(one => one.text)];
-      return { sample, question: hits([question]), heading: hits(heading), all: hits(all) };
-    }).filter(one => one.all === this.words.length)
-      .sort((a, b) => b.question - a.question || b.heading - a.heading)
-      .map(one => one.sample);
-  }
-}
+// A cell's sample of dev questions: a card for each question.
 
 const verdict = sample => sample.right ? "right" : "missed";
 const kinds = ({ missed, groups }) => [missed, ...Object.values(groups)].filter(Boolean);
+const idOf = sample => `id ${sample.id}`;
+const labelsOf = ({ labels }) => [labels?.answer, ...labels?.references ?? []].filter(Boolean);
+
+// A cell of the confusion matrix, as the filter names it.
+const confused = (right, answered) => `${right}, answered ${answered}`;
 
 function choiceTable({ choices, choices_in_all: all }, search) {
   const rows = choices.map(({ rank, probability, right, text }) => [
@@ -40,7 +18,7 @@ function choiceTable({ choices, choices_in_all: all }, search) {
     table(["rank", "probability", all === undefined ? "option" : `candidate, of ${counted(all)}`], rows, 0));
 }
 
-// The passages with a mark, a match or the darkest shade are open, and the others are one click away.
+// The passages with a mark, a match or the strongest shade are open, and the others are one click away.
 function passageList(passages, search) {
   const peak = passages.flatMap(one => one.shades).reduce((most, shade) => Math.max(most, shade[2]), 0);
   const paragraph = one => html("p", { class: "passage" },
@@ -53,44 +31,55 @@ function passageList(passages, search) {
   more.addEventListener("toggle", () => more.append(...others.map(paragraph)), { once: true });
   return [
     passages.filter(matters).map(paragraph), others.length > 0 && more,
-    peak > 0 && note(`The darkest shade is ${percent(peak)}.`),
+    peak > 0 && note(`The strongest shade is ${percent(peak)}.`),
   ];
 }
 
-function card(sample, search) {
-  const { question, answer, references, right, score, choices, passages = [] } = sample;
-  const line = (name, text) =>
-    html("p", {}, html("small", {}, `${name} `), text ? marked({ text, marks: [] }, search) : html("i", {}, "none"));
+function card(sample, search, link) {
+  const { question, answer, references, right, score, choices, labels, passages = [] } = sample;
+  const badge = (text, isWrong) =>
+    !!text && [html("span", { class: isWrong ? "label wrong" : "label" }, marked({ text }, search)), " "];
+  const wanted = labels?.references.filter(Boolean) ?? [];
+  const given = badge(labels?.answer, wanted.length && !wanted.includes(labels.answer));
+  const line = (name, label, text) => html("p", {}, html("small", {}, `${name} `), label,
+    text ? marked({ text, marks: [] }, search) : html("i", {}, "none"));
   return html("article", { class: right ? "" : "missed" },
     html("p", {}, html("b", {}, marked({ text: question }, search))),
     note(html("span", { class: "verdict" }, verdict(sample)), ` · ${data.metric} ${fixed(score)} · `,
-      marked({ text: [...kinds(sample), `id ${sample.id}`].join(" · ") }, search)),
-    choices ? choiceTable(sample, search) : line("answer", answer),
+      kinds(sample).map(text => [marked({ text }, search), " · "]),
+      link({ search: idOf(sample) }, marked({ text: idOf(sample) }, search))),
+    choices ? choiceTable(sample, search) : line("answer", given, answer),
+    !!(choices && labels) && note("right ", badge(wanted[0]), "answered ", given),
     !choices?.some(choice => choice.right)
-      && (references.length ? references : [""]).map(text => line("reference", text)),
+      && (references.length ? references : [""]).map((text, n) => line("reference", badge(labels?.references[n]), text)),
     passageList(passages, search));
 }
 
 function legend(samples) {
   const passages = samples.flatMap(sample => sample.passages ?? []);
   const has = kind => passages.some(one => one.marks?.some(([, , its]) => its === kind));
+  const swatch = (share, text) => html("span", { class: "shade", style: `--share: ${share}` }, text);
   return note(
     has("answer") && ["The model's answer is ", html("span", { class: "answer" }, "outlined"), ". "],
-    has("reference") && ["The reference, or the span nearest to it, is ", html("mark", { class: "reference" }, "underlined"), ". "],
-    passages.some(one => one.shades.length) && [html("span", { class: "shade", style: "--share: 1" }, "Shading"),
-      " is a word's probability of lying in the answer, scaled for each question."]);
+    has("reference") && ["The reference, or a span that is much like it, is ", html("mark", { class: "reference" }, "underlined"), ". "],
+    passages.some(one => one.shades.length) && ["Shading goes from ", swatch(.2, "unlikely"), " to ", swatch(1, "likeliest"),
+      ": it is a word's probability of lying in the answer, scaled for each question."]);
 }
 
-// `show` is "", "missed", or a cause.
-function answerList(cell, query, show) {
+// `show` is "", "missed", a cause, or a cell of the confusion matrix.
+function isShown({ right, missed, labels }, show) {
+  return ["", !right && "missed", missed, labels && confused(labels.references[0], labels.answer)].includes(show);
+}
+
+function answerList(cell, query, show, link) {
   const search = new Search(query), { samples, path, ensemble } = cell;
-  const found = search.among(samples.filter(one => !show || (show === "missed" ? !one.right : one.missed === show)));
+  const found = search.among(samples).filter(one => isShown(one, show));
   const isSample = samples.length < ensemble.questions - (ensemble.skipped ?? 0);
   return [
     note(`Showing ${found.length} of ${samples.length} questions.`, isSample
       && ` They are a random sample of the ${counted(ensemble.questions)} that the figures above count.`
       + ` ${path}/analysis/dev.jsonl has the answer and the score of each.`),
     legend(samples),
-    found.map(sample => card(sample, search)),
+    found.map(sample => card(sample, search, link)),
   ];
 }

@@ -11,7 +11,7 @@ function fewShot() {
     charts.set(key, [...charts.get(key) ?? [], { name, points }]);
   }
   return html("div", { class: "panels" }, [...charts].map(([key, some]) =>
-    panel(`${data.metric} by examples, mean ± std ${key}`, chart(some, "examples", { warp: Math.log }))));
+    chartPanel(`${data.metric} by examples, mean ± std ${key}`, some, "examples", { logarithmic: true })));
 }
 
 function overview() {
@@ -40,17 +40,22 @@ function byKind([kind, groups]) {
   return panel(`By ${kind} of question`, table([kind, "questions", data.metric], rows));
 }
 
-function confusion({ classes, confusion }) {
-  const names = Object.keys(classes);
+// The names of the matrix's classes. Its counts lead nowhere if no question has labels.
+const linkedClasses = ({ ensemble, samples }) => samples.some(one => one.labels) ? Object.keys(ensemble.classes ?? {}) : [];
+
+function confusion(cell, link) {
+  const { classes, confusion } = cell.ensemble, names = Object.keys(classes), leads = linkedClasses(cell).length > 0;
+  const entry = (count, show) => count && leads ? link({ show }, counted(count), `${show}: ${count}`) : counted(count);
+  const rows = names.map((right, n) => [right, ...names.map((answered, k) => entry(confusion[n][k], confused(right, answered)))]);
   return panel("Confusion matrix",
-    table(["right ↓ answered →", ...names], confusion.map((row, n) => [names[n], ...row.map(counted)])),
-    note("Each row is the right class, and each column is the class that was answered."));
+    table(["right ↓ answered →", ...names], rows),
+    note("Each row is the right class, and each column is the class that was answered.",
+      leads && " Click a count to list its questions."));
 }
 
-// `link` makes a cause into a control that lists its questions.
 function causes(misses, link) {
   const rows = Object.entries(misses).map(([cause, count]) =>
-    [[link(cause), html("small", {}, data.causes[cause])], counted(count)]);
+    [[link({ show: cause }, cause), html("small", {}, data.causes[cause])], counted(count)]);
   return panel("Why answers were missed", table(["cause", "questions"], rows));
 }
 
@@ -62,25 +67,27 @@ function pointsLost(lost) {
 
 function confidence(fitted) {
   if (!fitted) return note(`These answers carry no confidence, which takes ${data.fewest} dev questions. mrc calibrate fits one.`);
+  const title = "Precision against coverage";
   return html("div", { class: "panels wide" },
-    panel("Precision against coverage", fitted.series[0].points.length
-      ? chart(fitted.series, "% of questions answered") : note("No answer was given.")),
+    fitted.series[0].points.length
+      ? chartPanel(title, fitted.series, "% of questions answered") : panel(title, note("No answer was given.")),
     panel("What --precision gives", table(...fitted.table, 0), fitted.notes.map(text => note(text))));
 }
 
+// `link` makes a link to the questions that a search or a filter finds.
 function figures(cell, link) {
   const { ensemble, runs } = cell;
   const curves = key => runs.map(run => ({ name: `seed ${run.seed}`, points: run[key] }));
   return [
     html("div", { class: "panels" },
       members(cell),
-      panel("Training loss", chart(curves("loss"), "step", { leastRange: .1 })),
-      runs[0].dev.length > 1 && panel(`Dev ${data.metric}`, chart(curves("dev"), "step")),
-      runs.length > 1 && panel("The ensemble as members are added",
-        chart([{ points: cell.growth.map((score, n) => [n + 1, score]) }], "members")),
+      chartPanel("Training loss", curves("loss"), "step", { leastRange: .1 }),
+      runs[0].dev.length > 1 && chartPanel(`Dev ${data.metric}`, curves("dev"), "step"),
+      runs.length > 1 && chartPanel("The ensemble as members are added",
+        [{ points: cell.growth.map((score, n) => [n + 1, score]) }], "members"),
       Object.keys(cell.lost ?? {}).length > 0 && pointsLost(cell.lost),
       Object.keys(cell.misses).length > 0 && causes(cell.misses, link),
-      ensemble.classes && confusion(ensemble),
+      ensemble.classes && confusion(cell, link),
       Object.entries(ensemble.by ?? {}).map(byKind)),
     confidence(cell.confidence),
   ];

@@ -43,7 +43,7 @@ function folds(text, anchors) {
 const byStart = (a, b) => a[0] - b[0];
 const wrapIn = (tag, name) => content => html(tag, { class: name }, content());
 
-// `peak` is the probability that is shaded darkest. Stored offsets count code points.
+// `peak` is the probability that is shaded most strongly. Stored offsets count code points.
 // Without `marks`, nothing tells what matters, so nothing is folded.
 function marked({ text, shades = [], marks }, search, peak) {
   const offsets = [0];
@@ -52,10 +52,10 @@ function marked({ text, shades = [], marks }, search, peak) {
   const all = kind => converted((marks ?? []).filter(([, , its]) => its === kind));
   const matches = search.matchesIn(text), shaded = converted(shades), cuts = all("cut");
   const answers = [...all("answer"), ...all("reference")];
-  const darkest = shaded.filter(([, , share]) => share === peak).slice(0, 1);
+  const strongest = shaded.filter(([, , share]) => share === peak).slice(0, 1);
   const anchors = [
     ...answers.length ? answers : [[0, UNMARKED]],
-    ...darkest.map(([start]) => [start, start]),
+    ...strongest.map(([start]) => [start, start]),
     ...cuts.map(([start]) => [start, start]),
     ...matches.slice(0, UNFOLDED_MATCHES),
   ];

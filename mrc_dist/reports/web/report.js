@@ -25,32 +25,38 @@ function change(name, value) {
   draw();
 }
 
-function causeLink(cause) {
-  const link = html("a", { href: "#" }, cause);
-  link.onclick = event => {
-    event.preventDefault();
-    change("show", cause);
-    questions.scrollIntoView();
-  };
-  return link;
+// It keeps the cell, and nothing else of the present view.
+function link(state, content, name) {
+  const href = `#${new URLSearchParams({ cell: drawn.path, ...state })}`;
+  const node = html("a", { href, ...name && { "aria-label": name } }, content);
+  node.onclick = () => { if (location.hash === href) questions.scrollIntoView(); };  // no hashchange follows
+  return node;
+}
+
+// An address that asks for some questions leads to them.
+function arrive() {
+  draw();
+  if (controls.search.value || controls.show.value) questions.scrollIntoView();
 }
 
 function draw() {
   const state = new URLSearchParams(location.hash.slice(1));
   const cell = data.cells.find(one => one.path === state.get("cell")) ?? data.cells[0];
   const search = state.get("search") ?? "", show = state.get("show") ?? "";
-  if (cell !== drawn) fill(cellFigures, {}, figures(drawn = cell, causeLink));
+  if (cell !== drawn) fill(cellFigures, {}, figures(drawn = cell, link));
   controls.cell.value = cell.path;
   controls.show.value = show;
   if (controls.show.value !== show) controls.show.value = "";  // no cell has that cause
   if (controls.search.value !== search) controls.search.value = search;
-  fill(answers, {}, answerList(cell, search, controls.show.value));
+  fill(answers, {}, answerList(cell, search, controls.show.value, link));
 }
 
+const classes = [...new Set(data.cells.flatMap(linkedClasses))];
 fill(controls.cell, {}, data.cells.map(cell => option(cell.path, cell.name)));
 fill(controls.show, {}, [
   option("", "all questions"), option("missed", "only missed"),
   [...new Set(data.cells.flatMap(cell => Object.keys(cell.misses)))].map(cause => option(cause, `missed: ${cause}`)),
+  classes.map(right => classes.map(answered => confused(right, answered)).map(pair => option(pair, pair))),
 ]);
 document.title = `${data.title} · mrc-dist`;
 document.body.append(html("main", {},
@@ -59,6 +65,6 @@ document.body.append(html("main", {},
 if (data.cells.length) {
   for (const [name, one] of Object.entries(controls))
     one.addEventListener(name === "search" ? "input" : "change", () => change(name, one.value));
-  addEventListener("hashchange", draw);
-  draw();
+  addEventListener("hashchange", arrive);
+  arrive();
 }
