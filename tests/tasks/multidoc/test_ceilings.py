@@ -22,6 +22,7 @@ TEXTS = st.lists(st.lists(st.text("abcx😀", max_size=3), max_size=14), max_siz
 QUESTION = {
     "id": 1,
     "question": "which",
+    "question_type": "DESCRIPTION",
     "answers": ["a b c d e"],
     "documents": [
         {"paragraphs": ["x a b"]},

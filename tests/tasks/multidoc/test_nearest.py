@@ -25,7 +25,12 @@ def underlined(record, **data):
 
 
 def asked(documents, answer="noon", question=FERRY):
-    return {"question": question, "documents": documents, "answers": [answer]}
+    return {
+        "question": question,
+        "question_type": "ENTITY",
+        "documents": documents,
+        "answers": [answer],
+    }
 
 
 def test_the_selected_document_wins_though_another_is_closer():
