@@ -55,7 +55,8 @@ def test_precision_against_coverage_in_a_browser(browser, tmp_path, small):
 def test_the_audit_and_why_answers_are_missed(mrc, tmp_path, tiny):
     def question(number, *paragraphs):
         pages = [{"paragraphs": list(paragraphs)}]
-        return {"id": number, "question": "red fox", "documents": pages, "answer": "zzz"}
+        asked = {"id": number, "question": "red fox", "question_type": "ENTITY"}
+        return asked | {"documents": pages, "answer": "zzz"}
 
     rows = [question(1, "red fox", "zzz"), question(2, "red fox a b zzz"), question(3, "zzz")]
     path = write_lines(tmp_path / "a.jsonl", rows)

@@ -27,7 +27,7 @@ def underlined(record, **data):
 def asked(documents, answer="noon", question=FERRY):
     return {
         "question": question,
-        "question_type": "ENTITY",
+        "question_type": "YES_NO",
         "documents": documents,
         "answers": [answer],
     }
