@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from mrc_dist.layout import Results, Scores
 
 __all__ = ["asgi_app", "evaluate", "load", "run"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Otherwise torch sends some CUDA operators to Triton, which needs a C compiler at first use.
 # torch reads this when it is imported.

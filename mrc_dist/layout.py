@@ -23,12 +23,17 @@ THREADS = "threads.json"
 LEASES = "lease"
 LOGS = "logs"
 PREPARED = "prepared"  # unless data.cache names another place
+OUTPUT_FILES = (  # those that a command replaces
+    *(REGISTRY_COPY, RESULTS, REPORT, THREADS),
+    *(f"{TABLES}.{suffix}" for suffix in ("md", "tex", "csv")),
+)
 # In a cell's folder.
 ENSEMBLE = "ensemble.json"
 SUBMISSION = "submission.test"  # the task adds the suffix
 ANALYSIS = "analysis/dev.json"
 ANALYSIS_QUESTIONS = "analysis/dev.jsonl"
 ANALYSIS_TOTALS = "analysis/dev.npy"
+CELL_FILES = (ENSEMBLE, SUBMISSION, "analysis", "predictions.", "seed-")  # how their names begin
 # In a run's folder.
 RESULT = "result.json"
 PROGRESS = "progress.json"
@@ -48,7 +53,7 @@ ENCODER_WEIGHTS = "encoder.onnx.data"
 # In a folder of shards or of assets.
 MANIFEST = "manifest.json"
 INDEX = "index.npy"
-QUESTION_HASHES = "questions.npy"
+QUESTION_HASHES = "questions.npy"  # a model has those that it was trained on
 # Assets that several packages read. One that a single task reads is named by that task.
 DICTIONARY = "dictionary.txt"
 TOKENIZER = "tokenizer.json"
@@ -59,6 +64,10 @@ PRETRAINED_HEAD = f"{INITIAL}/head.safetensors"
 START_WEIGHTS = f"{INITIAL}/start.safetensors"
 
 EXPORT_AGAIN = "Copy or export the model again, into a new folder."
+_DELETE_REGISTRY = (
+    "If it is a file of yours, choose another output. Otherwise delete it, and run the same "
+    "`mrc run` command again."
+)
 UNTRAINABLE = (
     "is an ONNX export, whose weights cannot be trained. Name the model that it was made from, or "
     "use this one as train.teacher."
@@ -222,6 +231,7 @@ class EnsembleRecord(TypedDict):
     against: NotRequired[dict[str, Against]]  # by split
     files: NotRequired[Checksums]  # of its predictions, submission and analysis
     calibration: NotRequired[dict[str, object]]  # of just these members; see confidence/
+    weights: NotRequired[list[str]]  # of the members that the calibration and the identity are of
     identity: NotRequired[str]  # of an ONNX export: that of the model it was made from
 
 
@@ -365,7 +375,7 @@ def read_registry(output: str) -> RegistryRecord | None:
         if registry := storage.read_if_intact(url, RegistryRecord):
             return registry
     if storage.exists(urls[0]):
-        raise damaged(urls[0], "Delete it, and run the same `mrc run` command again.")
+        raise damaged(urls[0], _DELETE_REGISTRY)
     return None
 
 

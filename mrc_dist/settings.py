@@ -227,6 +227,10 @@ class ModelSettings(Settings):
             return {}
         return {"code": [f"{self.code()}/**/*.py" if self.code().is_dir() else str(self.code())]}
 
+    def on_hub(self) -> dict[str, str]:
+        """The keys that name a model on the hub, with those names."""
+        return {}
+
 
 class TrainSettings(Settings):
     init_from: Location | None = None

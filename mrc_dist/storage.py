@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 import shutil
+import stat
 import tempfile
 import time
 import uuid
@@ -108,6 +109,19 @@ def exists(url: str) -> bool:
     return True
 
 
+def is_folder(url: str) -> bool:
+    return bool(_call(url, lambda fs: fs.isdir(url)))
+
+
+def is_stream(url: str) -> bool:
+    """Whether it is a device, a pipe, or a name such as /dev/stdout for something that is open."""
+    if not (is_local(url) and os.path.exists(url)):
+        return False
+    mode = os.stat(url).st_mode
+    is_open = url.startswith(("/dev/std", "/dev/fd/", "/proc/"))
+    return not stat.S_ISDIR(mode) and (is_open or not stat.S_ISREG(mode))
+
+
 def size(url: str) -> int:
     return int(_call(url, lambda fs: fs.size(url)))
 
@@ -138,8 +152,14 @@ def matching(patterns: Iterable[str]) -> list[str]:
         if not matches:
             hint = f" It is a folder; try {pattern}/*." if os.path.isdir(pattern) else ""
             raise UserError(f"No file matches {pattern}.{hint}")
+        if pipes := [url for url in matches if is_local(url) and _is_pipe(url)]:
+            raise UserError(f"{pipes[0]} is a pipe, which can be read only once. Save it first.")
         files += matches
     return list(dict.fromkeys(files))
+
+
+def _is_pipe(path: str) -> bool:
+    return Path(path).is_fifo() or Path(path).is_char_device()
 
 
 def stamp(url: str) -> str:
@@ -228,7 +248,12 @@ def writing(url: str, *, exclusive: bool = False) -> Iterator[IO[bytes]]:
     """A file that appears at `url` whole when the block ends, and not at all if it raises.
 
     With `exclusive`, of several writers one succeeds and the others get FileExistsError.
+    A stream is written to as the block goes.
     """
+    if is_stream(url):
+        with open(url, "ab") as file:
+            yield file
+        return
     draft = Draft(os.path.dirname(url) if is_local(url) else url)
     with draft.discarded_on_error(url), open(draft.path, "xb") as file:
         yield file
@@ -266,7 +291,7 @@ def remove(url: str) -> None:
 def remove_partial_files(folder: str) -> None:
     """Delete what killed writers left within `folder`."""
     if is_local(folder):
-        for path in Path(folder).rglob(f".*{PARTIAL}"):
+        for path in Path(folder).rglob(f".{'[0-9a-f]' * 32}{PARTIAL}"):
             path.unlink(missing_ok=True)
 
 

@@ -1,6 +1,5 @@
 """A transformers checkpoint as a model of ours, with its own head and without training."""
 
-import os
 import pickle
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -15,14 +14,13 @@ from torch import nn
 from mrc_dist import layout, storage
 from mrc_dist.artifacts.model_folder import finish_model
 from mrc_dist.artifacts.roles import READER, RERANKER, Role
+from mrc_dist.artifacts.sources import as_subject
 from mrc_dist.errors import UserError
 from mrc_dist.nn.weights import Weights, set_weights, weights_of
 from mrc_dist.settings import Config
 from mrc_dist.tasks import config_type, network_for
 from mrc_dist.text import hub
 from mrc_dist.text.tokenizer import Tokenizer, save_tokenizer
-
-_SPECIAL_TOKENS = 10  # transformers makes up a tokenizer of these alone, where files are missing
 
 
 class Opened(NamedTuple):
@@ -42,11 +40,12 @@ def converted(source: str, role: Role) -> Iterator[Opened]:
     """The assets are temporary files. The weights go from the checkpoint straight to memory."""
     with storage.scratch() as folder:
         assets = Path(folder)
-        with _fetched(source) as path, hub.quiet(), torch.random.fork_rng(devices=[]):
-            longest = _save_assets(source, path, assets).longest
-            settings = {"task": role.task, "model.encoder": source} | role.settings(longest)
+        with _fetched(source) as pretrained, hub.quiet(), torch.random.fork_rng(devices=[]):
+            longest = _save_assets(source, pretrained, assets).longest
+            name = f"{pretrained.path}@{pretrained.commit}" if pretrained.commit else source
+            settings = {"task": role.task, "model.encoder": name} | role.settings(longest)
             config = config_type(role.task).from_flat(settings)
-            weights = _trained_weights(path, role)
+            weights = _trained_weights(pretrained, role)
             with hub.uninitialised():
                 model = network_for(config, assets).build(pretrained=False)
             try:
@@ -59,39 +58,32 @@ def converted(source: str, role: Role) -> Iterator[Opened]:
 
 def role_of(source: str) -> Role:
     """For an export, which may be of either."""
-    with _fetched(source) as path:
-        config = hub.transformers().AutoConfig.from_pretrained(path, trust_remote_code=False)
+    with _fetched(source) as pretrained:
+        config = pretrained.load(hub.transformers().AutoConfig)
     classifies = any(name.endswith("SequenceClassification") for name in config.architectures or [])
     return RERANKER if classifies else READER
 
 
-def _fetched(source: str) -> AbstractContextManager[str]:
-    on_hub = storage.is_local(source) and not os.path.isabs(source)
-    subject = f"{source} is no folder here, and the hub's model of that name" if on_hub else source
-    return hub.opened(source, subject)
+def _fetched(source: str) -> AbstractContextManager[hub.Pretrained]:
+    return hub.opened(source, as_subject(source))
 
 
-def _save_assets(source: str, path: str, assets: Path) -> Tokenizer:
-    config = hub.transformers().AutoConfig.from_pretrained(path, trust_remote_code=False)
+def _save_assets(source: str, pretrained: hub.Pretrained, assets: Path) -> Tokenizer:
+    config = pretrained.load(hub.transformers().AutoConfig)
     config.dtype = "float32"
     config.save_pretrained(assets)
-    save_tokenizer(path, assets)
+    save_tokenizer(pretrained, assets)
     try:
-        tokenizer = Tokenizer(assets)
+        return Tokenizer(assets)
     except UserError:
         raise UserError(f"{source} is not an encoder of BERT's kind.") from None
-    if tokenizer.size <= _SPECIAL_TOKENS:
-        raise UserError(f"{source} lacks its tokenizer. Save that into the same folder.")
-    return tokenizer
 
 
-def _trained_weights(path: str, role: Role) -> Weights:
+def _trained_weights(pretrained: hub.Pretrained, role: Role) -> Weights:
     """None at all, if transformers had to make any up."""
     auto_class = getattr(hub.transformers(), role.auto_class)
     try:
-        network, report = auto_class.from_pretrained(
-            path, dtype="float32", trust_remote_code=False, output_loading_info=True
-        )
+        network, report = pretrained.load(auto_class, dtype="float32", output_loading_info=True)
     except (SafetensorError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
         raise ValueError("Its weights are damaged, or do not fit its config.json.") from error
     return {} if report["missing_keys"] else role.weights(network)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from mrc_dist import layout, storage
-from mrc_dist.artifacts.model_folder import mark_as_ours, verify_model
+from mrc_dist import checksums, layout, storage
+from mrc_dist.artifacts.model_folder import mark_as_ours, verify_model, weights_at
 from mrc_dist.artifacts.sources import Name, inherited_identity, sources_of
 from mrc_dist.confidence.calibration import Calibration
 from mrc_dist.errors import UserError
@@ -39,6 +39,7 @@ def write_ensemble(
     folder: str, members: int, calibration: Calibration | None, identity: str | None
 ) -> None:
     record = layout.EnsembleRecord(members=[member_name(n) for n in range(1, members + 1)])
+    record["weights"] = [weights_at(f"{folder}/{member}") for member in record["members"]]
     if calibration:
         record["calibration"] = calibration.model_dump(mode="json")
     if identity:
@@ -60,8 +61,12 @@ def publish(draft: Path, folder: str) -> None:
 
 
 def _copy(source: str, target: str) -> None:
+    listed = storage.read_document(f"{source}/{layout.MODEL_SETTINGS}", layout.ModelRecord)
     with storage.local_copy(source) as local:
-        storage.upload(local, target)
+        # Not whatever else the user keeps in that folder.
+        own = listed.get("files") if listed else None
+        for path in [*own, layout.MODEL_SETTINGS] if own else checksums.files_in(local):
+            storage.upload(local / path, f"{target}/{path}")
     # The models of earlier releases lack the mark.
     record = storage.read_document(url := f"{target}/{layout.MODEL_SETTINGS}", layout.ModelRecord)
     if (marked := mark_as_ours(target)) and record and "files" in record:

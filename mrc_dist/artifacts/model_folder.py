@@ -4,13 +4,16 @@ import hashlib
 import json
 from pathlib import Path
 
+import numpy as np
 from pydantic import ValidationError
 
 from mrc_dist import checksums, layout, storage
+from mrc_dist.confidence.evidence import read_asked, write_asked
 from mrc_dist.errors import RUN_AGAIN, UserError, damaged
 from mrc_dist.settings import Config, Flat
 from mrc_dist.tasks import TASKS, config_type
 
+_WEIGHTS = (layout.WEIGHTS, layout.ENCODER_WEIGHTS, ".onnx")
 _UNSTORED = ("output", "seeds", "baseline", "select", "resources")
 # transformers takes this for the name of the weights' file, and quotes it in its error.
 _NOT_TRANSFORMERS = {
@@ -22,7 +25,7 @@ _NOT_TRANSFORMERS = {
 def finish_model(
     url: str, config: Config, assets: Path, weights: checksums.Checksums
 ) -> checksums.Checksums:
-    """Add the assets and settings to a folder that has the weights."""
+    """Add the assets and settings to a folder that has the weights, and perhaps its questions."""
     unsaved = (f"{layout.INITIAL}/", layout.MANIFEST, layout.WEIGHTS, layout.MODEL_SETTINGS)
     paths = [path for path in checksums.files_in(assets) if not path.startswith(unsaved)]
     files = checksums.of(str(assets), paths) | weights
@@ -32,6 +35,24 @@ def finish_model(
     record = layout.ModelRecord(settings=stored_settings(config), files=files)
     storage.write_document(f"{url}/{layout.MODEL_SETTINGS}", record)
     return files
+
+
+def save_questions(url: str, config: Config, train: str, assets: Path) -> checksums.Checksums:
+    """Record what a model was trained on: that split, and all that its start had seen."""
+    folders = [str(assets / layout.INITIAL), *([train] if config.needs_training_data else [])]
+    return write_asked(url, np.unique(np.concatenate([*map(read_asked, folders)]), axis=0))
+
+
+def weights_in(files: checksums.Checksums) -> str:
+    """What identifies a model, given the checksums of its files."""
+    return storage.fingerprint(sorted(files[path] for path in files if path.endswith(_WEIGHTS)))
+
+
+def weights_at(url: str) -> str:
+    record = storage.read_if_intact(f"{url}/{layout.MODEL_SETTINGS}", layout.ModelRecord)
+    if record and "files" in record:
+        return weights_in(record["files"])
+    return weights_in(checksums.of(url, (n for n in storage.names(url) if n.endswith(_WEIGHTS))))
 
 
 def stored_settings(config: Config) -> Flat:

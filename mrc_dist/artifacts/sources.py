@@ -6,14 +6,15 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from mrc_dist import layout, storage
-from mrc_dist.artifacts.model_folder import is_onnx
+from mrc_dist.artifacts.model_folder import is_onnx, weights_at
 from mrc_dist.confidence.calibration import Calibration, read_calibration
 from mrc_dist.errors import UserError
+from mrc_dist.text import hub
 
 Name = str | os.PathLike[str]
 
 # `runs` is where every recipe writes, so it is a path even where it does not exist.
-_HUB_NAME = re.compile(r"(?!runs/)(?P<owner>\w[\w.-]*)/\w[\w.-]*", re.ASCII)
+_HUB_NAME = re.compile(r"(?!runs/)(?P<owner>\w[\w.-]*)/\w[\w.-]*(@[\w./-]+)?", re.ASCII)
 _WEIGHT_FILES = (".safetensors", ".bin", layout.ENCODER_WEIGHTS)
 
 
@@ -47,21 +48,48 @@ def needs_torch(names: Iterable[Name]) -> bool:
     return not all(source.is_onnx for name in names for source in sources_of(name))
 
 
+def pinned(name: Name) -> Name:
+    """A name on the hub gets its commit, so that it stands for one model from now on."""
+    source = sources_of(name)[0].location
+    return hub.pinned(source, as_subject(source)) if hub.is_on_hub(source) else name
+
+
+def as_subject(source: str) -> str:
+    """For a sentence about a checkpoint."""
+    on_hub = f"{source} is no folder here, and the hub's model of that name"
+    return on_hub if hub.is_on_hub(source) else source
+
+
 def calibration_of(name: Name) -> Calibration | None:
     """A cell's or an export's. One run of a cell has none: it is their average that is fitted."""
-    if sources_of(name)[0].is_checkpoint:
-        return None
+    return None if sources_of(name)[0].is_checkpoint else read_calibration(_ensemble_folder(name))
+
+
+def has_its_members(name: Name, loaded: list[str] | None = None) -> bool:
+    """Whether an ensemble's weights, or the `loaded` ones, are those that it was written with."""
+    sources = sources_of(name)
+    record = None if sources[0].is_checkpoint else _record_in(_ensemble_folder(name))
+    if not record or "weights" not in record:
+        return True
+    return record["weights"] == (loaded or [weights_at(source.location) for source in sources])
+
+
+def _ensemble_folder(name: Name) -> str:
     folder = storage.resolve(name)
     if results := storage.read_document(f"{folder}/{layout.RESULTS}", layout.Results):
         folder += f"/{storage.name(layout.leading_cells(results)[0]['path'])}"
-    return read_calibration(folder)
+    return folder
+
+
+def _record_in(folder: str) -> layout.EnsembleRecord | None:
+    return storage.read_if_intact(f"{folder}/{layout.ENSEMBLE}", layout.EnsembleRecord)
 
 
 def identified(name: Name) -> tuple[str, str]:
-    """A name without a path, and a hash of the weights. On the hub, the name stands for both."""
+    """A name without a path, and a hash of the weights. On the hub, the commit stands for both."""
     folders = [source.location for source in sources_of(name)]
-    if not storage.exists(folders[0]):
-        return folders[0], folders[0]
+    if hub.is_on_hub(folders[0]):
+        return (commit := str(pinned(name))), commit
     if inherited := inherited_identity(name):
         return storage.name(storage.resolve(name)), inherited
     files = (f"{folder}/{file}" for folder in folders for file in sorted(storage.names(folder)))
@@ -71,9 +99,8 @@ def identified(name: Name) -> tuple[str, str]:
 
 def inherited_identity(name: Name) -> str | None:
     """An ONNX export stands for the model that it was made from, so calibrations still hold."""
-    url = f"{storage.resolve(name)}/{layout.ENSEMBLE}"
-    record = storage.read_if_intact(url, layout.EnsembleRecord)
-    return record.get("identity") if record else None
+    record = _record_in(storage.resolve(name))
+    return record.get("identity") if record and has_its_members(name) else None
 
 
 def _is_checkpoint(url: str) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from mrc_dist import layout, storage
 from mrc_dist.artifacts.model_folder import is_onnx, read_config, verify_model
+from mrc_dist.confidence.evidence import read_asked, write_asked
 from mrc_dist.errors import UserError
 from mrc_dist.tasks.interface import Preparer
 from mrc_dist.text.vocabulary import VOCABULARIES, WORDS, Vocabulary
@@ -34,6 +35,7 @@ def extend_assets(source: str, preparer: Preparer, folder: Path) -> dict[str, st
         preparer.inherit_assets(model, folder)
         (folder / layout.INITIAL).mkdir(exist_ok=True)
         shutil.copyfile(model / layout.WEIGHTS, folder / layout.START_WEIGHTS)
+        write_asked(str(folder / layout.INITIAL), read_asked(str(model)))
         added = [_extend(model, folder, name) for name in VOCABULARIES if (model / name).exists()]
     return {"starting from": source + (f", with {added[0]:,} new words" if added else "")}
 

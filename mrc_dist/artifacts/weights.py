@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 from mrc_dist import layout, storage
-from mrc_dist.artifacts.model_folder import finish_model
+from mrc_dist.artifacts.model_folder import finish_model, save_questions
 from mrc_dist.checksums import Checksums
 from mrc_dist.errors import RunError
 from mrc_dist.nn.devices import tune_products
@@ -21,12 +21,16 @@ from mrc_dist.tasks.interface import Forward
 from mrc_dist.tasks.schema import Batch
 
 
-def save_model(url: str, config: Config, assets: Path, weights: Mapping[str, Stream]) -> Checksums:
+def save_model(
+    url: str, config: Config, assets: Path, train: str, weights: Mapping[str, Stream]
+) -> Checksums:
+    """`train` is the folder of its training examples."""
     with storage.writing(f"{url}/{layout.WEIGHTS}") as file:
         write_tensors(file, weights)
         file.flush()
         sha256 = storage.digest(file.name)
-    return finish_model(url, config, assets, {layout.WEIGHTS: sha256})
+    saved = {layout.WEIGHTS: sha256} | save_questions(url, config, train, assets)
+    return finish_model(url, config, assets, saved)
 
 
 def load_model(folder: Path, config: Config) -> nn.Module:

@@ -1,10 +1,10 @@
 """The commands that take a model."""
 
-import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,6 +13,7 @@ from mrc_dist.cli.counts import count_lines, retrieval_warning, unread_lines
 from mrc_dist.cli.messages import note
 from mrc_dist.cli.options import (
     Columns,
+    Corpus,
     Device,
     Encoding,
     Json,
@@ -30,12 +31,13 @@ from mrc_dist.cli.text import counted
 from mrc_dist.errors import UserError
 
 if TYPE_CHECKING:
+    from mrc_dist.artifacts.sources import Name
     from mrc_dist.inference.model import Model
     from mrc_dist.inference.retriever import Retriever
     from mrc_dist.prepare.conversion import Conversion
 
 
-def load_model(names: list[str], device: str | None, trust_code: bool) -> "Model":
+def load_model(names: Sequence["Name"], device: str | None, trust_code: bool) -> "Model":
     from mrc_dist.artifacts.sources import needs_torch
     from mrc_dist.inference.model import Model
 
@@ -77,9 +79,7 @@ def predict(
     encoding: Encoding = "utf-8",
     columns: Columns = None,
     skip_bad_records: Skip = False,
-    corpus: Annotated[
-        str | None, typer.Option(help="A folder of documents, for questions without passages.")
-    ] = None,
+    corpus: Corpus = None,
     text_encoding: TextEncoding = "utf-8",
     top: Annotated[int | None, typer.Option(min=1, help="Also list this many `answers`.")] = None,
     precision: Precision = None,
@@ -91,24 +91,23 @@ def predict(
     """Answer files of questions with a model or an ensemble."""
     from mrc_dist import launch, storage
     from mrc_dist.cli import progress
+    from mrc_dist.inference.destination import destination
     from mrc_dist.inference.portable import Portable
     from mrc_dist.inference.predicting import Predicting
+    from mrc_dist.retrieval.corpus import readable_files
 
-    renamed, urls, target = columns_of(columns), storage.matching(files), storage.resolve(output)
-    if os.path.realpath(target) in map(os.path.realpath, urls):
-        raise UserError(f"{target} is one of the inputs. Write the predictions elsewhere.")
-    if os.path.isdir(target):
-        raise UserError(f"{target} is a folder. Name a file for the predictions.")
+    renamed, urls = columns_of(columns), storage.matching(files)
     if top and submission:
         raise UserError("A submission has one answer for each question. Leave out --top.")
-    names = [model, *(others or [])]
-    loaded = load_model(names, device, trust_code)
-    paths = [corpus] if corpus else []
-    retriever = open_retriever(loaded, paths, text_encoding, passages, reranker)
+    loaded = load_model([model, *(others or [])], device, trust_code)
+    documents = (url for path in corpus or [] for url in readable_files(storage.resolve(path)))
+    form = loaded.ensemble.task.files if submission else None
+    target = destination(output, chain(urls, documents), form)
+    retriever = open_retriever(loaded, corpus or [], text_encoding, passages, reranker)
     judge = loaded.judge(retriever, precision)
     if judge.caveat:
         note(f"mrc: warning: {judge.caveat}")
-    portable = Portable(names, device, trust_code, loaded=loaded.ensemble)
+    portable = Portable(loaded.names, device, trust_code, loaded=loaded.ensemble)
     predicting = Predicting(portable, retriever, judge, top, submission, skip_bad_records)
     records = partial(loaded.records, urls, encoding, renamed)
     count = sum(1 for _ in records())
@@ -116,7 +115,7 @@ def predict(
         workers = launcher.workers if launch.in_cluster() else None
         done, withheld = predicting.write(records(), count, target, workers, advance)
     answers = done.records - done.skipped - withheld
-    rest = f", and withheld {withheld:,}" if judge.promise else ""
+    rest = f", and withheld {withheld:,}" if judge.promise or withheld else ""
     _note_read(f"Wrote {counted(answers, 'answer')} to {output}{rest}.", done)
 
 
@@ -169,9 +168,7 @@ def calibrate(
     encoding: Encoding = "utf-8",
     columns: Columns = None,
     skip_bad_records: Skip = False,
-    corpus: Annotated[
-        str | None, typer.Option(help="A folder of documents, to take the passages from.")
-    ] = None,
+    corpus: Corpus = None,
     text_encoding: TextEncoding = "utf-8",
     unanswerable: Annotated[
         float | None,
@@ -187,10 +184,11 @@ def calibrate(
     """Write a model whose answers carry a confidence, and that takes --precision."""
     from mrc_dist import storage
     from mrc_dist.artifacts import exporting
+    from mrc_dist.artifacts.sources import identified, pinned
     from mrc_dist.cli import progress, tables
     from mrc_dist.confidence.counting import UNANSWERABLE
 
-    renamed, urls, names = columns_of(columns), storage.matching(files), [model, *(others or [])]
+    renamed, urls = columns_of(columns), storage.matching(files)
     if unanswerable and not corpus:
         raise UserError("Unanswerable questions are made by withholding documents. Add --corpus.")
     if not 0 <= (share := UNANSWERABLE if unanswerable is None else unanswerable) < 1:
@@ -200,14 +198,17 @@ def calibrate(
 
     from mrc_dist.inference import calibrating
 
+    names = [pinned(name) for name in [model, *(others or [])]]
+    before = [*map(identified, names)]
     loaded = load_model(names, device, trust_code)
-    paths = [corpus] if corpus else []
-    retriever = open_retriever(loaded, paths, text_encoding, passages, reranker)
+    retriever = open_retriever(loaded, corpus or [], text_encoding, passages, reranker)
     records = partial(loaded.records, urls, encoding, renamed)
     calibration, done = calibrating.calibrate(
-        loaded.ensemble, records, retriever, share, skip_bad_records, progress.answering
+        loaded.ensemble, records, retriever, share, skip_bad_records, progress.answering, note
     )
     del loaded, records  # a checkpoint is loaded again to be saved
+    if [*map(identified, names)] != before:
+        raise UserError("The model changed while it was being calibrated. Nothing was written.")
     exporting.export(names, output, calibration)
     _note_read(f"Wrote the calibrated model to {output}.", done)
     for line in retrieval_warning(done.counts):

@@ -33,18 +33,21 @@ def export(
 ) -> None:
     """Write a model or an ensemble, without the data that it was trained and scored on."""
     from mrc_dist.artifacts import exporting
-    from mrc_dist.artifacts.sources import calibration_of
+    from mrc_dist.artifacts.sources import calibration_of, has_its_members, pinned
 
     if int8 and kind != Format.onnx:
         raise UserError("--int8 needs --format onnx.")
-    calibration = calibration_of(model)
     exporting.require_empty(folder)
+    model = str(pinned(model))
+    if (calibration := calibration_of(model)) and not has_its_members(model):
+        calibration = None
+        note("Its calibration is left out, since it was fitted on other members.")
     if kind == Format.mrc:
         note(_exported(exporting.export([model], folder, calibration), folder))
     elif kind == Format.onnx:
         from mrc_dist.exports import to_onnx
 
-        differences = to_onnx.export(model, folder, int8, trust_code)
+        differences = to_onnx.export(model, folder, int8, trust_code, calibration)
         note(_exported(len(differences), folder))
         most = max(differences)
         note(f"On made-up questions, its probabilities differ from torch's by {most:.1g} at most.")

@@ -31,6 +31,9 @@ Precision = Annotated[
     typer.Option(help="Withhold answers, so that about this share of the rest is right: 0.9, say."),
 ]
 Encoding = Annotated[str, typer.Option(help="That of the files.")]
+Corpus = Annotated[
+    list[str] | None, typer.Option(help="Documents to take passages from. It may be repeated.")
+]
 TextEncoding = Annotated[str, typer.Option(help="That of the corpus.")]
 Device = Annotated[str | None, typer.Option(help="By default, a GPU if there is one.")]
 Trust = Annotated[

@@ -62,4 +62,8 @@ def serve(
         app = create_app(service, token, max_bytes)
         if service.judge.caveat:
             note(f"mrc: warning: {service.judge.caveat}")
-        listening.run(app, listener, lambda url: note(f"Serving on {url} (stop with Ctrl-C)"))
+        listening.run(app, listener, _announce, service.batcher.drain)
+
+
+def _announce(url: str) -> None:
+    note(f"Serving on {url} (stop with Ctrl-C)")

@@ -182,7 +182,9 @@ def show_answers(answers: list[Cited]) -> None:
         out.print(plain(f"  {confidence}probability {answer['probability']:.2f}; {best}"))
         for place in others[:_OTHER_SOURCES]:
             out.print(plain(f"  also {place}"))
-        if more := len(others[_OTHER_SOURCES:]):
+        if "source_count" in answer:
+            out.print(f"  and {answer['source_count'] - 1 - _OTHER_SOURCES:,} more")
+        elif more := len(others[_OTHER_SOURCES:]):
             out.print(f"  and {more:,} more, which --json lists")
         out.print(plain("  " + " ".join(answer["context"].split())) + "\n", style="dim")
     if not answers:

@@ -48,6 +48,7 @@ class Calibration(Settings):
     curve: list[Point]  # the highest cut first
     by_probability: list[Point]  # the same for cuts on `probability`, to compare with
     error: float  # between confidence and precision, the mean over ten bins
+    left_out: dict[str, int] = {}  # how many further rows were no evidence, by cause
 
     def holds(self, retrieved: bool) -> bool:
         """For a question whose passages were retrieved, or else came with it."""

@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -60,7 +60,9 @@ class Fitting:
             values = [features[name] for name in FEATURES]
             self._rows[retrieved, role].extend([*values, right, made, fold, answer["probability"]])
 
-    def fit(self, share: float, retrieval: Retrieval | None) -> Calibration | None:
+    def fit(
+        self, share: float, retrieval: Retrieval | None, left_out: Mapping[str, int] = {}
+    ) -> Calibration | None:
         """`share` is the weight of the unanswerable questions. None with too few questions."""
         retrieved = self.retrieved.enough
         count = self.retrieved if retrieved else self.given
@@ -90,6 +92,7 @@ class Fitting:
             curve=_curve(unseen, first.right, weights),
             by_probability=_curve(first.probability, first.right, weights),
             error=_calibration_error(unseen, first.right, weights),
+            left_out=dict(left_out),
         )
 
 

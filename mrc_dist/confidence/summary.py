@@ -1,6 +1,9 @@
 """A calibration in words and as a table, for the terminal and the report."""
 
+from collections.abc import Mapping
+
 from mrc_dist.confidence.calibration import Calibration
+from mrc_dist.confidence.evidence import UNLABELLED
 
 _PRECISIONS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
@@ -19,6 +22,16 @@ def precision_table(calibration: Calibration) -> tuple[list[str], list[list[str]
     return ["precision", "confidence from", "answered", "right", ""], rows
 
 
+def left_out(counts: Mapping[str, int]) -> list[str]:
+    """A sentence for each cause."""
+    sentences = []
+    for cause, count in sorted(counts.items()):
+        sentences.append(f"{count:,} {'rows are' if count > 1 else 'row is'} left out: {cause}.")
+        if cause == UNLABELLED:
+            sentences[-1] += " In extractive, write [] as the answer to mark a row unanswerable."
+    return sentences
+
+
 def described(calibration: Calibration) -> list[str]:
     fitted = f"Fitted on {calibration.questions:,} questions"
     if calibration.made:
@@ -26,9 +39,10 @@ def described(calibration: Calibration) -> list[str]:
     if calibration.unanswerable:
         weight = f"Questions without an answer weigh {calibration.unanswerable:.0%}."
     else:
-        weight = "All of them have an answer, so expect less precision where some have none."
+        weight = "None is marked as unanswerable, so expect less precision where some are."
     return [
         f"{fitted}. {weight}",
+        *left_out(calibration.left_out),
         "Each question is judged by a fit on the others. The calibration error is "
         f"{calibration.error:.3f}.",
     ]

@@ -7,9 +7,11 @@ from itertools import product
 from tempfile import TemporaryFile
 
 from mrc_dist import checksums, layout, storage
+from mrc_dist.artifacts.model_folder import weights_at, weights_in
 from mrc_dist.confidence.answering import ranked
 from mrc_dist.confidence.calibration import Calibration, Retrieval
 from mrc_dist.confidence.counting import UNANSWERABLE
+from mrc_dist.confidence.evidence import Asked, Evidence, read_asked
 from mrc_dist.confidence.features import Candidate, candidates, own_answers
 from mrc_dist.confidence.fitting import Fitting
 from mrc_dist.errors import Damaged, damaged
@@ -70,6 +72,8 @@ class Ensemble:
         record = storage.read_if_intact(f"{self.folder}/{layout.ENSEMBLE}", layout.EnsembleRecord)
         if not record or record["members"] != self.members or "scores" not in record:
             return None
+        if "weights" in record and record["weights"] != self._weights():
+            return None
         lost = [f"{self.folder}/{path}" for path in self._lost_files(record)]
         withheld = [layout.WITHHELD] if "calibration" in record and self._withholds else []
         for run, split in product(self._runs, self._splits + withheld):
@@ -83,6 +87,22 @@ class Ensemble:
             say(f"{lost[0]} is missing or damaged, so it is made again.")
             return None
         return record
+
+    def _weights(self) -> list[str]:
+        """As they were trained, whatever has become of the models' folders since."""
+        weights = []
+        for run in self._runs:
+            result = storage.read_if_intact(f"{run}/{layout.RESULT}", layout.RunResult)
+            files = result.get("files") if result else None
+            weights.append(weights_in(files) if files else weights_at(f"{run}/{layout.MODEL}"))
+        return weights
+
+    def _evidence(self, split: str) -> tuple[Evidence, Iterator[Asked]]:
+        """For that split's questions, with their hashes."""
+        trained = [read_asked(f"{run}/{layout.MODEL}") for run in self._runs]
+        if self.config.needs_training_data:  # the models may not have been saved
+            trained.append(read_asked(self.data.splits["train"]))
+        return Evidence(trained), iter(read_asked(self.data.splits[split]).tolist())
 
     def _lost_files(self, record: layout.EnsembleRecord) -> list[str]:
         if "files" in record:
@@ -116,6 +136,7 @@ class Ensemble:
             record["against"] = against
         if calibration:
             record["calibration"] = calibration.model_dump(mode="json")
+            record["weights"] = self._weights()
         self.lease.check()
         storage.write_document(url, record)
         return record
@@ -143,17 +164,19 @@ class Ensemble:
             storage.writing(f"{self.folder}/{layout.predictions_name('dev')}") as predictions,
         ):
             analysis, fitting = Analysis(decoder, scorer, lines), Fitting(scorer)
+            evidence, asked = self._evidence("dev")
             for example, stored in self._stored_answers("dev", questions):
                 own = own_answers(decoder, example, stored)
                 best, *_ = found = candidates(decoder, example, stored, own=own)
-                fitting.add(example, found)
+                if evidence.admits(next(asked), example["reference"] is not None):
+                    fitting.add(example, found)
                 tally.add(best.answer, example["reference"])
                 rivals.add(example, own, best.answer)
                 if example["reference"]:
                     analysis.add(example, stored, own or [best.answer], best.answer)
                 waiting.write(storage.to_json(["retrieved" in example, *best]))
             analysis.finish(self.folder, questions.manifest["skipped"])
-            calibration = self._calibrate(decoder, fitting)
+            calibration = self._calibrate(decoder, fitting, evidence)
             waiting.seek(0)
             for retrieved, *fields in map(json.loads, waiting):
                 best = Candidate(*fields)
@@ -162,15 +185,20 @@ class Ensemble:
                 predictions.write(storage.to_json(best.answer))
         return (tally.scores(), rivals.against()), calibration
 
-    def _calibrate(self, decoder: Decoder, fitting: Fitting) -> Calibration | None:
+    def _calibrate(
+        self, decoder: Decoder, fitting: Fitting, of_dev: Evidence
+    ) -> Calibration | None:
         """`fitting` has dev's answers. With a corpus it needs the withheld questions' too."""
         if self.config.data.corpus:
             if not (self._withholds and all(map(_has_withheld, self._runs))):
                 return None  # an earlier release prepared the data, or trained a run
             withheld = Dataset[EvalExample](self.data.splits[layout.WITHHELD])
+            evidence, asked = self._evidence(layout.WITHHELD)
             for example, stored in self._stored_answers(layout.WITHHELD, withheld):
-                fitting.add(example, candidates(decoder, example, stored), made=True)
-        return fitting.fit(UNANSWERABLE, Retrieval(passages=self.config.data.retrieved_passages))
+                if evidence.admits(next(asked), is_labelled=True):
+                    fitting.add(example, candidates(decoder, example, stored), made=True)
+        retrieval = Retrieval(passages=self.config.data.retrieved_passages)
+        return fitting.fit(UNANSWERABLE, retrieval, of_dev.left_out)
 
     def _answer_test(self, decoder: Decoder, calibration: Calibration | None) -> _Scored:
         task = task_named(self.config.task)

@@ -12,7 +12,7 @@ from mrc_dist.config.sweep import label
 from mrc_dist.errors import Damaged, UserError
 from mrc_dist.layout import RegistryCell
 from mrc_dist.prepare import identity
-from mrc_dist.prepare.files import Inputs, filled, has_files_by_seed
+from mrc_dist.prepare.files import Inputs, corpus_pattern, filled, has_files_by_seed
 from mrc_dist.prepare.identity import File, FilesByKey
 from mrc_dist.settings import SHOTS, Config, Flat
 from mrc_dist.tasks import config_type
@@ -20,6 +20,7 @@ from mrc_dist.tasks import config_type
 _LONGEST_NAME = 100  # characters
 _LONGEST_NAME_BYTES = 240  # a file system takes 255, and a name may get a suffix
 _THREADS = "data.vector_threads"
+_MARKS = (layout.RESULT, layout.PROGRESS)  # a run that has begun has one of these
 # What makes a cell the same cell: its settings by key, with hashes in place of file names.
 _Identity = dict[str, object]
 
@@ -39,14 +40,15 @@ class Registry:
         self.experiment = experiment
         self.output = storage.resolve(experiment.config.output)
         stored = layout.read_registry(self.output)
-        if stored is None and _has_foreign_results(self.output):
-            raise UserError(f"{self.output} holds another {layout.RESULTS}. Choose another output.")
-        self.inputs = Inputs(stored["inputs"] if stored else {})
+        if stored is None:
+            _refuse_foreign_files(self.output)
         self._entries = [_upgraded(entry, stored) for entry in stored["cells"]] if stored else []
+        self.inputs = Inputs(stored["inputs"] if stored else {}, _known_by_name(self._entries))
         self._placed: set[str] = set()
         self._earlier = [(entry, _identity(entry)) for entry in self._entries]
         self._by_identity = {storage.fingerprint(known): old for old, known in self._earlier}
         self._paths = {entry["path"].lower() for entry in self._entries}
+        self._known_paths = set(self._paths)
 
     def place(self, cell: Cell) -> Placed:
         """Find the cell's folder, or choose a new one. Raises if earlier runs conflict."""
@@ -77,6 +79,7 @@ class Registry:
             if entry["path"].lower() in self._paths:
                 entry["path"] += f"-{storage.fingerprint(known)[:8]}"
             self._refuse_strangers(entry, files)
+            self._refuse_a_foreign_folder(entry["path"])
             self._paths.add(entry["path"].lower())
             self._entries.append(entry)
         keeps_data = gone or self._holds_work(entry["path"], entry["seeds"])
@@ -156,6 +159,16 @@ class Registry:
                     "Choose another output."
                 )
 
+    def _refuse_a_foreign_folder(self, path: str) -> None:
+        """A cell's folder that no registry lists is ours only if a run of ours has been in it."""
+        folder = f"{self.output}/{path}"
+        there = [name for name in storage.names(folder) if name.startswith(layout.CELL_FILES)]
+        marks = (
+            f"{folder}/{run}/{name}" for run in filter(layout.is_run, there) for name in _MARKS
+        )
+        if there and path.lower() not in self._known_paths and not any(map(_is_document, marks)):
+            raise _foreign(folder, there[0])
+
     def _started(self, path: str, seeds: list[int]) -> list[int]:
         there = {f"{path}/{name}" for name in storage.names(f"{self.output}/{path}")}
         return [seed for seed in seeds if layout.run_path(path, seed) in there]
@@ -176,9 +189,20 @@ class Registry:
         return False
 
 
-def _has_foreign_results(output: str) -> bool:
-    url = f"{output}/{layout.RESULTS}"
-    return storage.exists(url) and not storage.read_if_intact(url, layout.Results)
+def _refuse_foreign_files(output: str) -> None:
+    """For a folder without a registry, which is otherwise the first to be written."""
+    if not storage.read_if_intact(f"{output}/{layout.RESULTS}", layout.Results):
+        for name in sorted({*storage.names(output)} & {*layout.OUTPUT_FILES}):
+            if name != layout.THREADS or not _is_document(f"{output}/{name}"):
+                raise _foreign(output, name)
+
+
+def _is_document(url: str) -> bool:
+    return bool(storage.read_if_intact(url, dict))
+
+
+def _foreign(folder: str, name: str) -> UserError:
+    return UserError(f"{folder} holds another {name}. Choose another output, or move that away.")
 
 
 def is_done(run_folder: str) -> bool:
@@ -213,11 +237,26 @@ def _identity(entry: RegistryCell) -> _Identity:
     return {**_settings(entry["config"]), **entry["files"]}
 
 
+def _known_by_name(entries: list[RegistryCell]) -> set[str]:
+    """The encoders and teachers of which neither files nor a commit are recorded."""
+    names = set()
+    for entry in entries:
+        config = _parsed(entry["config"])
+        named = {"model.encoder": config.model.on_hub().get("encoder")}
+        named["train.teacher"] = config.train.teacher
+        names |= {name for key, name in named.items() if name and key not in entry["files"]}
+    return names
+
+
 def _upgraded(entry: RegistryCell, registry: layout.RegistryRecord) -> RegistryCell:
     """The first releases knew a file by its hash alone. Its name then tells how it was read."""
+    config = _parsed(entry["config"])
+    if config.data.corpus:
+        documents = registry["inputs"].get(corpus_pattern(config, entry["seeds"][0]), [])
+        if entry["files"]["data.corpus"] == [sha256 for _, sha256, *_ in documents]:
+            entry["files"]["data.corpus"] = [f"{d[1]} {storage.name(d[0])}" for d in documents]
     if "reading_code" in entry:
         return entry
-    config = _parsed(entry["config"])
 
     def identities(key: str, hashes: list[str], seed: int) -> list[str]:
         patterns = (filled(pattern, config, seed) for pattern in config.files()[key])
@@ -238,6 +277,11 @@ def _difference(key: str, old: RegistryCell, new: RegistryCell) -> str:
         return f"{key}: the source of {new['config']['model.type']} has changed"
     if key in old["files"] and key in new["files"]:
         before, after = ([file.partition(" ")[0] for file in e["files"][key]] for e in (old, new))
+        if was == now and re.fullmatch("[0-9a-f]{40}", "".join(before)):
+            name = str(old["config"][key]).partition("@")[0]
+            return f"{key}: {now} has a new revision; to go on, set {key}={name}@{before[0]}"
+        if key == "data.corpus" and sorted(before) == sorted(after):
+            return f"{key}: a document in {now} has another name, and search reads names"
         if before == after:
             return f"{key}: {now} is read otherwise, because of its name or the files beside it"
     return f"{key}: the content of {now} has changed" if was == now else f"{key}: {was} → {now}"

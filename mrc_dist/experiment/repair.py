@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from mrc_dist import checksums, layout, storage
-from mrc_dist.artifacts.model_folder import finish_model, made_from, verify_model
+from mrc_dist.artifacts.model_folder import finish_model, made_from, save_questions, verify_model
 from mrc_dist.errors import Damaged, damaged
 from mrc_dist.reports.page import logged_losses
 from mrc_dist.shards.dataset import Dataset
@@ -112,8 +112,11 @@ def _mend_model(run: Run, result: layout.RunResult, say: Say) -> None:
             if path.startswith(prefix)
         }
         weights = {layout.WEIGHTS: trained.pop(layout.WEIGHTS, "unknown")}
+        has_questions = trained.pop(layout.QUESTION_HASHES, None)
         if checksums.damaged(url, weights) or not made_from(run.data.assets, trained):
             raise damaged(error.url, remedy) from None
         say(f"{error.url} is missing or damaged, so it is made again.")
         with storage.local_copy(run.data.assets) as assets:
+            if has_questions:
+                weights |= save_questions(url, run.config, run.data.splits["train"], assets)
             finish_model(url, run.config, assets, weights)

@@ -13,7 +13,8 @@ from mrc_dist.artifacts.checkpoint import Opened
 from mrc_dist.artifacts.exporting import member_name, publish, require_empty, write_ensemble
 from mrc_dist.artifacts.graphs import Graphs
 from mrc_dist.artifacts.model_folder import finish_model
-from mrc_dist.artifacts.sources import Name, calibration_of, identified
+from mrc_dist.artifacts.sources import Name, identified
+from mrc_dist.confidence.calibration import Calibration
 from mrc_dist.errors import UserError
 from mrc_dist.exports import samples
 from mrc_dist.exports.opening import encoder_sources, opened
@@ -28,11 +29,12 @@ _ROUNDING = 1e-3  # the most by which any output may differ from torch's, absolu
 _INT8_ROUNDING = 0.2  # and in int8, the most for the mean of each question's largest difference
 
 
-def export(name: Name, folder: str, int8: bool, trust_code: bool) -> list[float]:
+def export(
+    name: Name, folder: str, int8: bool, trust_code: bool, calibration: Calibration | None = None
+) -> list[float]:
     """For each member, the most by which a probability differed from torch's in the check."""
     require_empty(folder)
-    sources, calibration = encoder_sources(name, "ONNX"), calibration_of(name)
-    differences = []
+    sources, differences = encoder_sources(name, "ONNX"), []
     with storage.scratch() as draft:
         for number, source in enumerate(sources, 1):
             with opened(source, trust_code) as model:

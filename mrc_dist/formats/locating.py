@@ -20,7 +20,8 @@ def locate_answer(
 ) -> Span | None:
     """The first of these (text, stated offset) that `context` holds; exact texts go first.
 
-    A wrong offset is repaired to the nearest occurrence of the text.
+    Unless its offset says so, an answer never begins or ends within a word. A wrong offset is
+    repaired to the nearest occurrence of the text.
     """
     answers = [(given, stated) for given, stated in answers if given.strip()][:MOST_ANSWERS]
     for given, stated in sorted(answers, key=lambda answer: answer[0].strip() not in context):
@@ -33,22 +34,25 @@ def locate_answer(
     return None
 
 
+def holds(context: str, answer: str) -> bool:
+    """Whether it has the answer's very words, and not only within longer ones."""
+    return any(not _splits_word(context, span) for span in _places(context, answer))
+
+
 def _find(context: str, text: str, offset: int | None) -> Span | None:
     if offset is not None and context.startswith(text, offset):
         return offset, offset + len(text)
 
-    def rank(span: Span) -> tuple[bool, bool, bool, int]:
+    def rank(span: Span) -> tuple[bool, bool, int]:
         start, exact = span[0], context.startswith(text, span[0])
-        return start != offset, _splits_word(context, span), not exact, abs(start - (offset or 0))
+        return start != offset, not exact, abs(start - (offset or 0))
 
-    for start, end in heapq.nsmallest(_MOST_PLACES, _places(context, text), key=rank):
+    whole = (span for span in _places(context, text) if not _splits_word(context, span))
+    for start, end in heapq.nsmallest(_MOST_PLACES, whole, key=rank):
         if context.startswith(text, start):
             return start, start + len(text)
         span = whole_graphemes(context, start, end)
-        found = context[span[0] : span[1]]
-        # Without its spaces, "in other" would hold the answer "no".
-        by_chance = _splits_word(context, span) and len(found.split()) != len(text.split())
-        if folded(found) == folded(text) and not by_chance:
+        if folded(context[span[0] : span[1]]) == folded(text):
             return span
     return None
 

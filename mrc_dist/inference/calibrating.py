@@ -5,16 +5,19 @@ from contextlib import AbstractContextManager
 
 from mrc_dist.confidence.calibration import Calibration
 from mrc_dist.confidence.counting import FEWEST_QUESTIONS
+from mrc_dist.confidence.evidence import TRAINED, Evidence
 from mrc_dist.confidence.features import candidates
 from mrc_dist.confidence.fitting import Fitting
+from mrc_dist.confidence.summary import left_out
 from mrc_dist.errors import UserError
-from mrc_dist.formats.records import Record
-from mrc_dist.inference.ensemble import Ensemble
+from mrc_dist.formats.records import Record, Retrieved
+from mrc_dist.inference.ensemble import Converted, Ensemble
 from mrc_dist.inference.member import Advance
 from mrc_dist.inference.retriever import Retriever
 from mrc_dist.prepare.conversion import Conversion
 from mrc_dist.retrieval.questions import with_found
 from mrc_dist.retrieval.withholding import withheld
+from mrc_dist.tasks.schema import Say
 
 Progress = Callable[[int], AbstractContextManager[Advance]]  # given how many questions there are
 
@@ -26,35 +29,66 @@ def calibrate(
     unanswerable: float,
     skip_bad_records: bool,
     progress: Progress,
+    say: Say,
 ) -> tuple[Calibration, Conversion]:
     """With what reading the files found. A retriever replaces any passages that they hold."""
     files, fitting = ensemble.task.files, Fitting(ensemble.task.scorer)
+    trained = [member.trained_on for member in ensemble.members]
 
-    def answer(questions: Iterator[Record], total: int, made: bool) -> Conversion:
+    def asked(search: Callable[[str], list[Retrieved]]) -> Iterator[Record]:
+        return (
+            with_found(map(files.for_corpus, records()), search, files) if retriever else records()
+        )
+
+    def sifted(
+        rows: Iterator[Record], evidence: Evidence
+    ) -> tuple[Iterator[Converted], Conversion]:
+        questions, conversion = ensemble.convert(rows, skip_bad_records)
+        return (one for one in questions if _admits(evidence, one)), conversion
+
+    def answer(rows: Iterator[Record], total: int, made: bool) -> Conversion:
+        questions, conversion = sifted(rows, Evidence(trained))
         with progress(total) as advance:
-            readings, conversion = ensemble.read(questions, skip_bad_records, advance)
-            for example, members, _ in readings:
+            for example, members, _ in ensemble.readings(questions, advance):
                 fitting.add(example, candidates(ensemble.decoder, example, members), made)
         return conversion
 
-    if (total := sum(1 for _ in records())) < FEWEST_QUESTIONS:
-        raise _too_few(total)
+    unread, conversion = sifted(asked(lambda question: []), evidence := Evidence(trained))
+    total = sum(1 for _ in unread)
+    if conversion.skipped:
+        evidence.left_out["the record is bad"] = conversion.skipped
+    _require_enough(evidence)
+    say(" ".join([f"Calibrating on {total:,} questions.", *left_out(evidence.left_out)]))
+    conversion = answer(asked(retriever.search) if retriever else records(), total, made=False)
     if retriever:
-        asked = with_found(map(files.for_corpus, records()), retriever.search, files)
-        conversion = answer(asked, total, made=False)
         share, rows = fitting.retrieved.to_ask_again(unanswerable), map(files.for_corpus, records())
         again = withheld(rows, share, retriever.corpus, retriever.pool, files, retriever.choose)
         answer(again, round(min(share, 1) * fitting.retrieved.answerable), made=True)
-    else:
-        conversion = answer(records(), total, made=False)
-    calibration = fitting.fit(unanswerable, retriever.retrieval if retriever else None)
+    calibration = fitting.fit(
+        unanswerable, retriever.retrieval if retriever else None, evidence.left_out
+    )
     if calibration is None:
-        raise _too_few(max(fitting.retrieved.questions, fitting.given.questions))
+        raise UserError("The questions changed while they were being read. Try again.")
     return calibration, conversion
 
 
-def _too_few(questions: int) -> UserError:
-    return UserError(
-        f"{questions:,} questions with answers are too few to calibrate on, or to promise a "
-        f"precision. It takes {FEWEST_QUESTIONS}, and a few hundred are better."
-    )
+def _admits(evidence: Evidence, question: Converted) -> bool:
+    example = next(iter(question.values()))
+    return evidence.admits(example["asked"], example["reference"] is not None)
+
+
+def _require_enough(evidence: Evidence) -> None:
+    """What is left of a training file is what training could not use, and so is no fair sample."""
+    trained, causes = evidence.left_out[TRAINED], left_out(evidence.left_out)
+    if trained > evidence.admitted / 3:
+        raise UserError(
+            f"The model was trained on {trained:,} of these {trained + evidence.admitted:,} "
+            "questions, so they say nothing of its precision. Calibrate on others."
+        )
+    if evidence.admitted < FEWEST_QUESTIONS:
+        refusal = (
+            f"{evidence.admitted:,} questions with answers are too few to calibrate on, or to "
+            f"promise a precision. It takes {FEWEST_QUESTIONS} distinct ones, and a few hundred "
+            "are better."
+        )
+        raise UserError(" ".join([refusal, *causes]))

@@ -1,6 +1,7 @@
 """Answers, with the places in the user's files that give them."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import NotRequired
 
 from typing_extensions import TypedDict
@@ -11,6 +12,7 @@ from mrc_dist.retrieval.passages import Passage
 from mrc_dist.tasks.answers import Located, merged
 
 _CONTEXT = 80  # characters on each side of an answer
+_MOST_SOURCES = 50
 
 
 class Source(TypedDict):
@@ -29,6 +31,7 @@ class Cited(Source):
     probability: float
     confidence: NotRequired[float]
     sources: list[Source]
+    source_count: NotRequired[int]  # if there are more than are listed
     marked: NotRequired[tuple[str, str, str]]  # its passage: before the span, the span, and after
 
 
@@ -42,20 +45,24 @@ def cited(
     """The best first. Answers that are the same to a person are one, with their summed share."""
     answers: list[Cited] = []
     for share, places in merged(located)[:top]:
-        sources = [s for one in places for s in _sources(one, passages[one.passage], corpus)]
+        own = [passages[one.passage] for one in places]
+        copies, counts = zip(*(corpus.index.copies(one, _MOST_SOURCES) for one in own), strict=True)
+        sources = [*islice(chain(*map(_sources, places, own, copies)), _MOST_SOURCES)]
         answers.append(
             {"answer": places[0].answer, "probability": share, **sources[0], "sources": sources}
         )
+        if sum(counts) > len(sources):
+            answers[-1]["source_count"] = sum(counts)
         if mark:
             text, start, end = passages[places[0].passage].text, places[0].start, places[0].end
             answers[-1]["marked"] = text[:start], text[start:end], text[end:]
     return answers
 
 
-def _sources(located: Located, passage: Passage, corpus: Corpus) -> Iterator[Source]:
+def _sources(located: Located, passage: Passage, copies: list[Passage]) -> Iterator[Source]:
     offsets = folded_offsets(passage.text)
     first, stop = offsets[located.start], offsets[located.end]
-    for copy in corpus.copies(passage):
+    for copy in copies:
         text, span = copy.text, (located.start, located.end)
         if text != passage.text:
             span = whole_graphemes(text, *unfolded(text, first, stop))

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice, tee
+from operator import call
+from pathlib import Path
 from typing import NamedTuple
 
 from mrc_dist import libraries
@@ -10,11 +12,12 @@ from mrc_dist.artifacts.roles import READER, Role
 from mrc_dist.artifacts.sources import Name, Source, sources_of
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record
-from mrc_dist.inference.member import Advance, Member, stored_member
+from mrc_dist.inference.member import Advance, Member, Through, stored_member, unchanging
 from mrc_dist.prepare.conversion import Conversion
 from mrc_dist.shards import plan
 from mrc_dist.tasks import task_named
 from mrc_dist.tasks.schema import EvalExample, Map, Probabilities
+from mrc_dist.text.literacy import foreign_script
 
 Converted = dict[str, EvalExample]  # a question, by `Member.example_key`
 
@@ -44,6 +47,10 @@ class Ensemble:
         self.task = task_named(tasks[0])
         self.config, self.decoder = self.members[0].config, self.members[0].decoder
 
+    def foreign_script(self, text: str) -> str | None:
+        """The script that keeps every member from reading the text, if one does."""
+        return foreign_script(text, lambda unit: any(one.knows(unit) for one in self.members))
+
     def read(
         self,
         records: Iterable[Record],
@@ -67,10 +74,14 @@ class Ensemble:
         return questions, conversions[self.members[0].example_key]
 
     def readings(
-        self, questions: Iterator[Converted], advance: Advance = lambda questions: None
+        self,
+        questions: Iterator[Converted],
+        advance: Advance = lambda questions: None,
+        through: Through = call,
     ) -> Iterator[Reading]:
+        share = 1 / len(self.members)
         predictors = [
-            (member.example_key, member.predictor(lambda n: advance(n / len(self.members))))
+            (member.example_key, member.predictor(lambda n: advance(n * share), through))
             for member in self.members
         ]
         while batch := list(islice(questions, plan.EVALUATION_ROUND)):
@@ -108,5 +119,6 @@ def _torch_member(source: Source, role: Role, device: str | None, trust_code: bo
     chosen = choose_device(device)
     if not source.is_checkpoint:
         return stored_member(source.location, partial(load_forward, device=chosen), trust_code)
-    with converted(source.location, role) as (config, assets, model):
+    with unchanging(Path(source.location)), converted(source.location, role) as opened:
+        config, assets, model = opened
         return Member(config, assets, forward_of(model, assets, config, chosen))

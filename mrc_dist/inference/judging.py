@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mrc_dist.artifacts.sources import Name, calibration_of
+from mrc_dist.artifacts.sources import Name, calibration_of, has_its_members
 from mrc_dist.confidence.calibration import Calibration, Promise, Retrieval
 from mrc_dist.errors import UserError
 
@@ -39,9 +39,11 @@ class Judge(NamedTuple):
 class Calibrated:
     """What the models that are averaged were calibrated with, if any was."""
 
-    def __init__(self, names: Sequence[Name]) -> None:
+    def __init__(self, names: Sequence[Name], weights: list[str]) -> None:
+        """`weights` are those of the members that were loaded."""
         self._calibration = next(filter(None, map(calibration_of, names)), None)
         self._is_alone = len(names) == 1
+        self._is_its_own = not self._is_alone or has_its_members(names[0], weights)
 
     def judge(self, retrieval: Retrieval | None, precision: float | None) -> Judge:
         calibration = self._calibration
@@ -63,11 +65,14 @@ class Calibrated:
     def _misuse(self, then: Retrieval | None, now: Retrieval | None) -> str | None:
         if not self._is_alone:
             return "without further models (--with)"
+        if not self._is_its_own:
+            return "with other members than it has now"
         if then is None:
             return "on questions with their own passages, without --corpus" if now else None
         if now is None:
             return "on passages from a corpus (--corpus)"
-        if then.reranker != now.reranker:
+        # Version 0.1 recorded a name on the hub without its commit.
+        if then.reranker not in (now.reranker, now.reranker and now.reranker.partition("@")[0]):
             return (
                 f"with --reranker {then.reranker_name}" if then.reranker else "without a reranker"
             )

@@ -1,22 +1,26 @@
 """What is given for a question: its answer, the next best, and their places in the user's files."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
 from mrc_dist.confidence.answering import ranked
 from mrc_dist.inference.citing import Cited, cited
-from mrc_dist.inference.ensemble import Reading
+from mrc_dist.inference.ensemble import Ensemble, Reading
 from mrc_dist.inference.judging import Judge
 from mrc_dist.retrieval.corpus import Corpus
 from mrc_dist.retrieval.questions import as_passage
-from mrc_dist.tasks.interface import Decoder, Explainer
+from mrc_dist.tasks.interface import Explainer
+from mrc_dist.tasks.schema import EvalExample
+from mrc_dist.text.literacy import shares_a_word
 
 Line = dict[str, Any]  # a task's prediction, with whatever was asked for besides
 
 _PLACE = ("file", "start", "end", "context")
 _KEPT = ("id", "probability", "confidence")  # of a withheld answer; its other fields are null
+_SAMPLED = 10  # passages of a corpus, which tell its script when a search finds nothing
 
 
 class Answers(TypedDict):
@@ -50,14 +54,14 @@ def answers_of(
 
 def line_of(
     reading: Reading,
-    decoder: Decoder,
+    ensemble: Ensemble,
     corpus: Corpus | None,
     top: int | None,
     judge: Judge,
     mark: bool = False,
 ) -> Line:
     """Where the passages were retrieved, `start` and `end` count in the file that is cited."""
-    example = reading.example
+    example, decoder = reading.example, ensemble.decoder
     best = ranked(decoder, example, reading.members, top or 1, judge.calibration)
     line, answers = Line(best[0]), list[Line]()
     if corpus and "retrieved" in example and isinstance(decoder, Explainer):
@@ -70,14 +74,38 @@ def line_of(
             {key: value for key, value in one.items() if key not in decoder.question_fields}
             for one in best
         ]
-    if judge.promise:
+    unreadable = partial(_why_unreadable, ensemble, example, corpus)
+    if reason := unreadable(line["answer"]):
+        line |= dict.fromkeys(line.keys() & {"probability", "confidence"}, 0.0)
+    elif judge.promise:
         reason = judge.objection(line.get("confidence"))
         if not line["answer"]:  # its confidence was the chance that there is none
             reason, line["confidence"] = _why_no_answer(reading), 0.0
-        if reason:
-            line = dict.fromkeys(line) | _only(_KEPT, line) | {"reason": reason}
-        answers = [one for one in answers if not (reason or judge.objection(one["confidence"]))]
+    if reason:
+        line, answers = dict.fromkeys(line) | _only(_KEPT, line) | {"reason": reason}, []
+    answers[1:] = [
+        one
+        for one in answers[1:]
+        if not (judge.objection(one.get("confidence")) or unreadable(one["answer"]))
+    ]
     return line | {"answers": answers} if top else line
+
+
+def _why_unreadable(
+    ensemble: Ensemble, example: EvalExample, corpus: Corpus | None, answer: str
+) -> str | None:
+    """None if the model can read what that answer, or the lack of one, rests on."""
+    if "retrieved" not in example:
+        texts = list(ensemble.members[0].preparer.passages(example))
+    elif found := [as_passage(one).text for one in example["retrieved"]]:
+        texts = [text for text in found if answer and answer in text] or found[:1]
+    else:
+        texts = corpus.index.sample(_SAMPLED) if corpus else []
+    what, script = "passages", ensemble.foreign_script(" ".join(texts))
+    # A question may consist of names that its passage has too, in whatever script.
+    if not (script or shares_a_word(question := example["question_text"], texts)):
+        what, script = "question", ensemble.foreign_script(question)
+    return script and f"the model cannot read the {what}: its vocabulary lacks the {script} script"
 
 
 def _why_no_answer(reading: Reading) -> str:

@@ -2,22 +2,27 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property, partial
+from operator import call
 from pathlib import Path
 
 import numpy as np
 from safetensors import SafetensorError
 
 from mrc_dist import layout, storage
-from mrc_dist.artifacts.model_folder import read_config, remedy_for, verify_model
+from mrc_dist.artifacts.model_folder import read_config, remedy_for, verify_model, weights_at
+from mrc_dist.confidence.evidence import read_asked
 from mrc_dist.errors import Damaged, UserError
 from mrc_dist.settings import Config
 from mrc_dist.shards import plan
 from mrc_dist.tasks import task_named
 from mrc_dist.tasks.interface import Forward, Predict
-from mrc_dist.tasks.schema import EvalExample, Probabilities
+from mrc_dist.tasks.schema import Batch, EvalExample, Probabilities
+from mrc_dist.text.literacy import Knows
 
 Runtime = Callable[[Path, Config], Forward]  # loads the network of a model's folder
 Advance = Callable[[float], None]  # is told how many more questions are done
+Through = Callable[[Forward, Batch], np.ndarray]  # calls the network, perhaps later or not at all
 
 
 class Member:
@@ -26,6 +31,7 @@ class Member:
         self.config, self._forward, task = config, forward, task_named(config.task)
         self.preparer = task.preparer(config, folder)
         self.decoder = task.decoder(config, folder)
+        self.weights, self.trained_on = weights_at(str(folder)), read_asked(str(folder))
         self._collator = task.collator(config, folder)
         settings = [config.flat()[key] for key in self.preparer.example_keys(training=False)]
         files = [folder / layout.DICTIONARY, folder / layout.TOKENIZER]
@@ -33,9 +39,15 @@ class Member:
         # Members with the same key make the same examples of a record.
         self.example_key = storage.fingerprint([settings, digests])
 
-    def predictor(self, advance: Advance = lambda questions: None) -> Predict:
+    @cached_property
+    def knows(self) -> Knows:
+        return self.preparer.inputs.knows()
+
+    def predictor(
+        self, advance: Advance = lambda questions: None, through: Through = call
+    ) -> Predict:
         """It batches a round as a run's own evaluation does, so that the answers are the same."""
-        predict = self._collator.predictor(self._forward)
+        predict = self._collator.predictor(partial(through, self._forward))
 
         def predict_round(examples: Sequence[EvalExample]) -> list[Probabilities]:
             lengths = np.array([example["length"] for example in examples])
@@ -54,10 +66,24 @@ def stored_member(url: str, runtime: Runtime, trust_code: bool) -> Member:
 
 
 @contextmanager
+def unchanging(folder: Path) -> Iterator[None]:
+    """Raises if the block may have loaded parts of two models."""
+
+    def stamps() -> list[tuple[int, int]]:
+        files = (path.stat() for path in sorted(folder.glob("*")) if path.is_file())
+        return [(status.st_ino, status.st_ctime_ns) for status in files]
+
+    before = stamps()
+    yield
+    if stamps() != before:
+        raise UserError(f"{folder} changed while it was being loaded. Try again.")
+
+
+@contextmanager
 def stored_folder(url: str, trust_code: bool) -> Iterator[tuple[Config, Path]]:
     """A verified local copy, for loading the model."""
     try:
-        with storage.local_copy(url) as folder:
+        with storage.local_copy(url) as folder, unchanging(folder):
             verify_model(url, folder)
             config = read_config(folder)
             if config.model.custom and not trust_code:

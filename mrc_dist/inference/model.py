@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import Any
 
 from mrc_dist import storage
-from mrc_dist.artifacts.sources import Name
+from mrc_dist.artifacts.sources import Name, pinned
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record
 from mrc_dist.inference.ensemble import Ensemble, Stream
@@ -30,9 +30,10 @@ class Model:
     def __init__(
         self, names: Sequence[Name], device: str | None = None, trust_code: bool = False
     ) -> None:
-        self.ensemble = Ensemble(names, device, trust_code)
+        self.names = [pinned(name) for name in names]
+        self.ensemble = Ensemble(self.names, device, trust_code)
         self._files, self._decoder = self.ensemble.task.files, self.ensemble.decoder
-        self._calibrated = Calibrated(names)
+        self._calibrated = Calibrated(names, [member.weights for member in self.ensemble.members])
         self._device, self._trust_code = device, trust_code
         self._corpora: dict[tuple[str, ...], Corpus] = {}
         self._rerankers: dict[Name, Reranker] = {}
@@ -65,7 +66,7 @@ class Model:
             records = self.rows(items, retriever)
         documents = retriever.corpus if retriever else None
         readings = self.read(records, retriever).readings
-        return [line_of(reading, self._decoder, documents, top, judge) for reading in readings]
+        return [line_of(reading, self.ensemble, documents, top, judge) for reading in readings]
 
     def ask(
         self,
@@ -87,7 +88,7 @@ class Model:
         assert retriever
         judge = _warning(self.judge(retriever, precision))
         (reading,) = self.read([record], retriever).readings
-        line = line_of(reading, self._decoder, retriever.corpus, top, judge)
+        line = line_of(reading, self.ensemble, retriever.corpus, top, judge)
         return answers_of(question, reading, line, retriever.corpus, judge, min_probability)
 
     def judge(self, retriever: Retriever | None, precision: float | None) -> Judge:
@@ -126,9 +127,9 @@ class Model:
         urls = [storage.resolve(path) for path in paths]
         with self._opening:
             corpus = self._corpora.setdefault((encoding, *urls), Corpus(urls, encoding))
-            corpus.update()
             if reranker and reranker not in self._rerankers:
                 self._rerankers[reranker] = Reranker(reranker, self._device, self._trust_code)
+        corpus.update()
         count = passages or self.ensemble.config.data.retrieved_passages
         return Retriever(corpus, count, self._rerankers[reranker] if reranker else None)
 

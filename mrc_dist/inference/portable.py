@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mrc_dist import checksums, storage
 from mrc_dist.artifacts.roles import READER, Role
-from mrc_dist.artifacts.sources import Name, needs_torch, sources_of
+from mrc_dist.artifacts.sources import Name, needs_torch, pinned, sources_of
 from mrc_dist.inference.ensemble import Ensemble
 from mrc_dist.tasks.schema import Map
 
@@ -27,7 +27,7 @@ class Portable:
         role: Role = READER,
         loaded: Ensemble | None = None,
     ) -> None:
-        self._sources = [source for name in names for source in sources_of(name)]
+        self._sources = [source for name in names for source in sources_of(pinned(name))]
         self._device, self._trust_code, self._role = device, trust_code, role
         self._key, self._loaded = uuid.uuid4().hex, loaded
         self._example_keys = [member.example_key for member in loaded.members] if loaded else []

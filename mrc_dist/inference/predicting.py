@@ -10,6 +10,7 @@ from functools import partial
 from itertools import chain, islice, tee
 from typing import TypeVar, cast
 
+from mrc_dist import storage
 from mrc_dist.formats.records import Record, Retrieved
 from mrc_dist.inference.ensemble import Converted, Reading
 from mrc_dist.inference.judging import Judge
@@ -60,7 +61,8 @@ class Predicting:
         setup = [code_version(), corpus, repr(self.judge), self.top, self.submission]
         setup += [model.identity() for model in models]
         with ExitStack() as stack:
-            folder, draft = stack.enter_context(kept_beside(output))
+            is_kept = not storage.is_stream(output)
+            folder, draft = stack.enter_context(kept_beside(output)) if is_kept else (None, output)
             spread = stack.enter_context(workers(*models)) if workers else map
             return self._write(records, draft, Parts(spread, folder, setup), advance)
 
@@ -83,8 +85,8 @@ class Predicting:
 
     def _lines(self, readings: list[Reading]) -> list[Line]:
         corpus = self.retriever.corpus if self.retriever and not self.submission else None
-        decoder = self.model.ensemble.decoder
-        return [line_of(reading, decoder, corpus, self.top, self.judge) for reading in readings]
+        ensemble = self.model.ensemble
+        return [line_of(reading, ensemble, corpus, self.top, self.judge) for reading in readings]
 
     def _with_passages(self, records: Iterable[Record], parts: Parts) -> Iterable[Record]:
         retriever, files = self.retriever, self.model.ensemble.task.files

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from mrc_dist.artifacts.roles import RERANKER
-from mrc_dist.artifacts.sources import Name, identified
+from mrc_dist.artifacts.sources import Name, identified, pinned
 from mrc_dist.confidence.calibration import Retrieval
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record, Retrieved
@@ -18,16 +18,19 @@ _RERANKED = 20  # passages at least, and twice as many as are kept
 
 class Reranker:
     def __init__(self, name: Name, device: str | None, trust_code: bool) -> None:
+        name = pinned(name)
         self.model = Portable([name], device, trust_code, RERANKER)
         if (task := self.model.ensemble.config.task) != RERANKER.task:
             raise UserError(f"A reranker is a {RERANKER.task} model, but {name}'s task is {task}.")
         self.name, self.identity = identified(name)
 
     def reranked(self, question: str, passages: list[Passage]) -> list[Retrieved]:
-        """The best first. BM25 breaks ties."""
+        """The best first. BM25 breaks ties, and orders passages that the model cannot read."""
         ensemble = self.model.ensemble
         decoder, texts = ensemble.decoder, [passage.text for passage in passages]
         assert isinstance(decoder, Explainer)
+        if ensemble.foreign_script(" ".join(texts)):
+            return [*map(as_retrieved, passages)]
         fields = {"question": question} | ensemble.task.files.passage_fields(texts)
         (reading,) = ensemble.read([Record("reranker", "a question", fields)]).readings
         located = decoder.locate(reading.example, reading.average, texts)

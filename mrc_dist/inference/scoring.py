@@ -82,6 +82,9 @@ class Scoring:
         for position, record in enumerate(records, 1):
             try:
                 own_id, reference = scorer.reference(_with_empty_passage(record))
+                # An empty passage counts in a generated id only if no corpus filled it.
+                if str(retrieved_id := (without_passages(record) or {}).get("id")) in predicted:
+                    own_id = retrieved_id or own_id
                 identifier = str(own_id := ids.add(own_id))
             except BadRecord as error:
                 if not self._skip_bad:

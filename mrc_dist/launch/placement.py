@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from mrc_dist.errors import NoRoom, UserError
 from mrc_dist.settings import Resources
+from mrc_dist.threads import usable_threads
 
 _MAX_CPUS_WITH_A_GPU = 4
 _MAX_CPUS_FOR_A_MODEL = 4
@@ -128,6 +129,7 @@ def resolve_request(
         cpus = old_cpus
     if cpus == "auto":
         cpus = _cpus_for(nodes, gpus, runs * most)
+        cpus = min(cpus, usable_threads()) if inline else cpus
     request = ResourceRequest(fewest, most, cpus, gpus, resources.timeout)
     if room(nodes, request) < fewest:
         sizes = Counter(f"{n.address} has {n.cpus:g} CPU and {n.gpus:g} GPU" for n in nodes)

@@ -10,6 +10,7 @@ from itertools import chain
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from mrc_dist import storage
+from mrc_dist.confidence.evidence import asked_in
 from mrc_dist.errors import BadRecord, UserError
 from mrc_dist.formats.fields import Ids, fields_of
 from mrc_dist.formats.records import Fields, Record
@@ -127,17 +128,21 @@ def _convert_chunk(
 ) -> list[_Converted[E]]:
     results = []
     for record in chunk:
-        fields, counts = _checked(record) if once else {}, Counter[str]()
+        fields, counts = _checked(record), Counter[str]()
         if part != "all" and not record.unlabelled and part != _part_of(fields, holdout):
             continue
         examples: Sequence[E] | str
         try:
             examples = convert(record, counts)
+            own = fields if record.retrieved is None else {}
+            for example in examples:
+                example["asked"] = asked_in(example["question_text"], own)
             if record.note:
                 counts[record.note] += 1
         except BadRecord as error:
             examples = str(error)
-        results.append(_Converted(record.file, record.where, _content(fields), examples, counts))
+        content = _content(fields) if once else b""
+        results.append(_Converted(record.file, record.where, content, examples, counts))
     return results
 
 
@@ -160,8 +165,8 @@ def _content(fields: Fields) -> bytes:
 def _part_of(fields: Fields, holdout: float) -> Part:
     """By the question's text alone, so all its rows stay together and new rows move no old one."""
     question = str(fields.get("question", fields.get("query")))
-    return "held out" if fields and question_hash(question) < holdout * 2**64 else "kept"
+    return "held out" if fields and _question_hash(question) < holdout * 2**64 else "kept"
 
 
-def question_hash(question: str) -> int:
+def _question_hash(question: str) -> int:
     return int(storage.fingerprint("".join(question.lower().split())), 16)

@@ -1,6 +1,6 @@
 """Finds a cell's input files on the driver, and hashes each once."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import chain
 
 from mrc_dist import storage
@@ -8,10 +8,19 @@ from mrc_dist.artifacts.sources import sources_of
 from mrc_dist.config.recipes import RECIPES
 from mrc_dist.errors import UserError
 from mrc_dist.layout import model_folders
-from mrc_dist.prepare.identity import GONE, QUESTION_KEYS, File, FilesByKey, hashed, with_read_as
+from mrc_dist.prepare.identity import (
+    GONE,
+    QUESTION_KEYS,
+    File,
+    FilesByKey,
+    hashed,
+    read_as,
+    with_read_as,
+)
 from mrc_dist.retrieval.corpus import readable_files
 from mrc_dist.retrieval.reading import SUFFIXES
 from mrc_dist.settings import SEED, SHOTS, Config
+from mrc_dist.text import hub
 
 _CORPUS = "/**"
 
@@ -22,13 +31,17 @@ def filled(pattern: str, config: Config, seed: int) -> str:
     return storage.resolve(pattern)
 
 
+def corpus_pattern(config: Config, seed: int) -> str:
+    return filled(str(config.data.corpus), config, seed) + _CORPUS
+
+
 def patterns_of(config: Config, seed: int) -> dict[str, list[str]]:
     patterns = {
         key: [filled(pattern, config, seed) for pattern in given]
         for key, given in config.files().items()
     }
     if "data.corpus" in patterns:
-        patterns["data.corpus"] = [patterns["data.corpus"][0] + _CORPUS]
+        patterns["data.corpus"] = [corpus_pattern(config, seed)]
     for model in patterns.get("train.init_from", []):
         patterns["train.init_from"] = [f"{folder}/*" for folder in model_folders(model)]
     if config.train.teacher:
@@ -37,9 +50,9 @@ def patterns_of(config: Config, seed: int) -> dict[str, list[str]]:
         except UserError as error:
             raise UserError(f"train.teacher: {error}") from None
         patterns["train.teacher"] = [f"{folder}/*" for folder in folders]
-        if not storage.exists(folders[0]):  # it is on the hub, where its name identifies it
-            del patterns["train.teacher"]
-    return patterns
+        if hub.is_on_hub(folders[0]):
+            patterns["train.teacher"] = folders
+    return patterns | {f"model.{key}": [name] for key, name in config.model.on_hub().items()}
 
 
 def _has_unlabelled(config: Config) -> bool:
@@ -52,6 +65,8 @@ def has_files_by_seed(config: Config) -> bool:
 
 def urls_of(key: str, pattern: str) -> list[str]:
     """Raises if there is none. Of a corpus, only what it reads: other files may come and go."""
+    if hub.is_on_hub(pattern):
+        return [pattern]
     if key != "data.corpus":
         return storage.matching([pattern])
     path = pattern.removesuffix(_CORPUS)
@@ -66,10 +81,14 @@ class Inputs:
     """`remembered` is what each pattern once matched.
 
     It stands in for files that are gone, so that a run continues from its prepared data after
-    a large file of vectors has been deleted.
+    a large file of vectors has been deleted. `by_name` are the models on the hub that version 0.1
+    began an output with, and whose commits are therefore unknown.
     """
 
-    def __init__(self, remembered: Mapping[str, Sequence[Sequence[str]]]) -> None:
+    def __init__(
+        self, remembered: Mapping[str, Sequence[Sequence[str]]], by_name: Container[str] = ()
+    ) -> None:
+        self._by_name = by_name
         self._files = {
             pattern: [File(*file)._replace(stamp=GONE) for file in files]
             for pattern, files in remembered.items()
@@ -116,6 +135,8 @@ class Inputs:
     def files(self, config: Config, seed: int) -> FilesByKey:
         files: FilesByKey = {}
         for key, patterns in patterns_of(config, seed).items():
+            if patterns and patterns[0] in self._by_name:
+                continue
             for pattern in patterns:
                 self._match(key, pattern)
                 if key in QUESTION_KEYS:
@@ -123,19 +144,17 @@ class Inputs:
             matched = chain.from_iterable(self._files[pattern] for pattern in patterns)
             files[key] = list({file.url: file for file in matched}.values())
             if key not in QUESTION_KEYS:  # the same pattern may also name questions
-                files[key] = [file._replace(read_as="") for file in files[key]]
+                files[key] = [file._replace(read_as=read_as(key, file.url)) for file in files[key]]
         return files
 
     def _match(self, key: str, pattern: str) -> None:
         if pattern not in self._matched:
             self._matched.add(pattern)
             try:
-                urls = urls_of(key, pattern)
+                self._files[pattern] = [hashed(key, url) for url in urls_of(key, pattern)]
             except UserError:
-                if pattern in self._files:
-                    return
-                raise
-            self._files[pattern] = [hashed(key, url) for url in urls]
+                if pattern not in self._files:
+                    raise
 
     def _describe(self, pattern: str, config: Config) -> None:
         if pattern not in self._described:

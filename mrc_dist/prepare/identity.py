@@ -11,6 +11,7 @@ from mrc_dist.errors import UserError
 from mrc_dist.retrieval.corpus import readable_files
 from mrc_dist.settings import SPLITS, Config
 from mrc_dist.tasks import task_named
+from mrc_dist.text import hub
 
 _SHARED_CODE = ("formats", "prepare", "retrieval", "shards", "tasks", "tasks/inputs", "text")
 _LIBRARIES = (
@@ -57,25 +58,33 @@ def provenance(files: FilesByKey) -> layout.Hashes:
     """What a run's result shows: the hash of each file, but one hash for a whole corpus."""
     hashes = {key: [file.sha256 for file in of_key] for key, of_key in files.items() if of_key}
     if "data.corpus" in hashes:
-        hashes["data.corpus"] = [storage.fingerprint(hashes["data.corpus"])]
+        hashes["data.corpus"] = [storage.fingerprint(identities(files)["data.corpus"])]
     return hashes
 
 
 def hashed(key: str, url: str) -> File:
+    """A model on the hub has its commit for a hash."""
+    if hub.is_on_hub(url):
+        return File(url, hub.pinned(url, f"{key}: {url}").partition("@")[2], stamp="")
     stamp = storage.stamp(url)
     try:
-        return File(url, storage.digest(url), stamp=stamp)
+        return File(url, storage.digest(url), read_as(key, url), stamp)
     except PermissionError:
         if key != "data.corpus":
             raise
-        return File(url, "unreadable", stamp=stamp)  # the corpus counts it, and goes on
+        return File(url, "unreadable", read_as(key, url), stamp)  # the corpus counts it
+
+
+def read_as(key: str, url: str) -> str:
+    """For a file that holds no questions. A document is also found by its name."""
+    return storage.name(url) if key == "data.corpus" else ""
 
 
 def with_read_as(file: File, config: Config) -> File:
     if file.read_as:  # remembered, of a file that is gone
         return file
-    read_as = task_named(config.task).files.extra_cache_key(file.url, config.data)
-    return file._replace(read_as=read_as)
+    files = task_named(config.task).files
+    return file._replace(read_as=files.extra_cache_key(file.url, config.data))
 
 
 def require_unchanged(key: str, files: list[File], config: Config) -> None:

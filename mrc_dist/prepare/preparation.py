@@ -8,13 +8,16 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import compress, islice, product, starmap
 from pathlib import Path
+
+import numpy as np
 
 from mrc_dist import checksums, layout, storage
 from mrc_dist.artifacts.model_folder import verify_model
 from mrc_dist.artifacts.warm_start import extend_assets
 from mrc_dist.confidence.counting import Count
+from mrc_dist.confidence.evidence import read_asked, write_asked
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record, field_name
 from mrc_dist.formats.rows import peek, read_rows
@@ -153,13 +156,17 @@ class Preparation:
         return folder
 
     def _folder(self, kind: str, keys: Sequence[str], source: object) -> str:
-        parts = [self.config.task, {key: self._values[key] for key in keys}, source]
+        values = {key: self._values[key] for key in keys}
+        forms = [values]
+        if self._corpus and "data.corpus" in keys:  # version 0.1 left out the documents' names
+            forms.append(values | {"data.corpus": [f.sha256 for f in self._files["data.corpus"]]})
 
-        def named(code: str) -> str:
+        def named(code: str, form: dict[str, object] = values) -> str:
+            parts = [self.config.task, form, source]
             key = storage.fingerprint(parts if code == identity.UNRECORDED else [*parts, code])
             return f"{cache_of(self.config)}/{kind}-{key}"
 
-        kept = next(filter(_finished, map(named, self._earlier_code)), None)
+        kept = next(filter(_finished, starmap(named, product(self._earlier_code, forms))), None)
         if kept:
             self._kept.add(kept)
         folder = kept or named(self._code)
@@ -334,10 +341,11 @@ class Preparation:
             )
         drawn = set(heapq.nsmallest(shots, ids, lambda one: storage.fingerprint([self._seed, one])))
         writer = ShardWriter(self._sample)
-        for example in train:
-            if str(example["id"]) in drawn or example.get("unlabelled"):
-                writer.add(example)
-        writer.finish(sample=sorted(drawn))
+        kept = np.array([str(one["id"]) in drawn or bool(one.get("unlabelled")) for one in train])
+        for example in compress(train, kept):
+            writer.add(example)
+        asked = read_asked(self._converted["train"])[kept]
+        writer.finish(sample=sorted(drawn), files=write_asked(self._sample, asked))
 
     def _write_augmented(self) -> None:
         source, counts = Dataset[Example](self._sample), Counter[str]()
@@ -346,7 +354,9 @@ class Preparation:
             for example in self.preparer.augment(source, counts):
                 writer.add(example)
         sample = source.manifest.get("sample")
-        writer.finish(counts=dict(sorted(counts.items())), records=len(source), sample=sample)
+        files = write_asked(writer.folder, read_asked(self._sample))
+        counted = dict(sorted(counts.items()))
+        writer.finish(counts=counted, records=len(source), sample=sample, files=files)
 
     def _write_assets(self, compute: Compute) -> None:
         train, assets = Dataset[Example](self.target.splits["train"]), self.target.assets

@@ -1,68 +1,128 @@
-"""An SQLite file that starts afresh when it is damaged."""
+"""An SQLite database whose readers never wait for a writer, and which no kill can damage.
 
-import fcntl
+A change is made in a copy, which then takes the old file's place. Each process keeps its own
+version open. A file is named by its checksum, since SQLite misses most flipped bits.
+"""
+
+import hashlib
+import os
 import sqlite3
-from collections.abc import Callable
-from contextlib import closing, suppress
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 from mrc_dist import storage
-from mrc_dist.errors import UserError
 
-T = TypeVar("T")
+Action = Callable[[sqlite3.Connection], object]
+
+_SUFFIX = ".sqlite"
+_PAGES = 1000  # that are copied between two queries
+
+
+class _Version:
+    """An open file, which stays readable when it is replaced or deleted."""
+
+    def __init__(self, path: Path, options: str) -> None:
+        self._file = path.open("rb")
+        weakref.finalize(self, self._file.close)
+        self.connection = sqlite3.connect(
+            f"{path.absolute().as_uri()}?{options}",
+            uri=True,
+            check_same_thread=False,
+            cached_statements=0,  # threads would share them
+        )
+        weakref.finalize(self, self.connection.close)
+        self._summed = self._stamp()
+
+    def checksum(self) -> str:
+        self._summed = self._stamp()
+        return hashlib.file_digest(self._file, "sha256").hexdigest()
+
+    @property
+    def is_unchanged(self) -> bool:
+        return self._stamp() == self._summed
+
+    def _stamp(self) -> tuple[int, int]:
+        status = os.fstat(self._file.fileno())
+        return status.st_size, status.st_mtime_ns
 
 
 class Database:
-    """SQLite misses most flipped bits, so the file's checksum is kept beside it.
+    """`create` is called on an empty database, where the folder holds no intact one."""
 
-    `fill` is called on a new, empty database.
-    """
+    def __init__(self, folder: Path, create: Action) -> None:
+        self._folder, self._create = folder, create
+        self._version: _Version | None = None
+        self._changing = threading.RLock()
 
-    def __init__(self, path: Path, fill: Callable[[sqlite3.Connection], object]) -> None:
-        self._path, self._fill = path, fill
-        self._verified: str | None = None  # the file's stamp, when last found whole
+    def rows(self, query: str, values: Any = ()) -> list[Any]:
+        with self._explained():
+            version = self._current()
+            return version.connection.execute(query, values).fetchall()
 
-    def run(self, action: Callable[[sqlite3.Connection], T]) -> T:
-        """As one transaction. Threads and processes take turns."""
-        self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        with self._path.with_suffix(".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            with suppress(sqlite3.DatabaseError):
-                if self._is_whole():
-                    return self._transact(action, afresh=False)
+    def change(self, action: Action) -> None:
+        def copy_and_change(copy: sqlite3.Connection) -> None:
+            version.connection.backup(copy, pages=_PAGES)
+            action(copy)
+
+        with self._changing, self._explained():
+            version = self._current()
+            self._version = self._written(copy_and_change)
+
+    def peek(self, query: str) -> list[Any]:
+        """Quickly, of every stored version and without verifying any. Nothing, if it fails."""
+        with suppress(OSError, sqlite3.DatabaseError):
+            versions = [_Version(path, "immutable=1&mode=ro") for path in self._stored()]
+            return [row for version in versions for row in version.connection.execute(query)]
+        return []
+
+    def _stored(self) -> list[Path]:
+        return sorted(self._folder.glob(f"*{_SUFFIX}"))
+
+    def _current(self) -> _Version:
+        if (version := self._version) and version.is_unchanged:
+            return version
+        with self._changing:
+            if not (self._version and self._version.is_unchanged):
+                self._version = self._intact() or self._written(self._create)
+            return self._version
+
+    def _intact(self) -> _Version | None:
+        for path in self._stored():
             try:
-                return self._transact(action, afresh=True)
-            except sqlite3.DatabaseError as error:
-                remedy = "Make room there, or set XDG_CACHE_HOME to another folder."
-                raise UserError(f"The index {self._path} fails ({error}). {remedy}") from error
+                version = _Version(path, "immutable=1&mode=ro")
+            except (FileNotFoundError, sqlite3.OperationalError):
+                if path.exists():
+                    raise
+                return self._intact()  # another process has just replaced it
+            if version.checksum() == path.stem:
+                return version
+        return None
 
-    @property
-    def _checksum(self) -> Path:
-        return self._path.with_suffix(".sha256")
+    def _written(self, fill: Action) -> _Version:
+        self._folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+        draft = storage.Draft(str(self._folder))
+        with draft.discarded_on_error(str(self._folder)):
+            Path(draft.path).touch()
+            version = _Version(Path(draft.path), "nolock=1")
+            version.connection.execute("PRAGMA journal_mode = OFF")
+            version.connection.execute("PRAGMA secure_delete = ON")
+            with version.connection:
+                fill(version.connection)
+        path = self._folder / f"{version.checksum()}{_SUFFIX}"
+        with suppress(FileNotFoundError):  # another process took the draft for a killed one's
+            os.replace(draft.path, path)
+            for old in set(self._stored()) - {path}:
+                old.unlink(missing_ok=True)
+        return version
 
-    def _stamp(self) -> str:
-        return storage.stamp(str(self._path))
-
-    def _digest(self) -> bytes:
-        return storage.digest(str(self._path)).encode()
-
-    def _is_whole(self) -> bool:
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            return self._stamp() == self._verified or self._digest() == self._checksum.read_bytes()
-        except FileNotFoundError:
-            return False
-
-    def _transact(self, action: Callable[[sqlite3.Connection], T], afresh: bool) -> T:
-        if afresh:
-            self._path.unlink(missing_ok=True)
-        with closing(sqlite3.connect(self._path)) as connection:
-            connection.execute("PRAGMA journal_mode = MEMORY")  # after a kill, the checksum differs
-            with connection:
-                if afresh:
-                    self._fill(connection)
-                result = action(connection)
-            if afresh or connection.total_changes:
-                self._checksum.write_bytes(self._digest())
-        self._verified = self._stamp()
-        return result
+            yield
+        except sqlite3.DatabaseError as error:
+            remedy = "Try again, make room there, or set XDG_CACHE_HOME to another folder."
+            raise OSError(f"The index in {self._folder} fails ({error}). {remedy}") from error

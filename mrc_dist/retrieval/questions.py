@@ -8,11 +8,13 @@ from mrc_dist.errors import BadRecord
 from mrc_dist.formats.answers import answer_field, answer_texts, answer_value
 from mrc_dist.formats.characters import folded
 from mrc_dist.formats.fields import fields_of, generated_id
+from mrc_dist.formats.locating import holds
 from mrc_dist.formats.records import CellText, Fields, Record, Retrieved
 from mrc_dist.retrieval.corpus import Corpus
 from mrc_dist.retrieval.passages import Passage
 
 PASSAGE_FIELDS = ("context", "documents", "passage", "candidates")
+_OWN_PASSAGE = "not retrieved: the row has a passage of its own, so the corpus was not used"
 
 
 class PassageForm(Protocol):
@@ -55,7 +57,7 @@ def with_found(
 ) -> Iterator[Record]:
     for record in records:
         if (fields := without_passages(record)) is None:
-            yield record
+            yield record._replace(note=record.note or _OWN_PASSAGE)
         else:
             yield with_retrieved(record, fields, search(str(fields["question"])), form)
 
@@ -68,10 +70,10 @@ def with_retrieved(
     answers = []
     with suppress(BadRecord):
         given = answer_texts(fields, answer_field(fields))
-        answers = [answer for answer in map(folded, given) if answer]
+        answers = [answer for answer in given if folded(answer)]
     note = "retrieved: passages"
     if answers and form.answers_are_quoted:
-        hit = any(answer in text for text in map(folded, texts) for answer in answers)
+        hit = any(holds(text, answer) for text in texts for answer in answers)
         note += " that hold the answer" if hit else " without the answer's very words"
     fields = fields | form.passage_fields(texts)
     return Record(record.file, record.place, fields, note=note, retrieved=retrieved)

@@ -32,14 +32,15 @@ class Reader:
         self._codec = codec
         self._process: subprocess.Popen[bytes] | None = None
 
-    def read(self, url: str) -> Document:
+    def read(self, url: str, stamp: str) -> Document:
         """Raises Unreadable for a fault of the file's, and OSError for one that may pass."""
         module = _MODULES.get(PurePath(url).suffix.lower())
         if storage.size(url) > (most := _MOST_BYTES if module else _MOST_TEXT):
             raise Unreadable(f"it has more than {most:,} bytes")
+        content = _as_listed(url, stamp) if storage.is_local(url) else storage.read(url)
         if not module:
-            return read_text(storage.read(url), self._codec)
-        result = self._in_process(module, storage.read(url))
+            return read_text(content, self._codec)
+        result = self._in_process(module, content)
         if isinstance(result, Exception):
             raise result
         return result
@@ -68,6 +69,14 @@ class Reader:
         if status > 0 or -status in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT):
             return OSError("the process that read it was stopped")
         return Unreadable(_TOO_MUCH)
+
+
+def _as_listed(path: str, stamp: str) -> bytes:
+    """Since then, a link or a pipe may have been put in the file's place."""
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        if storage.local_stamp(os.fstat(file.fileno())) != stamp:
+            raise OSError("it changed while the documents were being read")
+        return file.read()
 
 
 def _result(module: str, content: bytes, codec: str) -> Document | Exception:

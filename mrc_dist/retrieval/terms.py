@@ -8,14 +8,13 @@ import regex
 from mrc_dist.formats.characters import plain
 from mrc_dist.retrieval.wrapping import GONE, rejoined
 from mrc_dist.text.segmenting import Segmenter
+from mrc_dist.text.shortening import CHINESE_ASKING, ENGLISH_ASKING, asking_sentences
 
 CJK = "\u2e80"  # its scripts start there
 _QUESTION_CHARACTERS, _QUESTION_TERMS = 2000, 64  # that are searched for
+_LONG, _STRESS = 24, 3  # beyond so many terms, those of the sentences that ask count that often
 # Documents seldom hold these words, so BM25 would take them for the most telling of a question.
-_ASKING = regex.compile(
-    r"what|which|who|whom|whose|when|where|why|how|do|does|did"
-    r"|为?什么|哪[些个里儿一]?|哪一?年|谁|多少|几|怎么样?|怎样|如何|为何|吗|呢"
-)
+_ASKING = regex.compile(f"{ENGLISH_ASKING}|do|does|did|{CHINESE_ASKING}")
 # Accents are dropped; so are the strokes and ligatures that Unicode does not decompose.
 _UNACCENTED = dict.fromkeys(range(0x300, 0x370), "") | str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"}
@@ -41,12 +40,25 @@ def terms_of(text: str) -> tuple[list[str], list[str]]:
 
 def sought_by(question: str) -> list[str]:
     """Its terms, without the words that only ask. One in capitals, such as WHO, is a name."""
-    question = question[:_QUESTION_CHARACTERS]
+    terms = _telling(question)
+    if len(terms) <= _LONG and len(question) <= _QUESTION_CHARACTERS:
+        return terms
+    asking = _telling(asking_sentences(question))
+    if len(asking) > _QUESTION_TERMS:
+        return asking[: _QUESTION_TERMS // 2] + asking[-_QUESTION_TERMS // 2 :]
+    others = [term for term in terms if term not in asking][: _QUESTION_TERMS - len(asking)]
+    return asking * _STRESS + others if others else asking
+
+
+def _telling(question: str) -> list[str]:
+    if len(question) > _QUESTION_CHARACTERS:
+        half = _QUESTION_CHARACTERS // 2
+        question = f"{question[:half]} {question[-half:]}"
     terms, further = terms_of(rejoined(question))
     distinct = list(dict.fromkeys(terms + further))
     names = {word.lower() for word in regex.findall("[A-Z]{2,}", question)}
     telling = [term for term in distinct if term in names or not _ASKING.fullmatch(term)]
-    return (telling or distinct)[:_QUESTION_TERMS]
+    return telling or distinct
 
 
 def _bare(text: str) -> str:

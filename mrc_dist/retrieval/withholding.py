@@ -6,6 +6,7 @@ from contextlib import suppress
 from mrc_dist.errors import BadRecord
 from mrc_dist.formats.answers import answer_field, answer_texts
 from mrc_dist.formats.characters import folded
+from mrc_dist.formats.locating import holds
 from mrc_dist.formats.records import Fields, Record, Retrieved
 from mrc_dist.retrieval.corpus import Corpus
 from mrc_dist.retrieval.passages import Passage
@@ -56,11 +57,9 @@ def search_elsewhere(
     Where those are all the files, only the passages that hold one are left out. If no passage
     has an answer's very words, the one that matches question and answer best stands for it.
     """
-    words = [folded(answer) for answer in answers]
 
     def holds_answer(passage: Passage) -> bool:
-        text = folded(passage.text)
-        return any(answer in text for answer in words)
+        return any(holds(passage.text, answer) for answer in answers)
 
     hits = corpus.search(question, _HITS + count)
     with_answer = corpus.search(" ".join([question, *answers]), _HITS) if answers else hits

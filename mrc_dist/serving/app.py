@@ -1,6 +1,7 @@
 """The routes."""
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager, nullcontext
 from typing import Any
 
@@ -19,6 +20,7 @@ from mrc_dist.serving.page import page
 from mrc_dist.serving.service import Service
 
 _PATHS = ("/", "/ask", "/predict", "/health", "/metrics", "/openapi.json")
+_LEFT = 499  # nginx's status for a client that left; only the metrics see it
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     status: {"model": Refusal, "description": cause}
     for status, cause in {
@@ -51,14 +53,14 @@ def create_app(service: Service, token: str | None, max_bytes: int) -> FastAPI:
     bearer = [Depends(HTTPBearer())] if token else []  # for the description; Guard checks it
 
     @app.post("/ask", response_model=Answers, responses=_REFUSALS, dependencies=bearer)
-    async def ask(body: Ask) -> Response:
+    async def ask(body: Ask, request: Request) -> Response:
         """Answer a question from the server's documents."""
-        return as_json(await service.ask(body))
+        return await _while_wanted(service.ask(body), request)
 
     @app.post("/predict", response_model=list[Line], responses=_REFUSALS, dependencies=bearer)
-    async def predict(body: Predict) -> Response:
+    async def predict(body: Predict, request: Request) -> Response:
         """Answer records such as a file of questions holds, in their order."""
-        return as_json(await service.predict(body))
+        return await _while_wanted(service.predict(body), request)
 
     @app.head("/health", include_in_schema=False)
     @app.get("/health", responses={503: {"description": "The documents cannot be read."}})
@@ -79,6 +81,19 @@ def create_app(service: Service, token: str | None, max_bytes: int) -> FastAPI:
         return page(service, needs_token=bool(token))
 
     return app
+
+
+async def _while_wanted(work: Awaitable[object], request: Request) -> Response:
+    """The body has been read, so the next message is that the client has left."""
+    answer, left = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait([answer, left], return_when=asyncio.FIRST_COMPLETED)
+        return as_json(answer.result()) if answer.done() else Response(status_code=_LEFT)
+    except asyncio.CancelledError:
+        return as_json({"detail": "The server is stopping. Try again."}, 503)
+    finally:
+        answer.cancel()
+        left.cancel()
 
 
 async def _mistake(request: Request, error: UserError) -> Response:

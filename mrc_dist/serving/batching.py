@@ -1,25 +1,48 @@
-"""One thread answers all requests, and those that wait for it go through the network together."""
+"""Answers requests in turn.
+
+Small ones that wait go through the network together, on one thread. Large ones have threads of
+their own, and take turns a batch at a time. Work that nobody waits for ends after its batch.
+"""
 
 from collections import deque
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, InvalidStateError, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
+
+import numpy as np
 
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record
 from mrc_dist.inference.ensemble import Converted, Ensemble, Reading
+from mrc_dist.tasks.interface import Forward
+from mrc_dist.tasks.schema import Batch
 
-_TOGETHER = 64  # questions; a larger request goes alone, so that no small one joins its wait
+_SMALL, _TOGETHER = 8, 64  # the largest size of a small job, and of those that go together
+_LARGE_AT_ONCE = 4
 
 
-@dataclass
+@dataclass(eq=False)
 class Job:
-    size: int  # how many questions it has, at most
-    records: Callable[[], Iterable[Record]]  # the answering thread calls it, and so searches
+    size: int  # about as much work as so many ordinary questions
+    records: Callable[[], Iterable[Record]]  # an answering thread calls it, and so searches
     finish: Callable[[list[Reading]], object]
-    result: Future[object] = field(default_factory=Future)
+    result: Future[object] = field(default_factory=Future)  # it can be cancelled until it is set
     questions: list[Converted] = field(default_factory=list)
+
+    def wanted_records(self) -> Iterator[Record]:
+        for record in self.records():
+            if self.result.cancelled():
+                raise CancelledError
+            yield record
+
+    def end(self, outcome: object) -> None:
+        with suppress(InvalidStateError):  # it was cancelled
+            if isinstance(outcome, Exception):
+                self.result.set_exception(outcome)
+            else:
+                self.result.set_result(outcome)
 
 
 class Batcher:
@@ -27,46 +50,78 @@ class Batcher:
 
     def __init__(self, ensemble: Ensemble, count_batch: Callable[[int], None]) -> None:
         self._ensemble, self._count_batch = ensemble, count_batch
-        self._thread = ThreadPoolExecutor(1, "answering")
-        self.waiting: deque[Job] = deque()
+        self._small, self._large = deque[Job](), deque[Job]()
+        self._small_thread = ThreadPoolExecutor(1, "answering")
+        self._large_threads = ThreadPoolExecutor(_LARGE_AT_ONCE, "large")
+        self._large_batches = ThreadPoolExecutor(1, "batches")
+
+    @property
+    def waiting(self) -> int:
+        return sum(not job.result.done() for job in [*self._small.copy(), *self._large.copy()])
 
     def submit(self, job: Job) -> Future[object]:
-        self.waiting.append(job)
-        self._thread.submit(self._next_batch)
+        if job.size <= _SMALL:
+            self._small.append(job)
+            self._small_thread.submit(self._next_small)
+        else:
+            self._large.append(job)
+            self._large_threads.submit(self._next_large)
         return job.result
 
-    def _next_batch(self) -> None:
+    def drain(self) -> None:
+        """Wait for the threads to end."""
+        for threads in (self._small_thread, self._large_threads, self._large_batches):
+            threads.shutdown()
+
+    def _next_small(self) -> None:
         jobs, size = list[Job](), 0
-        while self.waiting and (not jobs or size + self.waiting[0].size <= _TOGETHER):
-            job = self.waiting.popleft()
-            if job.result.set_running_or_notify_cancel() and self._convert(job):
+        while self._small and size + self._small[0].size <= _TOGETHER:
+            if self._convert(job := self._small.popleft()):
                 jobs.append(job)
                 size += job.size
-        if jobs:
-            self._answer(jobs)
+        self._answer(jobs)
+
+    def _next_large(self) -> None:
+        if self._convert(job := self._large.popleft()):
+            self._answer([job])
 
     def _convert(self, job: Job) -> bool:
         """Each job apart, since two may use the same ids."""
+        if job.result.cancelled():
+            return False
         try:
-            questions, conversion = self._ensemble.convert(job.records(), skip_bad_records=True)
+            records = job.wanted_records()
+            questions, conversion = self._ensemble.convert(records, skip_bad_records=True)
             job.questions = list(questions)
             if conversion.first_skipped:
                 raise UserError(f"{conversion.first_skipped[0]}.")
         except Exception as error:
-            job.result.set_exception(error)
+            job.end(error)
         return not job.result.done()
 
     def _answer(self, jobs: list[Job]) -> None:
+        def if_wanted(forward: Forward, batch: Batch) -> np.ndarray:
+            if all(job.result.cancelled() for job in jobs):
+                raise CancelledError
+            return forward(batch)
+
+        def in_turn(forward: Forward, batch: Batch) -> np.ndarray:
+            return self._large_batches.submit(if_wanted, forward, batch).result()
+
+        if not (jobs := [job for job in jobs if not job.result.cancelled()]):
+            return
         try:
-            readings = self._ensemble.readings(chain(*(job.questions for job in jobs)))
+            questions = chain(*(job.questions for job in jobs))
+            through = if_wanted if jobs[0].size <= _SMALL else in_turn
+            readings = self._ensemble.readings(questions, through=through)
             results = [job.finish(list(islice(readings, len(job.questions)))) for job in jobs]
         except Exception as error:
             if len(jobs) == 1:
-                jobs[0].result.set_exception(error)
+                jobs[0].end(error)
             else:  # one by one, so that only the one at fault fails
                 for job in jobs:
                     self._answer([job])
             return
         self._count_batch(sum(len(job.questions) for job in jobs))
         for job, result in zip(jobs, results, strict=True):
-            job.result.set_result(result)
+            job.end(result)

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -10,6 +11,8 @@ from starlette.types import ASGIApp
 
 from mrc_dist.errors import UserError
 from mrc_dist.serving.guard import is_loopback
+
+_GRACE, _LAST = 15, 20  # seconds after a signal: until requests are given up, and until the exit
 
 
 def listen(host: str, port: int, token: str | None) -> socket.socket:
@@ -39,6 +42,7 @@ class _Server(uvicorn.Server):
     """It says when it is ready, from when on a signal lets the requests finish."""
 
     announce: Callable[[str], None]
+    deadline: threading.Timer
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -46,10 +50,27 @@ class _Server(uvicorn.Server):
             host, port, *_ = listener.getsockname()
             self.announce(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
 
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """The process would otherwise wait for whatever an answering thread has begun."""
+        self.deadline = threading.Timer(_LAST, os._exit, [0])
+        self.deadline.daemon = True
+        self.deadline.start()
+        await super().shutdown(sockets)
 
-def run(app: ASGIApp, listener: socket.socket, announce: Callable[[str], None]) -> None:
-    """Until SIGTERM or Ctrl-C, and then until the requests that have begun are answered."""
-    server = _Server(uvicorn.Config(app, log_config=None, log_level="warning", ws="none"))
+
+def run(
+    app: ASGIApp,
+    listener: socket.socket,
+    announce: Callable[[str], None],
+    drain: Callable[[], None],
+) -> None:
+    """Until SIGTERM or Ctrl-C, and then until requests are answered and `drain` returns."""
+    config = uvicorn.Config(
+        app, log_config=None, log_level="warning", ws="none", timeout_graceful_shutdown=_GRACE
+    )
+    server = _Server(config)
     server.announce = announce
     with suppress(KeyboardInterrupt):  # uvicorn raises the signal again when it has finished
         server.run([listener])
+    drain()
+    server.deadline.cancel()

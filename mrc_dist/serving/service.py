@@ -1,7 +1,7 @@
 """`Model.ask` and `Model.predict`, for documents that are fixed and callers that take turns."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from starlette.exceptions import HTTPException
 
@@ -18,6 +18,7 @@ from mrc_dist.serving.documents import Documents
 from mrc_dist.serving.metrics import Metrics
 
 _SOON = {"Retry-After": "1"}
+_CHARACTERS = 3000  # that an ordinary question is read with
 
 
 class Service:
@@ -28,9 +29,9 @@ class Service:
         self.judge = model.judge(retriever, precision)  # for requests that name no precision
         self.documents = Documents(retriever.corpus) if retriever else None
         self.metrics = Metrics()
-        self._decoder = model.ensemble.decoder
-        self._batcher = Batcher(model.ensemble, self.metrics.batches.observe)
-        self.metrics.waiting.set_function(lambda: len(self._batcher.waiting))
+        self.ensemble = model.ensemble
+        self.batcher = Batcher(model.ensemble, self.metrics.batches.observe)
+        self.metrics.waiting.set_function(lambda: self.batcher.waiting)
         self.metrics.files.set_function(lambda: retriever.corpus.files if retriever else 0)
 
     async def ask(self, body: Ask) -> object:
@@ -43,23 +44,24 @@ class Service:
 
         def finish(readings: list[Reading]) -> Answers:
             (reading,) = readings
-            line = line_of(reading, self._decoder, corpus, body.top, judge, body.mark)
+            line = line_of(reading, self.ensemble, corpus, body.top, judge, body.mark)
             return answers_of(body.question, reading, line, corpus, judge, body.min_probability)
 
-        return await self._in_turn(1, lambda: [self.model.asked(body.question)], finish)
+        size = _size([body.question])
+        return await self._in_turn(size, lambda: [self.model.asked(body.question)], finish)
 
     async def predict(self, body: Predict) -> object:
-        if (count := len(body.questions)) > MOST_QUESTIONS:
+        if len(body.questions) > MOST_QUESTIONS:
             cause = f"The field questions has more than {MOST_QUESTIONS:,} records. Split it."
             raise HTTPException(413, cause)
         corpus = self._retriever.corpus if self._retriever else None
         judge = self._judge(body.precision)
 
         def finish(readings: list[Reading]) -> list[Line]:
-            return [line_of(one, self._decoder, corpus, body.top, judge) for one in readings]
+            return [line_of(one, self.ensemble, corpus, body.top, judge) for one in readings]
 
         return await self._in_turn(
-            count, lambda: self.model.rows(body.questions, self._retriever), finish
+            _size(body.questions), lambda: self.model.rows(body.questions, self._retriever), finish
         )
 
     def _judge(self, precision: float | None) -> Judge:
@@ -78,8 +80,15 @@ class Service:
     ) -> object:
         if self.documents and self.documents.fault:
             raise HTTPException(503, self.documents.fault, _SOON)
-        if len(self._batcher.waiting) >= self._max_waiting:
+        if self.batcher.waiting >= self._max_waiting:
             cause = f"The queue is full, with {self._max_waiting:,} (--max-waiting). Try again."
             raise HTTPException(503, cause, _SOON)
         job = Job(size, lambda: self.model.with_passages(records(), self._retriever), finish)
-        return await asyncio.wrap_future(self._batcher.submit(job))
+        try:
+            return await asyncio.wrap_future(self.batcher.submit(job))
+        except OSError as error:  # such as a lack of file descriptors
+            raise HTTPException(503, str(error), _SOON) from None
+
+
+def _size(questions: Sequence[object]) -> int:
+    return sum(1 + len(str(question)) // _CHARACTERS for question in questions)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager
-from itertools import accumulate
+from itertools import accumulate, chain, repeat
 from typing import Annotated, Generic, Self, cast
 
 from pydantic import AfterValidator
@@ -58,6 +58,7 @@ class Files(Generic[Eval, P]):
     submission_suffix = "jsonl"
     # What a submission has before, between and after the questions' entries.
     submission_frame = (b"", b"", b"")
+    submission_begins = rb"(?!)"  # a pattern that tells an earlier one from a file of the user's
     submits_empty_answers = True  # for those that are withheld; otherwise they are left out
 
     def records(self, url: str, data: DataSettings) -> Iterator[Record]:
@@ -108,6 +109,7 @@ class Files(Generic[Eval, P]):
     def writing(self, url: str, submission: bool) -> Iterator[Callable[[Eval, P], None]]:
         """A function that adds one prediction to a submission, or to a file of JSON lines."""
         opening, between, closing = self.submission_frame if submission else (b"", b"", b"")
+        gaps = chain([b""], repeat(between))
         with storage.writing(url) as file:
 
             def add(example: Eval, prediction: P) -> None:
@@ -115,8 +117,7 @@ class Files(Generic[Eval, P]):
                     if not self.submits_empty_answers:
                         return
                     prediction = cast(P, {"id": prediction["id"], "answer": ""})
-                if file.tell() > len(opening):
-                    file.write(between)
+                file.write(next(gaps))
                 if submission:
                     file.write(self.submission(example, prediction))
                 else:

@@ -64,6 +64,10 @@ class Preparer(ABC, Generic[C, Train, Eval]):
     def eval_example(self, record: Record, counts: Counter[str]) -> Eval | None:
         """The same for a question to answer. None if the record asks nothing."""
 
+    def passages(self, example: Eval) -> Sequence[str]:
+        """The texts that a question is asked about. It gets no answer if none can be read."""
+        return ()
+
     def sentences(self, train: Iterable[Train]) -> Iterable[str]:
         """The training text as space-separated words, for the models that need a vocabulary."""
         raise NotImplementedError(f"{type(self).__name__} lacks `sentences`")

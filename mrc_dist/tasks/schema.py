@@ -91,6 +91,7 @@ class Example(TypedDict):
     id: int | str
     question_text: str
     length: int  # its size in any unit, by which batches are sorted and balanced
+    asked: NotRequired[list[int]]  # conversion adds these hashes of it, which are stored apart
     teacher: NotRequired["np.ndarray"]  # in distillation: its probabilities, as the task keeps them
     unlabelled: NotRequired[bool]  # then the label is only the teacher's best answer
 

@@ -5,13 +5,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from mrc_dist import storage
+from mrc_dist import layout, storage
 from mrc_dist.errors import UserError, is_disk_full
 
 
-def transformers() -> Any:
+def _keep_to_itself() -> None:
+    """The libraries read these when they are imported."""
     # Otherwise loading some checkpoints asks an online service to convert them.
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     # Otherwise each worker with a GPU downloads compiled kernels, and runs them.
@@ -19,6 +20,10 @@ def transformers() -> Any:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+
+
+def transformers() -> Any:
+    _keep_to_itself()
     import transformers
 
     transformers.logging.disable_progress_bar()
@@ -56,15 +61,78 @@ def quiet() -> Iterator[None]:
         logging.set_verbosity(verbosity)
 
 
+def is_on_hub(source: str) -> bool:
+    """For a name that has been resolved: a folder's is then absolute, or a URL."""
+    return storage.is_local(source) and not os.path.isabs(source)
+
+
+def pinned(name: str, subject: str = "") -> str:
+    """`owner/name@commit`, for the revision that a name on the hub stands for now."""
+    _keep_to_itself()
+    from huggingface_hub import hf_hub_download
+
+    repository, _, revision = name.partition("@")
+    with _explained(subject or name):
+        config = hf_hub_download(repository, layout.ENCODER_CONFIG, revision=revision or None)
+    return f"{repository}@{Path(config).parent.name}"
+
+
+class Pretrained(NamedTuple):
+    """A local folder, or one commit on the hub."""
+
+    path: str
+    commit: str | None = None
+
+    def load(self, kind: Any, **options: object) -> Any:
+        """`kind` is a class of transformers."""
+        return kind.from_pretrained(
+            self.path, revision=self.commit or "main", trust_remote_code=False, **options
+        )
+
+
 @contextmanager
-def opened(source: str, subject: str = "") -> Iterator[str]:
-    """The name or local path for `from_pretrained`, whose failures become a UserError."""
-    with storage.local_copy(os.path.expanduser(source)) as path:
-        try:
-            yield str(path)
-        except (OSError, ValueError) as error:
-            if is_disk_full(error) or isinstance(error, UserError):
-                raise
-            cause = str(error).strip().partition("\n")[0]
-            subject = subject or f"model.encoder: {source}"
-            raise UserError(f"{subject} cannot be loaded. {cause}") from error
+def opened(source: str, subject: str = "") -> Iterator[Pretrained]:
+    """Failures to load it become a UserError."""
+    subject = subject or f"model.encoder: {source}"
+    if is_on_hub(source):
+        with _explained(subject):
+            yield Pretrained(*pinned(source, subject).split("@"))
+    else:
+        with storage.local_copy(source) as path, _explained(subject):
+            yield Pretrained(str(path))
+
+
+@contextmanager
+def _explained(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        causes = list(_causes(error))
+        if full := next(filter(is_disk_full, causes), None):
+            raise full from None
+        # transformers hides a failed download behind advice that does not apply.
+        if broken := next(filter(_is_of_the_network, causes), None):
+            cause = f"Its download failed: {_first_line(broken).rstrip('.')}. Try again."
+        elif isinstance(error, OSError | ValueError):
+            cause = _first_line(error)
+        else:
+            raise
+        raise UserError(f"{subject} cannot be loaded. {cause}") from error
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _is_of_the_network(error: BaseException) -> bool:
+    """By name, since releases of the hub's client use different HTTP libraries."""
+    is_transport = any(kind.__name__ == "TransportError" for kind in type(error).__mro__)
+    return is_transport or str(error).startswith("Consistency check failed")
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mrc_dist.text.cleaning import clean, clean_text, unchanged
+from mrc_dist.text.shortening import asking_part
 
 # A line of a jieba user dictionary: a word, then perhaps its frequency and its tag.
 _ENTRY = re.compile(r"(.+?)(?: ([0-9]+))?(?: ([a-z]+))?")
@@ -31,6 +32,15 @@ class Words:
     def offsets(self) -> np.ndarray:
         """(words, 2): start and exclusive end."""
         return self.find_offsets()
+
+    def asking(self, question: str, limit: int) -> list[int]:
+        """For the words of that question: the numbers of at most `limit`, with those that ask."""
+        if len(self.words) <= limit:
+            return list(range(len(self.words)))
+        return asking_part(question, self.offsets, limit).tolist()
+
+    def at(self, numbers: Iterable[int]) -> list[str]:
+        return [self.words[number] for number in numbers]
 
 
 @dataclass(frozen=True)

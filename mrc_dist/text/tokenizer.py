@@ -14,12 +14,15 @@ from mrc_dist import layout, storage
 from mrc_dist.errors import UserError
 from mrc_dist.text import hub
 from mrc_dist.text.cleaning import clean, unchanged
+from mrc_dist.text.literacy import Knows, knows_of_tokens
 from mrc_dist.text.segmenting import Words
+from mrc_dist.text.shortening import asking_part, best_window
 
 # Like all whose `model_type` holds "roberta", these number positions from the padding id plus one.
 _LIKE_ROBERTA = (
     "camembert data2vec-text esm ibert layoutlmv3 lilt longformer luke markuplm mpnet xmod"
 )
+_MADE_UP = 5  # ordinary tokens, at most, in what transformers gives for a tokenizer without files
 
 
 class EncoderInput(NamedTuple):
@@ -35,19 +38,20 @@ class _Loaded(NamedTuple):
     question: int | None
 
 
-def save_tokenizer(path: str, folder: Path) -> None:
+def save_tokenizer(source: hub.Pretrained, folder: Path) -> None:
     """transformers reads every published form of a tokenizer, and saves the one that we read."""
-    auto_class = hub.transformers().AutoTokenizer
-    auto_class.from_pretrained(path, trust_remote_code=False).save_pretrained(folder)
+    tokenizer = source.load(hub.transformers().AutoTokenizer)
+    if len(tokenizer) <= len(tokenizer.added_tokens_decoder) + _MADE_UP:
+        raise ValueError("It lacks its tokenizer. Save that into the same folder.")
+    tokenizer.save_pretrained(folder)
 
 
 @functools.lru_cache(maxsize=4)
 def _fetch(source: str, stamps: str) -> _Loaded:
-    """`stamps` makes a folder whose files have changed count as another."""
-    with hub.opened(source) as path, storage.scratch() as folder:
-        config = hub.transformers().AutoConfig.from_pretrained(path, trust_remote_code=False)
-        config.save_pretrained(folder)
-        save_tokenizer(path, Path(folder))
+    """`stamps` makes a source whose files have changed count as another."""
+    with hub.opened(source) as pretrained, storage.scratch() as folder:
+        pretrained.load(hub.transformers().AutoConfig).save_pretrained(folder)
+        save_tokenizer(pretrained, Path(folder))
         return _read(Path(folder), source)
 
 
@@ -88,8 +92,9 @@ class Tokenizer:
     @functools.cached_property
     def _loaded(self) -> _Loaded:
         source = self._source()
-        files = storage.glob(f"{storage.resolve(source)}/*")  # none, for a name on the hub
-        return _fetch(source, " ".join(map(storage.stamp, files)))
+        if hub.is_on_hub(source):
+            return _fetch(source, hub.pinned(source, f"model.encoder: {source}"))
+        return _fetch(source, " ".join(map(storage.stamp, storage.glob(f"{source}/*"))))
 
     def __getstate__(self) -> dict[str, _Loaded]:
         return {"_loaded": self._loaded}
@@ -126,6 +131,14 @@ class Tokenizer:
         offsets = np.array(encoded.offsets, np.int32).reshape(-1, 2)
         return np.array(encoded.ids, np.int32), offsets + (len(text) - len(text.lstrip()))
 
+    def encode_question(self, text: str, limit: int) -> np.ndarray:
+        """At most `limit` ids, with those of the part that asks."""
+        ids, offsets = self.encode(text)
+        return ids[asking_part(text, offsets, limit)]
+
+    def knows(self) -> Knows:
+        return knows_of_tokens(self._loaded.backend)
+
     def single(self, ids: np.ndarray) -> EncoderInput:
         before, _, after = self._loaded.specials
         joined = np.concatenate([before, ids[: self.longest - 2], after])
@@ -137,10 +150,10 @@ class Tokenizer:
         return EncoderInput(np.concatenate([before, first, between, second, after]), start, start)
 
     def truncated_pair(self, first: np.ndarray, second: np.ndarray) -> EncoderInput:
-        """Cut to fit, the first text to half of the room at most."""
+        """Cut to fit, the first text to half of the room, and the second to what matches it."""
         room = self.longest - self.specials
         first = first[: room // 2]
-        return self.pair(first, second[: room - len(first)])
+        return self.pair(first, second[best_window(second, first, room - len(first))])
 
 
 @dataclass(frozen=True)

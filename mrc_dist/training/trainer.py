@@ -62,6 +62,11 @@ class Trainer:
                     self.reporter.save(self.checkpoint())
                 if stop:
                     return False
+        if state.step < schedule.steps:
+            self.reporter.send(
+                f"stopping early at step {state.step} of {schedule.steps}, since dev has not "
+                f"improved after step {state.best_step} (train.patience)"
+            )
         return True
 
     def _out_of_patience(self) -> bool:

@@ -13,8 +13,6 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from scripts.pages import write_article
-
 TRAINING_ARTICLES = 30  # of COVID-QA's 98
 HALF = """Normans, Computational complexity theory, Huguenot, Steam engine, 1973 oil crisis,
 European Union law, Packet switching, Harvard University, Yuan dynasty, Immune system,
@@ -27,11 +25,11 @@ class Article(NamedTuple):
     rows: list[dict[str, str]]  # its answerable questions
 
 
-def articles_in(path):
+def articles_in(path, with_context=False):
     """From a file in SQuAD's form."""
     content = Path(path).read_bytes()
     articles = json.loads(gzip.decompress(content) if str(path).endswith(".gz") else content)
-    return [_article(article) for article in articles["data"]]
+    return [_article(article, with_context) for article in articles["data"]]
 
 
 def half_of_squad(path):
@@ -40,10 +38,11 @@ def half_of_squad(path):
     return [by_title[title.strip()] for title in HALF.split(",")]
 
 
-def _article(article):
+def _article(article, with_context):
     paragraphs = [paragraph["context"] for paragraph in article["paragraphs"]]
     rows = [
         {"id": str(one["id"]), "question": one["question"], "answers": _answers(one)}
+        | ({"context": paragraph["context"]} if with_context else {})
         for paragraph in article["paragraphs"]
         for one in paragraph["qas"]
         if one["answers"]
@@ -63,7 +62,7 @@ def shuffled_rows(articles):
 
 def write_sheet(path, rows):
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, ["id", "question", "answers"])
+        writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
         writer.writerows(rows)
     return path
@@ -71,6 +70,8 @@ def write_sheet(path, rows):
 
 def write_documents(folder, articles, suffix):
     """The files' names say nothing of what they hold."""
+    from scripts.pages import write_article  # its libraries come only with the tests' tools
+
     folder.mkdir(parents=True, exist_ok=True)
     for number, article in enumerate(articles, 1):
         write_article(folder / f"article-{number}.{suffix}", article.title, article.paragraphs)
@@ -88,4 +89,8 @@ def write_covid(source, folder):
 
 
 if __name__ == "__main__":
-    write_covid(sys.argv[1], Path(sys.argv[2]))
+    source, folder = sys.argv[1], Path(sys.argv[2])
+    for name in ("documents", "questions.csv", "test.csv"):
+        if (folder / name).exists():
+            sys.exit(f"{folder / name} exists already. Name another folder, or delete it.")
+    write_covid(source, folder)

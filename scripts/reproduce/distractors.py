@@ -38,6 +38,7 @@ def _row(question, ranked):
     return {
         "question_id": question.id,
         "question": question.question,
+        "source": "search",  # so that passages are cut to length, as DuReader's are
         "documents": [
             {"paragraphs": [passage], "is_selected": passage == question.context}
             for passage in chosen

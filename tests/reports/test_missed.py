@@ -275,13 +275,13 @@ def test_opinion_shows_the_options_and_names_the_matrix(opened, tmp_path, small)
 
 def test_extractive_marks_the_reference_in_a_long_context(opened, tmp_path, small):
     recipe, settings = small("extractive")
-    row = {"question": "Who?", "context": f"😀 {FILLER} Ann Lee {FILLER}", "answer": "Ann Lee"}
-    rows = [row, row | {"question": "Whom?", "answer": "Ann Lea"}]
+    row = {"question": "Who?", "context": f"😀 {FILLER} Ann Lee Jr {FILLER}", "answer": "Ann Lee"}
+    rows = [row, row | {"question": "Whom?", "answer": "Ann Lea Jr"}]
     changes = {"data.dev": write_lines(tmp_path / "dev.jsonl", rows), "data.test": None}
     train(tmp_path, settings, changes, recipe=recipe)
     line, _ = read_lines(tmp_path / "main/predictions.dev.jsonl")
     page = opened(tmp_path, "#show=reference+not+in+the+passage")
-    assert "".join(page.locator("article .reference").all_inner_texts()).strip() in "Ann Lee"
+    assert "".join(page.locator("article .reference").all_inner_texts()).strip() == "Ann Lee Jr"
     assert page.locator("article:has(.reference)").count() == 1
     page = opened(tmp_path, "#search=Who?")
     assert "".join(page.locator("article .reference").all_inner_texts()) == "Ann Lee"

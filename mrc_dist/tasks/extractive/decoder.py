@@ -1,4 +1,5 @@
 import json
+import string
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import final
@@ -20,6 +21,7 @@ from mrc_dist.tasks.soft_labels import on_characters
 
 _MATCHED, _SEARCHED = 300, 20_000  # characters of a reference and a context; the cost is cubic
 _NEAR = 60  # percent alike
+_IN_WORD = string.ascii_letters + string.digits
 
 
 @final
@@ -125,4 +127,11 @@ class ExtractiveDecoder(
 
 def _nearest(reference: str, context: str) -> list[Mark]:
     found = partial_ratio_alignment(reference[:_MATCHED], context[:_SEARCHED], score_cutoff=_NEAR)
-    return [(found.dest_start, found.dest_end, "reference")] if found else []
+    if not found:
+        return []
+    # The alignment is by characters, and may cut a word.
+    start = len(context[: found.dest_start + 1].rstrip(_IN_WORD))
+    end = len(context) - len(context[found.dest_end - 1 :].lstrip(_IN_WORD))
+    start, end = min(start, found.dest_start), max(end, found.dest_end)
+    is_near = explaining.is_near(context[start:end], [reference[:_MATCHED]])
+    return [(start, end, "reference")] if is_near else []

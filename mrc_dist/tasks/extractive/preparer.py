@@ -1,10 +1,11 @@
 import json
 import random
+import re
 import shutil
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import final
 
@@ -13,11 +14,12 @@ import numpy as np
 from mrc_dist import storage
 from mrc_dist.formats.characters import whole_graphemes
 from mrc_dist.formats.fields import fields_of, generated_id
-from mrc_dist.formats.locating import locate_answer
+from mrc_dist.formats.locating import holds, locate_answer
 from mrc_dist.formats.records import Record
 from mrc_dist.formats.squad import SquadQuestion
 from mrc_dist.retrieval.questions import as_passage
 from mrc_dist.settings import RETRIEVED_PASSAGES
+from mrc_dist.tasks.explaining import MOST_REPEATS, relevance
 from mrc_dist.tasks.extractive.recurring import Cluster, cloze, recurring_spans
 from mrc_dist.tasks.extractive.schema import (
     ABSTAINS,
@@ -40,6 +42,7 @@ from mrc_dist.tasks.schema import Compute
 from mrc_dist.tasks.soft_labels import NOTHING_TAUGHT, TEACHER_ALONE, on_tokens
 from mrc_dist.tasks.spans import best_span
 from mrc_dist.text.segmenting import Segmenter
+from mrc_dist.text.shortening import asking_part
 
 
 class ExtractivePreparer(Preparer[TaskConfig, ExtractiveTrain, ExtractiveEval]):
@@ -117,6 +120,8 @@ class ExtractivePreparer(Preparer[TaskConfig, ExtractiveTrain, ExtractiveEval]):
         question = SquadQuestion.read(fields_of(record))
         ids, offsets, breaks = self._context(question, record)
         span = _answer_span(question, offsets, Counter())
+        if span and not question.states_offset:
+            span = covering(offsets, *_likeliest_place(question)) or span
         best = _text_of(question.context, offsets, *span) if span else ""
         return {
             "id": question.id,
@@ -145,10 +150,13 @@ class ExtractivePreparer(Preparer[TaskConfig, ExtractiveTrain, ExtractiveEval]):
         return np.concatenate(ids), np.concatenate(offsets), [*accumulate(map(len, ids[:-1]))]
 
     def _question_ids(self, question: SquadQuestion, counts: Counter[str]) -> np.ndarray:
-        ids, limit = self.tokenizer.encode(question.question)[0], self.config.data.question_pieces
-        if len(ids) > limit:
+        ids, offsets = self.tokenizer.encode(question.question)
+        if len(ids) > (limit := self.config.data.question_pieces):
             counts["cut: longer than data.question_pieces"] += 1
-        return ids[:limit]
+        return ids[asking_part(question.question, offsets, limit)]
+
+    def passages(self, example: ExtractiveEval) -> list[str]:
+        return [example["context"]]
 
     def asset_keys(self) -> list[str]:
         return super().asset_keys() + (["data.train"] if self.learns_to_abstain else [])
@@ -195,6 +203,17 @@ def _answer_span(
 ) -> tuple[int, int] | None:
     characters = question.locate(counts)
     return covering(offsets, *characters) if characters and not question.is_impossible else None
+
+
+def _likeliest_place(question: SquadQuestion) -> tuple[int, int]:
+    """Of the places that hold the answer, the one whose text is most about the question."""
+    context, first = question.context, question.locate(Counter()) or (0, 0)
+    answer = context[slice(*first)]
+    repeats = (
+        found.span() for found in islice(re.finditer(re.escape(answer), context), MOST_REPEATS)
+    )
+    whole = [(a, b) for a, b in repeats if holds(context[max(a - 1, 0) : b + 1], answer)]
+    return max([first, *whole], key=lambda place: relevance(question.question, context, *place))
 
 
 @final

@@ -1,6 +1,7 @@
 """A model's first layer, made from the assets: a word embedding or a pretrained encoder."""
 
 import copy
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -95,11 +96,12 @@ def embed(layer: nn.Module, batch: TextBatch[Tensor]) -> Tensor:
 
 def copy_encoder(source: str, folder: Path, layers: int | None = None) -> int:
     """Put a checkpoint among the assets, with its heads apart. Returns its number of weights."""
-    with hub.opened(source) as path, torch.random.fork_rng(devices=[]):
+    with hub.opened(source) as pretrained, torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)  # for any weight that the checkpoint lacks
-        is_ours = Path(path, layout.MODEL_SETTINGS).exists()
+        path = Path(pretrained.path)
+        is_ours = not pretrained.commit and (path / layout.MODEL_SETTINGS).exists()
         network, head, classifier = (
-            _load_our_model(Path(path)) if is_ours else _load_checkpoint(path)
+            _load_our_model(path) if is_ours else _load_checkpoint(pretrained)
         )
         if layers:
             network = _first_layers(network, layers)
@@ -107,7 +109,9 @@ def copy_encoder(source: str, folder: Path, layers: int | None = None) -> int:
         network.config.save_pretrained(folder)
         save_file(head, folder / layout.PRETRAINED_HEAD)
         save_file(classifier, folder / _CLASSIFIER)
-        save_tokenizer(path, folder)
+        save_tokenizer(pretrained, folder)
+        if is_ours and (path / layout.QUESTION_HASHES).exists():
+            shutil.copy(path / layout.QUESTION_HASHES, folder / layout.INITIAL)
     return network.base_model.num_parameters()
 
 
@@ -129,22 +133,24 @@ class _Checkpoint(NamedTuple):
     classifier: Weights  # what a classifier takes from the checkpoint, but `network` lacks
 
 
-def _load_checkpoint(path: str) -> _Checkpoint:
+def _load_checkpoint(source: hub.Pretrained) -> _Checkpoint:
     """In its own class, so that it keeps its head.
 
     Its file may hold more than that class takes: bert-base-chinese's has no place for its pooler.
     """
     library = hub.transformers()
-    config = library.AutoConfig.from_pretrained(path, trust_remote_code=False)
+    config = source.load(library.AutoConfig)
     model_class = getattr(library, (config.architectures or ["AutoModel"])[0], library.AutoModel)
-    network, report = _from_pretrained(model_class, path)
+    network, report = _with_report(model_class, source)
     own = network.state_dict()
+    if 2 * len(report["missing_keys"]) > len(own):
+        raise ValueError(f"Its weights are not those of a {config.model_type} model.")
 
     def left_over(classes: Mapping[type, Any]) -> Weights:
         if not report["unexpected_keys"] or type(config) not in classes:
             return {}
-        other, other_report = _from_pretrained(
-            classes[type(config)], path, ignore_mismatched_sizes=True
+        other, other_report = _with_report(
+            classes[type(config)], source, ignore_mismatched_sizes=True
         )
         made_up = {
             *other_report["missing_keys"],
@@ -163,11 +169,9 @@ def _load_checkpoint(path: str) -> _Checkpoint:
     return _Checkpoint(network, _under(for_qa, "qa_outputs.", "splinter_qass."), classifier)
 
 
-def _from_pretrained(model_class: Any, path: str, **options: bool) -> tuple[Any, dict[str, Any]]:
-    """With a report of the weights that did not match."""
-    return model_class.from_pretrained(
-        path, dtype="float32", trust_remote_code=False, output_loading_info=True, **options
-    )
+def _with_report(kind: Any, source: hub.Pretrained, **options: bool) -> tuple[Any, dict[str, Any]]:
+    """The report is of the weights that did not match."""
+    return source.load(kind, dtype="float32", output_loading_info=True, **options)
 
 
 def _load_our_model(folder: Path) -> _Checkpoint:

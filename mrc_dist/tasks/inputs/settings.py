@@ -49,9 +49,8 @@ class WordData(DataSettings):
 
 def _is_folder(encoder: str) -> bool:
     """As opposed to a name on the hub."""
-    is_path = (
-        "://" in encoder or encoder.startswith(("/", ".", "~", "runs/")) or encoder.count("/") > 1
-    )
+    slashes = encoder.partition("@")[0].count("/")
+    is_path = "://" in encoder or encoder.startswith(("/", ".", "~", "runs/")) or slashes > 1
     return is_path or os.path.isdir(encoder)
 
 
@@ -86,6 +85,10 @@ class EncoderModel(ModelSettings):
             return self.encoder
         url = storage.resolve(self.encoder)
         return url if storage.exists(f"{url}/config.json") else layout.model_folders(url)[0]
+
+    def on_hub(self) -> dict[str, str]:
+        is_named = self.uses_encoder and self.encoder and not _is_folder(self.encoder)
+        return {"encoder": str(self.encoder)} if is_named else {}
 
     def files(self) -> dict[str, list[str]]:
         if not (self.uses_encoder and self.encoder and _is_folder(self.encoder)):

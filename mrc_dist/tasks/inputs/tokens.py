@@ -9,6 +9,7 @@ import numpy as np
 from mrc_dist.settings import Config
 from mrc_dist.tasks.inputs.settings import EncoderModel, WordData
 from mrc_dist.tasks.schema import Compute, TextBatch
+from mrc_dist.text.literacy import Knows
 from mrc_dist.text.tokenizer import EncoderInput, Tokenizer, TokenSegmenter
 
 
@@ -51,6 +52,12 @@ class TokenInputs:
 
     def encode(self, text: str) -> np.ndarray:
         return self.tokenizer.encode(text)[0]
+
+    def encode_question(self, text: str, limit: int) -> np.ndarray:
+        return self.tokenizer.encode_question(text, limit)
+
+    def knows(self) -> Knows:
+        return self.tokenizer.knows()
 
     def collate(self, texts: Sequence[np.ndarray]) -> TextBatch[np.ndarray]:
         return collate_inputs([self.tokenizer.single(ids) for ids in texts])

@@ -14,6 +14,7 @@ from mrc_dist.settings import Config
 from mrc_dist.tasks.inputs.settings import WordData, WordModel
 from mrc_dist.tasks.schema import Compute, TextBatch
 from mrc_dist.text import word2vec
+from mrc_dist.text.literacy import Knows, knows_of_words
 from mrc_dist.text.segmenting import Segmenter
 from mrc_dist.text.vectors import read_vectors
 from mrc_dist.text.vocabulary import Vocabulary
@@ -65,6 +66,15 @@ class WordInputs:
     def encode(self, text: str) -> np.ndarray:
         """An empty text is read as one unknown word."""
         return self.vocabulary.encode(self.words(text) or [""])
+
+    def encode_question(self, text: str, limit: int) -> np.ndarray:
+        words = self.segmenter(text)
+        return self.vocabulary.encode(words.at(words.asking(text, limit)) or [""])
+
+    def knows(self) -> Knows:
+        """A tagged word is written word⊕TAG, and what stands for a rare one has two ⊕."""
+        words = (word for word in self.vocabulary.ids if word.count("⊕") < 2)
+        return knows_of_words(word.partition("⊕")[0] for word in words)
 
     def collate(self, texts: Sequence[np.ndarray]) -> TextBatch[np.ndarray]:
         return {"tokens": np.concatenate(texts), "token_lengths": np.array(list(map(len, texts)))}

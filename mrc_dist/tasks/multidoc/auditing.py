@@ -1,9 +1,8 @@
 """What a labelled question allows at best, and where the points go that an answer loses."""
 
-from itertools import chain
-
 from mrc_dist.formats.locating import MOST_ANSWERS
 from mrc_dist.tasks.explaining import NO_MATCH, NOT_READ, WRONG_DOCUMENT, WRONG_SPAN
+from mrc_dist.tasks.interface import RIGHT
 from mrc_dist.tasks.multidoc import yesno
 from mrc_dist.tasks.multidoc.ceilings import ceilings
 from mrc_dist.tasks.multidoc.formats import Marked
@@ -17,7 +16,7 @@ def add_ceilings(
     reference: MultidocReference,
     pages: list[Page],
     read: list[Passage],
-    marked: Marked | None = None,
+    marked: Marked | None,
 ) -> None:
     """`pages` are all the question's documents, and `read` has a passage of each that is read."""
     passages = list(zip(pages, read, strict=False))
@@ -37,15 +36,15 @@ def add_ceilings(
     example["oracle"]["answer"] = texts[best].between(found[best].first, found[best].last)
     if yesno.is_bare(reference):  # a yes or a no quotes nothing
         return
-    if marked and marked.is_stated:
-        example["nearest"] = [[0, 0, marked.start, marked.end]]
-    else:
-        question = example["question_text"]
-        each = (
-            places(question, answers, page, passage, texts[n], found[n], is_read=n < len(read))
-            for n, (page, passage) in enumerate(passages)
-        )
-        example["nearest"] = nearest(list(chain.from_iterable(each)))
+    question = example["question_text"]
+    near = [
+        place
+        for n, (page, passage) in enumerate(passages)
+        for place in places(question, answers, page, passage, texts[n], found[n], n < len(read))
+    ]
+    example["read_right"] = any(one.is_read and 100 * one.rouge_l >= RIGHT for one in near)
+    stated = [[0, 0, marked.start, marked.end]] if marked and marked.is_stated else []
+    example["nearest"] = stated or nearest(near)
     for document, paragraph, _, _ in example["nearest"]:
         example["texts"][f"{document} {paragraph}"] = pages[document].text(paragraph)
 

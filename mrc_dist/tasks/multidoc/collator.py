@@ -19,8 +19,11 @@ from mrc_dist.tasks.multidoc.schema import (
     MultidocTrain,
     Passages,
     TaskConfig,
+    passage_lengths,
 )
 from mrc_dist.tasks.schema import Batch, Probabilities
+
+_FEWEST_AT_ONCE = 5  # passages of one question
 
 
 class MultidocCollator(Collator[TaskConfig, MultidocTrain, MultidocEval]):
@@ -62,19 +65,60 @@ class MultidocCollator(Collator[TaskConfig, MultidocTrain, MultidocEval]):
         return soft_labels.targets(example, example["teacher"], label, weight)
 
     def predict(self, examples: Sequence[MultidocEval], forward: Forward) -> list[Probabilities]:
+        kept = [self._likeliest(example, forward) for example in examples]
+        parts = list(map(_only, examples, kept))
+        probabilities = []
+        for example, numbers, output in zip(
+            examples, kept, self._read(parts, forward), strict=True
+        ):
+            rows = np.zeros((example["length"], 2), np.float32)
+            rows[_words_of(example, numbers)] = output.pop("words")
+            start, end = rows.T
+            probabilities.append(
+                output | {"positions": example["positions"], "start": start, "end": end}
+            )
+        return probabilities
+
+    def _likeliest(self, example: Passages, forward: Forward) -> list[int]:
+        """The passages to read together. More than fit compete in groups, until few enough do."""
+        most = max(self.config.data.max_documents, _FEWEST_AT_ONCE)
+        numbers, lengths = list(range(len(example["passages"]))), passage_lengths(example)
+        while len(numbers) > most:
+            groups, numbers = np.array_split(numbers, math.ceil(len(numbers) / most)), []
+            for group in groups:
+                (output,) = self._read([_only(example, group.tolist())], forward)
+                parts = np.split(output["words"], np.cumsum([lengths[n] for n in group[:-1]]))
+                best = np.argsort([-part.max(axis=0).prod() for part in parts], kind="stable")
+                numbers += sorted(group[best[: max(most // len(groups), 1)]].tolist())
+        return numbers
+
+    def _read(self, examples: Sequence[Passages], forward: Forward) -> Iterator[Probabilities]:
+        """For each, its `words`' probabilities of starting and of ending the answer."""
         readable = [example for example in examples if example["length"]]
         outputs = iter(forward(self._inputs(readable)) if readable else ())
-        probabilities = []
         for example in examples:
             length, head = example["length"], {}
             rows = next(outputs) if length else np.empty((0, 2), np.float32)
             if length and self.config.model.yesno_head:
                 head, rows = {"yesno": rows[:2].ravel()}, rows[2:]
-            start, end = rows[:length].T
-            probabilities.append(
-                head | {"positions": example["positions"], "start": start, "end": end}
-            )
-        return probabilities
+            yield head | {"words": rows[:length]}
+
+
+def _words_of(example: Passages, numbers: list[int]) -> np.ndarray:
+    """Whether each word is in one of those passages."""
+    return np.isin(np.arange(len(example["passages"])), numbers).repeat(passage_lengths(example))
+
+
+def _only(example: Passages, numbers: list[int]) -> Passages:
+    if len(numbers) == len(example["passages"]):
+        return example
+    part = example.copy()
+    part["passages"] = [example["passages"][number] for number in numbers]
+    part["ranks"] = [example["ranks"][number] for number in numbers]
+    part["length"] = sum(passage_lengths(part))
+    if "features" in example:
+        part["features"] = example["features"][_words_of(example, numbers)]
+    return part
 
 
 @final

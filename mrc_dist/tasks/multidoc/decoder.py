@@ -9,7 +9,7 @@ from mrc_dist.formats.characters import whole_graphemes
 from mrc_dist.layout import Explanation
 from mrc_dist.tasks import spans
 from mrc_dist.tasks.answers import Located, merged
-from mrc_dist.tasks.explaining import WRONG_SPAN, WRONG_YESNO
+from mrc_dist.tasks.explaining import NOT_READ, WRONG_SPAN, WRONG_YESNO
 from mrc_dist.tasks.inputs.choice import inputs_for
 from mrc_dist.tasks.interface import Decoder, Explainer
 from mrc_dist.tasks.multidoc import explaining, yesno
@@ -190,6 +190,8 @@ class MultidocDecoder(
 
     def why_missed(self, example: MultidocEval, answer: MultidocPrediction) -> str:
         lost = self.points_lost(example, answer)
+        if example.get("read_right"):  # reading more was not needed
+            lost.pop(NOT_READ, None)
         return max(lost, key=lost.__getitem__, default=example.get("lost") or WRONG_SPAN)
 
 

@@ -28,6 +28,7 @@ from mrc_dist.tasks.files import Files, PredictedText, PredictionLine
 from mrc_dist.tasks.multidoc.schema import MultidocEval, MultidocPrediction, MultidocReference
 
 MOST_DOCUMENTS = 1000
+_SOURCES = ("search", "zhidao")
 
 # Yes, No or Depends, however it was typed.
 Opinions = Annotated[Texts, AfterValidator(lambda labels: [s.strip().title() for s in labels])]
@@ -51,6 +52,11 @@ class Question(Form):
     yesno_answers: Opinions = []
     entity_answers: Annotated[list[Texts], BeforeValidator(lambda value: cell_list(value))] = []
 
+    @property
+    def is_dureaders(self) -> bool:
+        """Such a line is cut to length as the benchmark's systems do. Others are read whole."""
+        return bool(self.question_type) or self.source in _SOURCES
+
     def reference(self) -> MultidocReference | None:
         if not any(answer.strip() for answer in self.answers):
             return None
@@ -65,7 +71,7 @@ class Question(Form):
 
 def source_of(url: str) -> str:
     """DuReader's lines do not say where they came from; the names of its files do."""
-    return next((s for s in ("search", "zhidao") if s in storage.name(url).lower()), "")
+    return next((s for s in _SOURCES if s in storage.name(url).lower()), "")
 
 
 class Marked(NamedTuple):
@@ -132,6 +138,7 @@ class _PredictionLine(PredictionLine):
 class MultidocFiles(Files[MultidocEval, MultidocPrediction]):
     detection_order = 100  # its fields are those that other tasks have too
     submission_suffix = "json"
+    submission_begins = rb'\{"question_id": [^,]*, "question_type": "\w*", "answers": .*\[\[]]}\n'
 
     def records(self, url: str, data: DataSettings) -> Iterator[Record]:
         return squad.records(url, data.encoding, data.columns)

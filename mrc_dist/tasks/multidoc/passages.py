@@ -1,6 +1,7 @@
 """Strategies for choosing the one passage of each document that the model reads."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -84,6 +85,20 @@ class Page:
         text = self.spelled(passage)
         words = [text.between(n, n).lower() or " " for n in range(len(passage.words))]
         return Passage(words, passage.find_positions)
+
+    def pieces(self, passage: Passage, limit: int) -> Iterator[Passage]:
+        """Of at most `limit` words. Each ends with a sentence, if one ends in its second half."""
+        start = 0
+        while len(passage.words) - start > limit:
+            rows = passage.positions[start : start + limit + 1].tolist()
+            lengths = (n for n in range(limit, limit // 2, -1) if self._parts(*rows[n - 1 : n + 1]))
+            yield passage.cut(start, start := start + next(lengths, limit))
+        yield passage.cut(start, len(passage.words)) if start else passage
+
+    def _parts(self, word: list[int], following: list[int]) -> bool:
+        """Whether a sentence ends between two positions."""
+        ending = self.text(word[PARAGRAPH])[word[END] - 1 : word[END] + 1]
+        return word[PARAGRAPH] != following[PARAGRAPH] or bool(_SENTENCE_END.match(ending))
 
     def sentences(self) -> Iterator[Passage]:
         for paragraph in self.paragraphs():
@@ -174,8 +189,15 @@ def _title_and_top_paragraphs(page: Page, question: Counter[str]) -> Passage:
     return joined([page.paragraph(TITLE), *(paragraphs[number] for number in sorted(top))])
 
 
-def choose(strategy: str, page: Page, question: Sequence[str], source: str, limit: int) -> Passage:
-    """A passage of at most `limit` words, chosen without looking at the answer."""
+def choose(
+    strategy: str, page: Page, question: Sequence[str], source: str, limit: int, whole: bool = False
+) -> Passage:
+    """A passage of at most `limit` words, chosen without looking at the answer.
+
+    With `whole`, no words are cut off merely for coming late.
+    """
+    if whole and strategy != "sorted":
+        limit = sys.maxsize
     if strategy == "by_source":
         strategy = "best" if source == "zhidao" else "fused"
     if strategy == "best":

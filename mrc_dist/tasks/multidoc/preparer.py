@@ -82,13 +82,13 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
             return []
         if self.has_head and yesno.is_bare(reference):
             return self._without_span(question, pages, reference, counts)
-        words, limit = self._question_words(question), self.data.passage_words
+        limit = self.data.passage_words
         if self.data.train_passages == "gold":
             passages = best_recall(pages, answers)
         elif self.data.train_passages == "sorted_by_answer":
             passages = [reconstructed(page, answers).cut(0, limit) for page in pages]
         else:
-            passages = self._choose(self.data.train_passages, pages, words, question.source)
+            passages = self._choose(self.data.train_passages, question, pages)
         searched = _searched(pages, passages)
         label = _marked_label(passages[0], marked) if marked else best_label(searched, answers)
         if label is None and self.has_head and yesno.labels_of(reference):
@@ -160,9 +160,10 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
         return {**read, "span": [], "opinions": [], "selected": selected, "yesno": targets}
 
     def eval_example(self, record: Record, counts: Counter[str]) -> MultidocEval:
-        question, _ = read_question(record, Counter())
-        pages = self._pages(question, counts)
-        passages = self._as_tested(question, pages, counts)
+        question, marked = read_question(record, Counter())
+        whole = not question.is_dureaders
+        pages = self._pages(question, counts, whole)
+        passages = self._as_tested(question, pages, counts, whole)
         positions = joined(passages).positions
         if not len(positions):
             counts["answered with nothing: no text to read"] += 1
@@ -177,34 +178,41 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
         if reference and self._audits:
             example["rule"] = by_rule(question)
             every_page = [Page(n, one, self.segmenter) for n, one in enumerate(question.documents)]
-            add_ceilings(example, reference, every_page, passages)
+            add_ceilings(example, reference, every_page, passages, marked)
             if self.has_head and yesno.is_bare(reference):
                 example["oracle"]["answer"] = max(reference["answers"], key=len)
         return example
 
-    def _pages(self, question: Question, counts: Counter[str]) -> list[Page]:
-        if len(question.documents) > self.data.max_documents:
+    def passages(self, example: MultidocEval) -> list[str]:
+        return list(example["texts"].values())
+
+    def _pages(self, question: Question, counts: Counter[str], whole: bool = False) -> list[Page]:
+        documents = question.documents[: None if whole else self.data.max_documents]
+        if len(documents) < len(question.documents):
             counts["cut: more documents than data.max_documents"] += 1
-        documents = question.documents[: self.data.max_documents]
         return [Page(number, document, self.segmenter) for number, document in enumerate(documents)]
 
     def _question_words(self, question: Question) -> Words:
-        return self.segmenter(question.question).words[: self.data.question_words]
+        words = self.segmenter(question.question)
+        return words.at(words.asking(question.question, self.data.question_words))
 
     def _answers(self, question: Question, pages: list[Page]) -> list[Words]:
         text = "\n".join(paragraph for page in pages for paragraph in page.document.paragraphs)
         answers = question.answers[:MOST_ANSWERS]
         return [self.segmenter(_as_written(answer, text)).words for answer in answers]
 
-    def _choose(self, method: str, pages: list[Page], words: Words, source: str) -> list[Passage]:
-        return [choose(method, page, words, source, self.data.passage_words) for page in pages]
+    def _choose(
+        self, method: str, question: Question, pages: list[Page], whole: bool = False
+    ) -> list[Passage]:
+        words, limit = self._question_words(question), self.data.passage_words
+        return [choose(method, page, words, question.source, limit, whole) for page in pages]
 
     def _as_tested(
-        self, question: Question, pages: list[Page], counts: Counter[str]
+        self, question: Question, pages: list[Page], counts: Counter[str], whole: bool = False
     ) -> list[Passage]:
-        words = self._question_words(question)
-        passages = self._choose(self.data.dev_passages, pages, words, question.source)
-        self._count_cut(passages, counts)
+        passages = self._choose(self.data.dev_passages, question, pages, whole)
+        if not whole or self.data.dev_passages == "sorted":
+            self._count_cut(passages, counts)
         return passages
 
     def _count_cut(self, passages: list[Passage], counts: Counter[str]) -> None:
@@ -213,24 +221,29 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
 
     def _example(self, question: Question, pages: list[Page], passages: list[Passage]) -> Passages:
         words = self._question_words(question)
-        ranks = [rank for rank, passage in enumerate(passages) if passage.words]
+        read = [
+            (page, piece)
+            for page, passage in zip(pages, passages, strict=True)
+            for piece in page.pieces(passage, self.data.passage_words)
+            if piece.words
+        ]
         example: Passages = {
             "id": question.question_id,
             "question_text": question.question,
             "length": sum(len(passage.words) for passage in passages),
             "question": " ".join(words),
-            "passages": [" ".join(passages[rank].words) for rank in ranks],
-            "ranks": ranks,
+            "passages": [" ".join(piece.words) for _, piece in read],
+            "ranks": [page.number for page, _ in read],
         }
         if self.has_features and (names := self.config.model.features):
-            read = [(pages[rank], passages[rank]) for rank in ranks]
             example["features"] = word_features(names, self._asked(question, words, read))
         return example
 
     def _asked(self, question: Question, words: Words, read: list[tuple[Page, Passage]]) -> Asked:
         passages = [passage for _, passage in read]
         if self.config.model.uses_encoder:  # its words are ids, and features compare characters
-            offsets = self.segmenter(question.question).offsets[: len(words)].tolist()
+            asked = self.segmenter(question.question)
+            offsets = asked.offsets[asked.asking(question.question, len(words))].tolist()
             words = [question.question[start:end].strip().lower() for start, end in offsets]
             passages = [page.in_letters(passage) for page, passage in read]
         titles = [page.document.title for page, _ in read]

@@ -58,13 +58,13 @@ class Passages(Example):
     """Texts are words separated by spaces. An encoder's words are its token ids."""
 
     question: str
-    passages: list[str]  # one for each document that has text; `length` counts their words
-    ranks: NotRequired[list[int]]  # of those documents, from 0
+    passages: list[str]  # a document's, or pieces of a long one; `length` counts their words
+    ranks: NotRequired[list[int]]  # of their documents, from 0
     features: NotRequired["np.ndarray"]  # (words, features)
 
 
 def passage_lengths(example: Passages) -> list[int]:
-    return [len(passage.split()) for passage in example["passages"]]
+    return [passage.count(" ") + 1 for passage in example["passages"]]
 
 
 class MultidocTrain(Passages):
@@ -102,6 +102,7 @@ class MultidocEval(Passages, EvalExample[MultidocReference, MultidocPrediction])
     texts: dict[str, str]  # by "DOCUMENT PARAGRAPH": those that were read, or hold `nearest`
     nearest: NotRequired[list[list[int]]]  # the span nearest to a reference, as `positions.runs`
     ceilings: NotRequired[list[float]]  # by document, the best ROUGE-L of a span that was read
+    read_right: NotRequired[bool]  # whether a span that was read is like a reference, and is right
     ceiling: NotRequired[float]  # and that of any span of any document
     lost: NotRequired[
         str | None

@@ -1,5 +1,5 @@
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import final
@@ -21,7 +21,11 @@ from mrc_dist.tasks.opinion.tokens import WordTokens
 from mrc_dist.tasks.schema import Compute
 from mrc_dist.tasks.soft_labels import TEACHER_ALONE
 from mrc_dist.text.cleaning import clean_text
+from mrc_dist.text.segmenting import Words
+from mrc_dist.text.shortening import best_window
 from mrc_dist.text.vocabulary import CHARACTERS, TAGS, Vocabulary
+
+_ASKS = tuple("?？吗嘛么呢吧")
 
 
 class OpinionPreparer(Preparer[TaskConfig, OpinionTrain, OpinionEval]):
@@ -69,26 +73,34 @@ class OpinionPreparer(Preparer[TaskConfig, OpinionTrain, OpinionEval]):
             counts["mean: options mapped by a rule, in %"] += 0 if rule == NO_RULE else 100
         if question.place:
             counts[f"label: the right option stands at place {question.place} in the file"] += 1
-        passage = self._tagged(question.passage, data.passage_words, "passage", counts)
+        passage, asked = self.segmenter(question.passage), self.segmenter(statement)
+        mark = "?" * question.question.rstrip().endswith(_ASKS)  # which a statement has lost
+        kept = asked.asking(statement + mark, data.question_words)
+        window = best_window(passage.words, asked.at(kept), data.passage_words)
+        read = range(len(passage.words))[window]
         return {
             "id": question.id,
             "question_text": question.question,
-            "length": len(passage["words"].split()),
-            "statement": self._tagged(statement, data.question_words, "question", counts),
-            "passage": passage,
+            "length": len(read),
+            "statement": self._tagged(statement, asked, kept, "question", counts),
+            "passage": self._tagged(question.passage, passage, read, "passage", counts),
         }
 
-    def _tagged(self, text: str, limit: int, kind: str, counts: Counter[str]) -> TaggedText:
-        segmented = self.segmenter(text)
-        words, tags = segmented.words, segmented.tags
-        if len(words) > limit:
+    def _tagged(
+        self, text: str, words: Words, kept: Sequence[int], kind: str, counts: Counter[str]
+    ) -> TaggedText:
+        if len(kept) < len(words.words):
             counts[f"cut: longer than data.{kind}_words"] += 1
-            text = text[: segmented.offsets[limit - 1, 1]]
+            ends = [0, *words.offsets[:, 1].tolist()]
+            text = "".join(text[ends[number] : ends[number + 1]] for number in kept)
         return {
             "text": clean_text(text) if self.config.data.clean else text,
-            "words": " ".join(words[:limit]),
-            "tags": " ".join(tags[:limit]),
+            "words": " ".join(words.at(kept)),
+            "tags": " ".join(words.tags[number] for number in kept),
         }
+
+    def passages(self, example: OpinionEval) -> list[str]:
+        return [example["passage"]["text"]]
 
     def augment(
         self, train: Iterable[OpinionTrain], counts: Counter[str]

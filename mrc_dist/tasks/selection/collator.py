@@ -18,6 +18,7 @@ from mrc_dist.tasks.selection.schema import (
     SelectionTrain,
     TaskConfig,
 )
+from mrc_dist.text.shortening import best_window
 
 T = TypeVar("T")
 Pairs = list[tuple[str, str]]  # of a question and an answer
@@ -31,15 +32,20 @@ class SelectionCollator(Collator[TaskConfig, SelectionTrain, SelectionEval]):
     def __init__(self, config: TaskConfig, assets: Path) -> None:
         super().__init__(config, assets)
         self._encode = functools.lru_cache(100_000)(self.inputs.encode)
+        self._encode_question = functools.lru_cache(100_000)(self.inputs.encode_question)
 
     def _texts(self, questions: Sequence[str], answers: Sequence[str]) -> TextBatch[np.ndarray]:
         settings = self.config.model
-        question_ids = [self._encode(text)[: settings.question_length] for text in questions]
-        answer_ids = [self._encode(text)[: settings.answer_length] for text in answers]
+        longest = settings.answer_length
+        question_ids = [self._encode_question(text, settings.question_length) for text in questions]
+        answer_ids = map(self._encode, answers)
         if not settings.reads_pairs:
-            return self.inputs.collate(question_ids + answer_ids)
+            return self.inputs.collate(question_ids + [ids[:longest] for ids in answer_ids])
         assert isinstance(self.inputs, TokenInputs), "only an encoder reads pairs"
-        pairs = map(self.inputs.tokenizer.truncated_pair, question_ids, answer_ids)
+        pairs = (
+            self.inputs.tokenizer.truncated_pair(asked, ids[best_window(ids, asked, longest)])
+            for asked, ids in zip(question_ids, answer_ids, strict=True)
+        )
         return collate_inputs(list(pairs))
 
     def collate(self, examples: Sequence[SelectionTrain], seed: int) -> PoolBatch[np.ndarray]:

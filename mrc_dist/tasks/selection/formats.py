@@ -16,8 +16,8 @@ from mrc_dist import storage
 from mrc_dist.errors import BadRecord, UserError
 from mrc_dist.formats.answers import answer_texts
 from mrc_dist.formats.cells import spelled
-from mrc_dist.formats.characters import folded
 from mrc_dist.formats.fields import Form, Id, Texts, fields_of, generated_id, located
+from mrc_dist.formats.locating import holds
 from mrc_dist.formats.records import Fields, Record, field_name, lines
 from mrc_dist.settings import DataSettings
 from mrc_dist.tasks.files import AnswerLine, Files, is_withheld
@@ -96,8 +96,10 @@ def read_question(record: Record) -> Question:
     question = Question.read(fields)
     if record.retrieved is not None:  # a passage is right if it holds an answer, or is part of one
         answers = answer_texts(fields, "answers")
-        right, texts = [*map(folded, answers)], map(folded, question.candidates)
-        question.labels = [any(one in text or text in one for one in right) for text in texts]
+        question.labels = [
+            any(holds(text, one) or holds(one, text) for one in answers)
+            for text in question.candidates
+        ]
         question.missed = [] if any(question.labels) else answers
     if len(question.labels) not in (0, len(question.candidates)):
         raise BadRecord("there should be as many labels as candidates")
@@ -207,6 +209,7 @@ def _trec_line(line: str) -> tuple[str, int, float]:
 class SelectionFiles(Files[SelectionEval, Ranking]):
     detection_order = 2
     submission_suffix = "rank"
+    submission_begins = rb"\S+ 0 0 0 \S+ 0\n"
     submits_empty_answers = False
 
     def records(self, url: str, data: DataSettings) -> Iterator[Record]:
@@ -240,6 +243,8 @@ class SelectionFiles(Files[SelectionEval, Ranking]):
         )
 
     def recognises(self, reference: Set[str], prediction: Set[str]) -> bool:
+        if "probability" in prediction and "probabilities" not in prediction:
+            return False  # ours, of another task: `label` is then a column of the user's own
         if "probabilities" in prediction or reference & {"label", "candidates"}:
             return not reference & {"passage", "context", "documents"}
         return not prediction and reference <= {"id", "question", "answer"}

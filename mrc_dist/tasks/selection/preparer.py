@@ -71,6 +71,9 @@ class SelectionPreparer(Preparer[TaskConfig, SelectionTrain, SelectionEval]):
             "reference": question.reference(),
         }
 
+    def passages(self, example: SelectionEval) -> list[str]:
+        return example["candidates"]
+
     def sentences(self, train: Iterable[SelectionTrain]) -> Iterable[str]:
         texts = {text for e in train for text in (e["question_text"], e["right"], *e["wrong"])}
         shuffled = sorted(texts, key=storage.fingerprint)

@@ -99,3 +99,10 @@ def test_the_labels_of_a_yes_or_no(kind, answers, stated, labels):
     reference = {"answers": answers, "yesno": stated, "type": kind}
     found = task_named("multidoc").scorer.labels({"answer": "so", "yesno": "Yes"}, reference)
     assert found == (labels and {"answer": "Yes", "references": labels})
+
+
+def test_a_stated_offset_wins():
+    context = f"{THERE} {ELSEWHERE}"
+    answer = {"text": "noon", "answer_start": context.rindex("noon")}
+    record = {"question": FERRY, "context": context, "answers": [answer]}
+    assert underlined(record) == [(0, context.removesuffix("noon."), "noon")]
