@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 import subprocess
@@ -5,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.support import ROOT
 from tests.support.jobs import Job
 
 
@@ -61,3 +63,15 @@ def test_a_job_takes_a_cluster_from_no_workers_and_back():
         assert job.finish() == 0
         assert "asked the cluster for 2 runs of 1 × (1 CPU)" in job.output
         assert "Workers: 0, then 2, then 0." in job.output
+
+
+def test_the_tutorials_files_need_no_test_tools_and_replace_nothing(tmp_path):
+    question = {"id": 1, "question": "When?", "answers": [{"text": "nine"}]}
+    articles = [{"paragraphs": [{"context": "At nine.", "qas": [question]}]}] * 31
+    (tmp_path / "articles.json").write_text(json.dumps({"data": articles}))
+    script = "import runpy, sys; sys.modules.update(docx=None, reportlab=None); "
+    script += "runpy.run_module('scripts.answers.sheets', run_name='__main__')"
+    command = [sys.executable, "-c", script, tmp_path / "articles.json", tmp_path]
+    subprocess.run(command, cwd=ROOT, check=True)
+    assert "When?" in (tmp_path / "test.csv").read_text()
+    assert b"exists already" in subprocess.run(command, cwd=ROOT, capture_output=True).stderr

@@ -14,7 +14,7 @@ from mrc_dist.retrieval.corpus import Corpus
 from mrc_dist.retrieval.questions import as_passage
 from mrc_dist.tasks.interface import Explainer
 from mrc_dist.tasks.schema import EvalExample
-from mrc_dist.text.literacy import shares_a_word
+from mrc_dist.text.literacy import without_words_of
 
 Line = dict[str, Any]  # a task's prediction, with whatever was asked for besides
 
@@ -101,10 +101,10 @@ def _why_unreadable(
         texts = [text for text in found if answer and answer in text] or found[:1]
     else:
         texts = corpus.index.sample(_SAMPLED) if corpus else []
-    what, script = "passages", ensemble.foreign_script(" ".join(texts))
-    # A question may consist of names that its passage has too, in whatever script.
-    if not (script or shares_a_word(question := example["question_text"], texts)):
-        what, script = "question", ensemble.foreign_script(question)
+    text, question = " ".join(texts), example["question_text"]
+    what, script = "passages", ensemble.foreign_script(text)
+    if not script and ensemble.foreign_script(question):  # it may only name what the text has too
+        what, script = "question", ensemble.foreign_script(without_words_of(question, text))
     return script and f"the model cannot read the {what}: its vocabulary lacks the {script} script"
 
 

@@ -38,8 +38,9 @@ def foreign_script(text: str, knows: Knows) -> str | None:
     )
 
 
-def shares_a_word(question: str, texts: Iterable[str]) -> bool:
-    return not set(_units(question)).isdisjoint(unit for text in texts for unit in _units(text))
+def without_words_of(question: str, text: str) -> str:
+    there = set(_units(text))
+    return " ".join(unit for unit in _units(question) if unit not in there)
 
 
 def knows_of_words(words: Iterable[str]) -> Knows:

@@ -123,7 +123,8 @@ def test_calibration_and_reranker_carry_over_and_need_no_torch(mrc, tmp_path, re
     (documents := tmp_path / "documents").mkdir()
     for number, row in enumerate(ROWS[:3]):
         (documents / f"{number}.txt").write_text(row["context"], "utf-8")
-    rows, calibrated = write_lines(tmp_path / "rows.jsonl", ROWS), tmp_path / "calibrated"
+    distinct = [row | {"question": f"{row['question']} {n}"} for n, row in enumerate(ROWS)]
+    rows, calibrated = write_lines(tmp_path / "rows.jsonl", distinct), tmp_path / "calibrated"
     options = ["--corpus", documents, "--reranker", cross, "--passages=1", "--unanswerable=0"]
     assert mrc("calibrate", reader, rows, "-o", calibrated, *options).status == 0
     for model, name in {calibrated: "onnx", cross: "onnx-cross"}.items():

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mrc_dist.formats.characters import folded, folded_offsets, plain, whole_graphemes
-from mrc_dist.formats.locating import locate_answer
+from mrc_dist.formats.locating import holds, locate_answer
 
 PARTS = "aẞİﬁ½７ \r\n\u200b\u200d\u0323\u0302\ufe0f👩🏽🇳🇴한\u1112\u1161\ud83d"
 
@@ -66,3 +66,25 @@ def test_offsets_agree_with_the_folded_text_and_with_graphemes(text):
 @given(st.text("aΣİßé，…㈱한ｶ\uff9e\u3164\u200b\u0301\u0323\u0345ᾳ\ud83d", max_size=9))
 def test_a_text_is_made_plain_as_its_characters_are(text):
     assert plain(text) == unicodedata.normalize("NFD", "".join(map(plain, text)))
+
+
+@pytest.mark.parametrize(
+    ("context", "answer", "expected"),
+    [
+        ("Nothing is known.", "No", None),
+        ("Nothing, so no.", "No", "Nothing, so [no]."),
+        ("Ｃａｔａｌｏｇ", "cat", None),
+        ("the cafés", "cafe", None),
+        ("built in 1950", "95", None),
+        ("it weighs 40kg", "40", "it weighs [40]kg"),
+        ("支持USB接口", "usb", "支持[USB]接口"),
+        ("绿茶很贵", "茶", "绿[茶]很贵"),
+    ],
+)
+def test_an_answer_matches_only_whole_words(context, answer, expected):
+    assert marked(context, answer)[0] == expected
+    assert holds(context, answer) == bool(expected)
+
+
+def test_a_stated_offset_may_lie_within_a_word():
+    assert marked("subatomic", "atomic", 3) == ("sub[atomic]", 0)

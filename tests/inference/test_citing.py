@@ -31,6 +31,18 @@ def test_equal_answers_merge_and_each_source_indexes_its_own_file(tmp_path, caps
     assert capsys.readouterr().out.count("also") == 2
 
 
+def test_the_sources_are_bounded_and_counted(tmp_path, capsys):
+    notice = "The ferry leaves the north pier at nine, and the ferry is back by noon.\n\n"
+    (tmp_path / "a.md").write_text(notice * 700)
+    corpus = Corpus([str(tmp_path)], "utf-8")
+    corpus.update()
+    (answer,) = cited([Located("nine", 1.0, 0, 35, 39)], corpus.search("ferry", 1), corpus)
+    assert (len(answer["sources"]), answer["source_count"]) == (50, 700)
+    show_answers([answer])
+    shown = capsys.readouterr().out
+    assert f"and {699 - shown.count('also')} more" in shown
+
+
 def test_the_terminal_shows_headings_and_unread_files(tmp_path, capsys):
     (tmp_path / "a.md").write_text("# Owls\n\nThey hunt mice.")
     for name in ("b.png", "c.png"):

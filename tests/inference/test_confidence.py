@@ -118,7 +118,9 @@ def test_what_cannot_be_calibrated_or_promised_is_refused(mrc, tmp_path, trained
         return ended.err
 
     new = ["-o", tmp_path / "new"]
-    assert "49 questions with answers are too few" in refusal(*first_rows(tmp_path, 49), *new)
+    assert "49 questions with answers are too few" in refusal(
+        *first_rows(tmp_path, 49), *new, f"--corpus={CORPUS}"
+    )
     unlabelled = [{"id": n, "question": "谁", "context": "他"} for n in range(50)]
     assert "0 questions" in refusal(write_lines(tmp_path / "a.jsonl", unlabelled), *new)
     assert "is not empty" in refusal(*SHEET, "-o", tmp_path)

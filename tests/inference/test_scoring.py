@@ -4,7 +4,7 @@ import pytest
 
 import mrc_dist
 from mrc_dist.errors import UserError
-from tests.support import write_lines
+from tests.support import SAMPLES, write_lines
 
 
 def evaluate(folder, predictions, references):
@@ -89,3 +89,17 @@ def test_limits_of_predictions(tmp_path):
     (tmp_path / "ranks").write_text("1 0 900000 0 0.5 0\n")
     with pytest.raises(UserError, match="candidates have no score"):
         mrc_dist.evaluate(tmp_path / "ranks", tmp_path / "r", task="selection")
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "own"),
+    [("context", ["", " "], 0), ("context", ["打过电话", ""], 1), ("label", ["价格", "特产"], 0)],
+)
+def test_a_sheet_with_further_columns_is_scored_whole(mrc, tmp_path, trained, header, cells, own):
+    sheet, answers = tmp_path / "sheet.csv", tmp_path / "answers.jsonl"
+    rows = map(",".join, zip(["门票多少钱", "有什么特产"], ["40元", "腊肉"], cells, strict=True))
+    sheet.write_text("\n".join([f"question,answer,{header}", *rows]), "utf-8")
+    ended = mrc("predict", trained, sheet, "--corpus", SAMPLES / "guide/documents", "-o", answers)
+    assert ("1  not retrieved: the row has a passage of its own" in ended.err) == bool(own)
+    scores = mrc_dist.evaluate(answers, sheet)
+    assert (scores["questions"], scores["missing"], scores["unmatched"]) == (2, 0, 0)

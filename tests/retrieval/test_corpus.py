@@ -50,8 +50,8 @@ def test_only_changed_files_are_read_again_and_unreadable_ones_are_counted(tmp_p
         (tmp_path / name).write_bytes(text.encode("gb18030" if name == "c.txt" else "utf-8-sig"))
     Corpus([str(tmp_path)], "utf-8").update()
     (tmp_path / "a.txt").write_text('南京的停车场 "OR" NEAR(', "utf-8")
-    read, add = [], Corpus._add
-    monkeypatch.setattr(Corpus, "_add", lambda *args: read.append(args[2]) or add(*args))
+    read, reads = [], Reader.read
+    monkeypatch.setattr(Reader, "read", lambda *args: read.append(args[1]) or reads(*args))
     corpus = Corpus([str(tmp_path)], "utf-8")
     corpus.update()
     assert (read, corpus.files, len(corpus.unread)) == ([f"{tmp_path}/a.txt"], 2, 2)
@@ -67,9 +67,9 @@ def test_only_changed_files_are_read_again_and_unreadable_ones_are_counted(tmp_p
 def test_searches_go_on_while_files_are_read_and_find_each_step(tmp_path, monkeypatch):
     corpus, seen, read = corpus_of(tmp_path, {"a.txt": "red fox"}), [], Reader.read
 
-    def search_and_read(reader, url):
+    def search_and_read(*arguments):
         seen.append(sorted(found(corpus, "fox")))  # it would wait for ever within a transaction
-        return read(reader, url)
+        return read(*arguments)
 
     monkeypatch.setattr(Reader, "read", search_and_read)
     monkeypatch.setattr("mrc_dist.retrieval.corpus._STEP_CHARACTERS", 10)
@@ -121,7 +121,7 @@ def test_copies_crowd_nothing_out_and_outlive_each_other(tmp_path):
     files = {"a.md": f"{notice}\n\n" * 300, "b.md": notice.replace(" at ", "\r\nat\xa0")}
     corpus = corpus_of(tmp_path, files | {"c.md": "A later ferry goes on Sundays " + "only " * 20})
     assert found(corpus, "ferry", 2) == ["a.md", "c.md"]
-    assert len(corpus.copies(corpus.search("ferry", 1)[0])) == 301
+    assert len(corpus.index.copies(corpus.search("ferry", 1)[0], 400)[0]) == 301
     assert found(corpus_of(tmp_path, {"a.md": ""}), "ferry") == ["b.md", "c.md"]
     assert found(corpus_of(tmp_path, {"a.md": "lot 1 23", "b.md": "lot 12 3"}), "lot pier") == [
         "a.md",
@@ -140,22 +140,27 @@ def test_a_withheld_file_takes_its_copies_with_it(tmp_path):
 def test_links_are_followed_once_and_faults_stop_nothing(tmp_path, monkeypatch):
     root, scandir = tmp_path / "root", os.scandir
     corpus_of(tmp_path, dict.fromkeys(["root/z/a.md", "root/shut/b.md", "outside/c.md"], "owl"))
-    links = {"a": "z", "a.md": "z/a.md", "out": "../outside", "out2": "../outside"}
-    faulty = {"z/up": "..", "above": "..", "self": "self", "gone.md": "nowhere"}
+    links = {"a": "z", "a.md": "z/a.md"}
+    faulty = {"out": "../outside"} | {
+        "z/up": "..",
+        "above": "..",
+        "self": "self",
+        "gone.md": "nowhere",
+    }
     for name, target in (links | faulty).items():
         (root / name).symlink_to(target)
     os.mkfifo(root / "pipe.txt")
 
     def refusing(path):  # permissions would not stop a test that runs as root
-        if path.endswith("shut"):
+        if str(path).endswith("shut"):
             raise PermissionError(errno.EACCES, "Permission denied")
         return scandir(path)
 
     monkeypatch.setattr(os, "scandir", refusing)
     corpus = corpus_of(root, {})
-    assert readable_files(str(root)) == [f"{root}/out/c.md", f"{root}/z/a.md"]
-    assert corpus.files == 2
-    assert corpus.unread.keys() == {f"{root}/{name}" for name in [*faulty, "shut"]}
+    assert readable_files(str(root)) == [f"{root}/z/a.md"]
+    assert corpus.files == 1
+    assert corpus.unread.keys() == {f"{root}/{name}" for name in [*faulty, "shut", "pipe.txt"]}
     assert readable_files(f"{root}/a.md") == [f"{root}/a.md"]
     assert readable_files(f"{root}/self") == readable_files(f"{root}/missing") == []
     with pytest.raises(UserError, match=r"no document .* Permission denied"):
@@ -185,8 +190,11 @@ def test_a_damaged_index_is_built_again(tmp_path, monkeypatch, damage):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     corpus = corpus_of(tmp_path / "birds", {"a.md": "a grey heron", "b.md": "a swift"})
     expected = corpus.search("heron", 3)
-    for path in sorted(storage.cache_folder("index").iterdir()):
-        damage(path)
-        assert corpus_of(tmp_path / "birds", {}).search("heron", 3) == expected != []
-        damage(path)  # under a corpus that is in use
-        assert corpus.search("heron", 3) == expected
+    (path,) = storage.cache_folder("index").rglob("*.sqlite")
+    damage(path)
+    assert corpus_of(tmp_path / "birds", {}).search("heron", 3) == expected != []
+    corpus = corpus_of(tmp_path / "birds", {})
+    (path,) = storage.cache_folder("index").rglob("*.sqlite")
+    os.utime(path, ns=(0, 0))  # a clock's tick may be longer than all of this
+    damage(path)  # under a corpus that is in use
+    assert corpus.search("heron", 3) == expected

@@ -11,6 +11,7 @@ from reportlab.lib.pdfencrypt import StandardEncryption
 from reportlab.lib.utils import ImageReader
 from reportlab.pdfgen.canvas import Canvas
 
+from mrc_dist import storage
 from mrc_dist.retrieval import pdf, reading, web, word
 from mrc_dist.retrieval.corpus import Corpus
 from mrc_dist.retrieval.document import Unreadable
@@ -165,7 +166,7 @@ def test_a_file_that_is_too_large_is_not_opened(tmp_path):
     with (tmp_path / "a.pdf").open("wb") as file:
         file.truncate(200_000_001)
     with pytest.raises(Unreadable, match="more than 200,000,000 bytes"):
-        reading.Reader("utf-8").read(file.name)
+        reading.Reader("utf-8").read(file.name, storage.stamp(file.name))
 
 
 def test_words_headings_lists_and_tables():

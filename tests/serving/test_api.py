@@ -153,7 +153,7 @@ def test_waiting_requests_go_together_and_fail_alone(client, model, monkeypatch,
         model.ensemble.readings,
     )
 
-    def held(questions):
+    def held(questions, through):
         batches.append(len(questions := list(questions)))
         entered.set()
         go.wait(180)
@@ -189,12 +189,14 @@ def test_waiting_requests_go_together_and_fail_alone(client, model, monkeypatch,
 
 def test_no_request_looks_at_the_files(client, monkeypatch):
     threads = set()
-    monkeypatch.setattr(Corpus, "update", lambda _: threads.add(threading.current_thread().name))
+    monkeypatch.setattr(Corpus, "look", lambda _: threads.add(threading.current_thread().name))
     assert client.post("/ask", json=ASKED).json()["answers"]
     assert threads <= {"documents"}
 
 
-def test_documents_may_come_change_and_go(model, tmp_path, monkeypatch):
+def test_documents_may_come_change_and_go(untrained, tmp_path, monkeypatch):
+    model = untrained("extractive")
+
     def cited(question):
         answers = client.post("/ask", json={"question": question}).json().get("answers", [])
         return {answer["file"] for answer in answers}

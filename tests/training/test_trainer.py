@@ -4,11 +4,20 @@ from dataclasses import fields
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from mrc_dist.launch.placement import Node, resolve_request
 from mrc_dist.layout import ProgressRecord
-from mrc_dist.settings import TrainSettings
+from mrc_dist.settings import Resources, TrainSettings
 from mrc_dist.training.run import Progress
 from mrc_dist.training.schedule import Schedule
-from tests.support import arguments, logged, read_lines, same_weights, train, weights, write_lines
+from tests.support import (
+    arguments,
+    logged,
+    read_lines,
+    same_weights,
+    train,
+    weights,
+    write_lines,
+)
 from tests.support.ranks import slow_except
 
 
@@ -39,6 +48,20 @@ def test_the_kept_weights(tmp_path, tiny, keep, pick):
 def test_patience_stops_a_run_that_does_not_improve(tmp_path, tiny):
     (run,) = train(tmp_path, tiny, {"train.patience": 2, "train.lr": 1e-12})["runs"]
     assert (run["steps"], run["kept_step"]) == (15, 5)
+
+
+def test_an_early_stop_says_why(mrc, tmp_path, tiny):
+    settings = arguments(tiny | {"train.patience": 1, "train.lr": 1e-12, "output": tmp_path})
+    ended = mrc("run", "demo", *settings, "--inline")
+    assert "stopping early at step 10 of 20" in ended.err
+    assert "after step 5 (train.patience)" in ended.err
+
+
+@pytest.mark.parametrize(("allowed", "set_to", "used"), [(1, "auto", 1), (1, 2, 2), (9, "auto", 4)])
+def test_an_inline_run_keeps_to_omp_num_threads(monkeypatch, allowed, set_to, used):
+    monkeypatch.setenv("OMP_NUM_THREADS", str(allowed))
+    resources, nodes = Resources(cpus_per_worker=set_to), [Node("here", 4, 0)]
+    assert resolve_request(resources, nodes, 1, inline=True).cpus == used
 
 
 def test_the_type_of_stored_progress_lists_what_is_written():
