@@ -15,7 +15,12 @@ from scripts.gpu_check.encoders import save_encoder
 from tests.support import ROOT, SAMPLES, train, write_lines
 from tests.support.jobs import Job
 
-PAGES = [ROOT / "README.md", SAMPLES / "README.md", *(ROOT / "docs").glob("*.md")]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    SAMPLES / "README.md",
+    *(ROOT / "docs").glob("*.md"),
+]
 PRINT_ARGUMENTS = r"""mrc() { printf '%s\0' "$@"; echo; }; """
 
 

@@ -37,7 +37,9 @@ def without_passages(record: Record) -> Fields | None:
             return None
         # Its answer's cell is read before it gets any, since `mrc evaluate` retrieves nothing.
         if (name := answer_field(fields)) in fields:
-            fields[name] = answer_value(fields, name)
+            cell, fields[name] = fields[name], answer_value(fields, name)
+            if isinstance(cell, CellText) and fields[name] == []:
+                fields["is_impossible"] = True
     except BadRecord:  # reported, or skipped, when the record is converted
         return None
     fields = {key: value for key, value in fields.items() if key not in PASSAGE_FIELDS}

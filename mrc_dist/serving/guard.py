@@ -37,6 +37,12 @@ def is_loopback(host: str) -> bool:
         return False
 
 
+def _is_outward(server: tuple[str, int | None] | None) -> bool:
+    """Whether a request came in on an address that other machines reach. They may send any Host."""
+    address = server[0].removeprefix("::ffff:") if server else ""
+    return bool(re.fullmatch(r"[\d.]+|.*:.*", address)) and not is_loopback(address)
+
+
 def checked_token(token: str | None, place: str) -> str | None:
     if token is not None and not re.fullmatch("[!-~]+", token := token.strip()):
         raise UserError(
@@ -74,7 +80,7 @@ class Guard:
         if not self.token:
             # Any site can point its own name at 127.0.0.1, and then read what we answer.
             host = re.sub(r":\d*$", "", request.headers.get("host", "")).strip("[]").lower()
-            if not is_loopback(host):
+            if not is_loopback(host) or _is_outward(request.scope.get("server")):
                 raise HTTPException(403, "Without a token, the Host must be localhost.")
         elif route_of(request.scope) not in _OPEN:
             scheme, _, given = request.headers.get("authorization", "").partition(" ")

@@ -72,6 +72,7 @@ def hub(readers, tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "ENDPOINT", url)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "downloads"))
+        monkeypatch.setattr("transformers.utils.hub._hf_api", None)  # it remembers its address
         yield Hub
         server.shutdown()
 

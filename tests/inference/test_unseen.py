@@ -45,10 +45,11 @@ def test_a_long_question_keeps_the_part_that_asks(question, asks):
 @pytest.mark.parametrize("task", PAPER_TASKS)
 def test_the_end_of_a_long_question_reaches_every_network(tmp_path, small, task):
     recipe, settings = small(task)
-    train(tmp_path, settings, {"train.max_steps": 0, "data.min_count": 1}, recipe=recipe)
+    train(tmp_path, settings, {"train.max_steps": 0}, recipe=recipe)
     model, rows = mrc_dist.load(tmp_path, device="cpu"), read_lines(settings["data.dev"])
     key = "query" if "query" in rows[0] else "question"
-    asked = [rows[0] | {key: CHATTER + row[key]} for row in (rows[0], rows[-1])]
+    greeting = HELLO if rows[0][key].isascii() else CHATTER
+    asked = [rows[0] | {key: greeting + row[key]} for row in (rows[0], rows[-1])]
     one, other = (model.predict([row])[0]["probability"] for row in asked)
     assert one != other
 

@@ -119,6 +119,19 @@ def test_another_sites_page_cannot_ask(client):
     assert "access-control-allow-origin" not in client.options("/ask", headers=preflight).headers
 
 
+@pytest.mark.parametrize(
+    ("address", "status"), [("192.0.2.7", 403), ("127.0.0.1", 200), ("::ffff:127.0.0.1", 200)]
+)
+def test_without_a_token_only_loopback_is_answered(model, address, status):
+    app = mrc_dist.asgi_app(model)
+
+    async def arriving_there(scope, receive, send):
+        await app(scope | {"server": (address, 80)}, receive, send)
+
+    with served(arriving_there) as client:
+        assert client.get("/metrics").status_code == status
+
+
 def test_a_token_guards_all_but_the_page_and_the_health(model):
     with served(mrc_dist.asgi_app(model, CORPUS, token="sesame\n")) as client:
         client.headers["Host"] = "reader.test"
