@@ -54,6 +54,7 @@ ENCODER_WEIGHTS = "encoder.onnx.data"
 MANIFEST = "manifest.json"
 INDEX = "index.npy"
 QUESTION_HASHES = "questions.npy"  # a model has those that it was trained on
+DEV_HASHES = "dev.npy"  # a model has these too, if dev chose its weights
 # Assets that several packages read. One that a single task reads is named by that task.
 DICTIONARY = "dictionary.txt"
 TOKENIZER = "tokenizer.json"

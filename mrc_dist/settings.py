@@ -318,6 +318,13 @@ class Config(Settings):
         return sorted(seeds)
 
     @property
+    def chooses_on_dev(self) -> bool:
+        """Whether dev picks among several weights, which flatters those that it picks."""
+        train = self.train
+        scores_often = self.needs_training_data and (train.eval_every != "end" or train.score_start)
+        return bool(self.select or (train.keep == "best" and scores_often))
+
+    @property
     def needs_training_data(self) -> bool:
         return not (self.train.max_steps == 0 and self.model.uses_encoder and self.data.dev)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -37,10 +38,17 @@ def finish_model(
     return files
 
 
-def save_questions(url: str, config: Config, train: str, assets: Path) -> checksums.Checksums:
-    """Record what a model was trained on: that split, and all that its start had seen."""
-    folders = [str(assets / layout.INITIAL), *([train] if config.needs_training_data else [])]
-    return write_asked(url, np.unique(np.concatenate([*map(read_asked, folders)]), axis=0))
+def save_questions(
+    url: str, config: Config, splits: Mapping[str, str], assets: Path
+) -> checksums.Checksums:
+    """Record the questions that a model or its start was trained on, and any that chose it."""
+    trained = [read_asked(str(assets / layout.INITIAL))]
+    if config.needs_training_data:
+        trained.append(read_asked(splits["train"]))
+    files = write_asked(url, np.unique(np.concatenate(trained), axis=0))
+    if config.chooses_on_dev:
+        files |= write_asked(url, read_asked(splits["dev"]), layout.DEV_HASHES)
+    return files
 
 
 def weights_in(files: checksums.Checksums) -> str:

@@ -22,14 +22,13 @@ from mrc_dist.tasks.schema import Batch
 
 
 def save_model(
-    url: str, config: Config, assets: Path, train: str, weights: Mapping[str, Stream]
+    url: str, config: Config, assets: Path, splits: dict[str, str], weights: Mapping[str, Stream]
 ) -> Checksums:
-    """`train` is the folder of its training examples."""
     with storage.writing(f"{url}/{layout.WEIGHTS}") as file:
         write_tensors(file, weights)
         file.flush()
         sha256 = storage.digest(file.name)
-    saved = {layout.WEIGHTS: sha256} | save_questions(url, config, train, assets)
+    saved = {layout.WEIGHTS: sha256} | save_questions(url, config, splits, assets)
     return finish_model(url, config, assets, saved)
 
 

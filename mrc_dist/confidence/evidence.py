@@ -34,19 +34,21 @@ def _hash(text: str) -> int:
     return int(storage.fingerprint("".join(filter(str.isalnum, folded(text))) or text), 16)
 
 
-def read_asked(folder: str) -> np.ndarray:
+def read_asked(folder: str, name: str = layout.QUESTION_HASHES) -> np.ndarray:
     """(questions, 2), for a model or for prepared examples. Empty if they were not recorded."""
-    url = f"{folder}/{layout.QUESTION_HASHES}"
+    url = f"{folder}/{name}"
     hashes = from_npy(storage.read(url)) if storage.exists(url) else np.empty((0, 2), np.uint64)
     if hashes.ndim == 1:  # version 0.1 hashed no passages, so each is taken for another
         return np.column_stack([hashes, np.arange(1, len(hashes) + 1, dtype=np.uint64)])
     return hashes
 
 
-def write_asked(folder: str, hashes: np.ndarray) -> dict[str, str]:
+def write_asked(
+    folder: str, hashes: np.ndarray, name: str = layout.QUESTION_HASHES
+) -> dict[str, str]:
     """Returns the file's checksum, by its name."""
-    storage.write(url := f"{folder}/{layout.QUESTION_HASHES}", to_npy(hashes))
-    return {layout.QUESTION_HASHES: storage.digest(url)}
+    storage.write(url := f"{folder}/{name}", to_npy(hashes))
+    return {name: storage.digest(url)}
 
 
 class Evidence:

@@ -18,6 +18,7 @@ from mrc_dist.tasks.schema import EvalExample
 _FOLDS = 5
 _POINTS = 200
 _BINS = 10
+_FLATTERY, _FEW = 0.5, 1.0  # standard errors; see `Calibration.margin`
 
 
 class _Rows(NamedTuple):
@@ -61,7 +62,11 @@ class Fitting:
             self._rows[retrieved, role].extend([*values, right, made, fold, answer["probability"]])
 
     def fit(
-        self, share: float, retrieval: Retrieval | None, left_out: Mapping[str, int] = {}
+        self,
+        share: float,
+        retrieval: Retrieval | None,
+        left_out: Mapping[str, int] = {},
+        chose_weights: bool = False,
     ) -> Calibration | None:
         """`share` is the weight of the unanswerable questions. None with too few questions."""
         retrieved = self.retrieved.enough
@@ -93,6 +98,8 @@ class Fitting:
             by_probability=_curve(first.probability, first.right, weights),
             error=_calibration_error(unseen, first.right, weights),
             left_out=dict(left_out),
+            margin=_FLATTERY if chose_weights else 0.0,
+            margin_if_few=_FEW,
         )
 
 

@@ -198,7 +198,7 @@ class Ensemble:
                 if evidence.admits(next(asked), is_labelled=True):
                     fitting.add(example, candidates(decoder, example, stored), made=True)
         retrieval = Retrieval(passages=self.config.data.retrieved_passages)
-        return fitting.fit(UNANSWERABLE, retrieval, of_dev.left_out)
+        return fitting.fit(UNANSWERABLE, retrieval, of_dev.left_out, self.config.chooses_on_dev)
 
     def _answer_test(self, decoder: Decoder, calibration: Calibration | None) -> _Scored:
         task = task_named(self.config.task)

@@ -113,10 +113,11 @@ def _mend_model(run: Run, result: layout.RunResult, say: Say) -> None:
         }
         weights = {layout.WEIGHTS: trained.pop(layout.WEIGHTS, "unknown")}
         has_questions = trained.pop(layout.QUESTION_HASHES, None)
+        trained.pop(layout.DEV_HASHES, None)
         if checksums.damaged(url, weights) or not made_from(run.data.assets, trained):
             raise damaged(error.url, remedy) from None
         say(f"{error.url} is missing or damaged, so it is made again.")
         with storage.local_copy(run.data.assets) as assets:
             if has_questions:
-                weights |= save_questions(url, run.config, run.data.splits["train"], assets)
+                weights |= save_questions(url, run.config, run.data.splits, assets)
             finish_model(url, run.config, assets, weights)

@@ -54,7 +54,9 @@ def calibrate(
         return conversion
 
     unread, conversion = sifted(asked(lambda question: []), evidence := Evidence(trained))
-    total = sum(1 for _ in unread)
+    dev = Evidence(member.chosen_on for member in ensemble.members)
+    fresh = sum(_admits(dev, question) for question in unread)
+    total = evidence.admitted
     if conversion.skipped:
         evidence.left_out["the record is bad"] = conversion.skipped
     _require_enough(evidence)
@@ -64,9 +66,8 @@ def calibrate(
         share, rows = fitting.retrieved.to_ask_again(unanswerable), map(files.for_corpus, records())
         again = withheld(rows, share, retriever.corpus, retriever.pool, files, retriever.choose)
         answer(again, round(min(share, 1) * fitting.retrieved.answerable), made=True)
-    calibration = fitting.fit(
-        unanswerable, retriever.retrieval if retriever else None, evidence.left_out
-    )
+    retrieval, is_dev = retriever.retrieval if retriever else None, fresh < total / 2
+    calibration = fitting.fit(unanswerable, retrieval, evidence.left_out, is_dev)
     if calibration is None:
         raise UserError("The questions changed while they were being read. Try again.")
     return calibration, conversion

@@ -32,6 +32,7 @@ class Member:
         self.preparer = task.preparer(config, folder)
         self.decoder = task.decoder(config, folder)
         self.weights, self.trained_on = weights_at(str(folder)), read_asked(str(folder))
+        self.chosen_on = read_asked(str(folder), layout.DEV_HASHES)
         self._collator = task.collator(config, folder)
         settings = [config.flat()[key] for key in self.preparer.example_keys(training=False)]
         files = [folder / layout.DICTIONARY, folder / layout.TOKENIZER]

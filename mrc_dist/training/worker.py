@@ -156,9 +156,7 @@ def _finish(trainer: Trainer, assets: Path) -> None:
     files = checksums.of(run.folder, logs)
     if run.config.train.save_model:
         url = f"{run.folder}/{layout.MODEL}"
-        saved = save_model(
-            url, run.config, assets, run.data.splits["train"], trainer.engine.weights()
-        )
+        saved = save_model(url, run.config, assets, run.data.splits, trainer.engine.weights())
         files |= {f"{layout.MODEL}/{path}": sha256 for path, sha256 in saved.items()}
     if ids := trainer.datasets["train"].manifest.get("sample"):
         storage.write_document(f"{run.folder}/{layout.SAMPLE}", layout.SampleRecord(ids=ids))

@@ -35,8 +35,7 @@ class Answered(NamedTuple):
 def pool_of(data):
     """Questions of SQuAD 2.0's dev set that have an answer, each with its paragraph."""
     articles = sheets.articles_in(min(data.rglob("*dev-v2.0*.json*")), with_context=True)
-    distinct = {row["question"].strip(): row for row in sheets.shuffled_rows(articles)}
-    return [*distinct.values()][:POOL]
+    return [*{row["question"].strip(): row for row in sheets.shuffled_rows(articles)}.values()]
 
 
 def answered(name, pool, stored):
@@ -63,78 +62,78 @@ def epochs(data, work, dev):
         yield output
 
 
-def met(fitted, asked, precision):
-    """How many of the answers to `asked` are given and right, and how many are given."""
+def fitted_on(answers, chose_weights=False):
     fitting = Fitting(SCORER)
-    for one in fitted:
+    for one in answers:
         fitting.add(one.example, one.candidates)
-    calibration = fitting.fit(0.0, None)
+    return fitting.fit(0.0, None, chose_weights=chose_weights)
+
+
+def met(calibration, asked, precision):
+    """The share of `asked` that gets an answer, and the share of those answers that is right."""
     point = calibration.promise(precision).point
     answers = [one for one in asked if one.candidates[0].role == "first"]
-    columns = {
-        name: np.array([one.candidates[0].features[name] for one in answers])
-        for name in answers[0].candidates[0].features
-    }
+    features = [one.candidates[0].features for one in answers]
+    columns = {name: np.array([one[name] for one in features]) for name in features[0]}
     given = calibration.regressions["first"](columns) >= (point.cut if point else np.inf)
-    return np.sum(given & [one.f1 >= 0.5 for one in answers]), given.sum()
+    right = np.array([one.f1 >= 0.5 for one in answers])[given]
+    return len(right) / len(asked), right.mean() if len(right) else np.nan
 
 
-def draws(size):
+def draws(pool, size):
     """Two samples of that size, and the rest of the pool."""
     random = np.random.default_rng(0)
-    return (np.split(random.permutation(POOL), [size, 2 * size]) for _ in range(DRAWS))
+    return (np.split(random.permutation(len(pool)), [size, 2 * size]) for _ in range(DRAWS))
 
 
 def at(answers, places):
     return [answers[place] for place in places]
 
 
-def show(title, size, precision, pairs):
-    """Each draw that gives any answer counts alike."""
-    right, given = np.array(pairs).T
-    shares = [np.mean(r[g > 0] / g[g > 0]) for r, g in zip(right, given, strict=True)]
-    coverage = given.mean(axis=1) / (POOL - 2 * size)
-    print(
-        f"{title}, {size} questions, asked {precision}: met {shares[0]:.3f} and {shares[1]:.3f}, "
-        f"answered {coverage[0]:.2f} and {coverage[1]:.2f}",
-        flush=True,
-    )
+def show(title, cases, precisions):
+    """`cases` has, for each draw, a calibration and its questions for each column."""
+    for precision in precisions:
+        figures = [[met(*column, precision) for column in case] for case in cases]
+        cells = (f"{right:.3f} ({given:.0%})" for given, right in np.nanmean(figures, axis=0))
+        print(f"{title}, asked {precision}:", *cells, flush=True)
 
 
-def chosen_on_dev(by_epoch, size, precision):
-    pairs = []
-    for dev, fresh, rest in draws(size):
+def chosen_on_dev(by_epoch, size):
+    cases = []
+    for dev, fresh, rest in draws(by_epoch[0], size):
         best = max(by_epoch, key=lambda answers: sum(one.f1 for one in at(answers, dev)))
-        pairs.append([met(at(best, one), at(best, rest), precision) for one in (fresh, dev)])
-    show("Calibrated on other questions, and on dev", size, precision, pairs)
+        both = [fitted_on(at(best, fresh)), fitted_on(at(best, dev), chose_weights=True)]
+        bare = [one.model_copy(update={"margin": 0, "margin_if_few": 0}) for one in both]
+        cases.append([(calibration, at(best, rest)) for calibration in bare + both])
+    show(f"{size} other questions and dev, without and with margins", cases, (0.7, 0.8, 0.9))
 
 
-def in_int8(title, original, export, size, precision):
-    pairs = [
-        [met(at(original, fitted), at(one, rest), precision) for one in (original, export)]
-        for fitted, _, rest in draws(size)
-    ]
-    show(f"{title}, and its int8 export", size, precision, pairs)
+def in_int8(title, original, export, precisions):
+    cases = []
+    for fitted, _, rest in draws(original, 300):
+        calibration = fitted_on(at(original, fitted))
+        cases.append([(calibration, at(answers, rest)) for answers in (original, export)])
+    show(f"{title} and its int8 export", cases, precisions)
 
 
 def main(data, work):
     work.mkdir(parents=True, exist_ok=True)
     rows = pool_of(data)
-    pool = sheets.write_sheet(work / "pool.csv", rows)
+    pool = sheets.write_sheet(work / "pool.csv", rows[:POOL])
     outputs = list(epochs(data, work, sheets.write_sheet(work / "dev.csv", rows[:10])))
-    by_epoch = [answered(output, pool, output.with_suffix(".pickle")) for output in outputs]
-    print("F1 by epoch:", *(f"{np.mean([a.f1 for a in one]):.1%}" for one in by_epoch))
+    others = sheets.write_sheet(work / "others.csv", rows[POOL:])  # no margin was chosen on these
+    by_epoch = [answered(output, others, output.with_suffix(".others")) for output in outputs]
+    print(
+        f"F1 on {len(rows) - POOL}:", *(f"{np.mean([a.f1 for a in one]):.1%}" for one in by_epoch)
+    )
+    for size in (50, 100, 300):
+        chosen_on_dev(by_epoch, size)
     models = {"MiniLM": (outputs[-1], (0.7, 0.8)), "RoBERTa": (CHECKPOINT, (0.95, 0.97))}
     for title, (name, precisions) in models.items():
         if not (export := work / f"{title}-int8").exists():
             to_onnx.export(name, str(export), int8=True, trust_code=False)
         original = answered(name, pool, work / f"{title}.pickle")
-        rounded = answered(export, pool, export.with_suffix(".pickle"))
-        for precision in precisions:
-            in_int8(title, original, rounded, 300, precision)
-    for size in (50, 100, 300):
-        for precision in (0.7, 0.8):
-            chosen_on_dev(by_epoch, size, precision)
+        in_int8(title, original, answered(export, pool, export.with_suffix(".pickle")), precisions)
 
 
 if __name__ == "__main__":

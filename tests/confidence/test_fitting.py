@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from mrc_dist.confidence.calibration import Calibration, Retrieval
+from mrc_dist.confidence.calibration import Calibration, Point, Retrieval
 from mrc_dist.confidence.features import FEATURES, Candidate
 from mrc_dist.confidence.fitting import Fitting
 from mrc_dist.errors import UserError
@@ -88,3 +88,17 @@ def test_what_cannot_be_promised_is_said():
     for precision in (0, 1, 90, float("nan")):
         with pytest.raises(UserError, match="between 0 and 1"):
             all_right.promise(precision)
+
+
+def test_few_answers_and_a_dev_that_chose_the_weights_need_a_margin():
+    def cut(curve, **changes):
+        calibration = fitted([candidate("right")] * 50)
+        points = [Point(1 - n / 10, count, 0.5, right) for n, (count, right) in enumerate(curve)]
+        point = calibration.model_copy(update={"curve": points} | changes).promise(0.8).point
+        return point and point.answers
+
+    assert cut([(3, 1.0), (10, 0.9)]) is None
+    assert cut([(25, 0.88 + 1e-9), (40, 0.85)]) == 25
+    assert cut([(25, 0.88 + 1e-9), (40, 0.85)], margin_if_few=0) == 40  # as version 0.1 stored it
+    assert cut([(100, 0.83), (120, 0.81)]) == 120
+    assert cut([(100, 0.83), (120, 0.81)], margin=0.5) == 100
