@@ -18,7 +18,8 @@ UNLABELLED = "no answer is given"
 REPEATED = "an earlier row asks the same"
 TRAINED = "the model was trained on the question"
 _PASSAGE_CHARACTERS = 300  # that tell a passage from another
-_MOST_PASSAGES = 10  # on which one question counts, so that no promise rests on a single one
+_MOST_PASSAGES = 10  # on which one question counts
+FEWEST_WORDINGS = 25  # of the questions, so that no promise rests on a few asked of many passages
 
 
 def asked_in(question: str, fields: Fields) -> list[int]:
@@ -60,6 +61,10 @@ class Evidence:
             self._trained[text].add(passage)
         self.admitted = 0
         self.left_out = Counter[str]()  # by cause
+
+    @property
+    def wordings(self) -> int:
+        return sum(map(bool, self._seen.values()))
 
     def admits(self, asked: Asked, is_labelled: bool) -> bool:
         text, passage = asked

@@ -11,7 +11,7 @@ from mrc_dist.artifacts.model_folder import weights_at, weights_in
 from mrc_dist.confidence.answering import ranked
 from mrc_dist.confidence.calibration import Calibration, Retrieval
 from mrc_dist.confidence.counting import UNANSWERABLE
-from mrc_dist.confidence.evidence import Asked, Evidence, read_asked
+from mrc_dist.confidence.evidence import FEWEST_WORDINGS, Asked, Evidence, read_asked
 from mrc_dist.confidence.features import Candidate, candidates, own_answers
 from mrc_dist.confidence.fitting import Fitting
 from mrc_dist.errors import Damaged, damaged
@@ -189,6 +189,8 @@ class Ensemble:
         self, decoder: Decoder, fitting: Fitting, of_dev: Evidence
     ) -> Calibration | None:
         """`fitting` has dev's answers. With a corpus it needs the withheld questions' too."""
+        if of_dev.wordings < FEWEST_WORDINGS:
+            return None
         if self.config.data.corpus:
             if not (self._withholds and all(map(_has_withheld, self._runs))):
                 return None  # an earlier release prepared the data, or trained a run

@@ -10,7 +10,10 @@ from mrc_dist.formats.characters import folded, unfolded, whole_graphemes
 
 MOST_ANSWERS = 100  # of one question, that are looked for
 _MOST_PLACES = 100  # of one answer, that are examined closely
-_WITHIN_WORD = regex.compile(r"\d\d|[\p{Cased}\p{M}]{2}")
+_WITHIN_WORD = regex.compile(
+    r"(?<=[\p{Cased}\p{M}])[\p{Cased}\p{M}]|(?<=n)['’]t\b"
+    r"|(?<=\d)(?:\.?\d|,\d{3}(?!\d))|(?<=\d\.)\d|(?<=\d,)\d{3}(?!\d)"
+)
 
 Span = tuple[int, int]  # start and exclusive end
 
@@ -68,4 +71,4 @@ def _places(context: str, text: str) -> Iterator[Span]:
 
 def _splits_word(context: str, span: Span) -> bool:
     """Whether the span starts or ends inside a word, as the answer 5 would in 2015."""
-    return any(edge > 0 and _WITHIN_WORD.match(context, edge - 1) for edge in span)
+    return any(_WITHIN_WORD.match(context, edge) for edge in span)

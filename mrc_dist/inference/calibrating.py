@@ -1,17 +1,19 @@
 """`mrc calibrate`: has a model answer labelled questions, and fits its confidence on them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
 from mrc_dist.confidence.calibration import Calibration
 from mrc_dist.confidence.counting import FEWEST_QUESTIONS
-from mrc_dist.confidence.evidence import TRAINED, Evidence
+from mrc_dist.confidence.evidence import FEWEST_WORDINGS, TRAINED, Evidence
 from mrc_dist.confidence.features import candidates
 from mrc_dist.confidence.fitting import Fitting
 from mrc_dist.confidence.summary import left_out
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record, Retrieved
 from mrc_dist.inference.ensemble import Converted, Ensemble
+from mrc_dist.inference.lines import why_unreadable
 from mrc_dist.inference.member import Advance
 from mrc_dist.inference.retriever import Retriever
 from mrc_dist.prepare.conversion import Conversion
@@ -55,7 +57,13 @@ def calibrate(
 
     unread, conversion = sifted(asked(lambda question: []), evidence := Evidence(trained))
     dev = Evidence(member.chosen_on for member in ensemble.members)
-    fresh = sum(_admits(dev, question) for question in unread)
+    fresh, reasons = 0, Counter[str | None]()
+    for question in unread:
+        fresh += _admits(dev, question)
+        example = next(iter(question.values()))
+        reasons[why_unreadable(ensemble, example, retriever.corpus if retriever else None)] += 1
+    if reasons and (reason := max(reasons, key=reasons.__getitem__)):
+        raise UserError(f"For {reasons[reason]:,} of the questions, {reason}.")
     total = evidence.admitted
     if conversion.skipped:
         evidence.left_out["the record is bad"] = conversion.skipped
@@ -93,3 +101,8 @@ def _require_enough(evidence: Evidence) -> None:
             "are better."
         )
         raise UserError(" ".join([refusal, *causes]))
+    if evidence.wordings < FEWEST_WORDINGS:
+        raise UserError(
+            f"The rows ask only {evidence.wordings} distinct questions, of different passages. "
+            f"That is too few to promise a precision: it takes {FEWEST_WORDINGS}."
+        )

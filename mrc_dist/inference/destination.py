@@ -4,13 +4,14 @@ import os
 import re
 import stat
 from collections.abc import Iterable
+from functools import partial
 
 from mrc_dist import storage
 from mrc_dist.errors import UserError
 from mrc_dist.tasks.files import Files
 
-_LOOKED_AT = 2_000_000  # bytes, which hold the longest first line
-_OUR_LINE = rb'\{(?=.*"id": )(?=.*"answer": )(?=.*"probability": )(?!.*"(question|query)": ).*\}\n'
+_LONGEST_LINE = 100_000_000  # bytes
+_OUR_LINE = rb'\{(?=.*"id": )(?=.*"answer": )(?=.*"probability": )(?!.*"(question|query)": ).*\}'
 
 
 def destination(output: str, inputs: Iterable[str], files: Files | None = None) -> str:
@@ -27,14 +28,19 @@ def destination(output: str, inputs: Iterable[str], files: Files | None = None) 
         raise UserError(f"{url} is a folder. Name a file for the predictions.")
     if storage.is_local(url) and not os.stat(url).st_mode & stat.S_IWUSR:
         raise UserError(f"{url} is read-only. Write the predictions elsewhere.")
-    kinds = [_OUR_LINE, *([files.submission_begins] if files else [])]
-    beginning = storage.read(url, 0, _LOOKED_AT) if storage.size(url) else b""
-    if beginning and not any(re.match(kind, beginning) for kind in kinds):
+    kinds = [_OUR_LINE, *([files.submission_line] if files else [])]
+    if not any(_has_only(kind, url) for kind in kinds):
         raise UserError(
             f"{url} exists, and holds no earlier predictions of this kind. Write them elsewhere, "
             "or delete it first."
         )
     return url
+
+
+def _has_only(line: bytes, url: str) -> bool:
+    with storage.open_binary(url) as file:
+        lines = iter(partial(file.readline, _LONGEST_LINE), b"") if storage.is_local(url) else file
+        return all(map(re.compile(b"(?:%b)\n" % line).fullmatch, lines))
 
 
 def _real(url: str) -> str:

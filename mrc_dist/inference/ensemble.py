@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice, tee
-from operator import call
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from mrc_dist.artifacts.roles import READER, Role
 from mrc_dist.artifacts.sources import Name, Source, sources_of
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record
-from mrc_dist.inference.member import Advance, Member, Through, stored_member, unchanging
+from mrc_dist.inference.member import ALONE, Advance, Member, Turns, stored_member, unchanging
 from mrc_dist.prepare.conversion import Conversion
 from mrc_dist.shards import plan
 from mrc_dist.tasks import task_named
@@ -77,11 +76,11 @@ class Ensemble:
         self,
         questions: Iterator[Converted],
         advance: Advance = lambda questions: None,
-        through: Through = call,
+        turns: Turns = ALONE,
     ) -> Iterator[Reading]:
         share = 1 / len(self.members)
         predictors = [
-            (member.example_key, member.predictor(lambda n: advance(n * share), through))
+            (member.example_key, member.predictor(lambda n: advance(n * share), turns))
             for member in self.members
         ]
         while batch := list(islice(questions, plan.EVALUATION_ROUND)):

@@ -74,7 +74,7 @@ def line_of(
             {key: value for key, value in one.items() if key not in decoder.question_fields}
             for one in best
         ]
-    unreadable = partial(_why_unreadable, ensemble, example, corpus)
+    unreadable = partial(why_unreadable, ensemble, example, corpus)
     if reason := unreadable(line["answer"]):
         line |= dict.fromkeys(line.keys() & {"probability", "confidence"}, 0.0)
     elif judge.promise:
@@ -91,8 +91,8 @@ def line_of(
     return line | {"answers": answers} if top else line
 
 
-def _why_unreadable(
-    ensemble: Ensemble, example: EvalExample, corpus: Corpus | None, answer: str
+def why_unreadable(
+    ensemble: Ensemble, example: EvalExample, corpus: Corpus | None, answer: str = ""
 ) -> str | None:
     """None if the model can read what that answer, or the lack of one, rests on."""
     if "retrieved" not in example:

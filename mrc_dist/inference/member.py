@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from functools import cached_property, partial
 from operator import call
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from safetensors import SafetensorError
@@ -22,7 +24,16 @@ from mrc_dist.text.literacy import Knows
 
 Runtime = Callable[[Path, Config], Forward]  # loads the network of a model's folder
 Advance = Callable[[float], None]  # is told how many more questions are done
-Through = Callable[[Forward, Batch], np.ndarray]  # calls the network, perhaps later or not at all
+
+
+class Turns(NamedTuple):
+    """For a caller that shares the network with others."""
+
+    through: Callable[[Forward, Batch], np.ndarray] = call  # it may call later, or not at all
+    batch_size: int | None = None  # at most, so that each turn is short
+
+
+ALONE = Turns()
 
 
 class Member:
@@ -44,16 +55,18 @@ class Member:
     def knows(self) -> Knows:
         return self.preparer.inputs.knows()
 
-    def predictor(
-        self, advance: Advance = lambda questions: None, through: Through = call
-    ) -> Predict:
+    def predictor(self, advance: Advance = lambda questions: None, turns: Turns = ALONE) -> Predict:
         """It batches a round as a run's own evaluation does, so that the answers are the same."""
-        predict = self._collator.predictor(partial(through, self._forward))
+        collator, train = copy(self._collator), self.config.train
+        size = min(train.eval_batch_size, turns.batch_size or train.eval_batch_size)
+        train = train.model_copy(update={"eval_batch_size": size})
+        collator.config = self.config.model_copy(update={"train": train})
+        predict = collator.predictor(partial(turns.through, self._forward))
 
         def predict_round(examples: Sequence[EvalExample]) -> list[Probabilities]:
             lengths = np.array([example["length"] for example in examples])
             by_position: dict[int, Probabilities] = {}
-            for batch in plan.evaluation_batches(lengths, self.config.train.eval_batch_size):
+            for batch in plan.evaluation_batches(lengths, size):
                 by_position.update(zip(batch, predict([examples[n] for n in batch]), strict=True))
                 advance(len(batch))
             return [by_position[position] for position in range(len(examples))]

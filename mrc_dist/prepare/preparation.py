@@ -35,8 +35,10 @@ from mrc_dist.shards.writer import ShardWriter
 from mrc_dist.tasks import task_named
 from mrc_dist.tasks.custom import copy_code
 from mrc_dist.tasks.schema import Compute, EvalExample, Example, Map, OnCores, on_one_thread
+from mrc_dist.text.literacy import foreign_script
 
 _SMALL_BYTES = 1 << 20  # less than this is converted before workers could have started
+_LOOKED_AT = 20  # records, for their script
 _READING_KEYS = [
     "data.encoding",
     "data.columns",
@@ -231,6 +233,22 @@ class Preparation:
                         self._check_columns(url)
                     examples, _ = self.convert(split, islice(self.records([url]), 1))
                     list(examples)
+                if self.config.model.uses_encoder and self.urls(split):
+                    self._check_script(self.urls(split)[0])
+
+    def _check_script(self, url: str) -> None:
+        """A vocabulary of words is made of the data, but an encoder brings its own."""
+        records, knows = islice(self.records([url]), _LOOKED_AT), self.preparer.inputs.knows()
+        texts = (
+            " ".join(self.preparer.passages(example)) or example["question_text"]
+            for example in Conversion(self.preparer, skip_bad_records=True).eval_examples(records)
+        )
+        scripts = {foreign_script(text, knows) for text in texts}
+        if scripts and None not in scripts:
+            raise UserError(
+                f"model.encoder cannot read {url}: its vocabulary lacks the {scripts.pop()} "
+                "script. Choose an encoder for that language."
+            )
 
     def _check_columns(self, url: str) -> None:
         """A misspelt name of the labels would otherwise pass as data without labels."""

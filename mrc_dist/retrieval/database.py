@@ -4,6 +4,7 @@ A change is made in a copy, which then takes the old file's place. Each process 
 version open. A file is named by its checksum, since SQLite misses most flipped bits.
 """
 
+import fcntl
 import hashlib
 import os
 import sqlite3
@@ -26,8 +27,8 @@ class _Version:
     """An open file, which stays readable when it is replaced or deleted."""
 
     def __init__(self, path: Path, options: str) -> None:
-        self._file = path.open("rb")
-        weakref.finalize(self, self._file.close)
+        self.file = path.open("rb")
+        weakref.finalize(self, self.file.close)
         self.connection = sqlite3.connect(
             f"{path.absolute().as_uri()}?{options}",
             uri=True,
@@ -39,14 +40,14 @@ class _Version:
 
     def checksum(self) -> str:
         self._summed = self._stamp()
-        return hashlib.file_digest(self._file, "sha256").hexdigest()
+        return hashlib.file_digest(self.file, "sha256").hexdigest()
 
     @property
     def is_unchanged(self) -> bool:
         return self._stamp() == self._summed
 
     def _stamp(self) -> tuple[int, int]:
-        status = os.fstat(self._file.fileno())
+        status = os.fstat(self.file.fileno())
         return status.st_size, status.st_mtime_ns
 
 
@@ -79,6 +80,14 @@ class Database:
             return [row for version in versions for row in version.connection.execute(query)]
         return []
 
+    def remove_drafts(self) -> None:
+        """Those of writers that were killed."""
+        for path in self._folder.glob(f".*{storage.PARTIAL}"):
+            with suppress(OSError), path.open("r+b") as file:
+                if file.read(1):  # an empty one may be about to be locked
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    path.unlink()
+
     def _stored(self) -> list[Path]:
         return sorted(self._folder.glob(f"*{_SUFFIX}"))
 
@@ -108,12 +117,13 @@ class Database:
         with draft.discarded_on_error(str(self._folder)):
             Path(draft.path).touch()
             version = _Version(Path(draft.path), "nolock=1")
+            fcntl.flock(version.file, fcntl.LOCK_SH)  # while its writer lives
             version.connection.execute("PRAGMA journal_mode = OFF")
             version.connection.execute("PRAGMA secure_delete = ON")
             with version.connection:
                 fill(version.connection)
         path = self._folder / f"{version.checksum()}{_SUFFIX}"
-        with suppress(FileNotFoundError):  # another process took the draft for a killed one's
+        with suppress(FileNotFoundError):  # the user has deleted the cache
             os.replace(draft.path, path)
             for old in set(self._stored()) - {path}:
                 old.unlink(missing_ok=True)

@@ -132,13 +132,14 @@ class Index:
 
     def purge_others(self, is_stale: Callable[[str, str], bool]) -> None:
         """Take from every other index the files of which that is true, by their URL and stamp."""
-        storage.remove_partial_files(str(self._folder.parent))
+        self._database.remove_drafts()
         for path in set(self._folder.parent.glob("*")) - {self._folder}:
             with suppress(OSError):  # that index is not needed here, and is tried again next time
                 if not path.name.startswith(_FORMAT):
                     storage.remove(str(path))
                     continue
                 other = Index(path.name.removeprefix(_FORMAT))
+                other._database.remove_drafts()
                 rows = other._database.peek("SELECT url, stamp FROM files")
                 if stale := [url for url, stamp in rows if is_stale(url, stamp)]:
                     other.replace(dict.fromkeys(stale))

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import stat
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -15,7 +16,7 @@ _LOCK = "~$"  # begins the name of a file that Word keeps beside an open one
 _Found = tuple[str, str, str]  # a file's path, its real path and its stamp
 # Any other error, such as a lack of file descriptors, says nothing of what is there.
 _LASTING = (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.EPERM, errno.ELOOP, errno.ENAMETOOLONG)
-_LEADS_OUT = "it is a link that leads out of the paths that you named; name its target too"
+_LEADS_OUT = "it is a link to something hidden, or outside the named paths; name its target too"
 _NO_FILE = "it is a pipe or a device, and not a file"
 
 
@@ -60,7 +61,10 @@ class Listing:
         return new
 
     def _is_named(self, real: str) -> bool:
-        return not {real, *map(str, Path(real).parents)}.isdisjoint(self._named.values())
+        """Kubernetes mounts files as links into a folder whose name begins with two dots."""
+        named = self._named.values()
+        below = (Path(real).relative_to(one) for one in named if Path(real).is_relative_to(one))
+        return any(not re.search(r"/\.(?!\.)", f"/{'/'.join(path.parts)}") for path in below)
 
     def _walk(self, root: str) -> Iterator[_Found]:
         """Links come last, so that a file which is reached twice keeps its own name.

@@ -1,26 +1,33 @@
 """Answers requests in turn.
 
 Small ones that wait go through the network together, on one thread. Large ones have threads of
-their own, and take turns a batch at a time. Work that nobody waits for ends after its batch.
+their own, and take turns a few passages at a time. Work that nobody waits for ends after its batch.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, islice
+from operator import call
+from typing import Any, TypeVar
 
 import numpy as np
 
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record
 from mrc_dist.inference.ensemble import Converted, Ensemble, Reading
+from mrc_dist.inference.member import Turns
 from mrc_dist.tasks.interface import Forward
 from mrc_dist.tasks.schema import Batch
 
-_SMALL, _TOGETHER = 8, 64  # the largest size of a small job, and of those that go together
-_LARGE_AT_ONCE = 4
+T = TypeVar("T")
+
+_SMALL, _TOGETHER = 4, 64  # the largest size of a small job, and of those that go together
+_LARGE_AT_ONCE = 32
+_ONE_TURN, _TURN = 16, 4  # a job above that size reads so many windows or questions in each turn
 
 
 @dataclass(eq=False)
@@ -30,12 +37,6 @@ class Job:
     finish: Callable[[list[Reading]], object]
     result: Future[object] = field(default_factory=Future)  # it can be cancelled until it is set
     questions: list[Converted] = field(default_factory=list)
-
-    def wanted_records(self) -> Iterator[Record]:
-        for record in self.records():
-            if self.result.cancelled():
-                raise CancelledError
-            yield record
 
     def end(self, outcome: object) -> None:
         with suppress(InvalidStateError):  # it was cancelled
@@ -76,21 +77,25 @@ class Batcher:
     def _next_small(self) -> None:
         jobs, size = list[Job](), 0
         while self._small and size + self._small[0].size <= _TOGETHER:
-            if self._convert(job := self._small.popleft()):
+            if self._convert(job := self._small.popleft(), call):
                 jobs.append(job)
                 size += job.size
         self._answer(jobs)
 
     def _next_large(self) -> None:
-        if self._convert(job := self._large.popleft()):
+        if self._convert(job := self._large.popleft(), self._in_turn):
             self._answer([job])
 
-    def _convert(self, job: Job) -> bool:
-        """Each job apart, since two may use the same ids."""
+    def _in_turn(self, work: Callable[[], T]) -> T:
+        return self._large_batches.submit(work).result()
+
+    def _convert(self, job: Job, run: Callable[..., Any]) -> bool:
+        """Each job apart, since two may use the same ids. A record may need a search."""
         if job.result.cancelled():
             return False
         try:
-            records = job.wanted_records()
+            next_record = _if_wanted([job], partial(next, iter(job.records()), None))
+            records = iter(partial(run, next_record), None)
             questions, conversion = self._ensemble.convert(records, skip_bad_records=True)
             job.questions = list(questions)
             if conversion.first_skipped:
@@ -100,20 +105,17 @@ class Batcher:
         return not job.result.done()
 
     def _answer(self, jobs: list[Job]) -> None:
-        def if_wanted(forward: Forward, batch: Batch) -> np.ndarray:
-            if all(job.result.cancelled() for job in jobs):
-                raise CancelledError
-            return forward(batch)
-
-        def in_turn(forward: Forward, batch: Batch) -> np.ndarray:
-            return self._large_batches.submit(if_wanted, forward, batch).result()
+        def through(forward: Forward, batch: Batch) -> np.ndarray:
+            work = _if_wanted(jobs, partial(forward, batch))
+            return work() if is_small else self._in_turn(work)
 
         if not (jobs := [job for job in jobs if not job.result.cancelled()]):
             return
+        is_small = jobs[0].size <= _SMALL
         try:
             questions = chain(*(job.questions for job in jobs))
-            through = if_wanted if jobs[0].size <= _SMALL else in_turn
-            readings = self._ensemble.readings(questions, through=through)
+            turns = Turns(through, _TURN if jobs[0].size > _ONE_TURN else None)
+            readings = self._ensemble.readings(questions, turns=turns)
             results = [job.finish(list(islice(readings, len(job.questions)))) for job in jobs]
         except Exception as error:
             if len(jobs) == 1:
@@ -125,3 +127,12 @@ class Batcher:
         self._count_batch(sum(len(job.questions) for job in jobs))
         for job, result in zip(jobs, results, strict=True):
             job.end(result)
+
+
+def _if_wanted(jobs: list[Job], work: Callable[[], T]) -> Callable[[], T]:
+    def checked() -> T:
+        if all(job.result.cancelled() for job in jobs):
+            raise CancelledError
+        return work()
+
+    return checked

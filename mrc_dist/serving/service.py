@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from starlette.exceptions import HTTPException
 
+from mrc_dist import storage
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record
 from mrc_dist.inference.ensemble import Reading
@@ -18,7 +19,7 @@ from mrc_dist.serving.documents import Documents
 from mrc_dist.serving.metrics import Metrics
 
 _SOON = {"Retry-After": "1"}
-_CHARACTERS = 3000  # that an ordinary question is read with
+_BYTES = 1500  # of text, which are about as much work as an ordinary question
 
 
 class Service:
@@ -91,4 +92,4 @@ class Service:
 
 
 def _size(questions: Sequence[object]) -> int:
-    return sum(1 + len(str(question)) // _CHARACTERS for question in questions)
+    return sum(1 + len(storage.to_json(question)) // _BYTES for question in questions)

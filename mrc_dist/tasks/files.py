@@ -58,7 +58,7 @@ class Files(Generic[Eval, P]):
     submission_suffix = "jsonl"
     # What a submission has before, between and after the questions' entries.
     submission_frame = (b"", b"", b"")
-    submission_begins = rb"(?!)"  # a pattern that tells an earlier one from a file of the user's
+    submission_line = rb"(?!)"  # a pattern that tells an earlier one from a file of the user's
     submits_empty_answers = True  # for those that are withheld; otherwise they are left out
 
     def records(self, url: str, data: DataSettings) -> Iterator[Record]:

@@ -16,7 +16,9 @@ Knows = Callable[[str], bool]  # for a word, or for one character of a script wi
 _UNIT = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|[^\P{L}\p{Han}\p{Hiragana}\p{Katakana}]+")
 _SAMPLED, _SAMPLES = 200, 10  # characters, at so many places of a long text
 _KNOWN = 0.6  # of a script's units in a text, below which the model cannot read them
-_READ = 0.2  # of all units, below which it cannot read the text
+# The share of all units above which such a script makes the text unreadable. Texts in any language
+# quote names and code in Latin letters.
+_MOST, _MOST_LATIN = 0.5, 0.8
 _COMMONEST, _NATIVE = 1000, 0.05  # a script is a model's own with that share of its common words
 _WHOLE_VOCABULARY = 10_000  # tokens
 _NAMES = {"CJK": "Chinese", "HIRAGANA": "Japanese", "KATAKANA": "Japanese", "HANGUL": "Korean"}
@@ -31,11 +33,11 @@ def foreign_script(text: str, knows: Knows) -> str | None:
         units[_script(unit[0])] += count
         known[_script(unit[0])] += count * knows(unit)
     foreign = Counter({name: n for name, n in units.items() if known[name] < _KNOWN * n})
-    return (
-        max(foreign, key=foreign.__getitem__)
-        if foreign.total() > (1 - _READ) * units.total()
-        else None
-    )
+    if "Chinese" in foreign:  # kana alone say little
+        foreign["Japanese"] = units["Japanese"]
+    script = max(foreign, key=foreign.__getitem__, default=None)
+    most = _MOST_LATIN if script == "Latin" else _MOST
+    return script if foreign.total() > most * units.total() else None
 
 
 def without_words_of(question: str, text: str) -> str:

@@ -32,11 +32,16 @@ def asking_part(question: str, offsets: np.ndarray, limit: int) -> np.ndarray:
 
 
 def asking_sentences(question: str) -> str:
-    """Those that ask most surely, or all if none seems to."""
+    """All of them, if none seems to ask."""
     ends = [match.end() for match in _SENTENCE_END.finditer(question)]
     starts = np.array([0, *ends])
     doubt = _doubt(question, starts)
-    bounds = zip(starts.tolist(), [*ends, len(question)], doubt == doubt.min(), strict=True)
+    bounds = zip(
+        starts.tolist(),
+        [*ends, len(question)],
+        doubt <= max(doubt.min(), len(_SIGNS) - 1),
+        strict=True,
+    )
     return " ".join(question[start:end] for start, end, asks in bounds if asks)
 
 

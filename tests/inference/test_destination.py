@@ -15,6 +15,8 @@ FOREIGN = {
     "other.jsonl": '{"id": 1, "question": "When?", "answer": "today", "probability": 1}\n',
     "by-hand.jsonl": '{"id": 1, "answer": "today"}\n',
     "settings.json": '{\n  "colour": "red"\n}\n',
+    "added-to.jsonl": '{"id": 1, "answer": "a", "probability": 1}\n{"id": 2, "answer": "mine"}\n',
+    "flat.json": '{\n"name": "mine",\n"size": {"a": 1}\n}\n',
     "glossary.txt": "tea\t茶\nsalt\t盐\n",
 }
 

@@ -70,6 +70,8 @@ def test_too_few_distinct_questions_are_refused_at_once(refusal, run):
     assert "69 rows are left out: an earlier row" in refusal(run, _anew(DEV[:1] * 70))
     one_question = [row | {"question": "What is it?"} for row in DEV]
     assert "10 questions with answers are too few" in refusal(run, one_question)
+    few = [row | {"question": f"What is {n % 9}?"} for n, row in enumerate(DEV)]
+    assert "only 9 distinct questions" in refusal(run, few)
     blank = DEV[:30] + [row | {"answer": ""} for row in DEV[30:]]
     assert "70 rows are left out: no answer" in refusal(run, blank)
 

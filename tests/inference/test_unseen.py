@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mrc_dist
+from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record
 from mrc_dist.retrieval.corpus import Corpus
 from mrc_dist.tasks import task_named
@@ -17,7 +18,7 @@ from mrc_dist.text.literacy import foreign_script, knows_of_tokens
 from mrc_dist.text.segmenting import Segmenter
 from mrc_dist.text.shortening import best_window
 from scripts.gpu_check.encoders import save_encoder
-from tests.support import PAPER_TASKS, SAMPLES, config_of, read_lines, train
+from tests.support import PAPER_TASKS, SAMPLES, config_of, read_lines, train, write_lines
 
 HELLO = "Good morning to all of you, and many thanks for your kind help last week. " * 8
 CHATTER = "大家好，感谢各位上周的热心帮助。" * 20
@@ -72,8 +73,8 @@ def test_multidoc_reads_to_the_end(trained, monkeypatch, place, form):
     sentences = [FILLER] * place + ["门票。"] + [FILLER] * (900 - place)
     fields = {
         "context": {"context": "".join(sentences)},
-        "text": {"documents": [FILLER, "".join(sentences)]},
-        "paragraphs": {"documents": [{"paragraphs": sentences}]},
+        "text": {"documents": [FILLER, "".join(sentences)], "question_type": "ENTITY"},
+        "paragraphs": {"documents": [{"paragraphs": sentences}], "question_type": "billing"},
         "documents": {"documents": sentences},
     }[form]
     model, sizes = mrc_dist.load(trained / "main/seed-1", device="cpu"), []
@@ -134,14 +135,32 @@ def test_text_that_the_model_cannot_read_gets_that_reason(tmp_path, trained):
     assert ("cannot read" in foreign["reason"], bool(mixed["answer"])) == (True, True)
 
 
+def test_nothing_is_trained_or_calibrated_on_unreadable_text(mrc, small, tmp_path):
+    english = save_encoder(tmp_path / "reader", head="ForQuestionAnswering", characters=["é"])
+    rows = [
+        {"question": f"{n}号门票多少钱", "context": "门票是40元。", "answer": "40元"}
+        for n in range(60)
+    ]
+    sheet, (recipe, settings) = write_lines(tmp_path / "rows.jsonl", rows), small("extractive")
+    with pytest.raises(UserError, match=r"model.encoder cannot read .*rows.jsonl.*Chinese"):
+        train(
+            tmp_path / "run",
+            settings,
+            {"model.encoder": english, "data.train": sheet},
+            recipe=recipe,
+        )
+    ended = mrc("calibrate", english, sheet, "-o", tmp_path / "new")
+    assert (ended.status, "cannot read the passages" in ended.err) == (2, True)
+
+
 def test_bytes_and_a_chinese_vocabularys_letters_are_no_reading():
     of_bytes = tokenizers.ByteLevelBPETokenizer()
     of_bytes.train_from_iterator([HELLO], show_progress=False)
     tokens = ["[UNK]", *"abcdefghijklmnopqrstuvwxyz", *map(chr, range(0x4E00, 0x9FA6))]
     chinese = tokenizers.models.WordPiece({token: n for n, token in enumerate(tokens)})
-    texts = [HELLO, CHATTER, f"{CHATTER} USB and WiFi", f"{HELLO} 谢谢"]
+    texts = [HELLO, CHATTER, f"{CHATTER} USB and WiFi", f"{HELLO} 谢谢", "K2 Pro 的保修期是三年"]
     for tokenizer, expected in [
-        (of_bytes, [None, "Chinese", "Chinese", None]),
-        (tokenizers.Tokenizer(chinese), ["Latin", None, None, "Latin"]),
+        (of_bytes, [None, "Chinese", "Chinese", None, "Chinese"]),
+        (tokenizers.Tokenizer(chinese), ["Latin", None, None, "Latin", None]),
     ]:
         assert [foreign_script(text, knows_of_tokens(tokenizer)) for text in texts] == expected

@@ -51,6 +51,18 @@ def test_a_link_is_followed_only_within_the_named_paths(folder, tmp_path):
         assert (len(corpus.search("password", 3)), corpus.unread) == (1, {})
 
 
+def test_a_link_shows_no_hidden_file_but_those_that_kubernetes_mounts(folder):
+    for name, text in {".env": "marzipan", ".ssh/key": "marzipan", "..data/a.md": "otter"}.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+        (folder / f"{len(name)}.txt").symlink_to(name)
+    corpus = opened(folder)
+    assert ([hit.text for hit in corpus.search("marzipan otter", 3)], len(corpus.unread)) == (
+        ["otter"],
+        2,
+    )
+
+
 @pytest.mark.parametrize("swap", [os.mkfifo, lambda path: path.symlink_to("../shared-not/key.txt")])
 def test_what_takes_a_listed_files_place_is_not_read(folder, swap):
     corpus = Corpus([str(folder)], "utf-8")
@@ -75,6 +87,8 @@ def test_what_is_deleted_leaves_no_text_in_any_index(folder, tmp_path, delete, t
     for paths in ([folder], [folder / "vault.md"], [folder, tmp_path / "shared-not"]):
         opened(*paths)
     (storage.cache_folder("index") / "of-version-0.1.sqlite").write_text("quokka")
+    for other in storage.cache_folder("index").glob("*/"):
+        (other / f".of-a-killed-writer{storage.PARTIAL}").write_text("quokka")
     delete(folder / "vault.md")
     opened(tmp_path / then)
     assert [word in cached() for word in (b"quokka", b"zyxwv", b"heron")] == [False, False, True]
@@ -122,6 +136,7 @@ def test_no_search_or_writer_waits_for_a_writer_that_has_stopped(folder, monkeyp
         try:
             assert (len(serving.search("heron", 1)), serving.search("pike", 1)) == (1, [])
             assert opened(folder).search("pike", 1)
+            assert list(storage.cache_folder("index").rglob(f"*{storage.PARTIAL}"))
         finally:
             go.set()
         update.result()

@@ -166,7 +166,7 @@ def test_waiting_requests_go_together_and_fail_alone(client, model, monkeypatch,
         model.ensemble.readings,
     )
 
-    def held(questions, through):
+    def held(questions, turns):
         batches.append(len(questions := list(questions)))
         entered.set()
         go.wait(180)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
@@ -65,8 +66,19 @@ def test_a_small_request_passes_a_large_one_which_ends_when_its_client_leaves(
         after_both = len(network.calls)
         assert client.post("/predict", json=LARGE).status_code == 200
     of_one = len(network.calls) - after_both
-    assert of_one > 2
+    assert (of_one > 2, max(network.calls)) == (True, 4)
     assert after_both == 2 + of_one
+
+
+def test_large_requests_take_turns(untrained, monkeypatch):
+    network = Network(model := untrained("extractive"), monkeypatch, lambda windows: False)
+    several, huge = {"questions": SMALL["questions"] * 7}, {"questions": LARGE["questions"] * 15}
+    with served(mrc_dist.asgi_app(model)) as client, ExitStack() as connections:
+        for _ in range(5):
+            connections.enter_context(sent(client.base_url.port, huge))
+        wait_for(lambda: network.calls)
+        assert len(client.post("/predict", json=several).json()) == 7
+        assert "mrc_batch_questions_sum 7.0" in client.get("/metrics").text
 
 
 def test_nothing_is_computed_for_clients_that_left_the_queue(untrained, monkeypatch):

@@ -44,7 +44,7 @@ class ExtractiveFiles(Files[ExtractiveEval, SpanPrediction]):
     detection_order = 3
     submission_suffix = "json"
     submission_frame = (b"{\n", b",\n", b"\n}\n")
-    submission_begins = rb'\{\n("[^\n]*": "[^\n]*",?)?\n'
+    submission_line = rb'[{}]?|"[^"]*": "(?:[^"\\]|\\.)*",?'
 
     def records(self, url: str, data: DataSettings) -> Iterator[Record]:
         if isinstance(data, ExtractiveData) and data.recurring_spans:

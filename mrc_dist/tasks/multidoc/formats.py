@@ -28,7 +28,7 @@ from mrc_dist.tasks.files import Files, PredictedText, PredictionLine
 from mrc_dist.tasks.multidoc.schema import MultidocEval, MultidocPrediction, MultidocReference
 
 MOST_DOCUMENTS = 1000
-_SOURCES = ("search", "zhidao")
+_SOURCES, _TYPES = ("search", "zhidao"), ("DESCRIPTION", "ENTITY", "YES_NO")
 
 # Yes, No or Depends, however it was typed.
 Opinions = Annotated[Texts, AfterValidator(lambda labels: [s.strip().title() for s in labels])]
@@ -51,11 +51,9 @@ class Question(Form):
     answers: list[str] = []
     yesno_answers: Opinions = []
     entity_answers: Annotated[list[Texts], BeforeValidator(lambda value: cell_list(value))] = []
-
-    @property
-    def is_dureaders(self) -> bool:
-        """Such a line is cut to length as the benchmark's systems do. Others are read whole."""
-        return bool(self.question_type) or self.source in _SOURCES
+    is_cut: bool = (
+        False  # to length, as DuReader's systems do with its lines; others are read whole
+    )
 
     def reference(self) -> MultidocReference | None:
         if not any(answer.strip() for answer in self.answers):
@@ -108,10 +106,12 @@ def read_question(record: Record, counts: Counter[str]) -> tuple[Question, Marke
     ]
     if not fields.keys() & {"question_id", "id"}:
         fields["id"] = generated_id(fields.get("question"), documents)
-    question = Question.read(fields | {"answers": []})
+    question = Question.read(fields | {"answers": [], "is_cut": False})
     paragraphs = [text for document in question.documents for text in document.paragraphs]
     question.answers = answer_texts(fields, answer_field(fields), paragraphs)
     question.source = question.source or source_of(record.file)
+    is_dureaders = question.question_type in _TYPES or question.source in _SOURCES
+    question.is_cut = is_dureaders and all(isinstance(one, dict) for one in documents)
     return question, None
 
 
@@ -138,7 +138,7 @@ class _PredictionLine(PredictionLine):
 class MultidocFiles(Files[MultidocEval, MultidocPrediction]):
     detection_order = 100  # its fields are those that other tasks have too
     submission_suffix = "json"
-    submission_begins = rb'\{"question_id": [^,]*, "question_type": "\w*", "answers": .*\[\[]]}\n'
+    submission_line = rb'\{"question_id": [^,]*, "question_type": "\w*", "answers": .*\[\[]]}'
 
     def records(self, url: str, data: DataSettings) -> Iterator[Record]:
         return squad.records(url, data.encoding, data.columns)

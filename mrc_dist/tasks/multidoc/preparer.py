@@ -161,7 +161,7 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
 
     def eval_example(self, record: Record, counts: Counter[str]) -> MultidocEval:
         question, marked = read_question(record, Counter())
-        whole = not question.is_dureaders
+        whole = not question.is_cut
         pages = self._pages(question, counts, whole)
         passages = self._as_tested(question, pages, counts, whole)
         positions = joined(passages).positions

@@ -73,7 +73,7 @@ class OpinionFiles(Files[OpinionEval, OpinionPrediction]):
     detection_order = 1
     answers_are_quoted = False
     submission_suffix = "txt"
-    submission_begins = rb"([^\s\d]*\d\S*\t[^\t\r\n]*(\n|\Z))++\Z"
+    submission_line = rb"[^\s\d]*\d\S*\t[^\t\r\n]*"
     submits_empty_answers = False
 
     def passage_fields(self, passages: list[str]) -> Fields:

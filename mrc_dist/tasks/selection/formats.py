@@ -209,7 +209,7 @@ def _trec_line(line: str) -> tuple[str, int, float]:
 class SelectionFiles(Files[SelectionEval, Ranking]):
     detection_order = 2
     submission_suffix = "rank"
-    submission_begins = rb"\S+ 0 0 0 \S+ 0\n"
+    submission_line = rb"\S+ 0 \d+ 0 \S+ 0"
     submits_empty_answers = False
 
     def records(self, url: str, data: DataSettings) -> Iterator[Record]:
