@@ -49,10 +49,8 @@ class Calibration(Settings):
     by_probability: list[Point]  # the same for cuts on `probability`, to compare with
     error: float  # between confidence and precision, the mean over ten bins
     left_out: dict[str, int] = {}  # how many further rows were no evidence, by cause
-    # In standard errors, by how much a cut must exceed a precision: always, if these questions
-    # chose the weights too, and by more if it passes too few answers.
-    margin: float = 0.0
-    margin_if_few: float = 0.0
+    chose_weights: bool = False  # whether its questions did, which flatters their answers
+    margin: float = 0.0  # in standard errors: what a cut must gain then, or if it passes too few
 
     def holds(self, retrieved: bool) -> bool:
         """For a question whose passages were retrieved, or else came with it."""
@@ -70,7 +68,9 @@ class Calibration(Settings):
         needed = max(precision * (1 - precision) / _ERROR**2, _MISTAKES / (1 - precision))
 
         def keeps(point: Point) -> bool:
-            margin = self.margin + self.margin_if_few * (point.answers < round(needed))
+            if self.margin and point.answers < round(1 / (1 - precision)):  # no mistake would show
+                return False
+            margin = self.margin * (self.chose_weights or point.answers < round(needed))
             error = math.sqrt(precision * (1 - precision) / point.answers)
             return point.precision >= precision + margin * error
 

@@ -18,7 +18,7 @@ from mrc_dist.tasks.schema import EvalExample
 _FOLDS = 5
 _POINTS = 200
 _BINS = 10
-_FLATTERY, _FEW = 0.5, 1.0  # standard errors; see `Calibration.margin`
+_MARGIN = 0.5  # about what choosing among a few epochs flatters by, in standard errors
 
 
 class _Rows(NamedTuple):
@@ -98,8 +98,8 @@ class Fitting:
             by_probability=_curve(first.probability, first.right, weights),
             error=_calibration_error(unseen, first.right, weights),
             left_out=dict(left_out),
-            margin=_FLATTERY if chose_weights else 0.0,
-            margin_if_few=_FEW,
+            chose_weights=chose_weights,
+            margin=_MARGIN,
         )
 
 

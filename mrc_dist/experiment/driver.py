@@ -55,6 +55,8 @@ def _opened(
             launcher.expect(runs)
         for preparation in _distinct_preparations(outputs):
             preparation.look_at_files()
+            if training and runs:
+                preparation.require_readable()
         for output in outputs:
             output.registry.save()
             if others := output.registry.runs() - len(output.runs):

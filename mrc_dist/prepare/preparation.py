@@ -233,20 +233,25 @@ class Preparation:
                         self._check_columns(url)
                     examples, _ = self.convert(split, islice(self.records([url]), 1))
                     list(examples)
-                if self.config.model.uses_encoder and self.urls(split):
-                    self._check_script(self.urls(split)[0])
+
+    def require_readable(self) -> None:
+        """A vocabulary of words is made of the data, but an encoder brings its own."""
+        is_new = not (self._kept or identity.any_gone(self._files))
+        if self.config.model.uses_encoder and is_new:
+            for split in self._converted:
+                for file in self._files[self._key_of(split)][:1]:
+                    self._check_script(file.url)
 
     def _check_script(self, url: str) -> None:
-        """A vocabulary of words is made of the data, but an encoder brings its own."""
         records, knows = islice(self.records([url]), _LOOKED_AT), self.preparer.inputs.knows()
         texts = (
             " ".join(self.preparer.passages(example)) or example["question_text"]
             for example in Conversion(self.preparer, skip_bad_records=True).eval_examples(records)
         )
-        scripts = {foreign_script(text, knows) for text in texts}
-        if scripts and None not in scripts:
+        scripts = [foreign_script(text, knows) for text in texts]
+        if len(scripts) == _LOOKED_AT and all(scripts):
             raise UserError(
-                f"model.encoder cannot read {url}: its vocabulary lacks the {scripts.pop()} "
+                f"model.encoder cannot read {url}: its vocabulary lacks the {scripts[0]} "
                 "script. Choose an encoder for that language."
             )
 

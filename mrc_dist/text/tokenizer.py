@@ -22,7 +22,7 @@ from mrc_dist.text.shortening import asking_part, best_window
 _LIKE_ROBERTA = (
     "camembert data2vec-text esm ibert layoutlmv3 lilt longformer luke markuplm mpnet xmod"
 )
-_MADE_UP = 5  # ordinary tokens, at most, in what transformers gives for a tokenizer without files
+_MADE_UP = 3  # ordinary tokens, at most, in what transformers gives for a tokenizer without files
 
 
 class EncoderInput(NamedTuple):

@@ -6,7 +6,10 @@ Each model answers a pool of questions once. Every draw then calibrates on a few
 counts the right answers among those that the promise lets through of the others.
 """
 
+import gzip
+import json
 import pickle
+import random
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +25,7 @@ from scripts.answers import sheets
 
 CHECKPOINT = "deepset/roberta-base-squad2"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-POOL, EPOCHS, DRAWS = 2000, 6, 200
+POOL, OTHERS, EPOCHS, DRAWS = 2000, 1200, 6, 200
 SCORER = task_named("extractive").scorer
 
 
@@ -36,6 +39,19 @@ def pool_of(data):
     """Questions of SQuAD 2.0's dev set that have an answer, each with its paragraph."""
     articles = sheets.articles_in(min(data.rglob("*dev-v2.0*.json*")), with_context=True)
     return [*{row["question"].strip(): row for row in sheets.shuffled_rows(articles)}.values()]
+
+
+def on_other_paragraphs(data, rows):
+    """From MRQA's form of SQuAD's dev set. The margin was chosen without these."""
+    known = {row["context"] for row in rows}
+    lines = gzip.decompress(min(data.rglob("squad/dev.jsonl.gz")).read_bytes()).splitlines()
+    others = {
+        one["question"]: {"context": line["context"], "answers": json.dumps(one["answers"])}
+        for line in map(json.loads, lines[1:])
+        if line["context"] not in known
+        for one in line["qas"]
+    }
+    return [{"question": q} | others[q] for q in random.Random(0).sample([*others], OTHERS)]
 
 
 def answered(name, pool, stored):
@@ -82,8 +98,8 @@ def met(calibration, asked, precision):
 
 def draws(pool, size):
     """Two samples of that size, and the rest of the pool."""
-    random = np.random.default_rng(0)
-    return (np.split(random.permutation(len(pool)), [size, 2 * size]) for _ in range(DRAWS))
+    chance = np.random.default_rng(0)
+    return (np.split(chance.permutation(len(pool)), [size, 2 * size]) for _ in range(DRAWS))
 
 
 def at(answers, places):
@@ -103,7 +119,7 @@ def chosen_on_dev(by_epoch, size):
     for dev, fresh, rest in draws(by_epoch[0], size):
         best = max(by_epoch, key=lambda answers: sum(one.f1 for one in at(answers, dev)))
         both = [fitted_on(at(best, fresh)), fitted_on(at(best, dev), chose_weights=True)]
-        bare = [one.model_copy(update={"margin": 0, "margin_if_few": 0}) for one in both]
+        bare = [one.model_copy(update={"margin": 0}) for one in both]
         cases.append([(calibration, at(best, rest)) for calibration in bare + both])
     show(f"{size} other questions and dev, without and with margins", cases, (0.7, 0.8, 0.9))
 
@@ -121,11 +137,9 @@ def main(data, work):
     rows = pool_of(data)
     pool = sheets.write_sheet(work / "pool.csv", rows[:POOL])
     outputs = list(epochs(data, work, sheets.write_sheet(work / "dev.csv", rows[:10])))
-    others = sheets.write_sheet(work / "others.csv", rows[POOL:])  # no margin was chosen on these
+    others = sheets.write_sheet(work / "others.csv", on_other_paragraphs(data, rows))
     by_epoch = [answered(output, others, output.with_suffix(".others")) for output in outputs]
-    print(
-        f"F1 on {len(rows) - POOL}:", *(f"{np.mean([a.f1 for a in one]):.1%}" for one in by_epoch)
-    )
+    print("F1 by epoch:", *(f"{np.mean([a.f1 for a in one]):.1%}" for one in by_epoch))
     for size in (50, 100, 300):
         chosen_on_dev(by_epoch, size)
     models = {"MiniLM": (outputs[-1], (0.7, 0.8)), "RoBERTa": (CHECKPOINT, (0.95, 0.97))}

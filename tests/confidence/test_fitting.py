@@ -97,8 +97,8 @@ def test_few_answers_and_a_dev_that_chose_the_weights_need_a_margin():
         point = calibration.model_copy(update={"curve": points} | changes).promise(0.8).point
         return point and point.answers
 
-    assert cut([(3, 1.0), (10, 0.9)]) is None
-    assert cut([(25, 0.88 + 1e-9), (40, 0.85)]) == 25
-    assert cut([(25, 0.88 + 1e-9), (40, 0.85)], margin_if_few=0) == 40  # as version 0.1 stored it
+    assert cut([(4, 1.0), (10, 0.85)]) is None
+    assert cut([(25, 0.88), (40, 0.825)]) == 25
+    assert cut([(25, 0.88), (40, 0.825)], margin=0) == 40  # as version 0.1 stored it
     assert cut([(100, 0.83), (120, 0.81)]) == 120
-    assert cut([(100, 0.83), (120, 0.81)], margin=0.5) == 100
+    assert cut([(100, 0.83), (120, 0.81)], chose_weights=True) == 100

@@ -39,7 +39,7 @@ def test_an_answer_is_cut_off_if_it_is_right_without_the_limit(tmp_path, small, 
 )
 def test_unread_text_is_blamed_if_no_span_that_was_read_is_right(tmp_path, tiny, read, cause):
     row = {"question": "which", "documents": [read, f"{ANSWER} i"], "answer": f"{ANSWER} i"}
-    row["question_type"] = "DESCRIPTION"
+    row |= {"source": "search", "documents": [{"paragraphs": [one]} for one in row["documents"]]}
     changes = {"data.dev": str(write_lines(tmp_path / "dev.jsonl", [row])), "data.test": None}
     _, decoder, _, (example,) = parts(tmp_path, "demo", tiny, changes, {"data.max_documents": 1})
     answer = {"id": 1, "answer": "a b c", "document": 0, "spans": [{"start": 0, "end": 5}]}

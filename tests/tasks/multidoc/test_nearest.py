@@ -62,7 +62,8 @@ def test_a_title_tells_what_a_span_is_about():
 
 
 def test_a_span_that_was_read_wins_if_it_is_nearly_as_good():
-    record = asked(["a b c d e f g h i", "a b c d e f g h i j"], "a b c d e f g h i j", "which")
+    documents = [{"paragraphs": [text]} for text in ("a b c d e f g h i", "a b c d e f g h i j")]
+    record = asked(documents, "a b c d e f g h i j", "which")
     assert [underlined(record, max_documents=n)[0][0] for n in (1, 2)] == [0, 1]
 
 

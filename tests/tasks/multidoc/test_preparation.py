@@ -39,6 +39,7 @@ def labelled_words(example):
 )
 def test_ways_of_choosing_a_passage_ignore_the_answer(way, file, passage):
     for record in (QUESTION, QUESTION | {"answers": []}):
+        record = record | {"question_type": "ENTITY"}
         (example,) = examples(record, False, file=file, dev_passages=way, passage_words=8)
         assert example["passages"] == [passage]
 
