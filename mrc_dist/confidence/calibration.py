@@ -49,8 +49,7 @@ class Calibration(Settings):
     by_probability: list[Point]  # the same for cuts on `probability`, to compare with
     error: float  # between confidence and precision, the mean over ten bins
     left_out: dict[str, int] = {}  # how many further rows were no evidence, by cause
-    chose_weights: bool = False  # whether its questions did, which flatters their answers
-    margin: float = 0.0  # in standard errors: what a cut must gain then, or if it passes too few
+    margin: float = 0.0  # in standard errors, by how much a cut must exceed a precision
 
     def holds(self, retrieved: bool) -> bool:
         """For a question whose passages were retrieved, or else came with it."""
@@ -60,38 +59,30 @@ class Calibration(Settings):
         return float(self.regressions[candidate.role](candidate.features))
 
     def promise(self, precision: float) -> Promise:
-        """The lowest cut that kept it, with the margin."""
+        """The lowest cut that kept it."""
         if not (isinstance(precision, Real) and 0 < precision < 1):
             raise UserError(
                 f"A precision lies between 0 and 1, such as 0.9, and {precision!r} does not."
             )
-        needed = max(precision * (1 - precision) / _ERROR**2, _MISTAKES / (1 - precision))
-
-        def keeps(point: Point) -> bool:
-            if self.margin and point.answers < round(1 / (1 - precision)):  # no mistake would show
-                return False
-            margin = self.margin * (self.chose_weights or point.answers < round(needed))
-            error = math.sqrt(precision * (1 - precision) / point.answers)
-            return point.precision >= precision + margin * error
-
-        point = next(filter(keeps, reversed(self.curve)), None)
-        if point and point.answers >= round(needed):
-            return Promise(precision, point, None)
-        if not (reached := [one.answers for one in self.curve if one.precision >= precision]):
+        margin = self.margin * math.sqrt(precision * (1 - precision))
+        kept = [one for one in self.curve if one.precision >= precision + margin / one.answers**0.5]
+        if not kept:
             caveat = (
                 f"No cut reached precision {precision:g} on the {self.questions:,} questions of "
                 "the calibration, so every answer is withheld. Ask for less, or calibrate on more "
                 "questions or a better model."
             )
             return Promise(precision, None, caveat)
-        answers = point.answers if point else 0
-        more = self.questions * max(needed / (answers or reached[-1]), 1.5)
+        needed = max(precision * (1 - precision) / _ERROR**2, _MISTAKES / (1 - precision))
+        if kept[-1].answers >= round(needed):
+            return Promise(precision, kept[-1], None)
         caveat = (
             f"The {self.questions:,} questions of the calibration are too few to promise precision "
-            f"{precision:g}: {answers:,} of their answers pass its cut, and that takes "
-            f"{needed:,.0f}. Calibrate on about {10 * math.ceil(more / 10):,} or more."
+            f"{precision:g}: {kept[-1].answers:,} of their answers pass its cut, and that takes "
+            f"{needed:,.0f}. Calibrate on about "
+            f"{10 * math.ceil(self.questions * needed / kept[-1].answers / 10):,} or more."
         )
-        return Promise(precision, point, caveat)
+        return Promise(precision, kept[-1], caveat)
 
 
 def read_calibration(folder: str) -> Calibration | None:

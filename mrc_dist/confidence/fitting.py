@@ -68,7 +68,10 @@ class Fitting:
         left_out: Mapping[str, int] = {},
         chose_weights: bool = False,
     ) -> Calibration | None:
-        """`share` is the weight of the unanswerable questions. None with too few questions."""
+        """`share` is the weight of the unanswerable questions. None with too few questions.
+
+        `chose_weights` says that these questions also chose among the model's weights.
+        """
         retrieved = self.retrieved.enough
         count = self.retrieved if retrieved else self.given
         if not count.enough:
@@ -98,8 +101,7 @@ class Fitting:
             by_probability=_curve(first.probability, first.right, weights),
             error=_calibration_error(unseen, first.right, weights),
             left_out=dict(left_out),
-            chose_weights=chose_weights,
-            margin=_MARGIN,
+            margin=_MARGIN if chose_weights else 0.0,
         )
 
 

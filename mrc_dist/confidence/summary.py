@@ -14,17 +14,12 @@ def precision_table(calibration: Calibration) -> tuple[list[str], list[list[str]
     for precision in _PRECISIONS:
         _, point, caveat = calibration.promise(precision)
         if point is None:
-            rows.append([f"{precision:g}", "", "0%", "", _why_not(calibration, precision)])
+            rows.append([f"{precision:g}", "", "0%", "", "out of reach"])
         else:
             shares = [f"{point.coverage:.0%}", f"{point.precision:.0%}"]
             remark = "too few to promise" if caveat else ""
             rows.append([f"{precision:g}", f"{point.cut:.2f}", *shares, remark])
     return ["precision", "confidence from", "answered", "right", ""], rows
-
-
-def _why_not(calibration: Calibration, precision: float) -> str:
-    is_reached = any(point.precision >= precision for point in calibration.curve)
-    return "too few to promise" if is_reached else "out of reach"
 
 
 def left_out(counts: Mapping[str, int]) -> list[str]:

@@ -51,7 +51,7 @@ def on_other_paragraphs(data, rows):
         if line["context"] not in known
         for one in line["qas"]
     }
-    return [{"question": q} | others[q] for q in random.Random(0).sample([*others], OTHERS)]
+    return [{"question": q} | others[q] for q in random.Random(2).sample([*others], OTHERS)]
 
 
 def answered(name, pool, stored):
@@ -110,7 +110,12 @@ def show(title, cases, precisions):
     """`cases` has, for each draw, a calibration and its questions for each column."""
     for precision in precisions:
         figures = [[met(*column, precision) for column in case] for case in cases]
-        cells = (f"{right:.3f} ({given:.0%})" for given, right in np.nanmean(figures, axis=0))
+        cells = (
+            f"{right[given > 0].mean():.3f} in {np.sum(given > 0)} draws ({given.mean():.0%});"
+            if given.any()
+            else "no promise;"
+            for given, right in np.transpose(figures, (1, 2, 0))
+        )
         print(f"{title}, asked {precision}:", *cells, flush=True)
 
 
@@ -118,10 +123,10 @@ def chosen_on_dev(by_epoch, size):
     cases = []
     for dev, fresh, rest in draws(by_epoch[0], size):
         best = max(by_epoch, key=lambda answers: sum(one.f1 for one in at(answers, dev)))
-        both = [fitted_on(at(best, fresh)), fitted_on(at(best, dev), chose_weights=True)]
-        bare = [one.model_copy(update={"margin": 0}) for one in both]
-        cases.append([(calibration, at(best, rest)) for calibration in bare + both])
-    show(f"{size} other questions and dev, without and with margins", cases, (0.7, 0.8, 0.9))
+        fits = [fitted_on(at(best, fresh)), fitted_on(at(best, dev), chose_weights=True)]
+        fits.insert(1, fits[1].model_copy(update={"margin": 0}))
+        cases.append([(calibration, at(best, rest)) for calibration in fits])
+    show(f"{size} other questions; dev; dev with the margin", cases, (0.7, 0.8, 0.9))
 
 
 def in_int8(title, original, export, precisions):

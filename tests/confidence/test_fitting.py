@@ -90,15 +90,9 @@ def test_what_cannot_be_promised_is_said():
             all_right.promise(precision)
 
 
-def test_few_answers_and_a_dev_that_chose_the_weights_need_a_margin():
-    def cut(curve, **changes):
-        calibration = fitted([candidate("right")] * 50)
-        points = [Point(1 - n / 10, count, 0.5, right) for n, (count, right) in enumerate(curve)]
-        point = calibration.model_copy(update={"curve": points} | changes).promise(0.8).point
-        return point and point.answers
-
-    assert cut([(4, 1.0), (10, 0.85)]) is None
-    assert cut([(25, 0.88), (40, 0.825)]) == 25
-    assert cut([(25, 0.88), (40, 0.825)], margin=0) == 40  # as version 0.1 stored it
-    assert cut([(100, 0.83), (120, 0.81)]) == 120
-    assert cut([(100, 0.83), (120, 0.81)], chose_weights=True) == 100
+@pytest.mark.parametrize(("margin", "answers"), [(0, 120), (0.5, 100)])
+def test_a_cut_exceeds_the_precision_by_the_margin(margin, answers):
+    curve = [Point(0.9, 100, 0.5, 0.83), Point(0.8, 120, 0.6, 0.81)]
+    calibration = fitted([candidate("right")] * 50)
+    calibration = calibration.model_copy(update={"curve": curve, "margin": margin})
+    assert calibration.promise(0.8).point.answers == answers

@@ -95,10 +95,10 @@ def test_blank_answers_are_counted_with_the_way_to_mark_them(mrc, run, tmp_path,
             assert "20 rows are left out: no answer is given. In extractive, write []" in text
 
 
-@pytest.mark.parametrize(("keep", "margin"), [("best", True), ("last", False)])
+@pytest.mark.parametrize(("keep", "margin"), [("best", 0.5), ("last", 0)])
 def test_questions_that_chose_the_weights_get_a_margin(mrc, small, tmp_path, keep, margin):
     def margin_of(folder):
-        return json.loads((folder / "ensemble.json").read_bytes())["calibration"]["chose_weights"]
+        return json.loads((folder / "ensemble.json").read_bytes())["calibration"]["margin"]
 
     recipe, settings = small("extractive")
     dev = write_lines(tmp_path / "dev.jsonl", DEV[:55])
@@ -107,4 +107,4 @@ def test_questions_that_chose_the_weights_get_a_margin(mrc, small, tmp_path, kee
     for name, rows in {"same": dev, "other": write_lines(tmp_path / "b", TRAIN[100:160])}.items():
         assert mrc("calibrate", tmp_path / "run", rows, "-o", tmp_path / name).status == 0
     margins = [margin_of(tmp_path / name) for name in ("run/main", "same", "other")]
-    assert margins == [margin, margin, False]
+    assert margins == [margin, margin, 0]
