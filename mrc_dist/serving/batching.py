@@ -11,8 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
-from operator import call
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -27,7 +26,7 @@ T = TypeVar("T")
 
 _SMALL, _TOGETHER = 4, 64  # the largest size of a small job, and of those that go together
 _LARGE_AT_ONCE = 32
-_ONE_TURN, _TURN = 16, 4  # a job above that size reads so many windows or questions in each turn
+_ONE_TURN, _TURN = 8, 4  # a job above that size reads so many windows or questions in each turn
 
 
 @dataclass(eq=False)
@@ -77,25 +76,22 @@ class Batcher:
     def _next_small(self) -> None:
         jobs, size = list[Job](), 0
         while self._small and size + self._small[0].size <= _TOGETHER:
-            if self._convert(job := self._small.popleft(), call):
+            if self._convert(job := self._small.popleft()):
                 jobs.append(job)
                 size += job.size
         self._answer(jobs)
 
     def _next_large(self) -> None:
-        if self._convert(job := self._large.popleft(), self._in_turn):
+        if self._convert(job := self._large.popleft()):
             self._answer([job])
 
-    def _in_turn(self, work: Callable[[], T]) -> T:
-        return self._large_batches.submit(work).result()
-
-    def _convert(self, job: Job, run: Callable[..., Any]) -> bool:
-        """Each job apart, since two may use the same ids. A record may need a search."""
+    def _convert(self, job: Job) -> bool:
+        """Each job apart, since two may use the same ids."""
         if job.result.cancelled():
             return False
         try:
             next_record = _if_wanted([job], partial(next, iter(job.records()), None))
-            records = iter(partial(run, next_record), None)
+            records = iter(next_record, None)
             questions, conversion = self._ensemble.convert(records, skip_bad_records=True)
             job.questions = list(questions)
             if conversion.first_skipped:
@@ -107,7 +103,7 @@ class Batcher:
     def _answer(self, jobs: list[Job]) -> None:
         def through(forward: Forward, batch: Batch) -> np.ndarray:
             work = _if_wanted(jobs, partial(forward, batch))
-            return work() if is_small else self._in_turn(work)
+            return work() if is_small else self._large_batches.submit(work).result()
 
         if not (jobs := [job for job in jobs if not job.result.cancelled()]):
             return
