@@ -5,6 +5,7 @@ The encoder's graph reads one sequence, and a head's graph turns a whole batch's
 which follow the values that they meet, depend on no other sequence.
 """
 
+import ctypes
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import cast
@@ -31,6 +32,7 @@ class Graphs:
     def __init__(self, folder: Path) -> None:
         self._encoder = _session(folder / layout.ENCODER_GRAPH, folder / layout.ENCODER_WEIGHTS)
         self._heads = {path.name: _session(path) for path in folder.glob("head*.onnx")}
+        ctypes.CDLL(None).malloc_trim(0)  # the weights were copied, and then packed anew
 
     def __call__(self, batch: Batch) -> np.ndarray:
         if "tokens" in batch:

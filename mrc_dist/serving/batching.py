@@ -26,7 +26,8 @@ T = TypeVar("T")
 
 _SMALL, _TOGETHER = 4, 64  # the largest size of a small job, and of those that go together
 _LARGE_AT_ONCE = 32
-_ONE_TURN, _TURN = 8, 4  # a job above that size reads so many windows or questions in each turn
+_ONE_TURN = 16  # short questions, which are read as they would be alone
+_TURN = 4  # windows or questions, for any job that is longer
 
 
 @dataclass(eq=False)
@@ -110,7 +111,8 @@ class Batcher:
         is_small = jobs[0].size <= _SMALL
         try:
             questions = chain(*(job.questions for job in jobs))
-            turns = Turns(through, _TURN if jobs[0].size > _ONE_TURN else None)
+            is_brief = is_small or jobs[0].size <= min(len(jobs[0].questions), _ONE_TURN)
+            turns = Turns(through, None if is_brief else _TURN)
             readings = self._ensemble.readings(questions, turns=turns)
             results = [job.finish(list(islice(readings, len(job.questions)))) for job in jobs]
         except Exception as error:
