@@ -51,11 +51,10 @@ def _opened(
         for output in outputs:
             output.plan(keep_earlier_data=training, watcher=watcher)
         launcher = stack.enter_context(closing(launch.launcher(inline)))
-        if training and (runs := [run for output in outputs for run in output.unfinished()]):
-            launcher.expect(runs)
+        has_work = training and any(output.unfinished() for output in outputs)
         for preparation in _distinct_preparations(outputs):
             preparation.look_at_files()
-            if training and runs:
+            if has_work:
                 preparation.require_readable()
         for output in outputs:
             output.registry.save()
