@@ -38,8 +38,11 @@ def tune_cpu() -> None:
 
 
 def tune_gpu() -> None:
-    """cuDNN's attention builds a plan for each new shape, and nearly every batch has a new one."""
+    # cuDNN's attention builds a plan for each new shape, and nearly every batch has a new one.
     torch.backends.cuda.enable_cudnn_sdp(False)
+    # A weight's gradient is a product over all words. cuBLAS would add its parts in 16 bits.
+    torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
 
 
 def tune_products(model: nn.Module) -> None:

@@ -95,10 +95,11 @@ class Sequences:
         return self.sums(weights[:, None] * words)
 
     def sums(self, words: Tensor) -> Tensor:
+        words = words.float()  # a GPU rounds after each term
         return words.new_zeros(len(self.lengths), *words.shape[1:]).index_add(0, self.owners, words)
 
     def means(self, words: Tensor) -> Tensor:
-        return self.sums(words.float()) / self.tensor(self.lengths)[:, None]
+        return self.sums(words) / self.tensor(self.lengths)[:, None]
 
     def final_states(self, states: Tensor) -> Tensor:
         """A BiLSTM's last state in each direction: (words, width) to (sequences, width)."""

@@ -11,6 +11,7 @@ from mrc_dist.nn.dropout import Dropout
 from mrc_dist.nn.encoder import MAX_PADDED, PADDED_FAMILIES, Classifier, Encoder
 from mrc_dist.nn.padding import GROUP_COST, Sequences
 from tests.support.fake_cuda import CUDA, fake_cuda, move
+from tests.support.short_sums import FEW, ShortSums
 
 LENGTHS = [5, 150, 9, 3, 140, 9]
 SIZES = {
@@ -181,3 +182,14 @@ def test_a_gpu_reads_only_the_real_tokens_and_is_not_waited_for(family):
     with fake_cuda():
         move(encoder, CUDA)(to_device(batch, CUDA))
     assert read == [sum(LENGTHS)]
+
+
+@pytest.mark.parametrize("family", packing.FAMILIES + PADDED_FAMILIES)
+def test_no_family_sums_over_tokens_in_16_bits(family, monkeypatch):
+    monkeypatch.setattr(packing, "MAX_UNPADDED", 0)  # as on a GPU
+    encoder = Encoder(network_of(family))
+    with ShortSums() as sums:
+        with torch.autocast("cpu", torch.bfloat16):
+            states = encoder(batch_of())
+        states.sum().backward()
+    assert sums.most <= FEW, sums.operator

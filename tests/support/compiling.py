@@ -18,6 +18,8 @@ from mrc_dist.nn.padding import Sequences
 WIDTHS = (16, 24, 32, 64, 150, 256)
 SHARED_BYTES = 99 * 1024  # of sm_86 and sm_89, which have the least
 _TYPES = {torch.bfloat16: "bf16", torch.float32: "fp32", torch.int32: "i32", torch.int64: "i64"}
+# In Triton's IR, an addition or a product of matrices whose result has 16 bits.
+_SHORT_SUM = re.compile(r"(arith\.(add|sub)f|math\.fma|tt\.atomic_rmw|tt\.dot) .*f16>? loc\(")
 
 
 class Compiler:
@@ -42,6 +44,7 @@ class Compiler:
             command = [triton.knobs.nvidia.cuobjdump.path, "-res-usage", file.name]
             (spilled,) = re.findall(r"STACK:(\d+)", subprocess.check_output(command, text=True))
         case = f"{self._kernel}, sm_{self._target.arch}, {set(kinds)}, {constants}"
+        assert not _SHORT_SUM.search(compiled.asm["ttir"]), f"{case} adds in 16 bits"
         assert spilled == "0", f"{case} spills {spilled} bytes"
         assert compiled.metadata.shared <= SHARED_BYTES, f"{case} needs {compiled.metadata.shared}"
         print(case, "fits")

@@ -3,10 +3,8 @@
 import numpy as np
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import mrc_dist
-from mrc_dist.nn import devices
 from tests.support import PAPER_TASKS, config_of, logged, parts, read_lines, train
 from tests.support.models import MODELS, built_in_types, settings_of, trained_weights
 
@@ -52,32 +50,6 @@ def test_every_weight_gets_a_gradient_and_batch_mates_change_nothing(tmp_path, m
             (alone,) = reader.predictor(network, torch.device("cpu"))([question])
             for key in expected:
                 np.testing.assert_allclose(alone[key], expected[key], atol=1e-5)
-
-
-class ShortSums(TorchDispatchMode):
-    """The most terms that are added into one 16-bit number. A GPU would round after each."""
-
-    most = 0
-
-    def __torch_dispatch__(self, operator, types, arguments=(), options=None):
-        name = operator.overloadpacket.__name__.rstrip("_")
-        if name in ("index_add", "scatter_add") and arguments[0].dtype == torch.bfloat16:
-            _, axis, indices, *_ = arguments
-            counts = torch.zeros(arguments[0].shape if indices.dim() > 1 else indices.max() + 1)
-            counts.scatter_add_(axis * (indices.dim() > 1), indices, torch.ones(indices.shape))
-            self.most = max(self.most, counts.max().item())
-        return operator(*arguments, **options or {})
-
-
-def test_no_sum_over_words_is_made_in_16_bits(tmp_path, model, monkeypatch):
-    reader, _, examples, _ = parts(tmp_path, *model)
-    monkeypatch.setattr(devices, "_HAS_NUMBA", False)  # so that it uses a GPU's operators
-    network = reader.build(pretrained=True).train()
-    with ShortSums() as sums:
-        with torch.autocast("cpu", torch.bfloat16):
-            loss = reader.losses(network, reader.collate(examples, seed=0), epoch=0)["loss"]
-        loss.backward()
-    assert sums.most <= 1
 
 
 @variants_are_slow
