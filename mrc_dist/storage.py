@@ -7,6 +7,7 @@ import errno
 import hashlib
 import json
 import os
+import re
 import shutil
 import stat
 import tempfile
@@ -16,6 +17,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
+from itertools import islice
 from operator import methodcaller
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -30,6 +32,7 @@ Item = TypeVar("Item")
 FORMAT = 1  # of every document
 _SEAL = "sha256:"  # begins a document's `checksum`
 PARTIAL = ".partial"
+_MOST_NAMES = 100_000  # of one brace pattern
 RETRY_PAUSES = (0.5, 1, 2, 4, 8, 16)
 _NOT_RETRIED = (FileNotFoundError, FileExistsError, PermissionError, ValueError, TypeError)
 
@@ -145,17 +148,40 @@ def glob(pattern: str) -> list[str]:
 
 
 def matching(patterns: Iterable[str]) -> list[str]:
-    """The files that the user's paths and globs name, each once."""
+    """The files that the user's paths, globs and brace patterns name, each once."""
     files = []
     for pattern in map(resolve, patterns):
-        matches = glob(pattern)
-        if not matches:
-            hint = f" It is a folder; try {pattern}/*." if os.path.isdir(pattern) else ""
-            raise UserError(f"No file matches {pattern}.{hint}")
+        matches = glob(pattern)  # first, since real names may hold braces
+        for part in [] if matches else _expanded(pattern):
+            if part == pattern or not (found := glob(part)):
+                hint = f" It is a folder; try {part}/*." if os.path.isdir(part) else ""
+                within = "" if part == pattern else f", which is part of {pattern}"
+                raise UserError(f"No file matches {part}{within}.{hint}")
+            matches += found
         if pipes := [url for url in matches if is_local(url) and _is_pipe(url)]:
             raise UserError(f"{pipes[0]} is a pipe, which can be read only once. Save it first.")
         files += matches
     return list(dict.fromkeys(files))
+
+
+def _expanded(pattern: str) -> list[str]:
+    """What `{000..127}` and `{a,b}` stand for, by the library that webdataset uses."""
+    if "{" not in pattern:
+        return [pattern]
+    from braceexpand import braceexpand
+
+    too_many = UserError(f"{pattern} spans more than {_MOST_NAMES:,} files. Check its range.")
+    # braceexpand spells out a whole range before it gives the first name.
+    for first, last in re.findall(r"\{(-?\d+)\.\.(-?\d+)", pattern):
+        if abs(float(last) - float(first)) >= _MOST_NAMES:
+            raise too_many
+    try:
+        parts = list(islice(braceexpand(pattern, escape=False), _MOST_NAMES + 1))
+    except ValueError:  # a brace is left open
+        return [pattern]
+    if len(parts) > _MOST_NAMES:
+        raise too_many
+    return parts
 
 
 def _is_pipe(path: str) -> bool:

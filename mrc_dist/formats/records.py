@@ -4,9 +4,9 @@ import codecs
 import io
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from mrc_dist import storage
@@ -88,6 +88,26 @@ class Record(NamedTuple):
         return f"{self.file}, {self.place}"
 
 
+def is_shard(url: str) -> bool:
+    return url.lower().endswith((".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz"))
+
+
+class Shards(str):
+    """Shards that are read as one file. As text, this is the first one's URL."""
+
+    urls: list[str]
+
+
+def as_files(urls: Iterable[str]) -> Iterator[str]:
+    """Shards that follow each other become one file, since their writer cut them anywhere."""
+    for are_shards, group in groupby(urls, is_shard):
+        run = list(group)
+        if are_shards:
+            shards = Shards(run[0])
+            shards.urls, run = run, [shards]
+        yield from run
+
+
 def codec_for(encoding: str) -> str:
     """For UTF-8, the codec that also drops a byte order mark."""
     try:
@@ -120,7 +140,7 @@ def json_records(url: str, encoding: str) -> Iterator[Record]:
             elif (cut := _CUT.match(line, bad.start())) and not _UNDECODED.search(line, cut.end()):
                 yield Record(url, f"line {number}", BadRecord(json_text.CUT_OFF))
             else:
-                raise _wrong_encoding(url, number, encoding)
+                raise wrong_encoding(f"{url}, line {number}", encoding)
     except CutOff as error:
         yield error.record
 
@@ -167,6 +187,8 @@ def _pieces(
     url: str, encoding: str, size: int, by_line: bool = True, newline: str | None = None
 ) -> Iterator[tuple[int, str]]:
     """A file's text, at most `size` characters at a time, with the line on which each begins."""
+    if is_shard(url):  # its headers would pass for text
+        raise UserError(f"{url}: only questions are read from a tar. This must be a text file.")
     codec, number = codec_for(encoding), 1
     try:
         with storage.open_binary(url, "gzip" if url.lower().endswith(".gz") else None) as file:
@@ -181,7 +203,7 @@ def _pieces(
     except UnicodeError as error:
         if number > 1 and re.search("truncated|incomplete|end of data", str(error)):
             raise _cut_in_character(url, number, encoding) from None
-        raise _wrong_encoding(url, number, encoding) from None
+        raise wrong_encoding(f"{url}, line {number}", encoding) from None
     except EOFError:
         raise CutOff(url, number, "the file is cut off or damaged") from None
     except zlib.error as error:
@@ -192,7 +214,9 @@ def _pieces(
 
 def _undecoded(url: str, number: int, encoding: str, rest: str) -> UserError:
     """Why a byte cannot be decoded, to judge by the text from there on."""
-    return (_cut_in_character if _HALF.fullmatch(rest) else _wrong_encoding)(url, number, encoding)
+    if _HALF.fullmatch(rest):
+        return _cut_in_character(url, number, encoding)
+    return wrong_encoding(f"{url}, line {number}", encoding)
 
 
 def _cut_in_character(url: str, number: int, encoding: str) -> CutOff:
@@ -200,9 +224,9 @@ def _cut_in_character(url: str, number: int, encoding: str) -> CutOff:
     return CutOff(url, number, cause)
 
 
-def _wrong_encoding(url: str, number: int, encoding: str) -> UserError:
+def wrong_encoding(where: str, encoding: str) -> UserError:
     return UserError(
-        f"{url}, line {number}: this is not {encoding} text. "
+        f"{where}: this is not {encoding} text. "
         "Set data.encoding (or --encoding) to the file's own, such as gb18030 or utf-16. "
         "For vectors and dictionaries the key is data.text_encoding."
     )

@@ -14,7 +14,9 @@ from mrc_dist.formats.records import (
     Fields,
     Record,
     Row,
+    Shards,
     field_name,
+    is_shard,
     json_records,
 )
 
@@ -29,12 +31,12 @@ def suffix(url: str) -> str:
     return storage.name(url).lower().removesuffix(".gz").rpartition(".")[2]
 
 
-def is_table(url: str) -> bool:
-    return suffix(url) in ("csv", "tsv", "xlsx", "xls", "parquet")
+def may_be_tabbed(url: str) -> bool:
+    return suffix(url) not in ("csv", "xlsx", "xls", "parquet") and not is_shard(url)
 
 
 def records(url: str, encoding: str, columns: Mapping[str, str]) -> Iterator[Record]:
-    """A table by its file's name, or else JSON. `columns` gives the user's name for our fields."""
+    """A table or shards by name, or else JSON. `columns` gives the user's name for our fields."""
     renames = {field_name(theirs): field_name(ours) for ours, theirs in columns.items()}
     if suffix(url) in ("xlsx", "xls"):
         from mrc_dist.formats import workbooks
@@ -48,6 +50,11 @@ def records(url: str, encoding: str, columns: Mapping[str, str]) -> Iterator[Rec
             from mrc_dist.formats import parquet
 
         yield from (record._replace(renames=renames) for record in parquet.records(url))
+    elif is_shard(url):
+        from mrc_dist.formats import tars
+
+        for shard in url.urls if isinstance(url, Shards) else [url]:
+            yield from (one._replace(renames=renames) for one in tars.records(shard, encoding))
     else:
         yield from (record._replace(renames=renames) for record in json_records(url, encoding))
 

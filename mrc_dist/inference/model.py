@@ -113,7 +113,7 @@ class Model:
         data = self.ensemble.config.data
         columns = data.columns if columns is None else columns
         data = data.model_copy(update={"encoding": encoding, "columns": columns})
-        return (record for url in urls for record in self._files.records(url, data))
+        return self._files.all_records(urls, data)
 
     def retriever(
         self, paths: Sequence[Path], encoding: str, passages: int | None, reranker: Name | None

@@ -78,7 +78,7 @@ class Scoring:
         predicted, withheld = _read_predictions(form, storage.resolve(predictions))
         tally, ids, seen, missing = Tally(scorer), Ids(), set[str](), 0
         given = right = 0
-        records = (one for url in self._files for one in chosen.files.records(url, self._data))
+        records = chosen.files.all_records(self._files, self._data)
         for position, record in enumerate(records, 1):
             try:
                 own_id, reference = scorer.reference(_with_empty_passage(record))

@@ -13,7 +13,7 @@ from mrc_dist import storage
 from mrc_dist.confidence.evidence import asked_in
 from mrc_dist.errors import BadRecord, UserError
 from mrc_dist.formats.fields import Ids, fields_of
-from mrc_dist.formats.records import Fields, Record
+from mrc_dist.formats.records import Fields, Record, is_shard
 from mrc_dist.tasks.interface import Preparer
 from mrc_dist.tasks.schema import EvalExample, Example, Map
 
@@ -29,7 +29,7 @@ _TOKENISED_AWAY = b""" "'`\\"""  # a tokeniser adds spaces, and respells quotes
 
 
 class _Converted(NamedTuple, Generic[E]):
-    file: str
+    file: str  # empty for shards, which count as one file
     where: str
     content: bytes  # a hash, which is empty where repeats are not looked for
     examples: Sequence[E] | str  # or why the record is bad
@@ -142,7 +142,8 @@ def _convert_chunk(
         except BadRecord as error:
             examples = str(error)
         content = _content(fields) if once else b""
-        results.append(_Converted(record.file, record.where, content, examples, counts))
+        file = "" if is_shard(record.file) else record.file
+        results.append(_Converted(file, record.where, content, examples, counts))
     return results
 
 

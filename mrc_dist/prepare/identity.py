@@ -24,6 +24,7 @@ _LIBRARIES = (
     "pypdfium2",
     "rjieba",
     "tokenizers",
+    "webdataset",
 )
 # The version of the reading code in releases that recorded none. No key holds it.
 UNRECORDED = ""

@@ -8,7 +8,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import compress, islice, product, starmap
+from itertools import compress, groupby, islice, product, starmap
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,7 @@ from mrc_dist.artifacts.warm_start import extend_assets
 from mrc_dist.confidence.counting import Count
 from mrc_dist.confidence.evidence import read_asked, write_asked
 from mrc_dist.errors import UserError
-from mrc_dist.formats.records import Record, field_name
+from mrc_dist.formats.records import Record, as_files, field_name
 from mrc_dist.formats.rows import peek, read_rows
 from mrc_dist.prepare import identity
 from mrc_dist.prepare.audit import Audit, shared_questions
@@ -180,9 +180,10 @@ class Preparation:
 
     def _require_inputs(self, folder: str) -> None:
         for key in self._inputs[folder]:
-            for file in self._files[key]:
-                if file.stamp == identity.GONE:
-                    raise UserError(f"{key}: {file.url} is gone, and is needed again. Restore it.")
+            # One missing shard leaves its whole range only remembered.
+            if urls := [file.url for file in self._files[key] if file.stamp == identity.GONE]:
+                url = next((url for url in urls if not storage.exists(url)), urls[0])
+                raise UserError(f"{key}: {url} is gone, and is needed again. Restore it.")
 
     @contextmanager
     def _reading_for(self, folder: str) -> Iterator[None]:
@@ -199,7 +200,8 @@ class Preparation:
 
     def records(self, urls: list[str]) -> Iterator[Record]:
         data, files = self.config.data, self.task.files
-        records: Iterator[Record] = (one for url in urls for one in files.records(url, data))
+        kinds = groupby(urls, self._unlabelled.__contains__)
+        records: Iterator[Record] = (r for _, kind in kinds for r in files.all_records(kind, data))
         if self._corpus:
             records = with_passages(records, self._corpus, data.retrieved_passages, files)
         return (r._replace(unlabelled=True) if r.file in self._unlabelled else r for r in records)
@@ -224,13 +226,10 @@ class Preparation:
         for split, folder in self._converted.items():
             if not _finished(folder):
                 self._require_inputs(folder)
-                for url in self.urls(split):
-                    if (
-                        split == "train"
-                        and self.config.data.columns
-                        and url not in self._unlabelled
-                    ):
+                if split == "train" and self.config.data.columns:
+                    for url in as_files(u for u in self.urls(split) if u not in self._unlabelled):
                         self._check_columns(url)
+                for url in self.urls(split):
                     examples, _ = self.convert(split, islice(self.records([url]), 1))
                     list(examples)
 
@@ -341,7 +340,7 @@ class Preparation:
                 count.add(question["reference"])
         writer, audit = ShardWriter(folder), Audit(self.task.scorer)
         with self._reading_for(folder):
-            records = (record for url in self.urls("dev") for record in files.records(url, data))
+            records = files.all_records(self.urls("dev"), data)
             asked = withheld(
                 records, count.to_ask_again(), self._corpus, data.retrieved_passages, files
             )

@@ -1,4 +1,4 @@
-"""A task's file formats. The defaults read tables and JSON lines, and write JSON lines."""
+"""A task's file formats. The defaults read tables, JSON and shards, and write JSON lines."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from pydantic import AfterValidator
 from mrc_dist import storage
 from mrc_dist.errors import BadRecord
 from mrc_dist.formats.fields import Form, Id, Text, fields_of, located
-from mrc_dist.formats.records import Fields, Record, json_records
+from mrc_dist.formats.records import Fields, Record, as_files, json_records
 from mrc_dist.formats.rows import read_rows
 from mrc_dist.retrieval.questions import PASSAGE_FIELDS
 from mrc_dist.settings import DataSettings
@@ -64,6 +64,9 @@ class Files(Generic[Eval, P]):
     def records(self, url: str, data: DataSettings) -> Iterator[Record]:
         """One for each question."""
         return read_rows(url, data.encoding, data.columns)
+
+    def all_records(self, urls: Iterable[str], data: DataSettings) -> Iterator[Record]:
+        return (record for url in as_files(urls) for record in self.records(url, data))
 
     def from_rows(self, rows: Iterable[Record]) -> Iterator[Record]:
         """The same, for rows given through the Python API."""

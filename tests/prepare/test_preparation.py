@@ -136,4 +136,4 @@ def test_a_run_counts_the_dev_questions_that_it_cannot_score(tmp_path, tiny):
 def test_a_selection_file_of_bad_rows_is_not_held_whole(monkeypatch):
     monkeypatch.setattr(formats, "_MOST_BAD_ROWS", 3)
     with pytest.raises(UserError, match="Over 3 rows are bad"):
-        formats.grouped(repeat(Record("rows.json", "item", 0)))
+        next(formats.grouped(repeat(Record("rows.json", "item", 0))))

@@ -140,6 +140,9 @@ def grouped(rows: Iterable[Record]) -> Iterator[Record]:
                 raise UserError(f"{record.where}: {cause}.") from None
             questions[number,] = record._replace(body=BadRecord(str(error)), parsed=True)
             continue
+        if row is None and not questions:  # no row has come that it must wait behind
+            yield record
+            continue
         if row is None:
             questions[number,] = record
             continue
@@ -155,7 +158,7 @@ def grouped(rows: Iterable[Record]) -> Iterator[Record]:
         has_label = "label" in fields or "label" in map(field_name, record.value())
         body["open"] = body.get("open", True) and not has_label
         questions[key] = questions[key]._replace(note=_FAQ if body["open"] else "")
-    return _with_pools(list(questions.values()))
+    yield from _with_pools(list(questions.values()))
 
 
 def _with_pools(questions: list[Record]) -> Iterator[Record]:

@@ -5,14 +5,14 @@ import re
 from mrc_dist import storage
 from mrc_dist.errors import BadRecord, UserError
 from mrc_dist.formats.records import Fields, Record, lines
-from mrc_dist.formats.tables import is_table, suffix
+from mrc_dist.formats.tables import may_be_tabbed
 
 _CODED = re.compile(r"(?:^|\t)idx_\d+(?: idx_\d+)* ?\t")
 _ANSWERS = ("answers.label.token_idx", "InsuranceQA.label2answer.{}.encoded.gz")
 
 
 def first_line(url: str, encoding: str) -> str:
-    return "" if is_table(url) and suffix(url) != "tsv" else next(lines(url, encoding), (0, ""))[1]
+    return next(lines(url, encoding), (0, ""))[1] if may_be_tabbed(url) else ""
 
 
 def is_coded(line: str) -> bool:
