@@ -10,6 +10,9 @@ from mrc_dist.launch.gpus import count_gpus, require_gpu
 from mrc_dist.launch.placement import Node
 from mrc_dist.training.run import Progress
 
+# Importing DeepSpeed sets it. With it, torch calls a GPU available though its driver is too old.
+_NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
+
 
 class InlineLauncher(Launcher):
     def nodes(self) -> list[Node]:
@@ -30,7 +33,8 @@ class InlineLauncher(Launcher):
             if request.gpus:
                 require_gpu(0)
             ranks = Ranks(0, 1, torch.device("cuda:0" if request.gpus else "cpu"))
-            with environment(GLOO_SOCKET_IFNAME="lo", **ranks.variables):
+            nvml = {_NVML_CHECK: os.environ.get(_NVML_CHECK, "1")}
+            with environment(GLOO_SOCKET_IFNAME="lo", **nvml, **ranks.variables):
                 join(torch.distributed.HashStore(), ranks, request.cpus, request.timeout)
                 from mrc_dist.training.worker import train  # DeepSpeed must load after `join`
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from unittest import mock
 
 import torch
 import torch.distributed as dist
@@ -47,6 +48,11 @@ class Adam:
             state = {moment: torch.zeros_like(tensor) for moment in MOMENTS}
             self.optimizer.state[tensor] = state | {"step": torch.zeros((), device=tensor.device)}
         self.optimizer.register_step_pre_hook(lambda *_: self._before_step(split))
+        if all(tensor.is_cpu for tensor in self.optimizer.state):
+            # torch's step starts CUDA if it sees a GPU, wherever the weights are. Hiding the GPU
+            # with CUDA_VISIBLE_DEVICES would take it from an inline run's caller for good.
+            without_gpu = mock.patch.object(torch.cuda, "is_available", lambda: False)
+            self.optimizer.step = without_gpu(self.optimizer.step)  # type: ignore[method-assign]
 
     def _before_step(self, split: bool) -> None:
         (group,) = self.optimizer.param_groups

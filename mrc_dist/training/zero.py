@@ -16,6 +16,7 @@ from deepspeed.utils import groups, logger
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from mrc_dist.errors import RunError
 from mrc_dist.training.fragments import Fragment
 from mrc_dist.training.objective import Objective
 from mrc_dist.training.ranks import Ranks
@@ -47,6 +48,11 @@ class Zero:
     def __init__(
         self, objective: Objective, adam: Optimizer, accumulation: int, ranks: Ranks
     ) -> None:
+        if (chosen := deepspeed.get_accelerator().device_name()) != ranks.device.type:
+            raise RunError(
+                f"DeepSpeed has chosen {chosen} for this process, and cannot change to "
+                f"{ranks.device.type}. Train in a new process, or without --inline."
+            )
         self._ranks = ranks
         self._accumulation = accumulation
         self._size = sum(weight.numel() for weight in objective.parameters())
@@ -148,7 +154,7 @@ class Zero3(Zero):
         options["sub_group_size"] = 2 * self._size  # so that Adam sees the whole gradient at once
         options["memory_efficient_linear"] = False  # it would patch torch's `linear` permanently
         options["stage3_param_persistence_threshold"] = 0  # gathering those waits for the GPU
-        options["overlap_comm"] = False  # see `running`; prefetching overlaps all the same
+        options["overlap_comm"] = False  # prefetching overlaps all the same
         if self._layered:
             options["stage3_prefetch_bucket_size"] = options["reduce_bucket_size"]
             options["stage3_max_live_parameters"] = 2 * options["reduce_bucket_size"]
@@ -168,14 +174,6 @@ class Zero3(Zero):
         engine.optimizer._get_norm_groups = lambda: [0.0]  # stage 3 lacks `compute_grad_norm`
         (self._flat,) = engine.optimizer.fp32_partitioned_groups_flat
         return engine
-
-    def running(self) -> AbstractContextManager[object]:
-        """All work is on one stream, so DeepSpeed need not wait for the GPU at every layer."""
-        return mock.patch.multiple(
-            deepspeed.get_accelerator(),
-            resolves_data_dependency=lambda: True,
-            handles_memory_backpressure=lambda: True,
-        )
 
     def fragment(self, tensor: Any) -> Fragment:
         if not hasattr(tensor, "ds_tensor"):

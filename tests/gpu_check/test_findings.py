@@ -82,3 +82,23 @@ def test_waits_are_counted_by_step_and_place(case, reference, monkeypatch, count
             Failed, match=r"3 at .*test_findings\.py" if count else "no wait was seen"
         ):
             waits.check(found)
+
+
+def test_waits_for_the_whole_gpu_are_counted_too(case, reference, monkeypatch):
+    """torch's debug mode leaves them out, and DeepSpeed makes one at stage 2."""
+
+    def waiting(*arguments, losses=TaskNetwork.losses):
+        torch.cuda.synchronize(0)
+        return losses(*arguments)
+
+    for name in ("synchronize", "set_sync_debug_mode"):
+        monkeypatch.setattr(torch.cuda, name, lambda _: None)
+    monkeypatch.setattr(
+        waits, "_warning_of_waits", lambda _, of=waits._warning_of_waits: of("cuda")
+    )
+    monkeypatch.setattr(TaskNetwork, "losses", waiting)
+    assert waits.check([(case, agreement.check_training(case, reference).waits)]) == "1 at ZeRO-0"
+
+
+def test_stage_3s_waits_are_reported_without_a_limit(case):
+    assert waits.check([(replace(case, stage=3), {"a layer": 40})]) == "40 at ZeRO-3"

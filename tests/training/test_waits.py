@@ -1,5 +1,7 @@
 """How often a step would wait for a GPU: each time that the host reads a result of the model."""
 
+from unittest import mock
+
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -55,3 +57,22 @@ def test_an_encoders_step_reads_the_device_once(tmp_path, small, encoder, monkey
     settings = settings | {"train.min_steps": 4, "train.clip": 1, "resources.precision": "fp16"}
     assert train(tmp_path, settings, {"resources.zero_stage": stage}, recipe=recipe)["complete"]
     assert counts[-2:] == [1, 1]  # ZeRO-3's first steps also compare the ranks' layers
+
+
+@pytest.mark.parametrize("question", ["resolves_data_dependency", "handles_memory_backpressure"])
+def test_the_device_decides_whether_stage_3_waits(tmp_path, tiny, monkeypatch, question):
+    """DeepSpeed asks its accelerator at each layer, and a GPU's answer makes it wait."""
+    from mrc_dist.training import engine, zero
+
+    answer, asked, step = mock.Mock(return_value=True), [], engine.Engine.step
+
+    def watched_step(*arguments):
+        answer.reset_mock()
+        result = step(*arguments)
+        asked.append(answer.called)
+        return result
+
+    monkeypatch.setattr(zero.deepspeed.get_accelerator(), question, answer)
+    monkeypatch.setattr(engine.Engine, "step", watched_step)
+    train(tmp_path, tiny, {"resources.zero_stage": 3, "train.max_steps": 2})
+    assert asked == [True, True]
