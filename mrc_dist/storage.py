@@ -1,10 +1,11 @@
 """Files by URL: local paths, s3://... and whatever else fsspec opens.
 
-Every write is atomic, and every call to a remote store times out and is retried.
+Every write is atomic. A call to a remote store is retried here, and by no library below.
 """
 
 import errno
 import hashlib
+import io
 import json
 import os
 import re
@@ -17,23 +18,28 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
+from fnmatch import fnmatchcase
 from itertools import islice
 from operator import methodcaller
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
 import fsspec
+from fsspec.compression import compr
 
 from mrc_dist.errors import RUN_AGAIN, Damaged, UserError, is_disk_full
 
 T = TypeVar("T")
 Item = TypeVar("Item")
+Info = Mapping[str, Any]  # what fsspec tells of a file
 
 FORMAT = 1  # of every document
 _SEAL = "sha256:"  # begins a document's `checksum`
 PARTIAL = ".partial"
 _MOST_NAMES = 100_000  # of one brace pattern
-RETRY_PAUSES = (0.5, 1, 2, 4, 8, 16)
+TIMEOUT = 10.0  # seconds of silence that end one attempt
+PATIENCE = 30.0  # seconds of failures and pauses, after which no attempt begins
+_SLOWEST_UPLOAD = 50_000  # bytes a second
 _NOT_RETRIED = (FileNotFoundError, FileExistsError, PermissionError, ValueError, TypeError)
 
 
@@ -57,16 +63,19 @@ def _filesystem(url: str) -> fsspec.AbstractFileSystem:
     protocol = url.partition("://")[0]
     # Other machines write here too, so a remembered listing would be stale.
     options: dict[str, Any] = {"use_listings_cache": False}
-    if protocol in ("s3", "s3a"):
+    if is_s3 := protocol in ("s3", "s3a"):
         options["config_kwargs"] = {
-            "connect_timeout": 10,
-            "read_timeout": 30,
-            "retries": {"mode": "standard", "max_attempts": 2},
+            "connect_timeout": TIMEOUT,
+            "read_timeout": TIMEOUT,
+            "retries": {"total_max_attempts": 1},
         }
     try:
-        return fsspec.filesystem(protocol, **options)
+        filesystem = fsspec.filesystem(protocol, **options)
     except (ImportError, ValueError) as error:
         raise UserError(f"{url}: {error}") from error
+    if is_s3:
+        filesystem.retries = 1  # s3fs's count includes the first attempt
+    return filesystem
 
 
 def _url_like(url: str, path: str) -> str:
@@ -82,8 +91,9 @@ def _call(url: str, action: Callable[[fsspec.AbstractFileSystem], T]) -> T:
     filesystem = _filesystem(url)
     if is_local(url):
         return action(filesystem)
-    pauses = iter(RETRY_PAUSES)
+    pause, left = 0.5, PATIENCE
     while True:
+        began = time.monotonic()
         try:
             return action(filesystem)
         except PermissionError as error:
@@ -91,10 +101,11 @@ def _call(url: str, action: Callable[[fsspec.AbstractFileSystem], T]) -> T:
         except Exception as error:  # each store's client has exception classes of its own
             if isinstance(error, _NOT_RETRIED) or is_disk_full(error):
                 raise
-            pause = next(pauses, None)
-            if pause is None or "Credentials" in type(error).__name__:
-                raise OSError(f"{url}: {error}") from error
-            time.sleep(pause)
+            left -= min(time.monotonic() - began, TIMEOUT)  # any more was spent on a transfer
+            if left <= 0 or "Credentials" in type(error).__name__:
+                raise OSError(f"{url}: {str(error) or 'The store does not answer.'}") from error
+            time.sleep(min(pause, left))
+            pause, left = 2 * pause, left - pause
 
 
 def read_each(reader: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
@@ -103,13 +114,16 @@ def read_each(reader: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
         return list(threads.map(reader, items))
 
 
-def exists(url: str) -> bool:
-    # `fs.exists` would turn a failing store into "no such file".
+def _kind(url: str) -> str | None:
+    """`fs.exists` and `fs.isfile` would turn a failing store into "no such file"."""
     try:
-        _call(url, lambda fs: fs.info(url))
+        return _call(url, lambda fs: fs.info(url))["type"]
     except (FileNotFoundError, NotADirectoryError):
-        return False
-    return True
+        return None
+
+
+def exists(url: str) -> bool:
+    return _kind(url) is not None
 
 
 def is_folder(url: str) -> bool:
@@ -129,22 +143,65 @@ def size(url: str) -> int:
     return int(_call(url, lambda fs: fs.size(url)))
 
 
+def _without_markers(infos: Iterable[Info]) -> dict[str, Info]:
+    """By path. S3's console marks a folder by an empty file `NAME/`, and other tools by `NAME`."""
+    infos = list(infos)
+    folders = {info["name"].rpartition("/")[0] for info in infos}
+    folders |= {info["name"] for info in infos if info["type"] == "directory"}
+    return {
+        info["name"]: info
+        for info in infos
+        if info["type"] != "file" or info["size"] or info["name"].rstrip("/") not in folders
+    }
+
+
+def _children(folder: str) -> dict[str, bool]:
+    """By name, whether each is a folder."""
+    try:
+        infos = _without_markers(_call(folder, lambda fs: fs.ls(folder, detail=True)))
+    except FileNotFoundError:
+        return {}
+    return {name(path.rstrip("/")): info["type"] == "directory" for path, info in infos.items()}
+
+
+def _files_under(url: str) -> dict[str, Info]:
+    """By URL. fsspec's own recursive calls would read a name such as `run[1]` as a glob."""
+    infos = _without_markers(_call(url, lambda fs: fs.find(url, detail=True)).values())
+    return {_url_like(url, path): info for path, info in infos.items()}
+
+
 def names(folder: str) -> list[str]:
     """What `folder` holds, sorted; nothing if there is no such folder."""
-    try:
-        paths = _call(folder, lambda fs: fs.ls(folder, detail=False))
-    except FileNotFoundError:
-        return []
-    return sorted(name(path.rstrip("/")) for path in paths if not path.endswith(PARTIAL))
+    return sorted(child for child in _children(folder) if not child.endswith(PARTIAL))
 
 
 def glob(pattern: str) -> list[str]:
     """The files that match, sorted. If a file is literally named `pattern`, only that one."""
-    if _call(pattern, lambda fs: fs.isfile(pattern)):
-        return [pattern]
-    infos = _call(pattern, lambda fs: fs.glob(pattern, detail=True))
-    paths = sorted(path for path, info in infos.items() if info["type"] != "directory")
-    return paths if is_local(pattern) else [_url_like(pattern, path) for path in paths]
+    if is_local(pattern):
+        if os.path.isfile(pattern):
+            return [pattern]
+        infos = _filesystem(pattern).glob(pattern, detail=True)
+        return sorted(path for path, info in infos.items() if info["type"] != "directory")
+    try:
+        if _kind(pattern) == "file":
+            return [pattern]
+    except PermissionError:  # S3's word for "absent", to those who may not list the whole bucket
+        if not set(pattern) & set("*?[{"):
+            raise
+    wild = re.fullmatch(r"(.+?://[^*?[]*)/([^/]*[*?[].*)", pattern)
+    return sorted(set(_remote_glob(wild[1], *wild[2].split("/")))) if wild else []
+
+
+def _remote_glob(folder: str, part: str, *rest: str) -> Iterator[str]:
+    """fsspec's would take a folder for empty if the request for its listing failed."""
+    if part == "**" and rest:
+        yield from _remote_glob(folder, *rest)
+    for child, is_folder in _children(folder).items():
+        below = (part, *rest) if part == "**" else rest
+        if is_folder and below and fnmatchcase(child, part):
+            yield from _remote_glob(f"{folder}/{child}", *below)
+        elif not (is_folder or rest) and fnmatchcase(child, part):
+            yield f"{folder}/{child}"
 
 
 def matching(patterns: Iterable[str]) -> list[str]:
@@ -199,7 +256,7 @@ def local_stamp(status: os.stat_result) -> str:
     return f"{status.st_size} {status.st_ctime_ns}"
 
 
-def _remote_stamp(info: Mapping[str, object]) -> str:
+def _remote_stamp(info: Info) -> str:
     return f"{info['size']} {info.get('ETag', info.get('mtime'))}"
 
 
@@ -207,17 +264,37 @@ def stamps(url: str) -> dict[str, str]:
     """Those of a remote file, or of each visible file under a remote folder."""
     if not exists(url):
         raise UserError(f"There is no {url}.")
-    infos = _call(url, lambda fs: fs.find(url, detail=True))
-    visible = (path for path in infos if not name(path).startswith("."))
-    return {_url_like(url, path): _remote_stamp(infos[path]) for path in visible}
+    files = _files_under(url).items()
+    return {file: _remote_stamp(info) for file, info in files if not name(file).startswith(".")}
 
 
 def cache_folder(kind: str) -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "mrc-dist", kind)
 
 
+class _RemoteFile(io.RawIOBase):
+    """Each read may be a request, and so is retried."""
+
+    def __init__(self, url: str) -> None:
+        self._url, self._file = url, _call(url, lambda fs: fs.open(url, "rb"))
+
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._file.seek(offset, whence)
+        return self._file.tell()
+
+    def readinto(self, buffer: Any) -> int:
+        return _call(self._url, lambda _: self._file.readinto(buffer))
+
+
 def open_binary(url: str, compression: str | None = None) -> IO[bytes]:
-    return _call(url, lambda fs: fs.open(url, "rb", compression=compression))
+    if is_local(url):
+        return _filesystem(url).open(url, "rb", compression=compression)
+    return compr[compression](io.BufferedReader(_RemoteFile(url), 1 << 16), mode="rb")
 
 
 def read(url: str, start: int | None = None, end: int | None = None) -> bytes:
@@ -225,14 +302,11 @@ def read(url: str, start: int | None = None, end: int | None = None) -> bytes:
 
 
 def digest(url: str) -> str:
-    def compute(filesystem: fsspec.AbstractFileSystem) -> str:
-        sha = hashlib.sha256()
-        with filesystem.open(url, "rb") as file:
-            while block := file.read(1 << 20):
-                sha.update(block)
-        return sha.hexdigest()
-
-    return _call(url, compute)
+    sha = hashlib.sha256()
+    with open_binary(url) as file:
+        while block := file.read(1 << 20):
+            sha.update(block)
+    return sha.hexdigest()
 
 
 class Draft:
@@ -261,12 +335,21 @@ class Draft:
                 os.fsync(file.fileno())
             if not is_local(url):
                 mode = "create" if exclusive else "overwrite"
-                _call(url, lambda fs: fs.put_file(self.path, url, mode=mode))
+                _call(url, lambda fs: _put(fs, self.path, url, mode))
             elif exclusive:
                 _link(self.path, url)
             else:
                 os.replace(self.path, url)
         Path(self.path).unlink(missing_ok=True)
+
+
+def _put(filesystem: fsspec.AbstractFileSystem, path: str, url: str, mode: str) -> None:
+    """aiohttp's timeouts do not run while it sends, so an upload has a limit by its size."""
+    seconds = os.path.getsize(path) / _SLOWEST_UPLOAD
+    if seconds > 1:
+        filesystem.exists(url)  # if the store hangs already, this fails long before that limit
+    limit = {"timeout": TIMEOUT + seconds} if filesystem.async_impl else {}
+    filesystem.put_file(path, url, mode=mode, **limit)
 
 
 @contextmanager
@@ -306,8 +389,8 @@ def remove(url: str) -> None:
     path = Path(url)
     with suppress(FileNotFoundError):
         if not is_local(url):
-            for file in _files_under(url):
-                _call(url, methodcaller("rm_file", file))
+            for file in _call(url, lambda fs: fs.find(url)):  # with the markers of folders
+                _call(url, methodcaller("rm_file", _url_like(url, file)))
         elif path.is_dir():
             shutil.rmtree(path)
         else:
@@ -348,11 +431,6 @@ def local_copy(url: str) -> Iterator[Path]:
             target.parent.mkdir(parents=True, exist_ok=True)
             _call(url, methodcaller("get_file", file, str(target)))
         yield copy
-
-
-def _files_under(url: str) -> list[str]:
-    """fsspec's own recursive calls would read a name such as `run[1]` as a glob."""
-    return [_url_like(url, path) for path in _call(url, lambda fs: fs.find(url))]
 
 
 def scratch(within: str | None = None) -> AbstractContextManager[str]:

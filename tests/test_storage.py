@@ -1,14 +1,18 @@
 import json
 import socket
 import sys
+import time
 from contextlib import contextmanager, suppress
+from unittest.mock import Mock
 
+import boto3
 import pytest
 import s3fs
-from fsspec.implementations.memory import MemoryFileSystem
+from aiobotocore.httpsession import AIOHTTPSession
+from webdataset import ShardWriter
 
 import mrc_dist
-from mrc_dist import storage
+from mrc_dist import checksums, storage
 from mrc_dist.errors import UserError
 from tests.support import arguments, logged, read_lines, s3
 from tests.support.jobs import Job, wait_for
@@ -89,8 +93,7 @@ def test_any_name_of_a_store_is_kept_and_copied_within_the_scratch_folder(root, 
 
 
 def test_a_store_that_is_down_is_an_error_not_an_absent_file(monkeypatch):
-    monkeypatch.setattr(storage, "RETRY_PAUSES", ())
-    monkeypatch.setattr(s3fs.S3FileSystem, "retries", 1)
+    monkeypatch.setattr(storage, "PATIENCE", 0)
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
         use_port(str(not_listening.getsockname()[1]), monkeypatch)
@@ -98,18 +101,111 @@ def test_a_store_that_is_down_is_an_error_not_an_absent_file(monkeypatch):
             storage.exists("s3://bucket/a")
 
 
-def test_a_failing_request_is_retried(monkeypatch):
-    storage.write("memory://retried", b"a")
-    failures = [ConnectionError(), TimeoutError()]
+@pytest.fixture
+def pauses(monkeypatch):
+    """Those between attempts, which then take no time."""
+    slept = []
+    monkeypatch.setattr(storage, "time", Mock(monotonic=time.monotonic, sleep=slept.append))
+    return slept
 
-    def cat_file(*arguments, real=MemoryFileSystem.cat_file, **options):
-        if failures:
-            raise failures.pop()
-        return real(*arguments, **options)
 
-    monkeypatch.setattr(storage, "RETRY_PAUSES", (0, 0))
-    monkeypatch.setattr(MemoryFileSystem, "cat_file", cat_file)
-    assert (storage.read("memory://retried"), failures) == (b"a", [])
+def read_as_a_stream(url):
+    with storage.open_binary(url) as file:
+        return file.read()
+
+
+CALLS = {
+    "read": lambda url: storage.read(f"{url}/in/a"),
+    "range": lambda url: storage.read(f"{url}/in/a", 0, 1),
+    "stream": lambda url: read_as_a_stream(f"{url}/in/a"),
+    "write": lambda url: storage.write(f"{url}/in/a", b"a"),
+    "large write": lambda url: storage.write(f"{url}/large", bytes(1_000_000)),
+    "names": lambda url: storage.names(f"{url}/in"),
+    "match": lambda url: storage.matching([f"{url}/*/a", f"{url}/{{in,on}}/a"]),
+}
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_a_store_that_hangs_gets_three_requests_within_our_patience(call, monkeypatch, pauses):
+    monkeypatch.setattr(storage, "TIMEOUT", 0.2)
+    monkeypatch.setattr(storage, "PATIENCE", 1.5)  # of which the pauses take 1.1
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        use_port(str(silent.getsockname()[1]), monkeypatch)
+        storage._filesystem("s3://bucket").connect()  # making a client takes longer than that
+        with pytest.raises(OSError, match=r"s3://bucket/\S+: (Read timeout|The store does not)"):
+            CALLS[call]("s3://bucket")
+        silent.setblocking(False)
+        requests = 0
+        with suppress(BlockingIOError):
+            while silent.accept()[0].close() is None:
+                requests += 1
+    assert (requests, pauses) == (3, [0.5, pytest.approx(0.6, abs=0.05)])
+
+
+def test_a_store_that_keeps_refusing_is_asked_for_half_a_minute(monkeypatch, pauses):
+    with serving(1) as (job, port):
+        use_port(port, monkeypatch)
+        with pytest.raises(OSError, match="Reduce your request rate"):
+            storage.read("s3://bucket/a", 0, 1)
+        assert wait_for(lambda: job.output.count("503\n") >= len(pauses) + 1)
+        assert job.output.count("503\n") == len(pauses) + 1 <= 7
+    assert 15 < sum(pauses) <= 30
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_no_single_failed_request_changes_a_result(call, server, monkeypatch, pauses):
+    for name in ("in/a", "on/a"):
+        storage.write(f"s3://bucket/retried/{name}", b"a")
+    count, failing = 0, None
+
+    async def send(*arguments, real=AIOHTTPSession.send):
+        nonlocal count
+        count += 1
+        if count == failing:
+            raise ConnectionResetError
+        return await real(*arguments)
+
+    monkeypatch.setattr(AIOHTTPSession, "send", send)
+    expected, requests = CALLS[call]("s3://bucket/retried"), count
+    for failing in range(1, requests + 1):  # noqa: B007
+        count = 0
+        assert CALLS[call]("s3://bucket/retried") == expected
+    assert pauses
+
+
+@pytest.mark.parametrize("slash", ["/", ""])
+def test_the_markers_of_folders_are_no_files(slash, server, tmp_path):
+    root, client = f"s3://bucket/{tmp_path.name}", boto3.client("s3")
+    for name in ("/", f"/in{slash}", "/empty/"):
+        client.put_object(Bucket="bucket", Key=tmp_path.name + name, Body=b"")
+    files = [f"{root}/a", f"{root}/in/b"]
+    for url in files:
+        storage.write(url, b"")
+    assert (storage.names(root), storage.names(f"{root}/empty")) == (["a", "empty", "in"], [])
+    assert storage.glob(f"{root}/**") == sorted(storage.stamps(root)) == files
+    assert storage.glob(f"{root}/*") == storage.glob(f"{root}/**/a") == files[:1]
+    with storage.local_copy(root) as copy:
+        assert checksums.files_in(copy) == ["a", "in/b"]
+    storage.remove(root)
+    assert not storage.exists(root)
+
+
+def test_a_model_and_shards_are_read_from_folders_that_a_console_made(
+    server, trained, tiny, tmp_path
+):
+    model, questions = trained / "main/seed-1/model", read_lines(tiny["data.test"])
+    for key in ("made/", "made/model/", "made/shards/"):
+        boto3.client("s3").put_object(Bucket="bucket", Key=key, Body=b"")
+    with ShardWriter(f"{tmp_path}/%d.tgz", maxcount=2, verbose=0) as writer:
+        for number, question in enumerate(questions):
+            writer.write({"__key__": str(number), "json": question})
+    storage.upload(model, "s3://bucket/made/model")
+    storage.upload(tmp_path, "s3://bucket/made/shards")
+    remote = mrc_dist.load("s3://bucket/made/model")
+    expected = mrc_dist.load(model).predict(questions)
+    assert remote.predict("s3://bucket/made/shards/{0..1}.tgz") == expected
+    with pytest.raises(UserError, match=r"No file matches s3://bucket/made/shards/2\.tgz"):
+        remote.predict("s3://bucket/made/shards/{0..9999}.tgz")
 
 
 @pytest.mark.slow

@@ -39,7 +39,7 @@ def destination(output: str, inputs: Iterable[str], files: Files | None = None) 
 
 def _has_only(line: bytes, url: str) -> bool:
     with storage.open_binary(url) as file:
-        lines = iter(partial(file.readline, _LONGEST_LINE), b"") if storage.is_local(url) else file
+        lines = iter(partial(file.readline, _LONGEST_LINE), b"")
         return all(map(re.compile(b"(?:%b)\n" % line).fullmatch, lines))
 
 
