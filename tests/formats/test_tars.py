@@ -2,10 +2,13 @@ import gzip
 import io
 import json
 import pickle
+import runpy
+import sys
 import tarfile
 import time
 import tracemalloc
 
+import numpy as np
 import pytest
 import webdataset
 
@@ -14,8 +17,9 @@ from mrc_dist import storage
 from mrc_dist.errors import BadRecord, UserError
 from mrc_dist.formats import tables, tars
 from mrc_dist.settings import DataSettings
+from mrc_dist.shards.dataset import Dataset
 from mrc_dist.tasks import TASKS, task_named
-from tests.support import SAMPLES, arguments, read_lines, write_lines
+from tests.support import ROOT, SAMPLES, arguments, read_lines, write_lines
 
 ROWS = [{"question": f"问题 {n}?", "context": f"It is {n}.", "answer": str(n)} for n in range(5)]
 
@@ -176,6 +180,17 @@ def test_our_own_shards_are_refused_by_name(trained):
     for path in shards:
         with pytest.raises(UserError, match="is a shard that mrc-dist prepared"):
             values(path)
+
+
+def test_the_docs_example_reads_our_shards_as_training_does(trained, capsys, monkeypatch):
+    folders = trained.glob("prepared/questions-*")
+    folder = max(folders, key=lambda path: len(Dataset(str(path))))  # dev
+    monkeypatch.setattr(sys, "argv", ["read_shards.py", str(folder)])
+    script = runpy.run_path(str(ROOT / "docs/examples/read_shards.py"), run_name="__main__")
+    expected = list(Dataset(str(folder)))
+    assert capsys.readouterr().out.count("\n") == len(expected) == 9
+    assert {"id", "question_text", "length", "reference", "positions"} <= expected[0].keys()
+    np.testing.assert_equal(list(script["examples"](folder)), expected)
 
 
 def test_a_tar_does_not_pass_for_text(mrc, tmp_path):
