@@ -1,6 +1,5 @@
 import json
 import re
-import shutil
 import subprocess
 import sys
 
@@ -8,6 +7,7 @@ import pytest
 
 from tests.support import ROOT
 from tests.support.jobs import Job
+from tests.support.namespaces import needs_namespaces
 
 
 @pytest.fixture(scope="module")
@@ -37,14 +37,8 @@ def test_a_restart_after_a_full_disk_gives_the_unbroken_result(faults):
     assert "full disk: the same result" in faults
 
 
-def has_namespaces():
-    if not (shutil.which("ip") and shutil.which("unshare")):
-        return False
-    return not subprocess.run(["unshare", "--net", "--mount", "true"]).returncode
-
-
 @pytest.mark.ray
-@pytest.mark.skipif(not has_namespaces(), reason="needs iproute2, and the right to use it")
+@needs_namespaces
 def test_a_job_on_two_nodes_survives_the_loss_of_one():
     settings = ["seeds=[1]", "data.segmenter=rjieba", "model.hidden=4", "train.epochs=6"]
     command = ["-m", "scripts.two_nodes", "demo", *settings, "train.checkpoint_every=10"]
@@ -56,7 +50,7 @@ def test_a_job_on_two_nodes_survives_the_loss_of_one():
 
 
 @pytest.mark.ray
-@pytest.mark.skipif(not has_namespaces(), reason="needs iproute2, and the right to use it")
+@needs_namespaces
 def test_a_job_takes_a_cluster_from_no_workers_and_back():
     settings = ["seeds=[1,2]", "data.segmenter=rjieba", "model.hidden=4", "train.max_steps=3"]
     with Job(sys.executable, "-m", "scripts.autoscaling", "demo", *settings) as job:

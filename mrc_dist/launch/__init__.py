@@ -57,9 +57,6 @@ class Launcher:
     def train(self, runs: Sequence[SizedRun], stop: Event, on_event: OnEvent) -> None:
         """Return when each run is done or has failed for good, or all have obeyed `stop`."""
 
-    def expect(self, runs: Iterable[Run]) -> None:
-        """These runs are to train once their data is prepared. Get ready meanwhile."""
-
     def capacity(self) -> list[Node]:
         """The nodes that are up, and those that an autoscaler could start."""
         return self.nodes()

@@ -17,7 +17,7 @@ def hold_a_gpu(mailbox, group_id, request):
     import ray
 
     post = mailbox.post.remote
-    (run,) = ray.get(mailbox.runs_from.remote(group_id, 0))
+    run = ray.get(mailbox.run_at.remote(group_id, 0))
     gpu = f"{ray.get_runtime_context().get_node_id()} {ray.get_gpu_ids()}"
     while not ray.get(post(group_id, Progress(run.name, "holding", note=gpu))):
         time.sleep(0.5)

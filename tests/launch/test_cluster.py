@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 import pytest
@@ -24,29 +23,20 @@ def steps_logged(output):
     return 0
 
 
-def oom_score(process):
-    return int(Path(f"/proc/{process.pid}/oom_score_adj").read_text())
-
-
 def test_six_runs_share_two_warm_workers_on_loopback(tmp_path, tiny, trained):
     settings = tiny | {"seeds": [1, 2, 3, 4, 5, 6], "output": tmp_path}
     settings["resources.cpus_per_worker"] = cpu_count() // 2  # within a container's quota, as Ray
-    workers, parents, servers, addresses, oom_scores = set(), set(), set(), set(), set()
+    workers, addresses = set(), set()
     with Job.mrc("run", "demo", *arguments(settings)) as job:
         while job.process.poll() is None:
             with suppress(psutil.Error, OSError):
                 workers |= {process.pid for process in job.workers()}
-                parents |= {process.ppid() for process in job.workers()}
-                oom_scores |= {oom_score(process) for process in job.workers()}
-                servers |= {p.pid for p in job.processes() if "serve()" in " ".join(p.cmdline())}
                 for connection in (c for p in job.processes() for c in p.net_connections("tcp")):
                     addresses |= {end.ip for end in (connection.laddr, connection.raddr) if end}
             with suppress(Exception):
                 job.process.wait(1)
         assert job.finish() == 0
         assert len(workers) in (2, 3)
-        assert parents & servers, "the workers are not forks"
-        assert 1000 in oom_scores
         assert {address.removeprefix("::ffff:") for address in addresses} == {"127.0.0.1"}
         assert "ensemble" in job.output
         assert "pid=" not in job.output

@@ -1,9 +1,10 @@
 """Waits for the driver to end, however it ends, then cleans up after its private Ray.
 
-After `kill -9` of a driver, Ray's two agents would live on. And a driver that loses its raylet or
-GCS may be ended by Ray's C++ code, where Python cannot say a word, so the last words are said here.
+After `kill -9` of a driver, Ray's two agents would live on, and so would a worker that was just
+shutting down. And a driver that loses its raylet or GCS may be ended by Ray's C++ code, where
+Python cannot say a word, so the last words are said here.
 
-Run as: cleanup.py FOLDER LAST_WORDS. The driver sends process ids, a line each, then `GOODBYE`.
+Run as: cleanup.py FOLDER LAST_WORDS. A driver that ends in Python writes to stdin first.
 """
 
 import os
@@ -14,7 +15,6 @@ from contextlib import suppress
 
 import psutil
 
-GOODBYE = "goodbye"
 _SHOW_CURSOR = "\n\x1b[?25h"  # the live display has hidden it
 
 
@@ -32,15 +32,10 @@ def ray_processes(driver: psutil.Process, folder: str) -> list[psutil.Process]:
 def main(folder: str, last_words: str) -> None:
     # psutil remembers start times, so it never kills a process that reuses an id.
     driver, processes = psutil.Process(os.getppid()), set()
-    while not select.select([sys.stdin], [], [], 0.5)[0]:  # the driver may die while Ray starts
+    while not select.select([sys.stdin], [], [], 0.5)[0]:
         with suppress(psutil.Error):
             processes.update(ray_processes(driver, folder))
-    for line in sys.stdin:  # it ends when the driver's end of the pipe closes
-        if line.strip() == GOODBYE:
-            break
-        with suppress(psutil.NoSuchProcess):
-            processes.add(psutil.Process(int(line)))
-    else:
+    if not sys.stdin.read(1):
         with suppress(OSError):
             print(_SHOW_CURSOR * sys.stderr.isatty() + last_words, file=sys.stderr, flush=True)
     for process in processes:

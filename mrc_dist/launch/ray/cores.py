@@ -58,11 +58,11 @@ def run_on_a_node(launcher: "RayLauncher", job: Job[T], folder: Path, most: int,
             suppress(ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError),
             ExitStack() as held,
         ):
-            threads, worker = min(_free_cpus(), most), None
+            threads, worker = min(_free_cpus(launcher.nodes()), most), None
             if larger := cpus_to_ask(launcher.capacity(), threads, most, job.core_seconds):
                 say(f"waiting up to {_BOOT_SECONDS} s for a node with {larger} free CPUs")
                 worker = _started(held, larger, _BOOT_SECONDS)
-                threads = larger if worker else min(_free_cpus(), most)
+                threads = larger if worker else min(_free_cpus(launcher.nodes()), most)
             if threads and not worker:
                 worker = _started(held, threads, _START_SECONDS)
             if not worker:
@@ -80,27 +80,45 @@ def run_on_a_node(launcher: "RayLauncher", job: Job[T], folder: Path, most: int,
     )
 
 
-def _free_cpus() -> int:
-    """On any one node."""
-    from ray._private.state import available_resources_per_node
+def _free_cpus(nodes: Sequence[Node]) -> int:
+    """On any one node. Ray tells only their sum, so fewer are tried until a node has them."""
+    import ray
 
     time.sleep(_POLL_SECONDS)  # until Ray has heard that our own tasks have ended
-    return int(max(node.get("CPU", 0) for node in available_resources_per_node().values()))
+    cpus = int(min(max(node.cpus for node in nodes), ray.available_resources().get("CPU", 0)))
+    while cpus:
+        with ExitStack() as held:
+            if _reserved(held, cpus, _POLL_SECONDS, among=nodes):
+                break
+        cpus = cpus * 3 // 4
+    return cpus
+
+
+def _reserved(held: ExitStack, cpus: int, seconds: float, among: Sequence[Node] = ()) -> Any:
+    """A placement group until `held` closes, or None. Without `among`, a node may start for it."""
+    import ray
+
+    from mrc_dist.launch.ray.requests import one_of
+
+    selectors = [one_of(node.id for node in among)] if among else None
+    group = ray.util.placement_group([{"CPU": cpus}], bundle_label_selector=selectors)
+    if not group.wait(seconds):
+        ray.util.remove_placement_group(group)
+        return None
+    held.callback(ray.util.remove_placement_group, group)  # which ends its worker
+    return group
 
 
 def _started(held: ExitStack, cpus: int, seconds: float) -> Any:
-    """A worker until `held` closes, or None. Meanwhile the autoscaler starts a node for it.
+    """A worker until `held` closes, or None.
 
     Only the wait for CPUs has a limit. A node may then take longer to install the job's libraries.
     """
     import ray
     from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-    group = ray.util.placement_group([{"CPU": cpus}])
-    if not group.wait(seconds):
-        ray.util.remove_placement_group(group)
+    if not (group := _reserved(held, cpus, seconds)):
         return None
-    held.callback(ray.util.remove_placement_group, group)  # which ends the worker
     place = PlacementGroupSchedulingStrategy(group)
     actor = ray.remote(_Worker).options(num_cpus=cpus, max_concurrency=2, scheduling_strategy=place)
     return actor.remote()

@@ -6,44 +6,37 @@ import queue
 import tempfile
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import fields
 from functools import partial
 from threading import Thread
-from typing import Any
 
 import ray
-from ray.train import FailureConfig, RunConfig, ScalingConfig
-from ray.train.backend import Backend, BackendConfig
-
-# Private parts, which is why pyproject.toml admits only the Ray that the tests ran with.
-from ray.train.v2._internal.callbacks import DatasetsCallback
-from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
-from ray.train.v2._internal.exceptions import (
-    WorkerGroupStartupTimeoutError,
-    WorkerHealthCheckFailedError,
-)
-from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+from ray.train import ControllerError, FailureConfig, RunConfig, ScalingConfig, WorkerGroupError
+from ray.train.backend import Backend
+from ray.train.torch import TorchConfig, TorchTrainer
 
 from mrc_dist import storage
 from mrc_dist.errors import Halted
 from mrc_dist.launch import ONE_ARENA, RAY_STOPPED
 from mrc_dist.launch.placement import ResourceRequest
 from mrc_dist.launch.ray.mailbox import Mailbox
-from mrc_dist.launch.ray.requests import NODE_ID
+from mrc_dist.launch.ray.requests import NODE_ID, one_of
 from mrc_dist.launch.ray.worker import serve
 from mrc_dist.launch.scheduler import GroupEvent, GroupExited, WorkerGroups
 from mrc_dist.training.run import Run
 
 _EXIT_SECONDS = 20
+# Ray would retry any exception, and on workers of the same size for ever. Older Rays lack the last.
+_RETRY_LIMITS = {"max_failures", "controller_failure_limit", "max_preemption_failures"}
 
 
 class _SharedDevices(Backend):
     share_cuda_visible_devices = True  # NCCL needs a node's ranks to see each other's GPUs
 
 
-@dataclass
-class _OwnRendezvous(BackendConfig):
-    """TorchTrainer's backend opens a store on every interface, and loads torch in the controller.
+class _OwnRendezvous(TorchConfig):
+    """The usual backend opens a store on every interface.
 
     Our workers rendezvous on their node's own address instead; see `worker.rendezvous`.
     """
@@ -52,35 +45,23 @@ class _OwnRendezvous(BackendConfig):
     def backend_cls(self) -> type[Backend]:
         return _SharedDevices
 
-
-class _Trainer(DataParallelTrainer):
-    """Without Ray Data's actor, which costs a process for each group: our workers read shards."""
-
-    unwanted: tuple[type, ...] = (DatasetsCallback,)
-
-    def _create_default_callbacks(self) -> list[Any]:
-        callbacks = super()._create_default_callbacks()
-        return [c for c in callbacks if not isinstance(c, self.unwanted)]
-
-
-class _PrivateTrainer(_Trainer):
-    """Without the actor that frees a dead driver's resources: a private Ray dies with its driver.
-
-    It would cost a process for each group, and log a failure each second for want of a dashboard.
-    """
-
-    unwanted = (*_Trainer.unwanted, PlacementGroupCleanerCallback)
+    @property
+    def train_func_context(self) -> type[nullcontext[None]]:
+        """The usual one starts CUDA, before a worker could say why that fails."""
+        return nullcontext
 
 
 class RayWorkerGroups(WorkerGroups):
-    def __init__(self, private: bool) -> None:
-        self._trainer_type = _PrivateTrainer if private else _Trainer
+    def __init__(self) -> None:
         os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.5")
         os.environ.setdefault("RAY_TRAIN_COLLECTIVE_TIMEOUT_S", "600")
         os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")
-        os.environ.setdefault("RAY_TRAIN_METRICS_ENABLED", "0")
-        driver_node = {NODE_ID: ray.get_runtime_context().get_node_id()}
-        self.mailbox = ray.remote(num_cpus=0, label_selector=driver_node)(Mailbox).remote()
+        self.mailbox = ray.remote(
+            num_cpus=0,
+            label_selector={NODE_ID: ray.get_runtime_context().get_node_id()},
+            max_concurrency=1 << 20,  # every worker may be waiting for a run
+            enable_task_events=False,  # its many calls would crowd the dashboard
+        )(Mailbox).remote()
         self._exited: queue.SimpleQueue[tuple[int, GroupExited]] = queue.SimpleQueue()
         self._threads: dict[int, Thread] = {}
         # Ray Train wants a place for checkpoints, though ours are stored with their runs.
@@ -98,34 +79,31 @@ class RayWorkerGroups(WorkerGroups):
         strategy: str = "PACK",
     ) -> None:
         resources = {"CPU": request.cpus} | ({"GPU": request.gpus} if request.gpus else {})
-        selector = {NODE_ID: f"in({','.join(request.nodes)})"} if request.nodes else None
         variables = dict(ONE_ARENA)
         # Ray may import torch in a worker before it imports this package.
         variables["TORCH_DISABLE_NATIVE_JIT"] = os.environ.get("TORCH_DISABLE_NATIVE_JIT", "1")
-        trainer = self._trainer_type(
+        limits = {field.name: 0 for field in fields(FailureConfig) if field.name in _RETRY_LIMITS}
+        trainer = TorchTrainer(
             lambda: work(),  # Ray would pass a config to a function with any parameter
-            backend_config=_OwnRendezvous(),
+            torch_config=_OwnRendezvous(),
             scaling_config=ScalingConfig(
                 num_workers=workers,
                 use_gpu=bool(request.gpus),
                 resources_per_worker=resources,
                 placement_strategy=strategy,
-                label_selector=selector,
+                label_selector=one_of(request.nodes) if request.nodes else None,
             ),
             run_config=RunConfig(
-                name=f"group-{group_id}",
+                name=_name(group_id),
                 storage_path=self._scratch,
                 worker_runtime_env={"env_vars": variables},
-                # Ray would retry any exception, and on workers of the same size for ever.
-                failure_config=FailureConfig(
-                    max_failures=0, controller_failure_limit=0, max_preemption_failures=0
-                ),
+                failure_config=FailureConfig(**limits),
             ),
         )
         self._threads[group_id] = Thread(target=self._fit, args=(group_id, trainer), daemon=True)
         self._threads[group_id].start()
 
-    def _fit(self, group_id: int, trainer: DataParallelTrainer) -> None:
+    def _fit(self, group_id: int, trainer: TorchTrainer) -> None:
         exited = GroupExited()
         try:
             trainer.fit()
@@ -135,11 +113,14 @@ class RayWorkerGroups(WorkerGroups):
         self._exited.put((group_id, exited))
 
     def submit(self, group_id: int, run: Run | None) -> None:
-        self.mailbox.submit.remote(group_id, run)
+        name = f"{_name(group_id)} trains {run.name}" if run else f"{_name(group_id)} ends"
+        self.mailbox.submit.options(name=name, enable_task_events=bool(run)).remote(group_id, run)
 
     def poll(self, stopping: set[int]) -> list[tuple[int, GroupEvent]]:
         # Read first, so that a group's exit comes after every event that it posted.
         exited = [self._exited.get() for _ in range(self._exited.qsize())]
+        for group_id, _ in exited:
+            self.submit(group_id, None)  # or the dashboard would go on showing its run
         try:
             return [*ray.get(self.mailbox.poll.remote(stopping)), *exited]
         except ray.exceptions.RayError as error:
@@ -161,12 +142,14 @@ class RayWorkerGroups(WorkerGroups):
             logging.getLogger(__name__).exception("shutting down the workers")
 
 
+def _name(group_id: int) -> str:
+    return f"mrc-group-{group_id}"
+
+
 def _explain(error: Exception) -> GroupExited:
-    failure = getattr(error, "controller_failure", error)
-    if isinstance(failure, WorkerGroupStartupTimeoutError):
-        return GroupExited(unplaced=True)
-    failure = next(iter(getattr(error, "worker_failures", {}).values()), failure)
-    if isinstance(failure, WorkerHealthCheckFailedError):
+    if isinstance(error, WorkerGroupError):  # a worker that lives posts its own errors
         return GroupExited("A worker was lost, or was stuck for resources.timeout.")
-    lines = str(failure).strip().splitlines()
-    return GroupExited(lines[-1] if lines else repr(failure))
+    if isinstance(error, ControllerError) and "startup timed out" in str(error):
+        return GroupExited(unplaced=True)
+    lines = str(error).strip().splitlines()
+    return GroupExited(lines[-1] if lines else repr(error))

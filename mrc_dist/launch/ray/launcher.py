@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 import psutil
 
+from mrc_dist import libraries
 from mrc_dist.errors import Halted, UserError
 from mrc_dist.launch import (
     FROM_OUTSIDE,
-    ONE_ARENA,
     RAY_STOPPED,
     Item,
     Launcher,
@@ -25,19 +25,16 @@ from mrc_dist.launch import (
     SizedRun,
     T,
     connected,
-    environment,
     has_cluster,
 )
 from mrc_dist.launch.placement import Node, ScaleRequest
 from mrc_dist.launch.ray.cores import run_on_a_node
-from mrc_dist.launch.ray.forks import SOCKET, ForkServer
 from mrc_dist.launch.ray.kinds import Kind, accelerator_of, read_kinds, with_startable
 from mrc_dist.launch.ray.pool import Pool
-from mrc_dist.launch.ray.private import private_ray, variables
+from mrc_dist.launch.ray.private import private_ray
 from mrc_dist.launch.scheduler import Scheduler
 from mrc_dist.tasks.schema import Job, Map, Say
-from mrc_dist.training.preloading import Needs
-from mrc_dist.training.run import Ended, Progress, Run
+from mrc_dist.training.run import Ended, Progress
 
 if TYPE_CHECKING:
     from mrc_dist.launch.ray.requests import ScaleRequests
@@ -49,16 +46,10 @@ _REPLY_SECONDS = 1800 + 600  # a node may first install cluster/runtime_env.yaml
 
 class RayLauncher(Launcher):
     def __init__(self) -> None:
+        libraries.require_versions(with_ray=True)
         self._cleanup = ExitStack()
         self._private = not has_cluster()
         self._died: Callable[[], bool] = lambda: False  # known only of a private Ray
-        self._forks: ForkServer | None = None
-
-    def expect(self, runs: Iterable[Run]) -> None:
-        if self._private:
-            with environment(**variables(), **ONE_ARENA):
-                self._forks = ForkServer({Needs.of(run.config) for run in runs})
-            self._cleanup.callback(self._forks.close)
 
     @cached_property
     def ray(self) -> Any:
@@ -79,6 +70,11 @@ class RayLauncher(Launcher):
             ray.init(address)
         except ConnectionError as error:
             raise UserError(f"No Ray cluster answers at RAY_ADDRESS={address}: {error}") from None
+        except RuntimeError as error:  # the cluster's Ray or Python differs from ours
+            raise UserError(
+                f"The cluster at RAY_ADDRESS={address} refuses this program. Use `ray job submit`, "
+                f"which runs it on the cluster's own Ray and Python. {error}"
+            ) from None
         self._cleanup.callback(ray.shutdown)
         return ray
 
@@ -218,9 +214,9 @@ class RayLauncher(Launcher):
             self._require_ray()  # a run that dies with Ray has not failed
             on_event(event)
 
-        if self._forks:
-            self._forks.listen(os.environ[SOCKET])
-        groups = RayWorkerGroups(self._private)
+        if not self._private:  # so that the cluster's dashboard lists the groups
+            os.environ.setdefault("RAY_TRAIN_ENABLE_STATE_TRACKING", "1")
+        groups = RayWorkerGroups()
         try:
             request_nodes = None if self.one_machine else self.request_nodes
             Scheduler(runs, groups, self.nodes, stop, report, request_nodes).run()
@@ -232,7 +228,7 @@ class RayLauncher(Launcher):
         nodes = self.nodes()
         from mrc_dist.launch.ray.probe import try_all_reduce
 
-        return try_all_reduce(nodes, on_gpus, self._private)
+        return try_all_reduce(nodes, on_gpus)
 
     def close(self) -> None:
         with self._cleanup:

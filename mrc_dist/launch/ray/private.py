@@ -9,21 +9,20 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import gettempdir
-from unittest import mock
 
 import psutil
 
 from mrc_dist import storage
 from mrc_dist.errors import Halted
 from mrc_dist.launch import RAY_STOPPED, USER_STDERR, environment
-from mrc_dist.launch.ray import cleanup, forks
+from mrc_dist.launch.ray import cleanup
 
 # Ray reads a token once a process, so every private Ray of this process shares it.
 _TOKEN = secrets.token_hex(32)
 _SERVERS = {"gcs_server", "raylet"}
 
 
-def variables() -> dict[str, str]:
+def _variables() -> dict[str, str]:
     """For each process of a private Ray, from before it imports Ray."""
     return {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only
@@ -34,6 +33,11 @@ def variables() -> dict[str, str]:
         "RAY_enable_worker_prestart": "0",  # our workers need another HOME than these get
         "RAY_prestart_worker_first_driver": "0",
         "RAY_gcs_rpc_server_reconnect_timeout_s": "20",  # a GCS that has died never comes back
+        "RAY_TRAIN_METRICS_ENABLED": "0",  # there is no dashboard to show them
+        # Ray Train asks a dashboard each second whether its controller lives. That of another
+        # cluster would say no, and end our workers. So it gets no host, and may not complain.
+        "RAY_API_SERVER_ADDRESS": "http://:0",
+        "RAY_DEDUP_LOGS_SKIP_REGEX": "Failed to query Ray Train Controller",
         "GLOO_SOCKET_IFNAME": "lo",
         "NCCL_SOCKET_IFNAME": "lo",
     }
@@ -45,8 +49,8 @@ def private_ray() -> Iterator[Callable[[], bool]]:
     with (
         # A socket's path may have 107 bytes, and Ray appends 77 to this folder.
         storage.scratch("/tmp" if len(os.fsencode(gettempdir())) > 16 else None) as folder,
-        _cleaning_up(folder) as tell_cleanup,
-        environment(**variables(), **{forks.SOCKET: f"{folder}/forks"}),
+        _cleaning_up(folder),
+        environment(**_variables()),
     ):
         import ray
 
@@ -58,7 +62,7 @@ def private_ray() -> Iterator[Callable[[], bool]]:
         with ExitStack() as stack:
             stack.callback(ray.shutdown)
             try:
-                with environment(HOME=folder, PYTHONUSERBASE=user_site), _fewer_processes():
+                with environment(HOME=folder, PYTHONUSERBASE=user_site):
                     ray.init(
                         address="local",
                         include_dashboard=False,
@@ -73,46 +77,22 @@ def private_ray() -> Iterator[Callable[[], bool]]:
                 raise Halted(
                     f"Ray did not start ({cause}). The same command continues the work."
                 ) from error
-            finally:
-                processes = cleanup.ray_processes(psutil.Process(), folder)
-                for process in processes:
-                    tell_cleanup(process.pid)
+            processes = cleanup.ray_processes(psutil.Process(), folder)
             yield lambda: _living_servers(processes) != _SERVERS
 
 
 @contextmanager
-def _fewer_processes() -> Iterator[None]:
-    """`ray.init` has no options for these. It would wait a second for the statistics' server."""
-    from ray._private import node, ray_constants
-
-    with (
-        mock.patch.object(node.Node, "start_api_server"),
-        mock.patch.object(node.Node, "start_monitor"),  # the autoscaler
-        mock.patch.object(ray_constants, "SETUP_WORKER_FILENAME", forks.__file__),
-    ):
-        yield
-
-
-@contextmanager
-def _cleaning_up(folder: str) -> Iterator[Callable[[object], None]]:
-    """Starts cleanup.py, and gives the function that sends it a line."""
+def _cleaning_up(folder: str) -> Iterator[None]:
     with subprocess.Popen(
         [sys.executable, "-P", cleanup.__file__, folder, f"mrc: {RAY_STOPPED}"],
         stdin=subprocess.PIPE,
         stderr=USER_STDERR.get(),
         start_new_session=True,
-        bufsize=0,
     ) as process:
-
-        def send(line: object) -> None:
-            assert process.stdin
-            with suppress(BrokenPipeError):
-                process.stdin.write(f"{line}\n".encode())
-
         try:
-            yield send
+            yield
         finally:
-            send(cleanup.GOODBYE)
+            process.communicate(b"goodbye")
 
 
 def _living_servers(processes: list[psutil.Process]) -> set[str]:

@@ -4,9 +4,11 @@ import time
 from functools import partial
 
 import ray
+import ray.train
+import torch
 from ray.actor import ActorHandle
 
-from mrc_dist.errors import Halted, UserError
+from mrc_dist.errors import UserError
 from mrc_dist.launch.placement import Node, ResourceRequest, room
 from mrc_dist.launch.ray.groups import RayWorkerGroups
 from mrc_dist.launch.ray.worker import rendezvous
@@ -17,16 +19,16 @@ _ELEMENTS = 4_000_000
 _TIMEOUT_SECONDS = 120
 
 
-def try_all_reduce(nodes: list[Node], on_gpus: bool, private: bool) -> str:
+def try_all_reduce(nodes: list[Node], on_gpus: bool) -> str:
     """One worker a GPU. Without GPUs, one a node, or two on a single node."""
     request = ResourceRequest(1, 1, cpus=1, gpus=float(on_gpus), timeout=_TIMEOUT_SECONDS // 2)
     usable = sum(room([node], request) > 0 for node in nodes)
     workers = room(nodes, request) if on_gpus else min(max(usable, 2), room(nodes, request))
     if not workers:
         raise UserError("No node has a CPU for a worker.")
-    groups, deadline = RayWorkerGroups(private), time.monotonic() + _TIMEOUT_SECONDS
+    groups, deadline = RayWorkerGroups(), time.monotonic() + _TIMEOUT_SECONDS
     try:
-        work = partial(_reduce, groups.mailbox, request)
+        work = partial(_probe, groups.mailbox, request)
         groups.launch(0, work, request, workers, strategy="SPREAD")
         while time.monotonic() < deadline:
             time.sleep(0.2)
@@ -42,14 +44,18 @@ def try_all_reduce(nodes: list[Node], on_gpus: bool, private: bool) -> str:
         groups.close()
 
 
-def _reduce(mailbox: ActorHandle, request: ResourceRequest) -> None:
-    import torch
-
+def _probe(mailbox: ActorHandle, request: ResourceRequest) -> None:
     try:
-        ranks = rendezvous(request)
-    except Halted as error:
-        ray.get(mailbox.post.remote(0, Ended("probe", "halted", str(error))))
+        ended = Ended("probe", "done", _reduce(request))
+    except Exception as error:
+        ray.get(mailbox.post.remote(0, Ended("probe", "failed", str(error))))
         raise
+    if ray.train.get_context().get_world_rank() == 0:
+        ray.get(mailbox.post.remote(0, ended))
+
+
+def _reduce(request: ResourceRequest) -> str:
+    ranks = rendezvous(request)
     import mrc_dist.training.engine  # noqa: F401  (DeepSpeed must load on every worker)
 
     ranks.sum(torch.ones(1, device=ranks.device))
@@ -59,7 +65,5 @@ def _reduce(mailbox: ActorHandle, request: ResourceRequest) -> None:
         raise RuntimeError("The all-reduce gave a wrong sum.")
     seconds = time.perf_counter() - started
     names = ranks.gather([torch.cuda.get_device_name(ranks.device) if request.gpus else "CPU"])
-    if ranks.leader:
-        devices = ", ".join(sorted(set(names)))
-        message = f"{ranks.size} workers ({devices}) summed 16 MB in {1000 * seconds:.0f} ms"
-        ray.get(mailbox.post.remote(0, Ended("probe", "done", message)))
+    devices = ", ".join(sorted(set(names)))
+    return f"{ranks.size} workers ({devices}) summed 16 MB in {1000 * seconds:.0f} ms"

@@ -15,6 +15,11 @@ from mrc_dist.launch.placement import ScaleRequest
 NODE_ID = "ray.io/node-id"
 
 
+def one_of(nodes: Iterable[str]) -> dict[str, str]:
+    """A label selector for the nodes with these ids."""
+    return {NODE_ID: f"in({','.join(nodes)})"}
+
+
 class ScaleRequests:
     """Once placed, a request holds its resources. Withdraw it before starting work on them."""
 

@@ -4,8 +4,8 @@ import faulthandler
 import gc
 import os
 import socket
-import time
-from collections.abc import Iterator
+import traceback
+import uuid
 from datetime import timedelta
 from itertools import count
 from typing import TYPE_CHECKING
@@ -16,10 +16,9 @@ import ray.train
 from ray.actor import ActorHandle
 from ray.train.collective import broadcast_from_rank_zero
 
-from mrc_dist.errors import Halted
 from mrc_dist.launch.gpus import require_gpu
 from mrc_dist.launch.placement import ResourceRequest
-from mrc_dist.training.run import Ended, Progress, Run
+from mrc_dist.training.run import Ended, Progress
 
 if TYPE_CHECKING:
     from torch.distributed import Store
@@ -30,33 +29,33 @@ _STDERR = 2
 
 
 def serve(mailbox: ActorHandle, group_id: int, request: ResourceRequest) -> None:
-    ranks, post = None, mailbox.post.remote
-    leader = ray.train.get_context().get_world_rank() == 0
+    ranks, post, context = None, mailbox.post.remote, ray.train.get_context()
+    leader = context.get_world_rank() == 0
 
     def report(progress: Progress) -> bool:
         # A rank that reports nothing in time logs where it is stuck and exits, to be replaced.
         faulthandler.dump_traceback_later(request.timeout, exit=True, file=_STDERR)
         return leader and ray.get(post(group_id, progress), timeout=request.timeout)
 
-    try:
-        for run in _submitted_runs(mailbox, group_id):
-            try:
-                run.require_storage()
-                ranks = ranks or _set_up(request)
-            except Halted as error:
-                ray.get(post(group_id, Ended.from_error(run, error)))
-                raise
+    for index in count():
+        if not (run := ray.get(mailbox.run_at.remote(group_id, index))):
+            return
+        print(f"Training {run.name}.")  # to this worker's log, which Ray's dashboard shows
+        try:
+            run.require_storage()
+            ranks = ranks or _set_up(request)
             from mrc_dist.training.worker import train
 
             ended = train(run, ranks, report)
-            faulthandler.cancel_dump_traceback_later()
-            failed = ended.outcome not in ("done", "stopped")
-            if leader or failed:
-                ray.get(post(group_id, ended))
-            if failed and ranks.size > 1:
-                raise RuntimeError(ended.message)  # Ray then ends the ranks that wait for this one
-    finally:
+        except Exception as error:
+            traceback.print_exc()
+            ended = Ended.from_error(run, error)
         faulthandler.cancel_dump_traceback_later()
+        failed = ended.outcome not in ("done", "stopped")
+        if leader or failed:
+            ray.get(post(group_id, ended))
+        if failed and context.get_world_size() > 1:
+            raise RuntimeError(ended.message)  # Ray then ends the ranks that wait for this one
 
 
 def _set_up(request: ResourceRequest) -> "Ranks":
@@ -65,15 +64,6 @@ def _set_up(request: ResourceRequest) -> "Ranks":
 
     gc.freeze()  # so the garbage collection before each run skips the libraries' objects
     return ranks
-
-
-def _submitted_runs(mailbox: ActorHandle, group_id: int) -> Iterator[Run]:
-    for index in count():
-        while not (runs := ray.get(mailbox.runs_from.remote(group_id, index))):
-            time.sleep(0.05)
-        if runs[0] is None:
-            return
-        yield runs[0]
 
 
 def rendezvous(request: ResourceRequest) -> "Ranks":
@@ -100,11 +90,14 @@ def rendezvous(request: ResourceRequest) -> "Ranks":
 
 def _shared_store(ranks: "Ranks") -> "Store":
     """Rank 0 opens the socket itself, because torch would listen on every interface."""
-    from torch.distributed import TCPStore
+    from torch.distributed import FileStore, TCPStore
 
+    host = ray.util.get_node_ip_address()
+    if host == "127.0.0.1":  # a private Ray, where a TCPStore would ask DNS for this address's name
+        path = os.path.abspath(f"store-{uuid.uuid4().hex}")  # Ray Train works in Ray's own folder
+        return FileStore(broadcast_from_rank_zero(path), ranks.size)
     address, descriptor = None, None
     if ranks.leader:
-        host = ray.util.get_node_ip_address()
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, 0), family=family)
         address, descriptor = listener.getsockname()[:2], listener.detach()
