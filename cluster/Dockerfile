@@ -16,7 +16,8 @@ ARG TORCH_BUILD=pypi
 RUN [ "$TORCH_BUILD" = pypi ] || pip install --no-cache-dir \
     --index-url "https://download.pytorch.org/whl/$TORCH_BUILD" \
     "$(grep '^torch==' constraints.txt)+$TORCH_BUILD"
-RUN pip install --no-cache-dir --requirement cluster/requirements.txt
+RUN pip install --no-cache-dir --constraint constraints.txt \
+    --requirement cluster/requirements.txt "ray[default,serve,train]"
 COPY pyproject.toml README.md ./
 COPY configs configs
 COPY mrc_dist mrc_dist

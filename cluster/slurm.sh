@@ -27,13 +27,17 @@ started=()
 home=$(mktemp -d)
 trap 'kill "${started[@]}" 2>/dev/null || true; rm -rf "$home"' EXIT
 
+# Ray Train asks the dashboard about its runs each second. It must be this cluster's.
+dashboard=(--include-dashboard=true --dashboard-host=127.0.0.1 --dashboard-port=0)
+unset RAY_API_SERVER_ADDRESS
+
 # Unless its home holds this file, the head asks three metadata addresses which cloud it is on.
 echo '{}' >"$home/ray_bootstrap_config.yaml"
 export HF_HOME=${HF_HOME:-$HOME/.cache/huggingface}
 export AWS_SHARED_CREDENTIALS_FILE=${AWS_SHARED_CREDENTIALS_FILE:-$HOME/.aws/credentials}
 export AWS_CONFIG_FILE=${AWS_CONFIG_FILE:-$HOME/.aws/config}
 srun "${task[@]}" --nodelist="${nodes[0]}" env HOME="$home" \
-    ray start --block --head --port="$port" --include-dashboard=false "${sizes[@]}" &
+    ray start --block --head --port="$port" "${dashboard[@]}" "${sizes[@]}" &
 started+=($!)
 for node in "${nodes[@]:1}"; do
     srun "${task[@]}" --nodelist="$node" ray start --block --address="$address" "${sizes[@]}" &

@@ -10,9 +10,12 @@ from pathlib import Path
 import jsonschema
 import pytest
 import yaml
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from mrc_dist.config.loading import load_experiments, split_arguments
 from mrc_dist.launch.ray.kinds import Kind, read_kinds
+from mrc_dist.libraries import PYTHONS
 from tests.support import REAL, ROOT, real_data
 from tests.support.jobs import Job
 
@@ -66,15 +69,36 @@ def test_the_rayjob_is_authenticated_and_its_command_parses():
     assert experiment.config.output.startswith("s3://")
 
 
-def test_the_requirements_are_the_packages_own():
-    wanted = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    assert (CLUSTER / "requirements.txt").read_text().splitlines()[2:] == wanted
+def requirements(path):
+    lines = path.read_text().splitlines()
+    parsed = (Requirement(line) for line in lines if not line.startswith("#"))
+    return {canonicalize_name(requirement.name): requirement for requirement in parsed}
 
 
-def test_ray_accepts_the_runtime_environment():
-    script = "import sys, yaml, ray.runtime_env as r; r.RuntimeEnv(**yaml.safe_load(sys.stdin))"
+def test_the_requirements_are_the_packages_pins_but_leave_ray_and_torch_to_the_cluster():
+    listed, pins = (requirements(ROOT / f) for f in ("cluster/requirements.txt", "constraints.txt"))
+    own = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    own = {canonicalize_name(r.name): r for r in map(Requirement, own)}
+    wanted = {name: pins[name] for name in {*own, "pandas"} - {"ray"}} | {"torch": own["torch"]}
+    assert {n: r.specifier for n, r in listed.items()} == {
+        n: r.specifier for n, r in wanted.items()
+    }
+
+
+@pytest.mark.parametrize("python", ["3.9", "3.10", *PYTHONS, "3.14"])
+def test_on_another_python_nothing_is_installed_so_that_the_job_can_say_why(python):
+    for requirement in requirements(CLUSTER / "requirements.txt").values():
+        assert requirement.marker.evaluate({"python_version": python}) == (python in PYTHONS)
+
+
+def test_the_runtime_environment_holds_the_pins_themselves():
+    """Ray reuses an environment whose description is the same."""
+    script = "import sys, yaml, ray.runtime_env as r; "
+    script += "print(r.RuntimeEnv(**yaml.safe_load(sys.stdin)).serialize())"
     text = (CLUSTER / "runtime_env.yaml").read_bytes()
-    assert subprocess.run([sys.executable, "-c", script], input=text).returncode == 0
+    sent = subprocess.check_output([sys.executable, "-c", script], input=text, cwd=ROOT)
+    pins = (CLUSTER / "requirements.txt").read_text().splitlines()
+    assert json.loads(sent)["pip"]["packages"] == pins
 
 
 def test_shellcheck():
@@ -99,6 +123,7 @@ def test_the_slurm_job_ends_with_the_runs_status(tmp_path):
         assert (job.finish(), job.output) == (7, "-m mrc_dist run demo\n")
     head, second = sorted((tmp_path / "started").read_text().splitlines())
     assert head.startswith("secret") and "--head --port=20001" in head
+    assert "--include-dashboard=true --dashboard-host=127.0.0.1" in head
     assert "--cpus-per-task=2" in head and "--cpus-per-task=2" in second
     assert second.startswith("secret") and "--address=a:20001" in second
 
