@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 
 from pydantic import JsonValue
 
@@ -10,7 +12,9 @@ from mrc_dist.config import effects, recipes
 from mrc_dist.config.builder import Builder, Cell
 from mrc_dist.config.values import checked_size, read_value
 from mrc_dist.errors import UserError
-from mrc_dist.settings import Config, Flat
+from mrc_dist.settings import SPLITS, Config, Flat
+
+_FILE_KEYS = {f"data.{key}" for key in (*SPLITS, "unlabelled")}
 
 
 @dataclass(frozen=True)
@@ -29,13 +33,19 @@ class Experiment:
 
 def split_arguments(arguments: Iterable[str]) -> tuple[list[str], Flat]:
     """The configs and the `key=value` overrides. Scalars stay text until their key types them."""
-    names, overrides = [], {}
+    names, pairs = [], []
     for argument in arguments:
         key, equals, text = argument.partition("=")
         if equals and not os.path.isfile(argument):
-            overrides[key.strip()] = read_value(text, key)
+            pairs.append((key.strip(), read_value(text, key)))
         else:
             names.append(argument)
+    overrides: Flat = {}
+    for key, repeats in groupby(pairs, itemgetter(0)):
+        values = [value for _, value in repeats]
+        # A shell turns `data.train=part-{0..9}.tar` into ten arguments.
+        is_range = key in _FILE_KEYS and len(values) > 1 and all(type(v) is str for v in values)
+        overrides[key] = values if is_range else values[-1]
     if not names:
         raise UserError("Name a YAML file or a recipe. `mrc recipes` lists the recipes.")
     return names, overrides

@@ -18,6 +18,13 @@ def test_every_recipe_parses(recipe):
     assert load(recipe)[0].cells
 
 
+def test_a_range_that_the_shell_expanded_names_every_file():
+    expanded = ["data.train=/a-0.tar", "data.train=/a-1.tar", "train.lr=1", "train.lr=2"]
+    config = load("demo", *expanded)[0].config
+    assert (config.data.train, config.train.lr) == (["/a-0.tar", "/a-1.tar"], 2)
+    assert load("demo", *expanded, "data.train=/b.tar")[0].config.data.train == ["/b.tar"]
+
+
 def test_no_two_recipes_share_an_output():
     outputs = [load(recipe)[0].config.output for recipe in recipe_names()]
     assert len(set(outputs)) == len(outputs)
