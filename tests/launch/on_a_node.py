@@ -1,4 +1,4 @@
-"""Runs jobs as on a cluster, on a private Ray that counts 4 CPUs."""
+"""Works beside other jobs as on a cluster, on a private Ray that counts 4 CPUs."""
 
 import os
 import sys
@@ -6,9 +6,13 @@ import time
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Event
 
+from mrc_dist.launch.placement import ResourceRequest
 from mrc_dist.launch.ray.cores import run_on_a_node
 from mrc_dist.launch.ray.launcher import RayLauncher
+from mrc_dist.training.run import Run
+from tests.support import config_of
 from tests.support.jobs import wait_for
 
 
@@ -52,6 +56,11 @@ def main(marks):
         assert (threads <= 3, process != os.getpid(), text) == (True, True, "words")
         assert run_beside(3) == (1, os.getpid(), "words")
         assert len(list(marks.glob("no node has a free CPU*"))) == 1
+
+        os.environ["RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S"] = "1"
+        run, events = Run("run", "", config_of(), 1, None, None), []
+        launcher.train([(run, ResourceRequest(1, 1, 1, 0, timeout=1))], Event(), events.append)
+        assert "Other jobs have left no room" in events[-1].message
 
 
 if __name__ == "__main__":

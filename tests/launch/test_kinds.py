@@ -1,8 +1,11 @@
+from unittest import mock
+
 import pytest
 import yaml
 
 from mrc_dist.launch.placement import Node
 from mrc_dist.launch.ray.kinds import Kind, read_kinds, with_startable
+from mrc_dist.launch.ray.launcher import RayLauncher
 
 CONFIG = {
     "provider": {"type": "aws"},
@@ -32,12 +35,21 @@ def test_the_last_config_counts_even_in_a_rotated_log(tmp_path, record):
     assert read_kinds(tmp_path) == [GPU]
 
 
-@pytest.mark.parametrize(
-    "text", ["", v1(CONFIG)[:90], v2(CONFIG | {"provider": {"type": "readonly"}})]
-)
-def test_nothing_can_be_started_without_a_real_autoscaler(tmp_path, text):
-    (tmp_path / "monitor.log").write_text(text)
-    assert read_kinds(tmp_path) == []
+UNHELPFUL = [None, "", v1(CONFIG)[:90], v2([1]), v2(CONFIG | {"provider": {"type": "readonly"}})]
+
+
+@pytest.mark.parametrize("text", UNHELPFUL)
+def test_without_a_real_autoscalers_log_the_capacity_is_what_is_up(tmp_path, text):
+    if text is not None:
+        (tmp_path / "logs").mkdir()
+        (tmp_path / "logs/monitor.log").write_text(text)
+    head = {"NodeID": "1", "NodeManagerAddress": "head", "Alive": True, "Labels": {}}
+    head["Resources"] = {"CPU": 2, "node:__internal_head__": 1}
+    head["RayletSocketName"] = f"{tmp_path}/sockets/raylet"
+    launcher = RayLauncher()
+    launcher.one_machine, launcher.ray = False, mock.Mock(nodes=lambda: [head])
+    launcher.ray.get_runtime_context().get_node_id.return_value = "1"
+    assert launcher.capacity() == [Node("head", 2, 0, id="1")]
 
 
 @pytest.mark.parametrize("known_by", [{"group": "gpu"}, {"accelerator": "A10G"}])

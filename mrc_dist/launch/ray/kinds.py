@@ -5,7 +5,6 @@ under `ray up` and KubeRay alike, so they are read from the head's monitor.log.
 """
 
 import ast
-import logging
 import mmap
 import re
 from collections.abc import Sequence
@@ -58,11 +57,8 @@ def accelerator_of(resources: dict[str, float]) -> str:
 def read_kinds(logs: str) -> list[Kind]:
     """Empty if no autoscaler runs, or if it only watches nodes that were started by hand."""
     for path in sorted(Path(logs).glob("monitor.log*")):  # the newest first
-        try:
-            if config := _last_config(path):
-                return _kinds(config)
-        except (OSError, ValueError, SyntaxError, KeyError, yaml.YAMLError):
-            logging.getLogger(__name__).exception("reading the autoscaler's config from %s", path)
+        if config := _last_config(path):
+            return _kinds(config)
     return []
 
 

@@ -1,5 +1,6 @@
 """Work on Ray: the cluster that RAY_ADDRESS names, as in a submitted job, or a private one."""
 
+import logging
 import os
 import sys
 import time
@@ -111,10 +112,18 @@ class RayLauncher(Launcher):
 
     @cached_property
     def kinds(self) -> list[Kind]:
-        """What the autoscaler may start."""
+        """What the autoscaler may start. It is only a hint: without it, nodes are waited for."""
         if self.one_machine:
             return []
-        head = next(node for node in self._alive() if _HEAD in node["Resources"])
+        nodes = self._alive()
+        try:
+            return self._logged_kinds(nodes)
+        except Exception:  # no version of Ray promises this log, its place or its form
+            logging.getLogger(__name__).exception("reading the autoscaler's config")
+            return []
+
+    def _logged_kinds(self, nodes: list[dict[str, Any]]) -> list[Kind]:
+        head = next(node for node in nodes if _HEAD in node["Resources"])
         logs = str(Path(head["RayletSocketName"]).parents[1] / "logs")
         if head["NodeID"] == self.ray.get_runtime_context().get_node_id():
             return read_kinds(logs)
