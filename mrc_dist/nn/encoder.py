@@ -40,6 +40,9 @@ class Encoder(nn.Module):
         self.one_pass = False
         self._default_attention = network.config._attn_implementation
         replace_dropouts(network)
+        for module in network.modules():
+            if isinstance(module, nn.LayerNorm):
+                module.register_forward_pre_hook(_in_fp32)
         if gradient_checkpointing:
             self._recompute_layers()
 
@@ -125,6 +128,11 @@ class Classifier(Encoder):
     def _packs(self) -> bool:
         pools_first = getattr(self.network.config, "classifier_pooling", "cls") == "cls"
         return pools_first and super()._packs
+
+
+def _in_fp32(norm: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    """As a GPU's autocast does. A CPU would sum the norm's gradient over the tokens in 16 bits."""
+    return inputs[0].float() if torch.is_autocast_enabled("cpu") else inputs[0]
 
 
 def _layers(module: nn.Module) -> Iterator[nn.Module]:

@@ -9,53 +9,73 @@ from mrc_dist.config.loading import load_experiments
 from mrc_dist.experiment.driver import prepare_experiments
 from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.nn.devices import to_device, tune_gpu
-from mrc_dist.nn.recurrent import choose_kernels
+from mrc_dist.nn.recurrent import Recurrent, choose_kernels
 from mrc_dist.training.optimizer import Counters
 from scripts.benchmarks.bare import prepared
-from scripts.gpu_check import sizes
+from scripts.gpu_check import sizes, texts
+from scripts.gpu_check.encoders import save_encoder
 from scripts.gpu_check.machine import suits_triton
+from scripts.gpu_check.models import MODELS
 from scripts.gpu_check.report import Failed
-from scripts.reader import ALL_LOSSES
 
-SIZES = {
-    "mixed": (sizes.MIXED, {}),
-    "best": (sizes.MIXED, ALL_LOSSES),
-    "match_lstm": (sizes.MATCH_LSTM, {}),
-    "multidoc_r_net": (sizes.MIXED, {"model.type": "r_net"}),
-    "stacked": (sizes.STACKED, {}),
-    "opinion_match_lstm": (sizes.STACKED, {"model.type": "match_lstm"}),
+# For a task's models that read words, and for those that read an encoder's tokens.
+_SIZES = {
+    "multidoc": (sizes.MIXED, sizes.READER),
+    "opinion": (sizes.STACKED, sizes.CLASSIFIER),
+    "selection": (sizes.RANKER, sizes.RANKER),
+    "extractive": (None, sizes.EXTRACTOR),
 }
 TOLERANCE = {"fp32": 0.02, "fp16": 0.02, "bf16": 0.1}  # as a share of a weight's gradient's norm
 _DTYPES = {"fp32": None, "fp16": torch.float16, "bf16": torch.bfloat16}
 _LOSS_SCALE = Counters.loss_scale  # a run's first
+# Rounding switches some of QANet's ReLUs, and an untrained ranker's gradients nearly cancel.
+_LEEWAY = {"qanet": 3, "opinion_qanet": 3, "cross_encoder": 3}
 _NEGLIGIBLE = 1e-3  # of the whole gradient's norm. A smaller one is held to that much.
 
 
+def _run_of(name, folder, small):
+    """Its recipe and settings. An encoder is tiny, since a sum's length is that of the text."""
+    task, kind, own = MODELS[name]
+    uses_encoder, encoder = "model.encoder" in own, None
+    size = sizes.MATCH_LSTM if name == "match_lstm" else _SIZES[task][uses_encoder]
+    settings = sizes.settings(size, folder, None, small, batches=1) | own
+    if uses_encoder:
+        encoder = save_encoder(folder / "encoder", characters=texts.CHARACTERS)
+    return size.recipe, settings | {
+        "model.type": kind,
+        "model.encoder": encoder,
+        "model.dropout": 0,
+    }
+
+
 def check(folder, name, device, precisions, small):
-    (size, own), folder = SIZES[name], folder / "gradients" / name
-    settings = sizes.settings(size, folder, None, small, batches=1) | own | {"model.dropout": 0}
-    prepare_experiments(load_experiments([size.recipe], settings), True, Watcher())
-    _, reader, (examples,) = prepared(size.recipe, folder / "prepared", 1, settings)
+    folder = folder / "gradients" / name
+    recipe, settings = _run_of(name, folder, small)
+    prepare_experiments(load_experiments([recipe], settings), True, Watcher())
+    _, reader, (examples,) = prepared(recipe, folder / "prepared", 1, settings)
     tune_gpu()
     torch.manual_seed(1)
     model = reader.build(pretrained=True).to(device).train()
     batch = to_device(reader.collate(examples, 0), torch.device(device))
+    trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+    recurs = any(isinstance(layer, Recurrent) for layer in model.modules())
 
     def gradient(kernels, precision):
         choose_kernels(model, kernels, torch.device(device))
         with torch.autocast(device, _DTYPES[precision], enabled=precision != "fp32"):
             loss = reader.losses(model, batch, 0)["loss"] / len(examples)
-        names, weights = zip(*model.named_parameters(), strict=True)
-        return dict(zip(names, torch.autograd.grad(_LOSS_SCALE * loss, weights), strict=True))
+        found = torch.autograd.grad(_LOSS_SCALE * loss, list(trained.values()))
+        return dict(zip(trained, found, strict=True))
 
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         expected = gradient("auto", "fp32")
+    allowed = {kind: share * _LEEWAY.get(name, 1) for kind, share in TOLERANCE.items()}
     said, wrong = [], []
-    for kernels in ("auto", "triton") if suits_triton(device) else ("auto",):
+    for kernels in ("auto", "triton") if recurs and suits_triton(device) else ("auto",):
         errors = {kind: worst_error(gradient(kernels, kind), expected) for kind in precisions}
         shares = (f"{error:.2%} in {precision}" for precision, (error, _) in errors.items())
         said.append(f"{', '.join(shares)} with kernels={kernels}")
-        wrong += [name for kind, (error, name) in errors.items() if not error <= TOLERANCE[kind]]
+        wrong += [place for kind, (error, place) in errors.items() if not error <= allowed[kind]]
     if wrong:
         raise Failed(f"{', '.join(dict.fromkeys(wrong))} is off by {'; '.join(said)}")
     return f"every weight within {'; '.join(said)}"

@@ -110,7 +110,7 @@ class Plan:
         checks, cases = {}, self._cases(models, references) if "models" in parts else []
         if "resume" in parts:
             checks["kill and resume"] = (resume.check, self.folder, self.device)
-        for name in (name for name in gradients.SIZES if name in names and "gradients" in parts):
+        for name in names if "gradients" in parts else ():
             given = self.folder, name, self.device, self.precisions, self.toys
             checks[f"{name}'s gradient"] = (gradients.check, *given)
         for name, reference in references.items() if cases else ():

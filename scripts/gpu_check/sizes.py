@@ -19,6 +19,15 @@ STACKED = Size("opinion/stacked", 40, 300)
 READER = Size("dureader/transformer", 130, 448)
 CLASSIFIER = Size("opinion/transformer", 64, 300)
 MATCH_LSTM = Size("finance/match_lstm", 250, 400)
+RANKER = Size("selection/bert_lstm", 90, 200)
+EXTRACTOR = Size("fewshot/span", 150, 320)
+_PLAIN_DATA = {
+    "data.augment": False,
+    "data.clean": False,
+    "data.segmenter": "rjieba",
+    "data.shots": None,
+    "data.vectors": "random",
+}
 
 
 def write_encoder(folder, small):
@@ -36,18 +45,15 @@ def settings(size, folder, encoder, small, batches=10):
         "seeds": [1],
         "data.train": texts.write(folder / "train.jsonl", config.task, batches * batch, *lengths),
         "data.dev": texts.write(folder / "dev.jsonl", config.task, 2, *lengths),
+        "data.test": [],
         "data.cache": str(folder / "prepared"),
-        "data.clean": False,
-        "data.segmenter": "rjieba",
-        "data.vectors": "random",
         "train.batch_size": batch,
         "train.keep": "last",
         "train.save_model": False,
         "train.eval_every": "end",
         "train.checkpoint_every": 1000,
     }
-    if config.task == "opinion":
-        found["data.augment"] = False
+    found |= {key: value for key, value in _PLAIN_DATA.items() if key in config.flat()}
     if config.task == "multidoc":  # the baselines have only the loss of one span
         found |= SPAN_LOSS
     if config.model.uses_encoder:

@@ -1,4 +1,4 @@
-"""Made-up questions with lengths like those of real ones, to time training on.
+"""Made-up questions with lengths like those of real ones, for gradients and for timing.
 
 A word is one Chinese character, and so one token of an encoder too.
 """
@@ -36,9 +36,34 @@ def _opinion(random, median, most):
     }
 
 
+def _selection(random, median, most):
+    return {
+        "question": " ".join(_words(random, 6, 0.4, 30)),
+        "candidates": [" ".join(_words(random, median, 0.75, most)) for _ in range(5)],
+        "labels": [1, 0, 0, 0, 0],
+    }
+
+
+def _extractive(random, median, most):
+    context = _words(random, median, 0.4, most)
+    return {
+        "question": " ".join(_words(random, 10, 0.4, 30)),
+        "context": " ".join(context),
+        "answer": " ".join(context[1:3]),
+    }
+
+
+_MAKERS = {
+    "multidoc": _multidoc,
+    "opinion": _opinion,
+    "selection": _selection,
+    "extractive": _extractive,
+}
+
+
 def write(path, task, count, median, most):
     """Passages' lengths are log-normal around `median` words, and cut at `most`."""
-    random, make = np.random.default_rng(0), {"multidoc": _multidoc, "opinion": _opinion}[task]
+    random, make = np.random.default_rng(0), _MAKERS[task]
     rows = ({"id": number} | make(random, median, most) for number in range(count))
     path.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows), "utf-8")
     return str(path)

@@ -4,7 +4,7 @@ import sys
 import pytest
 import torch
 
-from scripts.gpu_check import gradients, models, speed
+from scripts.gpu_check import models, speed
 from tests.support import ROOT
 from tests.support.jobs import Job
 from tests.support.models import built_in_types
@@ -63,7 +63,7 @@ def test_it_passes_small_on_the_cpu_without_what_a_bare_machine_lacks(tmp_path):
         said = [f"ok      {model} predicts" for model in models.MODELS]
         said += [f"ZeRO-{stage}, two ranks over gloo" for stage in range(4)]
         said += [f"| `{row.size.recipe}` |" for row in speed.ROWS.values()]
-        said += [f"ok      {model}'s gradient" for model in gradients.SIZES]
+        said += [f"ok      {model}'s gradient" for model in models.MODELS]
         assert [one for one in [*said, "ok      kill and resume"] if one not in job.output] == []
 
 

@@ -57,6 +57,8 @@ def _roundings(name, operator, arguments, options):
         return arguments[0].shape[arguments[1]]
     if name in _LOOKUPS:
         return int(arguments[1].flatten().bincount().max())
+    if name == "native_layer_norm_backward":  # on a CPU. A GPU's autocast gives it fp32.
+        return arguments[0][..., 0].numel()
     if name == "mkldnn_rnn_layer":
         return len(arguments[0])
     return int(name in _ADDS)

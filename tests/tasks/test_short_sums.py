@@ -85,6 +85,7 @@ MISTAKES = {
     ),
     "the gradient of an embedding": lambda x: nn.functional.embedding(SAME, x),
     "the gradient of a bag": lambda x: nn.functional.embedding_bag(SAME[None], x),
+    "the gradient of a norm": lambda x: nn.LayerNorm(1)(x),
     "the gradient of a loop": lambda x: torch.stack([x.tanh() for _ in range(WORDS)]),
 }
 

@@ -17,7 +17,8 @@ class _Transform(nn.Module):
         self.LayerNorm = nn.LayerNorm(width)
 
     def forward(self, states: Tensor) -> Tensor:
-        return self.LayerNorm(nn.functional.gelu(self.dense(states)))
+        # On 16-bit input, a CPU would sum the norm's gradient over the tokens in 16 bits.
+        return self.LayerNorm(nn.functional.gelu(self.dense(states)).float())
 
 
 class Qass(nn.Module):
