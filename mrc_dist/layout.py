@@ -33,12 +33,15 @@ SUBMISSION = "submission.test"  # the task adds the suffix
 ANALYSIS = "analysis/dev.json"
 ANALYSIS_QUESTIONS = "analysis/dev.jsonl"
 ANALYSIS_TOTALS = "analysis/dev.npy"
-CELL_FILES = (ENSEMBLE, SUBMISSION, "analysis", "predictions.", "seed-")  # how their names begin
+ENSEMBLE_LOGS = "ensemble"  # a folder, since TensorBoard takes each for a run
+CELL_FILES = ("ensemble", SUBMISSION, "analysis", "predictions.", "seed-")  # how their names begin
 # In a run's folder.
 RESULT = "result.json"
 PROGRESS = "progress.json"
 METRICS = "metrics.jsonl"
 EVENTS = "events.out.tfevents"  # how the names of TensorBoard's files begin
+SCORE_EVENTS = ".scores"  # how that of the one with the settings and final scores ends
+TRACKING = "tracking.json"
 SAMPLE = "sample.json"
 CHECKPOINTS = "checkpoints"
 PROBABILITIES = "probabilities"
@@ -153,6 +156,10 @@ class ThreadsRecord(TypedDict):
 
 class SampleRecord(TypedDict):
     ids: list[str]
+
+
+class TrackingRecord(TypedDict):
+    id: str  # by which a tracker knows the run or the ensemble
 
 
 class ProgressRecord(TypedDict):

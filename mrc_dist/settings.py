@@ -280,6 +280,14 @@ class Resources(Settings):
     retries: Natural = 3
     timeout: Annotated[Count, Field(le=9 * 10**9)] = 1800  # Python's timers hold no more
     cache_gb: Annotated[float, Field(ge=0)] = 10.0
+    deepspeed: dict[str, JsonValue] = {}  # as config/deepspeed.py has read and checked it
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json(exclude={"deepspeed"}))
+
+    def stage_on(self, workers: int) -> int:
+        """With one worker there is nothing to split."""
+        return int(workers > 1) if self.zero_stage == "auto" else self.zero_stage
 
     @property
     def worker_range(self) -> tuple[int, int]:
@@ -305,6 +313,8 @@ class Config(Settings):
     seeds: Annotated[list[Annotated[Natural, Field(lt=2**32)]], Listed, Field(min_length=1)] = [1]
     baseline: str | None = None
     select: Annotated[list[str], Listed] = []
+    # They belong to the command, so they are in no stored config and not in `flat`.
+    trackers: Annotated[list[Literal["mlflow"]], Listed, Field(exclude=True)] = []
     data: DataSettings = DataSettings()
     model: ModelSettings
     train: TrainSettings = TrainSettings()

@@ -17,7 +17,7 @@ from mrc_dist.cli.tables import PROGRESS_HEADERS, progress_cells, summary_lines
 from mrc_dist.cli.text import duration, plain
 from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.layout import AssetsManifest, Manifest
-from mrc_dist.training.run import Ended, Progress
+from mrc_dist.training.run import Ended, Progress, Scored
 
 _LINE_SECONDS = 15
 _IDLE = ("waiting", "done", "failed", "stopped", "halted")
@@ -61,6 +61,8 @@ class _Terminal(Watcher):
                 self._throttled(f"{name} ended", f"{name}: {event.outcome}")
             return
         self._runs[name] = event
+        if isinstance(event, Scored) and self._console.is_terminal:
+            return  # hundreds of them would push all else off the screen
         if event.note:
             self.say(f"{name}: {event.note}")
         elif event.activity == "training":

@@ -48,7 +48,9 @@ def run(
 
     if plan_only:
         from mrc_dist.checks.dry_run import dry_run
+        from mrc_dist.experiment.monitoring.tracking import require_trackers
 
+        require_trackers(experiments)
         for plan in dry_run(experiments, inline):
             tables.show_dry_run(plan)
         return

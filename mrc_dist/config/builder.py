@@ -9,7 +9,7 @@ from typing import Annotated, get_args, get_origin
 
 from pydantic import JsonValue, ValidationError
 
-from mrc_dist.config import effects, hints, recipes, sweep
+from mrc_dist.config import deepspeed, effects, hints, recipes, sweep
 from mrc_dist.config.values import checked_size, read_value, resolved
 from mrc_dist.errors import UserError
 from mrc_dist.settings import Config, Flat
@@ -25,6 +25,7 @@ _INCIDENTAL = (
     "seeds",
     "baseline",
     "select",
+    "trackers",
     "resources.",
     "data.cache",
     "train.trust_code",
@@ -93,6 +94,7 @@ class Builder:
                 self.origins |= {f"sweep.{axis}": self.origins[key] for axis in added}
                 self.axes |= added
         self.base = {k: v for k, v in self.base.items() if not k.startswith("sweep.")}
+        self._deepspeed = {k: self.base.pop(k) for k in list(self.base) if deepspeed.is_within(k)}
         self._axes_before_overrides = dict(self.axes)
         for key, value in self.base.items():
             self._check_key(key, value, _within(self.origins.get(key)))
@@ -125,7 +127,7 @@ class Builder:
         return key in self.fields or key in self.axes
 
     def _check_key(self, key: str, value: JsonValue, where: str = "") -> None:
-        if key in self.fields:
+        if key in self.fields or deepspeed.is_within(key):
             return
         if key == "extends":
             raise UserError(
@@ -140,6 +142,9 @@ class Builder:
 
     def override(self, key: str, value: JsonValue) -> None:
         if recipes.is_sweep(key):
+            return
+        if deepspeed.is_within(key):
+            self._deepspeed[key], self.origins[key] = value, _OVERRIDE
             return
         if key in self.axes and key not in self.fields:
             sweep.select(self.axes, key, value)
@@ -173,9 +178,14 @@ class Builder:
         self._check_limits()
         if self.base.get("baseline") and self.axes:
             self.base["baseline"] = self._baseline(str(self.base["baseline"]))
+        if self._deepspeed:  # what it may hold depends on the other settings
+            configs = list(map(self._config_at, sweep.grid(self.axes)))
+            self.base[deepspeed.KEY] = deepspeed.read(self._deepspeed, configs)
+            origins = dict.fromkeys(self.origins[key] for key in self._deepspeed)
+            self.origins[deepspeed.KEY] = " and ".join(origins)
         equal: dict[str, list[Cell]] = {}
         for points in sweep.grid(self.axes):
-            config = self._config({k: v for p in points.values() for k, v in p.settings.items()})
+            config = self._config_at(points)
             flat = config.flat()
             settings = {axis: point.label or flat[axis] for axis, point in points.items()}
             equal.setdefault(json.dumps(flat), []).append(Cell(settings, config))
@@ -248,6 +258,9 @@ class Builder:
         if "baseline" not in self._own:  # the user has replaced the recipe's sweep
             return None
         raise UserError(f"baseline={given} is no AXIS=VALUE of the sweep ({', '.join(self.axes)}).")
+
+    def _config_at(self, points: Mapping[str, sweep.Point]) -> Config:
+        return self._config({k: v for point in points.values() for k, v in point.settings.items()})
 
     def _config(self, settings: Flat) -> Config:
         flat = {k: resolved(v, k in self._text_keys) for k, v in (self.base | settings).items()}

@@ -12,6 +12,7 @@ from mrc_dist.tasks import TASKS, config_type
 _OTHER_NAMES = {
     "output": "output_dir out_dir save_dir",
     "seeds": "seed random_seed",
+    "trackers": "report_to logger loggers mlflow",
     "data.train": "train_file train_path",
     "data.dev": "val valid validation validation_file dev_file eval_file",
     "data.test": "test_file",

@@ -45,6 +45,7 @@ def _settings(
     """
     configs = [cell.config for cell in experiment.cells]
     flat = configs[0].flat()
+    flat["trackers"] = [*configs[0].trackers]
     unread = set.intersection(*(set(config.unread()) for config in configs))
     always_swept = {
         key

@@ -1,7 +1,7 @@
 """Runs experiments side by side: prepare, train, average, report. Each stage skips what is done."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from threading import Event
 
@@ -11,6 +11,9 @@ from mrc_dist.errors import Damaged, Halted
 from mrc_dist.experiment import log_capture, repair
 from mrc_dist.experiment.ensemble import outdate
 from mrc_dist.experiment.interruption import stopping_gently
+from mrc_dist.experiment.monitoring.hparams import list_in_tensorboard
+from mrc_dist.experiment.monitoring.rows import Row, rows_of
+from mrc_dist.experiment.monitoring.tracking import require_trackers, tracked
 from mrc_dist.experiment.output import Output
 from mrc_dist.experiment.registry import Registry
 from mrc_dist.experiment.sizing import size_workers
@@ -83,7 +86,12 @@ def run_experiments(
     experiments: Sequence[Experiment], inline: bool, watcher: Watcher
 ) -> list[layout.Results]:
     """Each experiment's results. A run that failed all its retries is marked there, not raised."""
-    with _opened(experiments, inline, watcher, training=True) as (outputs, launcher):
+    require_trackers(experiments)
+    with ExitStack() as stack:
+        outputs, launcher = stack.enter_context(
+            _opened(experiments, inline, watcher, training=True)
+        )
+        rows = {row.folder: row for output in outputs for row in rows_of(output)}
         for output in outputs:
             repair.restore_results(output.url, output.runs, watcher.say)
         runs = list(launch.taking_turns([output.unfinished() for output in outputs]))
@@ -95,15 +103,17 @@ def run_experiments(
                 launcher, (f"{output.url}/{layout.REGISTRY}" for output in outputs)
             )
         _prepare(outputs, launcher, watcher)
+        stack.enter_context(tracked([row for row in rows.values() if row.tracked], watcher.say))
         if runs:
             check_every_node_sees(
                 launcher, (f"{run.data.assets}/{layout.MANIFEST}" for run in runs)
             )
             watcher.training([run.name for run in runs], total - len(runs))
-            _train(list(zip(runs, requests, strict=True)), launcher, watcher)
+            _train(list(zip(runs, requests, strict=True)), rows, launcher, watcher)
         damage = _mend_earlier_runs(outputs, runs, watcher)
         watcher.doing("averaging the runs' probabilities")
         results = [summarise(output, launcher, watcher, damage) for output in outputs]
+        storage.read_each(list_in_tensorboard, rows.values())
     if damage:
         error = Unmended("\n".join(dict.fromkeys(map(str, damage))))
         error.results = results
@@ -122,7 +132,12 @@ def _mend_earlier_runs(
     return [error for error in left if error]
 
 
-def _train(runs: list[tuple[Run, ResourceRequest]], launcher: Launcher, watcher: Watcher) -> None:
+def _train(
+    runs: list[tuple[Run, ResourceRequest]],
+    rows: dict[str, Row],
+    launcher: Launcher,
+    watcher: Watcher,
+) -> None:
     by_name = {run.name: run for run, _ in runs}
     for run in by_name.values():
         if storage.exists(f"{run.folder}/{layout.RESULT}"):  # of an earlier failure
@@ -140,6 +155,9 @@ def _train(runs: list[tuple[Run, ResourceRequest]], launcher: Launcher, watcher:
             run.lease.check()
             failure = layout.RunResult(status="failed", seed=run.seed, error=event.message)
             storage.write_document(f"{run.folder}/{layout.RESULT}", failure)
+        elif isinstance(event, Ended) and event.outcome == "done":
+            with suppress(OSError):  # it is tried again at the end
+                list_in_tensorboard(rows[by_name[event.run].folder])
         watcher.run_changed(event)
 
     with stopping_gently(stop, watcher.say):

@@ -67,9 +67,7 @@ class Engine:
         self.network = network
         self._ranks = ranks
         self._dtype = _DTYPES[_precision(config, ranks.device)]
-        stage = config.resources.zero_stage
-        if stage == "auto":  # with one rank there is nothing to split
-            stage = 1 if ranks.size > 1 else 0
+        stage = config.resources.stage_on(ranks.size)
         self._encoder = _layered_encoder(model, stage)
         for tensor in weights_of(model).values():
             tensor.data = tensor.data.contiguous()
@@ -79,10 +77,7 @@ class Engine:
         scaled = self._dtype == torch.float16
         self.adam = Adam(self._trained.values(), self._tables.values(), config.train, scaled)
         self._zero = zero.STAGES[stage](
-            Objective(model, self._encoder),
-            self.adam.optimizer,
-            config.resources.accumulation,
-            ranks,
+            Objective(model, self._encoder), self.adam.optimizer, config.resources, ranks
         )
         _move_buffers(model, ranks.device)
         optimized = {self._zero.partition(weight).parameter for weight in self._trained.values()}

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, replace
 from typing import Unpack
@@ -13,7 +13,7 @@ from mrc_dist.nn.streaming import byte_size
 from mrc_dist.training import checkpoints, fragments
 from mrc_dist.training.checkpoints import Checkpoint, Timer
 from mrc_dist.training.logs import LogContent, RunLog
-from mrc_dist.training.run import Progress, Report, Run
+from mrc_dist.training.run import Progress, Report, Run, Scored
 
 _REPORT_SECONDS = 0.25
 _PUBLISH_SECONDS = 15
@@ -58,11 +58,15 @@ class Reporter:
         if self._log and not self._upload and now - self._published_at > _PUBLISH_SECONDS:
             self._in_background(self._publish)
 
-    def send(self, note: str | None = None) -> None:
+    def send(self, note: str | None = None, kind: type[Progress] = Progress) -> None:
         """Report to the driver at once. It shows `note` to the user."""
         self._reported_at = time.monotonic()
         progress = replace(self.progress, saved_step=self._saved_step, note=note)
-        self.stop_requested |= self._report(progress)
+        self.stop_requested |= self._report(kind(**vars(progress)))
+
+    def scored(self, step: int, scores: Mapping[str, float]) -> None:
+        shown = ", ".join(f"{metric} {score:.2f}" for metric, score in scores.items())
+        self.send(f"step {step}, dev {shown}", Scored)
 
     def log(self, step: int, **content: Unpack[LogContent]) -> None:
         if self._log:

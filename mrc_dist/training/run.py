@@ -72,6 +72,10 @@ class Progress:
     note: str | None = None
 
 
+class Scored(Progress):
+    """Its note gives dev's scores."""
+
+
 @dataclass(frozen=True)
 class Ended:
     """How an attempt ended. After "crashed" a retry may succeed; after "halted" no run can."""

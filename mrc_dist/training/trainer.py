@@ -125,6 +125,7 @@ class Trainer:
         """Returns the metric by which weights are chosen."""
         assert evaluation.scores is not None, "preparation refuses a dev split without labels"
         metrics, values = self.evaluator.scorer.metrics, layout.metrics(evaluation.scores)
+        self.reporter.scored(self.state.step, {metric: values[metric] for metric in metrics})
         self.reporter.log(
             self.state.step,
             scalars={f"dev/{metric}": values[metric] for metric in metrics},

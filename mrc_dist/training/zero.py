@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from mrc_dist.errors import RunError
+from mrc_dist.settings import Resources
 from mrc_dist.training.fragments import Fragment
 from mrc_dist.training.objective import Objective
 from mrc_dist.training.ranks import Ranks
@@ -46,7 +47,7 @@ class Zero:
     stage = 0
 
     def __init__(
-        self, objective: Objective, adam: Optimizer, accumulation: int, ranks: Ranks
+        self, objective: Objective, adam: Optimizer, resources: Resources, ranks: Ranks
     ) -> None:
         if (chosen := deepspeed.get_accelerator().device_name()) != ranks.device.type:
             raise RunError(
@@ -54,16 +55,18 @@ class Zero:
                 f"{ranks.device.type}. Train in a new process, or without --inline."
             )
         self._ranks = ranks
-        self._accumulation = accumulation
+        self._accumulation = resources.accumulation
         self._size = sum(weight.numel() for weight in objective.parameters())
         self._layered = objective.network is not None
-        config = {
+        passed: _Options = resources.deepspeed
+        options = self._options(objective) | passed.get("zero_optimization", {})
+        config = passed | {
             # DeepSpeed uses this only for its counters. The real batches come from `feed`.
             "train_micro_batch_size_per_gpu": 1,
-            "gradient_accumulation_steps": accumulation,
+            "gradient_accumulation_steps": self._accumulation,
             "gradient_clipping": 0.0,
             "timers": {"throughput": {"enabled": False}},  # it waits for the GPU twice a step
-            "zero_optimization": {"stage": self.stage, **self._options(objective)},
+            "zero_optimization": {"stage": self.stage, **options},
         }
         # DeepSpeed would make a second group, with torch's timeout instead of ours.
         groups._WORLD_GROUP = torch.distributed.group.WORLD
