@@ -40,20 +40,23 @@ def run(
 ) -> Results:
     """Do what `mrc run` does, and return what results.json holds. `overrides` has dotted keys.
 
-    A setting that does nothing gets a UserWarning.
+    A setting that does nothing, or a tracker that is down, gets a UserWarning.
     """
     libraries.require_for_training(inline)
     from mrc_dist.config.loading import load_experiments
     from mrc_dist.config.values import checked_size
     from mrc_dist.experiment.driver import run_experiments
-    from mrc_dist.experiment.watcher import Watcher
+    from mrc_dist.experiment.watcher import Quiet
 
     checked_size(dict(overrides or {}), "overrides")
     as_json = json.loads(json.dumps(dict(overrides or {}), default=os.fspath))
     (experiment,) = load_experiments([os.fspath(config)], as_json)
     for warning in experiment.warnings:
         warnings.warn(warning, stacklevel=2)
-    return run_experiments([experiment], inline, Watcher())[0]
+    (results,) = run_experiments([experiment], inline, watcher := Quiet())
+    for warning in watcher.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return results
 
 
 @libraries.explained()

@@ -54,7 +54,12 @@ def resolve(url: str | os.PathLike[str]) -> str:
 
 
 def name(url: str) -> str:
-    return url.rpartition("/")[2]
+    return (url if is_local(url) else without_secrets(url)).rpartition("/")[2]
+
+
+def without_secrets(text: str) -> str:
+    """Leaves out each URL's user and password, and the query that signs one on the web."""
+    return re.sub(r"(https?://[^\s?]*)\?\S*", r"\1", re.sub(r"://[^\s/]*@", "://", text))
 
 
 def _filesystem(url: str) -> fsspec.AbstractFileSystem:

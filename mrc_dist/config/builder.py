@@ -144,6 +144,9 @@ class Builder:
         if recipes.is_sweep(key):
             return
         if deepspeed.is_within(key):
+            for part in [k for k in self._deepspeed if deepspeed.is_within(k, key)]:
+                if self.origins[part] != _OVERRIDE:
+                    del self._deepspeed[part]
             self._deepspeed[key], self.origins[key] = value, _OVERRIDE
             return
         if key in self.axes and key not in self.fields:

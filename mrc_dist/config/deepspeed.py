@@ -13,22 +13,29 @@ from pydantic import Field, JsonValue, TypeAdapter, ValidationError
 from mrc_dist import storage
 from mrc_dist.config import values
 from mrc_dist.errors import UserError
-from mrc_dist.settings import Config, Count, Flat, Natural
+from mrc_dist.settings import Config, Count, Flat, Natural, Positive
 
 KEY = "resources.deepspeed"
 _ZERO = "zero_optimization."
 _PREFETCH, _LIVE = f"{_ZERO}stage3_prefetch_bucket_size", f"{_ZERO}stage3_max_live_parameters"
 _SEQUENTIAL = f"{_ZERO}stage3_allgather_sequential"
+_SCATTER, _MULTI_RANK = f"{_ZERO}reduce_scatter", f"{_ZERO}use_multi_rank_bucket_allreduce"
+_OFFLOADS = (f"{_ZERO}offload_optimizer", f"{_ZERO}offload_param")
+_OF_EXCHANGES = ("communication_data_type", "prescale_gradients", "gradient_predivide_factor")
 _ANY_STAGE = (0, 1, 2, 3)
 # Each key's type, and the ZeRO stages at which it works.
 PASSED: dict[str, tuple[Any, tuple[int, ...]]] = {
     "communication_data_type": (Literal["fp32", "bf16"], _ANY_STAGE),  # fp16 would underflow
+    "prescale_gradients": (bool, (0,)),
+    "gradient_predivide_factor": (Positive, (0,)),
+    "dump_state": (bool, _ANY_STAGE),
     "wall_clock_breakdown": (bool, _ANY_STAGE),
     "memory_breakdown": (bool, _ANY_STAGE),
     f"{_ZERO}reduce_bucket_size": (Annotated[Count, Field(le=10**10)], (1, 2, 3)),
-    f"{_ZERO}reduce_scatter": (bool, (1, 2, 3)),
+    _SCATTER: (bool, (1, 2, 3)),
     f"{_ZERO}contiguous_gradients": (bool, (1, 2, 3)),
-    f"{_ZERO}use_multi_rank_bucket_allreduce": (bool, (1, 2)),
+    _MULTI_RANK: (bool, (1, 2)),
+    f"{_ZERO}round_robin_gradients": (bool, (2,)),
     f"{_ZERO}overlap_comm": (bool, (2,)),
     f"{_ZERO}stage3_max_reuse_distance": (Natural, (3,)),
     f"{_ZERO}stage3_use_all_reduce_for_fetch_params": (bool, (3,)),
@@ -55,19 +62,22 @@ _REFUSED = {
         f"checkpoint {_ZERO}stage3_gather_16bit_weights_on_model_save"
     ),
     "offloading is not supported; to save memory, raise resources.zero_stage": (
-        f"aio {_ZERO}offload_optimizer {_ZERO}offload_param {_ZERO}cpu_offload"
+        f"aio {_ZERO}cpu_offload {' '.join(_OFFLOADS)}"
     ),
     "mrc-dist sets it itself": (
         f"timers {_ZERO}sub_group_size {_ZERO}compute_grad_norm {_ZERO}memory_efficient_linear "
         f"{_ZERO}stage3_param_persistence_threshold"
     ),
-    "it has no effect here": f"{_ZERO}allgather_partitions {_ZERO}allgather_bucket_size",
+    "it has no effect here": (
+        f"comms_logger {_ZERO}allgather_partitions {_ZERO}allgather_bucket_size"
+    ),
+    "it cannot see into our kernels; wall_clock_breakdown times each step": "flops_profiler",
 }
 _REASONS = {key: reason for reason, keys in _REFUSED.items() for key in keys.split()}
 
 
-def is_within(key: str) -> bool:
-    return f"{key}.".startswith(f"{KEY}.")
+def is_within(key: str, section: str = KEY) -> bool:
+    return f"{key}.".startswith(f"{section}.")
 
 
 def read(given: Flat, configs: Sequence[Config]) -> Flat:
@@ -75,13 +85,15 @@ def read(given: Flat, configs: Sequence[Config]) -> Flat:
     flat = dict(_leaves(_mapping(given.get(KEY))))
     for key in sorted(given.keys() - {KEY}):
         name = key.removeprefix(f"{KEY}.")
-        flat = {old: value for old, value in flat.items() if not f"{old}.".startswith(f"{name}.")}
+        flat = {old: value for old, value in flat.items() if not is_within(old, name)}
         flat.update(_leaves({name: given[key]}))
     nested: dict[str, Any] = {}
     faults = {}
     for key, value in flat.items():
-        refused = next((one for one in _REASONS if f"{key}.".startswith(f"{one}.")), None)
+        refused = next((one for one in _REASONS if is_within(key, one)), None)
         if value == "auto" and (refused or key in PASSED):  # transformers' "the trainer decides"
+            continue
+        if refused in _OFFLOADS and flat.get(f"{refused}.device") == "none":
             continue
         if key not in PASSED:
             faults[refused or key] = _REASONS[refused] if refused else _unknown(key)
@@ -130,8 +142,10 @@ def _typed(key: str, value: JsonValue) -> JsonValue:
 def _unknown(key: str) -> str:
     known = {one.rpartition(".")[2]: one for one in [*_REASONS, *PASSED]}
     near = difflib.get_close_matches(key.rpartition(".")[2], known, n=1, cutoff=0.8)
-    hint = f"; did you mean {known[near[0]]}" if near else "; docs/memory.md lists those that do"
-    return f"it is no key that works here{hint}"
+    hint = (
+        f"; did you mean {known[near[0]]}" if near else "; docs/memory.md lists the keys that are"
+    )
+    return f"it is not supported{hint}"
 
 
 def _unmet(key: str, flat: Flat, configs: Sequence[Config]) -> str | None:
@@ -140,10 +154,12 @@ def _unmet(key: str, flat: Flat, configs: Sequence[Config]) -> str | None:
     workers = resources.worker_range[1]
     if resources.stage_on(workers) not in stages:
         return f"resources.zero_stage={' or '.join(map(str, stages))}"
-    if key == "communication_data_type" and workers == 1:
+    if key in _OF_EXCHANGES and workers == 1:
         return "resources.workers above 1"
     if key in (_PREFETCH, _LIVE) and not any(config.model.uses_encoder for config in configs):
         return "a model on an encoder"
+    if key == _MULTI_RANK and str(flat.get(_SCATTER)).lower() == "false":
+        return f"{_SCATTER}=true"
     if key == _PREFETCH and str(flat.get(_SEQUENTIAL)).lower() != "false":
         return f"{_SEQUENTIAL}=false"
     return None

@@ -103,7 +103,7 @@ def run_experiments(
                 launcher, (f"{output.url}/{layout.REGISTRY}" for output in outputs)
             )
         _prepare(outputs, launcher, watcher)
-        stack.enter_context(tracked([row for row in rows.values() if row.tracked], watcher.say))
+        stack.enter_context(tracked([row for row in rows.values() if row.tracked], watcher.warn))
         if runs:
             check_every_node_sees(
                 launcher, (f"{run.data.assets}/{layout.MANIFEST}" for run in runs)
@@ -113,7 +113,10 @@ def run_experiments(
         damage = _mend_earlier_runs(outputs, runs, watcher)
         watcher.doing("averaging the runs' probabilities")
         results = [summarise(output, launcher, watcher, damage) for output in outputs]
-        storage.read_each(list_in_tensorboard, rows.values())
+        try:
+            storage.read_each(list_in_tensorboard, rows.values())
+        except OSError as error:
+            watcher.warn(f"TensorBoard's HParams tab may lack some runs: {error}")
     if damage:
         error = Unmended("\n".join(dict.fromkeys(map(str, damage))))
         error.results = results

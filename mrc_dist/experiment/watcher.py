@@ -12,8 +12,22 @@ class Watcher(Listener):
     def say(self, text: str) -> None:
         """Something that the user should still see later."""
 
+    def warn(self, text: str) -> None:
+        """Something beside the work has failed, and the work goes on."""
+        self.say(text)
+
     def training(self, waiting: Sequence[str], finished: int) -> None:
         pass
 
     def run_changed(self, event: Progress | Ended) -> None:
         pass
+
+
+class Quiet(Watcher):
+    """Keeps the warnings for later, since Python's own go to the output's log during the work."""
+
+    def __init__(self) -> None:
+        self.warnings: list[str] = []
+
+    def warn(self, text: str) -> None:
+        self.warnings.append(text)

@@ -89,7 +89,7 @@ class Record(NamedTuple):
 
 
 def is_shard(url: str) -> bool:
-    return url.lower().endswith((".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz"))
+    return storage.name(url).lower().endswith((".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz"))
 
 
 class Shards(str):
@@ -190,8 +190,9 @@ def _pieces(
     if is_shard(url):  # its headers would pass for text
         raise UserError(f"{url}: only questions are read from a tar. This must be a text file.")
     codec, number = codec_for(encoding), 1
+    compression = "gzip" if storage.name(url).lower().endswith(".gz") else None
     try:
-        with storage.open_binary(url, "gzip" if url.lower().endswith(".gz") else None) as file:
+        with storage.open_binary(url, compression) as file:
             # Escaping bad bytes, rather than raising, lets the message name the exact line.
             text = io.TextIOWrapper(file, codec, "surrogateescape", newline)
             read = text.readline if by_line else text.read

@@ -16,7 +16,7 @@ _Entry = tuple[str, np.ndarray]  # a word and its vector
 def read_vectors(url: str, vocabulary: Vocabulary, width: int, encoding: str) -> np.ndarray:
     """A GloVe or word2vec file. A word takes its lower-case entry, else the first in any case."""
     table = np.full((len(vocabulary), width), np.nan, np.float32)
-    binary = url.lower().removesuffix(".gz").endswith(".bin")
+    binary = storage.name(url).lower().removesuffix(".gz").endswith(".bin")
     entries = _binary(url, width) if binary else _text(url, vocabulary, width, encoding)
     for word, vector in entries:
         row = vocabulary.ids.get(word.lower())

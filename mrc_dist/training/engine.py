@@ -100,9 +100,8 @@ class Engine:
             origin = torch.zeros((), device=device, requires_grad=True)
             logged = totals.clone() if filler else totals  # a filler's losses are thrown away
             work = partial(self._loss, to_device(batch, device), batches.epoch, logged)
-            with self._zero.running():
-                engine.backward(engine(origin, work) * (0.0 if filler else weight))
-                engine.step()
+            engine.backward(engine(origin, work) * (0.0 if filler else weight))
+            engine.step()
         local_flags = torch.tensor(flags, dtype=torch.float32).to(device, non_blocking=True)
         # Only the leader's norm is summed, so that all ranks get the very same number.
         local_norm = self.adam.norm[None] if self._ranks.leader else totals.new_zeros(1)
@@ -138,8 +137,7 @@ class Engine:
             return origin
 
         self.model.eval()
-        with self._zero.running():
-            self._zero.engine(origin, run)
+        self._zero.engine(origin, run)
         self.model.train()
         return results[0]
 

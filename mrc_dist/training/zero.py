@@ -4,7 +4,6 @@ This is the only module that knows DeepSpeed's private parts, for which its vers
 """
 
 import logging
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 from unittest import mock
@@ -81,10 +80,6 @@ class Zero:
         # A single rank has nothing to reduce, but would copy the whole gradient to do so.
         engine.enable_backward_allreduce = self.stage > 0 or self._ranks.size > 1
         return engine
-
-    def running(self) -> AbstractContextManager[object]:
-        """Wrap every use of `engine` in this."""
-        return nullcontext()
 
     def fragment(self, tensor: Tensor) -> Fragment:
         """This rank's part of a weight or a buffer."""

@@ -10,7 +10,11 @@ BUCKET = {"zero_optimization": {"reduce_bucket_size": 500_000}}
 FOR_TRANSFORMERS = {
     "bf16": {"enabled": "auto"},
     "optimizer": {"params": {"lr": "auto", "betas": "auto"}},
-    "zero_optimization": {"overlap_comm": True, "reduce_bucket_size": "auto"},
+    "zero_optimization": {
+        "overlap_comm": True,
+        "reduce_bucket_size": "auto",
+        "offload_optimizer": {"device": "none", "pin_memory": True},
+    },
     "gradient_accumulation_steps": "auto",
     "train_batch_size": "auto",
 }
@@ -58,6 +62,13 @@ def test_dotted_keys_change_and_remove_parts_of_a_file(file):
     assert found == {"zero_optimization": {"reduce_scatter": False}}
 
 
+def test_the_command_line_replaces_a_configs_dotted_keys(file, tmp_path):
+    config = tmp_path / "mine.yaml"
+    config.write_text(f"extends: demo\nresources.zero_stage: 2\n{ZERO}.reduce_bucket_size: 111")
+    assert passed(file(BUCKET), config=config) == BUCKET
+    assert passed("resources.deepspeed=null", "resources.zero_stage=0", config=config) == {}
+
+
 def test_all_faults_come_in_one_message_before_any_work(mrc, file, tmp_path):
     faults = {"fp16": {"enabled": "auto", "hysteresis": 2, "loss_scale": 0}, "gradient_clipping": 1}
     given = file(faults | {"zero_optimization": {"stage": 2}, "wandb": {"enabled": True}})
@@ -76,8 +87,13 @@ def test_all_faults_come_in_one_message_before_any_work(mrc, file, tmp_path):
     [
         (f"{ZERO}.reduce_buket_size=auto", "did you mean zero_optimization.reduce_bucket_size"),
         ("resources.deepspeed.overlap_comm=true", "did you mean zero_optimization.overlap_comm"),
-        (f"{ZERO}.zero_quantized_weights=true", "no key that works here"),
-        (f"{ZERO}=true", "no key that works here"),
+        (f"{ZERO}.zero_quantized_weights=true", "not supported; docs/memory.md"),
+        (f"{ZERO}=true", "not supported"),
+        (
+            f"{ZERO}.use_multi_rank_bucket_allreduce=true {ZERO}.reduce_scatter=false "
+            "resources.zero_stage=1",
+            "reduce_scatter=true",
+        ),
         (f"{ZERO}.offload_optimizer.device=cpu", "offloading is not supported"),
         (f"{ZERO}.allgather_bucket_size=2e8", "no effect here"),
         (f"{ZERO}.reduce_bucket_size=9", "only with resources.zero_stage=1 or 2 or 3"),

@@ -7,6 +7,7 @@ import socket
 import sys
 import time
 from contextlib import closing
+from unittest import mock
 
 import pytest
 from rich.console import Console
@@ -17,7 +18,10 @@ from werkzeug.test import Client
 
 import mrc_dist
 from mrc_dist.cli import progress
+from mrc_dist.config.loading import load_experiments
+from mrc_dist.experiment import driver
 from mrc_dist.experiment.monitoring import tracking
+from mrc_dist.experiment.monitoring.rows import rows_of
 from mrc_dist.training.run import Scored
 from tests.support import arguments, logged, train
 
@@ -86,6 +90,20 @@ def test_only_rows_that_are_lost_or_damaged_are_written_again(output, trained, t
     train(output, tiny, {"seeds": [1, 2]})
     assert hparams_tab(output) == hparams_tab(trained)
     assert (kept.exists(), len(list(output.glob("main/*/*.scores")))) == (True, 3)
+
+
+def test_a_row_that_cannot_be_written_fails_nothing(output, tiny, monkeypatch):
+    monkeypatch.setattr(driver, "list_in_tensorboard", mock.Mock(side_effect=PermissionError))
+    with pytest.warns(UserWarning, match="HParams tab may lack"):
+        assert train(output, tiny, {"seeds": [1, 2]})["complete"]
+
+
+def test_no_row_shows_a_password_or_a_signature():
+    urls = ["https://me:secret@host/a.tar?sig=secret", "https://host/b.tar?sig=secret"]
+    (experiment,) = load_experiments(["demo"], {"data.train": urls})
+    cells = [mock.Mock(cell=experiment.cells[0], path="main")]
+    shown = {row.settings["data.train"] for row in rows_of(mock.Mock(cells=cells))}
+    assert shown == {"https://host/a.tar+https://host/b.tar"}
 
 
 def test_a_log_has_every_dev_score(mrc, tmp_path, tiny):
@@ -161,7 +179,7 @@ def test_mlflow_gets_what_tensorboard_shows_and_each_run_once(tmp_path, tiny, on
 
 @pytest.mark.slow
 def test_mlflow_keeps_apart_a_corrected_run_and_one_that_is_trained_anew(tmp_path, tiny, store):
-    runs, _ = store
+    runs, client = store
     settings, output = tiny | {"trackers": "mlflow", "train.max_steps": 3}, tmp_path / "output"
     train(output, settings, {"train.lr": 1e30})
     train(output, settings, {"train.lr": 0.1})
@@ -169,6 +187,10 @@ def test_mlflow_keeps_apart_a_corrected_run_and_one_that_is_trained_anew(tmp_pat
     train(output, settings, {"train.lr": 0.1})
     found = [(run.info.status, run.data.params["train.lr"]) for run in runs()]
     assert found == [("FAILED", "1e+30"), ("FINISHED", "0.1"), ("FINISHED", "0.1")]
+    client.delete_experiment(runs()[0].info.experiment_id)
+    with pytest.warns(UserWarning) as told:
+        train(output, settings, {"train.lr": 0.1})
+    assert any("Restore the deleted experiment mine" in str(one.message) for one in told)
 
 
 @pytest.mark.parametrize("hangs", [pytest.param(False, marks=pytest.mark.slow), True])

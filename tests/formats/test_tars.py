@@ -7,6 +7,9 @@ import sys
 import tarfile
 import time
 import tracemalloc
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import numpy as np
 import pytest
@@ -244,3 +247,15 @@ def test_a_shard_that_has_gone_since_the_last_run_is_named(mrc, tiny, tmp_path):
     for path in (tmp_path / "out").glob("prepared/train-*/manifest.json"):
         path.unlink()
     assert "part-001.tar" in mrc("prepare", "demo", "--inline", *arguments(settings)).err
+
+
+def test_a_signed_address_is_known_by_its_path(tmp_path):
+    write_shards(tmp_path, ROWS, each=5)
+    (tmp_path / "rows.jsonl.gz").write_bytes(gzip.compress(b"".join(map(storage.to_json, ROWS))))
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        for name in ("part-000.tar", "rows.jsonl.gz"):
+            rows = read_as("extractive", f"http://127.0.0.1:{server.server_port}/{name}?sig=a/b")
+            assert [row["answer"] for row in rows] == list("01234")
+        server.shutdown()

@@ -1,6 +1,7 @@
 """`resources.deepspeed` in the real engine."""
 
 import json
+import re
 
 import pytest
 
@@ -9,10 +10,14 @@ from mrc_dist.config.deepspeed import PASSED
 from tests.support import logged, read_lines, train
 from tests.support.ranks import slow_except
 
-ZERO = "zero_optimization."
+ZERO, PRINTS = "zero_optimization.", re.compile("breakdown|dump")
 # For each key, values other than the one that it has without the user.
 TRIED = {
     "communication_data_type": ["bf16"],
+    "prescale_gradients": [True],
+    "gradient_predivide_factor": [4],
+    "dump_state": [True],
+    f"{ZERO}round_robin_gradients": [True],
     "wall_clock_breakdown": [True],
     "memory_breakdown": [True],
     f"{ZERO}reduce_bucket_size": [700, 10**7],
@@ -66,7 +71,7 @@ def reference(tmp_path_factory, small, encoder):
     ("key", "stage"),
     slow_except(
         [(f"{ZERO}overlap_comm", 2)],
-        [(key, n) for key in PASSED for n in PASSED[key][1] if n == 3 or "breakdown" not in key],
+        [(key, n) for key in PASSED for n in PASSED[key][1] if n == 3 or not PRINTS.search(key)],
     ),
 )
 def test_no_passed_key_changes_what_is_learned(tmp_path, reference, on_ranks, key, stage):

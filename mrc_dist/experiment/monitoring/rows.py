@@ -104,7 +104,9 @@ def _may_be_text(annotation: object) -> bool:
 
 
 def _text(value: JsonValue) -> str:
-    return shown(value).encode(errors="replace").decode()
+    parts = value if isinstance(value, list) and value else [value]
+    text = "+".join(storage.without_secrets(shown(part)) for part in parts)
+    return text.encode(errors="replace").decode()
 
 
 def as_name(text: str) -> str:

@@ -5,7 +5,6 @@ tracking.py starts it with MLflow's telemetry off, and shows the user what it pr
 
 import os
 import pickle
-import re
 import select
 import sys
 import time
@@ -14,9 +13,11 @@ from contextlib import redirect_stdout
 from typing import Any
 
 from mrc_dist import layout, storage
+from mrc_dist.errors import UserError
 from mrc_dist.experiment.monitoring.rows import Outcome, Point, Row, as_name
 
 _ROUND_SECONDS = 15
+_EXPERIMENT = "MLFLOW_EXPERIMENT_NAME"
 _ID = "mrc.id"  # a tag
 _LONGEST_PARAM = 500  # characters, on older servers
 _STATUS = {"done": "FINISHED", "failed": "FAILED", "running": "RUNNING", "stopped": "KILLED"}
@@ -48,14 +49,16 @@ class Sender:
     def _run(self, row: Row, params: dict[str, str], started: float) -> Any:
         """Settings may be corrected before the first checkpoint, and then make another run."""
         client, tag = self._client, _id_of(row.folder)
-        name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or storage.name(row.output)
+        name = os.environ.get(_EXPERIMENT) or storage.name(row.output)
         known = client.get_experiment_by_name(name)
+        if known and known.lifecycle_stage != "active":
+            raise UserError(f"Restore the deleted experiment {name}, or set {_EXPERIMENT}.")
         experiment = known.experiment_id if known else client.create_experiment(name)
         anywhere = self._entities.ViewType.ALL
         for run in client.search_runs([experiment], f"tags.`{_ID}` = '{tag}'", anywhere):
             if all(run.data.params.get(key, params[key]) == params[key] for key in row.fixed):
                 return run
-        tags = {_ID: tag, "mrc.folder": row.folder}
+        tags = {_ID: tag, "mrc.folder": storage.without_secrets(row.folder)}
         return client.create_run(experiment, int(1000 * started), tags, row.path)
 
     def _update(
@@ -109,7 +112,7 @@ def main() -> int:
             failing = False
         except Exception as error:
             if not failing:
-                cause = re.sub(r"//\S*@", "//", " ".join(str(error).split()))  # without a password
+                cause = storage.without_secrets(" ".join(str(error).split()))
                 print(f"Sending to MLflow failed, and the work goes on: {cause:.300}", flush=True)
             failing = True
         if last_round:

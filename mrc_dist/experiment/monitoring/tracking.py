@@ -1,6 +1,5 @@
 """Runs the sender to MLflow in a process of its own, which can be killed if the tracker hangs."""
 
-import logging
 import os
 import pickle
 import subprocess
@@ -28,7 +27,8 @@ def require_trackers(experiments: Iterable[Experiment]) -> None:
     if not find_spec("mlflow"):
         raise UserError(
             "trackers names mlflow, which is not installed. In mrc-dist's checkout, "
-            "`pip install -c constraints.txt '.[mlflow]'` adds it."
+            "`pip install -c constraints.txt '.[mlflow]'` adds it. For a job with "
+            "cluster/runtime_env.yaml, add mlflow-skinny to cluster/requirements.txt."
         )
     if not os.environ.get("MLFLOW_TRACKING_URI"):  # MLflow's default would vanish with a job
         raise UserError(
@@ -38,14 +38,10 @@ def require_trackers(experiments: Iterable[Experiment]) -> None:
 
 
 @contextmanager
-def tracked(rows: Sequence[Row], say: Say) -> Iterator[None]:
+def tracked(rows: Sequence[Row], warn: Say) -> Iterator[None]:
     if not rows:
         yield
         return
-
-    def warn(text: str) -> None:
-        logging.getLogger(__name__).warning(text)
-        say(text)
 
     def relay(lines: IO[bytes]) -> None:
         with lines:
