@@ -115,8 +115,8 @@ def run_experiments(
         results = [summarise(output, launcher, watcher, damage) for output in outputs]
         try:
             storage.read_each(list_in_tensorboard, rows.values())
-        except OSError as error:
-            watcher.warn(f"TensorBoard's HParams tab may lack some runs: {error}")
+        except OSError as cause:
+            watcher.warn(f"TensorBoard's HParams tab may lack some runs: {cause}")
     if damage:
         error = Unmended("\n".join(dict.fromkeys(map(str, damage))))
         error.results = results

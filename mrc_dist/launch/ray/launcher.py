@@ -47,13 +47,13 @@ _REPLY_SECONDS = 1800 + 600  # a node may first install cluster/runtime_env.yaml
 
 class RayLauncher(Launcher):
     def __init__(self) -> None:
-        libraries.require_versions(with_ray=True)
         self._cleanup = ExitStack()
         self._private = not has_cluster()
         self._died: Callable[[], bool] = lambda: False  # known only of a private Ray
 
     @cached_property
     def ray(self) -> Any:
+        libraries.require_versions(with_ray=True)
         if connected():
             return sys.modules["ray"]
         address = os.environ.get("RAY_ADDRESS")
