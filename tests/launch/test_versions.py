@@ -38,7 +38,8 @@ def test_a_submitted_job_has_equal_losses_on_both_and_shows_in_the_dashboard():
 @pytest.mark.parametrize("version", [OLDEST, PINNED])
 def test_a_private_ray_contacts_nothing(tmp_path, tiny, version):
     settings = tiny | {"output": tmp_path, "resources.workers": 2}
-    watched = ["unshare", "--net", sys.executable, "-m", "tests.launch.watched"]
+    as_a_user = ["env", "-u", "CI", "-u", "PYTEST_CURRENT_TEST"]  # which silence some telemetry
+    watched = [*as_a_user, "unshare", "--net", sys.executable, "-m", "tests.launch.watched"]
     run = [sys.executable, "-m", "mrc_dist", "run", "demo", *arguments(settings)]
     another = {"RAY_API_SERVER_ADDRESS": "http://192.0.2.1:8265"}  # as for `ray job submit`
     with Job(*watched, *run, environment=with_ray(version) | another) as job:

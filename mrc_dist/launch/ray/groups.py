@@ -27,7 +27,7 @@ from mrc_dist.launch.scheduler import GroupEvent, GroupExited, WorkerGroups
 from mrc_dist.training.run import Run
 
 _EXIT_SECONDS = 20
-# Ray would retry any exception, and on workers of the same size for ever. Older Rays lack the last.
+# Ray would retry any exception, and on workers of the same size for ever. Older Rays lack a limit.
 _RETRY_LIMITS = {"max_failures", "controller_failure_limit", "max_preemption_failures"}
 
 
