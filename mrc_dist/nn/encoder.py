@@ -130,9 +130,9 @@ class Classifier(Encoder):
         return pools_first and super()._packs
 
 
-def _in_fp32(norm: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+def _in_fp32(norm: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
     """As a GPU's autocast does. A CPU would sum the norm's gradient over the tokens in 16 bits."""
-    return inputs[0].float() if torch.is_autocast_enabled("cpu") else inputs[0]
+    return (inputs[0].float(), *inputs[1:]) if torch.is_autocast_enabled("cpu") else inputs
 
 
 def _layers(module: nn.Module) -> Iterator[nn.Module]:

@@ -92,3 +92,15 @@ def test_no_passed_key_changes_what_is_learned(tmp_path, reference, on_ranks, ke
             for folder in (output, alone)
         )
         assert ours == pytest.approx(theirs, rel=10 * rounding)
+
+
+@pytest.mark.slow
+def test_a_checkpoint_of_reordered_weights_continues_without_the_key(tmp_path, reference, on_ranks):
+    settings, alone = reference
+    settings = settings | {"resources.zero_stage": 2, "resources.workers": [1, 2]}
+    reordered = {f"resources.deepspeed.{ZERO}round_robin_gradients": True}
+    on_ranks(2, stop_at=2)
+    assert not train(tmp_path, settings, reordered)["complete"]
+    on_ranks(2)
+    assert train(tmp_path, settings)["complete"]
+    assert logged(tmp_path) == pytest.approx(logged(alone), rel=1e-3)
