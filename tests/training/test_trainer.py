@@ -33,7 +33,8 @@ def test_logs(trained):
     train_tags = {f"train/{tag}" for tag in ("loss", "lr", "gradient_norm", "examples_per_second")}
     curves = {tag for tag in events.Tags()["scalars"] if not tag.startswith("final/")}
     assert curves == train_tags | {"dev/rouge_l", "dev/bleu_4"}
-    assert set(events.Tags()["tensors"]) == {"settings/text_summary", "dev/answers/text_summary"}
+    texts = {"settings/text_summary", "dev/answers/text_summary"}
+    assert set(events.Tags()["tensors"]) == texts | {"_hparams_/session_start_info"}
     assert [event.step for event in events.Scalars("dev/rouge_l")] == [5, 10, 15, 20]
 
 
