@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from fastapi import FastAPI
 
     from mrc_dist.inference.model import Model
-    from mrc_dist.layout import Results, Scores
+    from mrc_dist.store.schemas import Results, Scores
 
 __all__ = ["asgi_app", "evaluate", "load", "run"]
 __version__ = "0.2.0"
@@ -81,7 +81,7 @@ def evaluate(
     task: str | None = None,
 ) -> Scores:
     """What `mrc evaluate --json` prints."""
-    from mrc_dist.inference.scoring import score_files
+    from mrc_dist.evaluation.scoring import score_files
 
     files = [os.fspath(reference) for reference in references]
     return score_files(os.fspath(predictions), files, encoding, task=task)

@@ -13,7 +13,6 @@ from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
-from mrc_dist import lease, storage
 from mrc_dist.checks import trial
 from mrc_dist.checks.dry_run import dry_run_on
 from mrc_dist.config.loading import Experiment
@@ -28,6 +27,7 @@ from mrc_dist.launch.ray.warmup import missing_kinds, start_nodes
 from mrc_dist.launch.scheduler import MORE_NODES
 from mrc_dist.prepare.preparation import cache_of
 from mrc_dist.settings import Config, Resources
+from mrc_dist.store import lease, storage
 from mrc_dist.training.run import Ended, Progress, Run
 
 _LIBRARIES = ("torch", "ray", "deepspeed", "webdataset", "transformers", "numba", "jieba", "numpy")

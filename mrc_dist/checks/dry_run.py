@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from mrc_dist import launch, layout, storage
+from mrc_dist import launch
 from mrc_dist.config.loading import Experiment
 from mrc_dist.experiment.registry import Registry, folder_name, is_done
 from mrc_dist.experiment.visibility import refuse_temporary_folders
@@ -17,6 +17,7 @@ from mrc_dist.prepare.preparation import Preparation
 from mrc_dist.settings import Config
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.shards.format import encode
+from mrc_dist.store import layout, schemas, storage
 from mrc_dist.tasks import network_for
 from mrc_dist.tasks.custom import copy_code
 from mrc_dist.tasks.inputs.settings import WordData
@@ -129,7 +130,7 @@ class _Sizes:
     def of_run(self, preparation: Preparation) -> tuple[float, float]:
         """The bytes that a run keeps, and those that its checkpoints take meanwhile."""
         config = preparation.config
-        named = preparation.target.splits.keys() - {layout.WITHHELD}  # that is a third of dev
+        named = preparation.target.splits.keys() - {schemas.UNANSWERABLE}  # that is a third of dev
         splits = {split: self._split(preparation, split) for split in sorted(named)}
         train = splits.pop("train")
         key = repr([config.model, preparation.target.assets])

@@ -6,11 +6,11 @@ from itertools import islice
 from mrc_dist.config.loading import Experiment
 from mrc_dist.formats.records import Record
 from mrc_dist.inference.teacher import teach
-from mrc_dist.layout import Prepared
 from mrc_dist.prepare.files import patterns_of, urls_of
-from mrc_dist.prepare.identity import File
+from mrc_dist.prepare.identity import InputFile
 from mrc_dist.prepare.preparation import Listener, Preparation
 from mrc_dist.settings import Config, Flat
+from mrc_dist.store.schemas import Prepared
 
 STEPS = 2  # only the second step has Adam's state in memory
 _RECORDS = 200
@@ -68,7 +68,7 @@ def prepare(config: Config) -> Prepared:
     }
     urls["data.test"] = []
     urls["data.dev"] = urls["data.dev"] or urls["data.train"]  # too few to hold some out
-    files = {key: [File(url, url) for url in urls[key]] for key in urls}
+    files = {key: [InputFile(url, url) for url in urls[key]] for key in urls}
     preparation = _FirstRecords(config, files, seed)
     preparation.run(map, Listener(), teach)
     return preparation.target

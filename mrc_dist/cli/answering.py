@@ -31,15 +31,15 @@ from mrc_dist.cli.text import counted
 from mrc_dist.errors import UserError
 
 if TYPE_CHECKING:
-    from mrc_dist.artifacts.sources import Name
     from mrc_dist.inference.model import Model
     from mrc_dist.inference.retriever import Retriever
     from mrc_dist.prepare.conversion import Conversion
+    from mrc_dist.saved_models.origins import Name
 
 
 def load_model(names: Sequence["Name"], device: str | None, trust_code: bool) -> "Model":
-    from mrc_dist.artifacts.sources import needs_torch
     from mrc_dist.inference.model import Model
+    from mrc_dist.saved_models.origins import needs_torch
 
     if needs_torch(names):
         from mrc_dist.nn.devices import tune_cpu
@@ -89,14 +89,15 @@ def predict(
     trust_code: Trust = False,
 ) -> None:
     """Answer files of questions with a model or an ensemble."""
-    from mrc_dist import launch, storage
+    from mrc_dist import launch
     from mrc_dist.cli import progress
     from mrc_dist.inference.destination import destination
-    from mrc_dist.inference.portable import Portable
+    from mrc_dist.inference.handle import EnsembleHandle
     from mrc_dist.inference.predicting import Predicting
     from mrc_dist.retrieval.corpus import readable_files
+    from mrc_dist.store import patterns, storage
 
-    renamed, urls = columns_of(columns), storage.matching(files)
+    renamed, urls = columns_of(columns), patterns.matching(files)
     if top and submission:
         raise UserError("A submission has one answer for each question. Leave out --top.")
     loaded = load_model([model, *(others or [])], device, trust_code)
@@ -107,7 +108,7 @@ def predict(
     judge = loaded.judge(retriever, precision)
     if judge.caveat:
         note(f"mrc: warning: {judge.caveat}")
-    portable = Portable(loaded.names, device, trust_code, loaded=loaded.ensemble)
+    portable = EnsembleHandle(loaded.names, device, trust_code, loaded=loaded.ensemble)
     predicting = Predicting(portable, retriever, judge, top, submission, skip_bad_records)
     records = partial(loaded.records, urls, encoding, renamed)
     count = sum(1 for _ in records())
@@ -135,7 +136,7 @@ def ask(
     trust_code: Trust = False,
 ) -> None:
     """Answer a question from your own files."""
-    from mrc_dist.cli import tables
+    from mrc_dist.cli import showing
 
     loaded = load_model([model, *(others or [])], device, trust_code)
     with warnings.catch_warnings(action="ignore"):  # the result holds the same caveat
@@ -152,9 +153,9 @@ def ask(
     if "caveat" in result:
         note(f"mrc: warning: {result['caveat']}")
     if as_json:
-        tables.show_json(result)
+        showing.show_json(result)
         return
-    tables.show_answers(result["answers"])
+    showing.show_answers(result["answers"])
     if "reason" in result:
         note(f"Reason: {result['reason']}.")
     _note_unread(result["unread"])
@@ -182,18 +183,18 @@ def calibrate(
     trust_code: Trust = False,
 ) -> None:
     """Write a model whose answers carry a confidence, and that takes --precision."""
-    from mrc_dist import storage
-    from mrc_dist.artifacts import exporting
-    from mrc_dist.artifacts.sources import identified, pinned
-    from mrc_dist.cli import progress, tables
-    from mrc_dist.confidence.counting import UNANSWERABLE
+    from mrc_dist.cli import progress, showing
+    from mrc_dist.confidence.counting import UNANSWERABLE_SHARE
+    from mrc_dist.exports import to_mrc
+    from mrc_dist.saved_models.origins import identified, pinned
+    from mrc_dist.store import patterns
 
-    renamed, urls = columns_of(columns), storage.matching(files)
+    renamed, urls = columns_of(columns), patterns.matching(files)
     if unanswerable and not corpus:
         raise UserError("Unanswerable questions are made by withholding documents. Add --corpus.")
-    if not 0 <= (share := UNANSWERABLE if unanswerable is None else unanswerable) < 1:
+    if not 0 <= (share := UNANSWERABLE_SHARE if unanswerable is None else unanswerable) < 1:
         raise UserError(f"--unanswerable is a share below 1, such as 0.25, not {share:g}.")
-    exporting.require_empty(output)
+    to_mrc.require_empty(output)
     import sklearn  # noqa: F401  (if it is missing, say so before the questions are read)
 
     from mrc_dist.inference import calibrating
@@ -209,8 +210,8 @@ def calibrate(
     del loaded, records  # a checkpoint is loaded again to be saved
     if [*map(identified, names)] != before:
         raise UserError("The model changed while it was being calibrated. Nothing was written.")
-    exporting.export(names, output, calibration)
+    to_mrc.export(names, output, calibration)
     _note_read(f"Wrote the calibrated model to {output}.", done)
     for line in retrieval_warning(done.counts):
         note(line)
-    tables.show_calibration(calibration)
+    showing.show_calibration(calibration)

@@ -32,18 +32,18 @@ def export(
     trust_code: Trust = False,
 ) -> None:
     """Write a model or an ensemble, without the data that it was trained and scored on."""
-    from mrc_dist.artifacts import exporting
-    from mrc_dist.artifacts.sources import calibration_of, has_its_members, pinned
+    from mrc_dist.exports import to_mrc
+    from mrc_dist.saved_models.origins import calibration_of, has_its_members, pinned
 
     if int8 and kind != Format.onnx:
         raise UserError("--int8 needs --format onnx.")
-    exporting.require_empty(folder)
+    to_mrc.require_empty(folder)
     model = str(pinned(model))
     if (calibration := calibration_of(model)) and not has_its_members(model):
         calibration = None
         note("Its calibration is left out, since it was fitted on other members.")
     if kind == Format.mrc:
-        note(_exported(exporting.export([model], folder, calibration), folder))
+        note(_exported(to_mrc.export([model], folder, calibration), folder))
     elif kind == Format.onnx:
         from mrc_dist.exports import to_onnx
 

@@ -13,10 +13,10 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from mrc_dist.cli.console import console, table, uncaptured_console
-from mrc_dist.cli.tables import PROGRESS_HEADERS, progress_cells, summary_lines
+from mrc_dist.cli.showing import PROGRESS_HEADERS, progress_cells, summary_lines
 from mrc_dist.cli.text import duration, plain
 from mrc_dist.experiment.watcher import Watcher
-from mrc_dist.layout import AssetsManifest, Manifest
+from mrc_dist.store.schemas import AssetsManifest, Manifest
 from mrc_dist.training.run import Ended, Progress, Scored
 
 _LINE_SECONDS = 15

@@ -26,17 +26,17 @@ def compare(
     columns: Columns = None,
 ) -> None:
     """Show whether B is better than A, and on which questions."""
-    from mrc_dist.cli import tables
-    from mrc_dist.comparing import experiments, files
+    from mrc_dist.cli import showing
+    from mrc_dist.evaluation import comparing_files, comparing_outputs
 
-    show = tables.show_json if as_json else tables.show_comparison
+    show = showing.show_json if as_json else showing.show_comparison
     if references:
         names = columns_of(columns) or {}
-        show(files.compare(a, b, references, encoding, skip_bad_records, task, names))
+        show(comparing_files.compare(a, b, references, encoding, skip_bad_records, task, names))
     elif task or columns or skip_bad_records or encoding != "utf-8":
         raise UserError("That option is for reading references. Name them after A and B.")
     else:
-        show(experiments.compare(a, b))
+        show(comparing_outputs.compare(a, b))
 
 
 def evaluate(
@@ -49,11 +49,11 @@ def evaluate(
     columns: Columns = None,
 ) -> None:
     """Score predictions with the official metrics."""
-    from mrc_dist.cli import tables
-    from mrc_dist.inference.scoring import score_files
+    from mrc_dist.cli import showing
+    from mrc_dist.evaluation.scoring import score_files
 
     names = columns_of(columns) or {}
-    show = tables.show_json if as_json else tables.show_scores
+    show = showing.show_json if as_json else showing.show_scores
     show(score_files(predictions, references, encoding, skip_bad_records, task, names))
 
 
@@ -62,10 +62,10 @@ def status(
     as_json: Json = False,
 ) -> None:
     """Show each run's state and progress, from any machine."""
-    from mrc_dist.cli import tables
+    from mrc_dist.cli import showing
     from mrc_dist.reports.status import status as read_status
 
     if as_json:
-        tables.show_json({"experiments": read_status(folder)})
+        showing.show_json({"experiments": read_status(folder)})
     else:
-        tables.show_status(read_status(folder))
+        showing.show_status(read_status(folder))

@@ -44,7 +44,7 @@ def run(
 ) -> None:
     """Prepare, train, average and score. Run it again to continue."""
     experiments = _experiments(configs, inline)  # first, so that a config error comes quickly
-    from mrc_dist.cli import progress, tables
+    from mrc_dist.cli import progress, showing
 
     if plan_only:
         from mrc_dist.checks.dry_run import dry_run
@@ -52,11 +52,11 @@ def run(
 
         require_trackers(experiments)
         for plan in dry_run(experiments, inline):
-            tables.show_dry_run(plan)
+            showing.show_dry_run(plan)
         return
-    from mrc_dist import storage
     from mrc_dist.confidence.calibration import read_calibration
     from mrc_dist.experiment.driver import Unmended, run_experiments
+    from mrc_dist.store import storage
 
     damage = None
     try:
@@ -65,11 +65,11 @@ def run(
     except Unmended as error:
         all_results, damage = error.results, error
     for experiment, results in zip(experiments, all_results, strict=True):
-        tables.show_results(experiment.config.output, results)
+        showing.show_results(experiment.config.output, results)
         first, *others = results["cells"]
         folder = f"{storage.resolve(experiment.config.output)}/{first['path']}"
         if first["ensemble"] and not others and (calibration := read_calibration(folder)):
-            tables.show_calibration(calibration)
+            showing.show_calibration(calibration)
     if damage:
         raise damage
     if not all(cell["complete"] for results in all_results for cell in results["cells"]):
@@ -122,7 +122,7 @@ def doctor(
     libraries.require_for_training()
     experiments = _experiments(configs) if configs else []
     from mrc_dist.checks.doctor import examine
-    from mrc_dist.cli import tables
+    from mrc_dist.cli import showing
 
-    if not tables.show_findings(examine(experiments)):
+    if not showing.show_findings(examine(experiments)):
         raise typer.Exit(EXIT_FAILED)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from mrc_dist import layout, storage
-from mrc_dist.confidence.features import FEATURES, Candidate, Role
+from mrc_dist.confidence.features import FEATURES, Candidate, Standing
 from mrc_dist.confidence.regression import Regression
 from mrc_dist.errors import UserError, damaged
 from mrc_dist.settings import Settings
+from mrc_dist.store import layout, schemas, storage
 
 _ERROR = 0.05  # the largest standard error of a precision that is promised
 _MISTAKES = 3  # that a promise must expect among the answers it rests on
@@ -44,7 +44,7 @@ class Calibration(Settings):
     questions: int
     made: int  # further questions, asked again without their own document
     unanswerable: float  # the share of the weight that questions without an answer have
-    regressions: dict[Role, Regression]
+    regressions: dict[Standing, Regression]
     curve: list[Point]  # the highest cut first
     by_probability: list[Point]  # the same for cuts on `probability`, to compare with
     error: float  # between confidence and precision, the mean over ten bins
@@ -88,7 +88,7 @@ class Calibration(Settings):
 def read_calibration(folder: str) -> Calibration | None:
     """That of a cell or an export, if it has one. It is a part of the document of its members."""
     url, remedy = f"{folder}/{layout.ENSEMBLE}", layout.ensemble_remedy(folder)
-    record = storage.read_document(url, layout.EnsembleRecord, remedy)
+    record = storage.read_document(url, schemas.EnsembleRecord, remedy)
     if not record or "calibration" not in record:
         return None
     try:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from mrc_dist.tasks.schema import Reference
 
 FEWEST_QUESTIONS = 50
-UNANSWERABLE = 0.25  # their share of the weight, by default
+UNANSWERABLE_SHARE = 0.25  # their share of the weight, by default
 
 
 @dataclass
-class Count:
+class QuestionCount:
     answerable: int = 0
     unanswerable: int = 0
 
@@ -29,6 +29,6 @@ class Count:
         """How many more unanswerable questions would make them that share of all."""
         return max(self.answerable * share / (1 - share) - self.unanswerable, 0.0)
 
-    def to_ask_again(self, share: float = UNANSWERABLE) -> float:
+    def to_ask_again(self, share: float = UNANSWERABLE_SHARE) -> float:
         """The share of the answerable questions that gives those."""
         return self.lacking(share) / max(self.answerable, 1) if self.enough else 0.0

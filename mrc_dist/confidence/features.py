@@ -21,11 +21,11 @@ _LEAST = 1e-7  # probability that is told from 0
 _STEM = 5  # letters of a question's word that a passage must share
 
 # An answer's place among a question's answers. "none" is the answer that there is none.
-Role = Literal["first", "later", "none"]
+Standing = Literal["first", "later", "none"]
 
 
 class Candidate(NamedTuple):
-    role: Role
+    role: Standing
     answer: Prediction
     features: dict[str, float]
 

@@ -7,11 +7,11 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from mrc_dist import storage
 from mrc_dist.confidence.calibration import Calibration, Point, Retrieval
-from mrc_dist.confidence.counting import Count
-from mrc_dist.confidence.features import FEATURES, Candidate, Role
+from mrc_dist.confidence.counting import QuestionCount
+from mrc_dist.confidence.features import FEATURES, Candidate, Standing
 from mrc_dist.confidence.regression import Regression
+from mrc_dist.store import storage
 from mrc_dist.tasks.interface import Scorer
 from mrc_dist.tasks.schema import EvalExample
 
@@ -40,8 +40,8 @@ class Fitting:
 
     def __init__(self, scorer: Scorer) -> None:
         self._scorer = scorer
-        self.retrieved, self.given, self._made = Count(), Count(), 0
-        self._rows = defaultdict[tuple[bool, Role], "array[float]"](lambda: array("d"))
+        self.retrieved, self.given, self._made = QuestionCount(), QuestionCount(), 0
+        self._rows = defaultdict[tuple[bool, Standing], "array[float]"](lambda: array("d"))
 
     def add(
         self, example: EvalExample, candidates: Iterable[Candidate], made: bool = False
@@ -83,7 +83,7 @@ class Fitting:
             weights = np.where(rows.made, made_weight, 1.0)
             return Regression.fit(_columns(rows.features), rows.right, weights)
 
-        by_role = {role: _as_rows(self._rows[retrieved, role]) for role in get_args(Role)}
+        by_role = {role: _as_rows(self._rows[retrieved, role]) for role in get_args(Standing)}
         first = by_role["first"]
         unseen = np.empty(len(first.right))  # each answer's confidence, by the other folds' fit
         for fold in range(_FOLDS):

@@ -10,10 +10,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, JsonValue, TypeAdapter, ValidationError
 
-from mrc_dist import storage
 from mrc_dist.config import values
 from mrc_dist.errors import UserError
 from mrc_dist.settings import Config, Count, Flat, Natural, Positive
+from mrc_dist.store import storage
 
 KEY = "resources.deepspeed"
 _ZERO = "zero_optimization."

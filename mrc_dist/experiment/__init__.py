@@ -1,1 +1,1 @@
-"""From a config to cells and runs; then prepare, schedule, average, score and report."""
+"""Drives an experiment: prepare, train, average, score and report."""

@@ -5,11 +5,11 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from threading import Event
 
-from mrc_dist import launch, layout, storage
+from mrc_dist import launch
 from mrc_dist.config.loading import Experiment
 from mrc_dist.errors import Damaged, Halted
 from mrc_dist.experiment import log_capture, repair
-from mrc_dist.experiment.ensemble import outdate
+from mrc_dist.experiment.averaging import outdate
 from mrc_dist.experiment.interruption import stopping_gently
 from mrc_dist.experiment.monitoring.hparams import list_in_tensorboard
 from mrc_dist.experiment.monitoring.rows import Row, rows_of
@@ -23,15 +23,16 @@ from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.inference.teacher import teach
 from mrc_dist.launch import Launcher
 from mrc_dist.launch.placement import ResourceRequest
-from mrc_dist.lease import hold
 from mrc_dist.prepare.preparation import Preparation
+from mrc_dist.store import layout, schemas, storage
+from mrc_dist.store.lease import hold
 from mrc_dist.training.run import Ended, Progress, Run
 
 
 class Unmended(Damaged):
     """Damage that only the user can mend. All else was done, and the results are written."""
 
-    results: list[layout.Results]
+    results: list[schemas.Results]
 
 
 @contextmanager
@@ -84,7 +85,7 @@ def prepare_experiments(experiments: Sequence[Experiment], inline: bool, watcher
 
 def run_experiments(
     experiments: Sequence[Experiment], inline: bool, watcher: Watcher
-) -> list[layout.Results]:
+) -> list[schemas.Results]:
     """Each experiment's results. A run that failed all its retries is marked there, not raised."""
     require_trackers(experiments)
     with ExitStack() as stack:
@@ -156,7 +157,7 @@ def _train(
         elif isinstance(event, Ended) and event.outcome == "failed":
             run = by_name[event.run]
             run.lease.check()
-            failure = layout.RunResult(status="failed", seed=run.seed, error=event.message)
+            failure = schemas.RunResult(status="failed", seed=run.seed, error=event.message)
             storage.write_document(f"{run.folder}/{layout.RESULT}", failure)
         elif isinstance(event, Ended) and event.outcome == "done":
             with suppress(OSError):  # it is tried again at the end

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import Any
 
-from mrc_dist import layout, storage
 from mrc_dist.launch import USER_STDERR
+from mrc_dist.store import layout, storage
 
 
 class _LogFile(io.FileIO):

@@ -1,13 +1,13 @@
 """An output folder as the driver sees it: its cells, its runs, and the data that each uses."""
 
-from mrc_dist import layout, storage
 from mrc_dist.config.loading import Experiment
 from mrc_dist.experiment import repair
 from mrc_dist.experiment.registry import Registry, is_done
 from mrc_dist.experiment.watcher import Watcher
-from mrc_dist.lease import Lease
 from mrc_dist.prepare import identity
 from mrc_dist.prepare.preparation import Preparation
+from mrc_dist.store import layout, storage
+from mrc_dist.store.lease import Lease
 from mrc_dist.training.run import Run
 
 

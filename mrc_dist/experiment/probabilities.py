@@ -4,16 +4,16 @@ import os
 from functools import partial
 from itertools import islice
 
-from mrc_dist import layout, storage
 from mrc_dist.errors import damaged
+from mrc_dist.evaluation.tally import Tally
 from mrc_dist.inference.member import Member, stored_member
 from mrc_dist.shards import plan
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.shards.verification import damage_in
 from mrc_dist.shards.writer import ShardWriter
+from mrc_dist.store import layout, schemas, storage
 from mrc_dist.tasks import task_named
 from mrc_dist.tasks.schema import EvalExample, Probabilities
-from mrc_dist.tasks.scores import Tally
 
 
 def folder_of(run_folder: str, split: str) -> str:
@@ -42,12 +42,12 @@ def usable(run_folder: str, split: str, questions: Dataset[EvalExample]) -> Data
     return Dataset[Probabilities](folder)
 
 
-def _load(run_folder: str, hardware: layout.Hardware) -> Member:
+def _load(run_folder: str, hardware: schemas.Hardware) -> Member:
     """Computing as the run did, so that the same machine gives the same bits."""
     import torch
 
-    from mrc_dist.artifacts.weights import load_forward
     from mrc_dist.nn.devices import choose_device, tune_cpu
+    from mrc_dist.saved_models.weights import load_forward
 
     tune_cpu()
     torch.set_num_threads(min(hardware["threads"], os.cpu_count() or 1))
@@ -58,7 +58,7 @@ def _load(run_folder: str, hardware: layout.Hardware) -> Member:
 def _predict(run_folder: str, split: str, questions: Dataset[EvalExample]) -> None:
     """The run's scores follow, since another release may have read the questions otherwise."""
     url = f"{run_folder}/{layout.RESULT}"
-    result = storage.read_document(url, layout.RunResult)
+    result = storage.read_document(url, schemas.RunResult)
     assert result is not None
     member = _load(run_folder, result["hardware"])
     predict, tally = member.predictor(), Tally(task_named(member.config.task).scorer)
@@ -70,6 +70,6 @@ def _predict(run_folder: str, split: str, questions: Dataset[EvalExample]) -> No
         for example, probabilities in zip(in_round, predict(in_round), strict=True):
             writer.add({"id": example["id"], **probabilities})
             tally.add(member.decoder.decode(example, probabilities), example["reference"])
-    if split in layout.SCORED_SPLITS and (scores := tally.scores()):
+    if split in schemas.SCORED_SPLITS and (scores := tally.scores()):
         storage.write_document(url, {**result, split: scores})
     writer.finish(answers=questions.manifest["index_sha256"])

@@ -5,16 +5,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from mrc_dist import layout, storage
 from mrc_dist.config.builder import Cell, identifies
 from mrc_dist.config.loading import Experiment
 from mrc_dist.config.sweep import label
 from mrc_dist.errors import Damaged, UserError
-from mrc_dist.layout import RegistryCell
 from mrc_dist.prepare import identity
 from mrc_dist.prepare.files import Inputs, corpus_pattern, filled, has_files_by_seed
-from mrc_dist.prepare.identity import File, FilesByKey
+from mrc_dist.prepare.identity import FilesByKey, InputFile
 from mrc_dist.settings import SHOTS, Config, Flat
+from mrc_dist.store import layout, schemas, storage
+from mrc_dist.store.schemas import RegistryCell
 from mrc_dist.tasks import config_type
 
 _LONGEST_NAME = 100  # characters
@@ -92,7 +92,7 @@ class Registry:
         return sum(len(entry["seeds"]) for entry in self._entries)
 
     def save(self) -> None:
-        content: layout.RegistryRecord = {"cells": self._entries, "inputs": self.inputs.remembered}
+        content: schemas.RegistryRecord = {"cells": self._entries, "inputs": self.inputs.remembered}
         for name in (layout.REGISTRY_COPY, layout.REGISTRY):
             storage.write_document(f"{self.output}/{name}", content)
 
@@ -173,11 +173,13 @@ class Registry:
         there = {f"{path}/{name}" for name in storage.names(f"{self.output}/{path}")}
         return [seed for seed in seeds if layout.run_path(path, seed) in there]
 
-    def _finished(self, path: str, seeds: list[int]) -> Iterator[tuple[int, str, layout.RunResult]]:
+    def _finished(
+        self, path: str, seeds: list[int]
+    ) -> Iterator[tuple[int, str, schemas.RunResult]]:
         """The seed, folder and result of each run that is done."""
         for seed in self._started(path, seeds):
             folder = f"{self.output}/{layout.run_path(path, seed)}"
-            result = storage.read_if_intact(f"{folder}/{layout.RESULT}", layout.RunResult)
+            result = storage.read_if_intact(f"{folder}/{layout.RESULT}", schemas.RunResult)
             if result and result["status"] == "done":
                 yield seed, folder, result
 
@@ -191,7 +193,7 @@ class Registry:
 
 def _refuse_foreign_files(output: str) -> None:
     """For a folder without a registry, which is otherwise the first to be written."""
-    if not storage.read_if_intact(f"{output}/{layout.RESULTS}", layout.Results):
+    if not storage.read_if_intact(f"{output}/{layout.RESULTS}", schemas.Results):
         for name in sorted({*storage.names(output)} & {*layout.OUTPUT_FILES}):
             if name != layout.THREADS or not _is_document(f"{output}/{name}"):
                 raise _foreign(output, name)
@@ -208,7 +210,7 @@ def _foreign(folder: str, name: str) -> UserError:
 def is_done(run_folder: str) -> bool:
     """A run whose result is damaged counts as done, so that it is not trained again unasked."""
     try:
-        result = storage.read_document(f"{run_folder}/{layout.RESULT}", layout.RunResult)
+        result = storage.read_document(f"{run_folder}/{layout.RESULT}", schemas.RunResult)
     except Damaged:
         return True
     return result is not None and result["status"] == "done"
@@ -248,7 +250,7 @@ def _known_by_name(entries: list[RegistryCell]) -> set[str]:
     return names
 
 
-def _upgraded(entry: RegistryCell, registry: layout.RegistryRecord) -> RegistryCell:
+def _upgraded(entry: RegistryCell, registry: schemas.RegistryRecord) -> RegistryCell:
     """The first releases knew a file by its hash alone. Its name then tells how it was read."""
     config = _parsed(entry["config"])
     if config.data.corpus:
@@ -260,7 +262,7 @@ def _upgraded(entry: RegistryCell, registry: layout.RegistryRecord) -> RegistryC
 
     def identities(key: str, hashes: list[str], seed: int) -> list[str]:
         patterns = (filled(pattern, config, seed) for pattern in config.files()[key])
-        matched = (File(*file[:2]) for p in patterns for file in registry["inputs"].get(p, []))
+        matched = (InputFile(*file[:2]) for p in patterns for file in registry["inputs"].get(p, []))
         known = {file.sha256: identity.with_read_as(file, config).identity for file in matched}
         return [known.get(sha256, sha256) for sha256 in hashes]
 

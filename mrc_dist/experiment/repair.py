@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable
 
-from mrc_dist import checksums, layout, storage
-from mrc_dist.artifacts.model_folder import finish_model, made_from, save_questions, verify_model
 from mrc_dist.errors import Damaged, damaged
 from mrc_dist.reports.page import logged_losses
+from mrc_dist.saved_models.folder import finish_model, made_from, save_questions, verify_model
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.shards.verification import damage_in
+from mrc_dist.store import checksums, layout, schemas, storage
 from mrc_dist.training.run import Run
 
 Say = Callable[[str], None]
@@ -27,13 +27,13 @@ def discard_damaged(folders: Iterable[str], say: Say) -> bool:
 
 def restore_results(output: str, runs: Iterable[Run], say: Say) -> None:
     """Put back each lost result.json of which results.json has a copy."""
-    results = storage.read_if_intact(f"{output}/{layout.RESULTS}", layout.Results)
+    results = storage.read_if_intact(f"{output}/{layout.RESULTS}", schemas.Results)
     cells = results["cells"] if results else []
     copies = {f"{output}/{entry['path']}": entry for cell in cells for entry in cell["runs"]}
 
     def restore(run: Run) -> None:
         url, copy = f"{run.folder}/{layout.RESULT}", copies.get(run.folder)
-        if storage.read_if_intact(url, layout.RunResult):
+        if storage.read_if_intact(url, schemas.RunResult):
             return
         names = storage.names(run.folder)
         if copy and copy["status"] == "done" and _is_of_this_training(copy, run.folder, names):
@@ -45,11 +45,11 @@ def restore_results(output: str, runs: Iterable[Run], say: Say) -> None:
     storage.read_each(restore, runs)
 
 
-def _is_of_this_training(copy: layout.RunEntry, folder: str, names: list[str]) -> bool:
+def _is_of_this_training(copy: schemas.RunEntry, folder: str, names: list[str]) -> bool:
     """The user may since have deleted the run, to have it trained again."""
     if "files" not in copy:  # of a release without checksums, whose model shows that it finished
         settings = f"{folder}/{layout.MODEL}/{layout.MODEL_SETTINGS}"
-        model = storage.read_if_intact(settings, layout.ModelRecord)
+        model = storage.read_if_intact(settings, schemas.ModelRecord)
         finished = layout.RESULT in names or (model is not None and "files" not in model)
         return finished and not _is_unfinished(folder)
     log = {layout.METRICS: copy["files"][layout.METRICS]}  # its timings are those of one training
@@ -66,7 +66,7 @@ def mend_run(run: Run, say: Say) -> Damaged | None:
     """Mend a finished run, but for its probabilities. Returns the damage that makes it useless."""
     remedy = layout.train_again(run.folder)
     try:
-        result = storage.read_document(f"{run.folder}/{layout.RESULT}", layout.RunResult, remedy)
+        result = storage.read_document(f"{run.folder}/{layout.RESULT}", schemas.RunResult, remedy)
         if result and result["status"] == "done":
             _check_logs(run, result, say)
             _mend_sample(run)
@@ -77,7 +77,7 @@ def mend_run(run: Run, say: Say) -> Damaged | None:
     return None
 
 
-def _check_logs(run: Run, result: layout.RunResult, say: Say) -> None:
+def _check_logs(run: Run, result: schemas.RunResult, say: Say) -> None:
     events = {p: sha for p, sha in result.get("files", {}).items() if p.startswith(layout.EVENTS)}
     lost = checksums.damaged(run.folder, events)
     if logged_losses(run.folder, result) is None:
@@ -91,12 +91,12 @@ def _mend_sample(run: Run) -> None:
     url = f"{run.folder}/{layout.SAMPLE}"
     if not run.config.data.draws_sample:
         return
-    stored = storage.read_if_intact(url, layout.SampleRecord)
+    stored = storage.read_if_intact(url, schemas.SampleRecord)
     if not stored and (ids := Dataset[object](run.data.splits["train"]).manifest.get("sample")):
-        storage.write_document(url, layout.SampleRecord(ids=ids))
+        storage.write_document(url, schemas.SampleRecord(ids=ids))
 
 
-def _mend_model(run: Run, result: layout.RunResult, say: Say) -> None:
+def _mend_model(run: Run, result: schemas.RunResult, say: Say) -> None:
     """All but the weights is a copy of the assets and the settings."""
     url, remedy = f"{run.folder}/{layout.MODEL}", layout.train_again(run.folder)
     if not storage.names(url):  # perhaps to save room; its probabilities still count

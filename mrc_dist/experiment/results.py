@@ -4,11 +4,11 @@ import statistics
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from mrc_dist import layout, storage
 from mrc_dist.config.sweep import label, shown, without
 from mrc_dist.errors import Damaged
 from mrc_dist.experiment.registry import Placed
-from mrc_dist.layout import BySplit, CellResult, RunEntry
+from mrc_dist.store import layout, schemas, storage
+from mrc_dist.store.schemas import BySplit, CellResult, RunEntry
 
 
 def cell_result(output: str, placed: Placed, same_training_data: bool) -> CellResult:
@@ -34,7 +34,7 @@ def _run_entry(output: str, cell_path: str, seed: int) -> RunEntry:
     folder = f"{output}/{path}"
     try:
         url = f"{folder}/{layout.RESULT}"
-        result = storage.read_document(url, layout.RunResult, layout.train_again(folder))
+        result = storage.read_document(url, schemas.RunResult, layout.train_again(folder))
     except Damaged as damage:
         return {**entry, "status": "failed", "error": str(damage)}
     if result:
@@ -46,9 +46,9 @@ def _run_entry(output: str, cell_path: str, seed: int) -> RunEntry:
 
 def _over_runs(runs: list[RunEntry], statistic: Callable[[list[float]], float]) -> BySplit:
     summary: BySplit = {}
-    for split in layout.SCORED_SPLITS:
+    for split in schemas.SCORED_SPLITS:
         if runs and split in runs[0]:
-            scores = [layout.metrics(run[split]) for run in runs]
+            scores = [schemas.metrics(run[split]) for run in runs]
             names = (name for name in scores[0] if all(name in one for one in scores))
             summary[split] = {name: statistic([one[name] for one in scores]) for name in names}
     return summary

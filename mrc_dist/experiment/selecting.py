@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from mrc_dist.config.sweep import label, without
 from mrc_dist.experiment.results import add_gains
-from mrc_dist.layout import CellResult, Selected
+from mrc_dist.store.schemas import CellResult, Selected
 
 
 def select(

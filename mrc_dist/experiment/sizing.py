@@ -4,14 +4,15 @@ import functools
 import time
 from collections.abc import Sequence
 
-from mrc_dist import storage
 from mrc_dist.errors import NoRoom, UserError
 from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.launch import Launcher
 from mrc_dist.launch.placement import Node, ResourceRequest, ScaleRequest, gpus_for, resolve_request
 from mrc_dist.launch.scheduler import MORE_NODES
-from mrc_dist.layout import CHECKPOINTS, THREADS, ThreadsRecord
 from mrc_dist.settings import Resources
+from mrc_dist.store import storage
+from mrc_dist.store.layout import CHECKPOINTS, THREADS
+from mrc_dist.store.schemas import ThreadsRecord
 from mrc_dist.training.run import Run
 
 _POLL_SECONDS = 1.0

@@ -2,9 +2,8 @@
 
 from itertools import compress
 
-from mrc_dist import layout, storage
 from mrc_dist.errors import Damaged
-from mrc_dist.experiment.ensemble import Ensemble
+from mrc_dist.experiment.averaging import Averaging
 from mrc_dist.experiment.output import Output
 from mrc_dist.experiment.registry import is_done
 from mrc_dist.experiment.results import add_gains, cell_result
@@ -13,12 +12,13 @@ from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.launch import Launcher
 from mrc_dist.reports.page import write_report
 from mrc_dist.reports.table import write_tables
+from mrc_dist.store import layout, schemas, storage
 from mrc_dist.tasks import task_named
 
 
 def _averaged(
     output: Output, launcher: Launcher, watcher: Watcher, damage: list[Damaged]
-) -> dict[str, layout.EnsembleRecord | None]:
+) -> dict[str, schemas.EnsembleRecord | None]:
     """Each ensemble's record, by its cell's path."""
     ensembles = {}
     lost = {error.url for error in damage}
@@ -28,11 +28,11 @@ def _averaged(
         members = [storage.name(run.folder) for run in compress(runs, done)]
         if members and not any(f"{run.folder}/{layout.RESULT}" in lost for run in runs):
             config, data = placed.cell.config, runs[0].data
-            ensembles[placed.path] = Ensemble(folder, config, data, members, output.lease)
+            ensembles[placed.path] = Averaging(folder, config, data, members, output.lease)
     records = {path: ensemble.stored(watcher.say) for path, ensemble in ensembles.items()}
     if waiting := [path for path in records if records[path] is None]:
         spread = launcher.map if len(waiting) > 1 else map  # one is not worth starting a worker
-        averaged = spread(Ensemble.make, [ensembles[path] for path in waiting])
+        averaged = spread(Averaging.make, [ensembles[path] for path in waiting])
         for path, made in zip(waiting, averaged, strict=True):
             if isinstance(made, Damaged):
                 damage.append(made)
@@ -43,7 +43,7 @@ def _averaged(
 
 def summarise(
     output: Output, launcher: Launcher, watcher: Watcher, damage: list[Damaged]
-) -> layout.Results:
+) -> schemas.Results:
     """Adds to `damage` what keeps a cell from being averaged."""
     records, cells = _averaged(output, launcher, watcher, damage), []
     for placed in output.cells:  # only now, as averaging may have scored a run again
@@ -59,7 +59,7 @@ def summarise(
     scorer = task_named(config.task).scorer
     scored = {name for cell in cells for means in cell["mean"].values() for name in means}
     metrics = [*scorer.metrics, *(name for name in scorer.further_metrics if name in scored)]
-    results = layout.Results(
+    results = schemas.Results(
         format=storage.FORMAT,
         task=config.task,
         metrics=metrics,

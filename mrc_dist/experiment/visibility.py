@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from functools import partial
 
-from mrc_dist import lease, storage
 from mrc_dist.errors import UserError
 from mrc_dist.launch import Launcher
 from mrc_dist.settings import Config
+from mrc_dist.store import lease, storage
 
 
 def refuse_temporary_folders(config: Config) -> None:

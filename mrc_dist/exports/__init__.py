@@ -1,1 +1,1 @@
-"""`mrc export --format`: models for other runtimes, each checked against torch."""
+"""`mrc export`: a module `to_FORMAT` for each format."""

@@ -2,11 +2,11 @@
 
 import json
 
-from mrc_dist import layout, storage
-from mrc_dist.artifacts.model_folder import stored_settings
-from mrc_dist.artifacts.sources import Source
+from mrc_dist.saved_models.folder import stored_settings
+from mrc_dist.saved_models.origins import Origin
 from mrc_dist.settings import Config
-from mrc_dist.tasks.inputs.published import READER, Published
+from mrc_dist.store import layout, schemas, storage
+from mrc_dist.tasks.inputs.published import QA_CLASS, Published
 
 CARD = "README.md"
 
@@ -43,14 +43,14 @@ output = model(**tokenizer(first, second, truncation=True, return_tensors="pt"))
 """
 
 
-def card(source: Source, config: Config, published: Published) -> str:
-    reads = published.auto_class == READER
+def card(source: Origin, config: Config, published: Published) -> str:
+    reads = published.auto_class == QA_CLASS
     ranks = published.network.config.num_labels == 1
     # An empty key may be one whose path was left out.
     settings = {k: v for k, v in stored_settings(config).items() if v not in (None, [])}
     for key in config.unread():
         settings.pop(key, None)
-    if source.is_checkpoint:  # it was not trained here
+    if source.is_pretrained:  # it was not trained here
         settings = {k: v for k, v in settings.items() if not k.startswith("train.")}
     return _TEMPLATE.format(
         pipeline="question-answering"
@@ -69,15 +69,15 @@ def card(source: Source, config: Config, published: Published) -> str:
     )
 
 
-def _scores(source: Source) -> str:
+def _scores(source: Origin) -> str:
     run_folder, result = source.location.rpartition("/")[0], None
-    if not source.is_checkpoint and layout.is_run(run_folder):
-        result = storage.read_document(f"{run_folder}/{layout.RESULT}", layout.RunResult)
+    if not source.is_pretrained and layout.is_run(run_folder):
+        result = storage.read_document(f"{run_folder}/{layout.RESULT}", schemas.RunResult)
     rows = [
         f"| {split} | {result[split]['questions']:,} | {metric} | {value:.2f} |"
-        for split in layout.SCORED_SPLITS
+        for split in schemas.SCORED_SPLITS
         if result and split in result
-        for metric, value in layout.metrics(result[split]).items()
+        for metric, value in schemas.metrics(result[split]).items()
     ]
     if not (result and rows):
         return "None are recorded. A run's folder has them, where it was given labelled questions."

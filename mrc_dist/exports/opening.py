@@ -3,23 +3,23 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mrc_dist.artifacts.checkpoint import Opened, converted, role_of
-from mrc_dist.artifacts.sources import Name, Source, sources_of
-from mrc_dist.artifacts.weights import load_model
 from mrc_dist.errors import UserError
 from mrc_dist.inference.member import stored_folder
+from mrc_dist.saved_models.origins import Name, Origin, origins_of
+from mrc_dist.saved_models.pretrained import Opened, converted, role_of
+from mrc_dist.saved_models.weights import load_model
 
 
-def encoder_sources(name: Name, holder: str, takes_custom: bool = True) -> list[Source]:
+def encoder_sources(name: Name, holder: str, takes_custom: bool = True) -> list[Origin]:
     """The members, once it is known that each has an encoder, and its weights for torch."""
-    sources = sources_of(name)
+    sources = origins_of(name)
     for source in sources:
         if source.is_onnx:
             raise UserError(
                 f"{name} is an ONNX export, which cannot be converted again. Export the model "
                 "that it was made from."
             )
-        if not source.is_checkpoint:
+        if not source.is_pretrained:
             with stored_folder(source.location, trust_code=True) as (config, _):  # none is run
                 settings = config.model
             if not settings.uses_encoder or (settings.custom and not takes_custom):
@@ -33,8 +33,8 @@ def encoder_sources(name: Name, holder: str, takes_custom: bool = True) -> list[
 
 
 @contextmanager
-def opened(source: Source, trust_code: bool) -> Iterator[Opened]:
-    if source.is_checkpoint:
+def opened(source: Origin, trust_code: bool) -> Iterator[Opened]:
+    if source.is_pretrained:
         with converted(source.location, role_of(source.location)) as checkpoint:
             checkpoint.model.eval()
             yield checkpoint

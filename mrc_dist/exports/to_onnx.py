@@ -8,19 +8,19 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from mrc_dist import checksums, storage
-from mrc_dist.artifacts.checkpoint import Opened
-from mrc_dist.artifacts.exporting import member_name, publish, require_empty, write_ensemble
-from mrc_dist.artifacts.graphs import Graphs
-from mrc_dist.artifacts.model_folder import finish_model
-from mrc_dist.artifacts.sources import Name, identified
 from mrc_dist.confidence.calibration import Calibration
 from mrc_dist.errors import UserError
 from mrc_dist.exports import samples
+from mrc_dist.exports.onnx.tracing import write_encoder, write_heads
 from mrc_dist.exports.opening import encoder_sources, opened
-from mrc_dist.exports.tracing import write_encoder, write_heads
+from mrc_dist.exports.to_mrc import member_name, publish, require_empty, write_ensemble
 from mrc_dist.inference.member import Member
 from mrc_dist.prepare.conversion import Conversion
+from mrc_dist.saved_models.folder import finish_model
+from mrc_dist.saved_models.graphs import Graphs
+from mrc_dist.saved_models.origins import Name, identified
+from mrc_dist.saved_models.pretrained import Opened
+from mrc_dist.store import checksums, storage
 from mrc_dist.tasks import network_for
 from mrc_dist.tasks.interface import Forward
 from mrc_dist.tasks.schema import Batch, Probabilities

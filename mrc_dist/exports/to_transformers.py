@@ -6,17 +6,17 @@ from typing import cast
 
 import torch
 
-from mrc_dist import storage
-from mrc_dist.artifacts.checkpoint import Opened
-from mrc_dist.artifacts.exporting import publish, require_empty
-from mrc_dist.artifacts.sources import Name
 from mrc_dist.errors import UserError
 from mrc_dist.exports import samples
 from mrc_dist.exports.card import CARD, card
 from mrc_dist.exports.opening import encoder_sources, opened
+from mrc_dist.exports.to_mrc import publish, require_empty
 from mrc_dist.nn.devices import as_tensors
 from mrc_dist.nn.encoder import Tokens
-from mrc_dist.tasks.inputs.published import READER, Published
+from mrc_dist.saved_models.origins import Name
+from mrc_dist.saved_models.pretrained import Opened
+from mrc_dist.store import storage
+from mrc_dist.tasks.inputs.published import QA_CLASS, Published
 from mrc_dist.tasks.inputs.tokens import collate_inputs
 from mrc_dist.text import hub
 from mrc_dist.text.tokenizer import Tokenizer
@@ -78,7 +78,7 @@ def _check(name: Name, published: Published, ours: Tokenizer, folder: str) -> No
         pair = ours.pair(ours.encode(first)[0], ours.encode(second)[0])
         expected = published.logits(cast(Tokens, as_tensors(collate_inputs([pair]))))
         output = network(**theirs(first, second, return_tensors="pt"))
-        if published.auto_class == READER:
+        if published.auto_class == QA_CLASS:
             found = torch.cat([output.start_logits, output.end_logits]).T
         else:
             found = output.logits

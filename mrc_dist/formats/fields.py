@@ -10,10 +10,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
-from mrc_dist import storage
 from mrc_dist.errors import BadRecord, UserError
 from mrc_dist.formats.cells import spelled
 from mrc_dist.formats.records import LONGEST_RECORD, CellText, Fields, Record, field_name
+from mrc_dist.store import storage
 
 _MAX_DEPTH = 32
 GENERATED = "auto-"  # begins the ids that we make up

@@ -7,10 +7,10 @@ from typing import IO, Any
 import pyarrow
 import pyarrow.parquet
 
-from mrc_dist import storage
 from mrc_dist.errors import UserError
 from mrc_dist.formats.json_text import LONGEST_VALUE, MOST_MARKS
 from mrc_dist.formats.records import Record
+from mrc_dist.store import storage
 
 _MOST_ITEMS = 20_000_000  # in the lists of a row group, since one row may hold them all
 _BATCH_ROWS = 256

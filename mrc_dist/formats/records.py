@@ -9,9 +9,9 @@ from contextlib import suppress
 from itertools import groupby, islice
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
-from mrc_dist import storage
 from mrc_dist.errors import BadRecord, UserError
 from mrc_dist.formats import json_text
+from mrc_dist.store import storage
 
 _UNDECODED = re.compile("[\udc80-\udcff]")  # what surrogateescape makes of a bad byte
 # Up to three bytes of a character, among which GB18030 may have a digit.

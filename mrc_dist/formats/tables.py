@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice, repeat
 
-from mrc_dist import libraries, storage
+from mrc_dist import libraries
 from mrc_dist.errors import BadRecord, UserError
 from mrc_dist.formats import delimited
 from mrc_dist.formats.records import (
@@ -19,6 +19,7 @@ from mrc_dist.formats.records import (
     is_shard,
     json_records,
 )
+from mrc_dist.store import storage
 
 _LONGEST_NAME = 1000
 _MOST_NAMES = 2000

@@ -13,10 +13,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, Any
 
-from mrc_dist import libraries, storage
+from mrc_dist import libraries
 from mrc_dist.errors import BadRecord, UserError
 from mrc_dist.formats.json_text import LONGEST_VALUE
 from mrc_dist.formats.records import Record, codec_for, wrong_encoding
+from mrc_dist.store import storage
 
 # By content, since `ShardWriter(compress=True)` keeps whatever name it is given.
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}

@@ -18,10 +18,10 @@ from openpyxl.utils import get_column_letter
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 from openpyxl.xml.constants import SHEET_MAIN_NS
 
-from mrc_dist import storage
 from mrc_dist.errors import UserError
 from mrc_dist.formats.cell_formats import number_formats, shown
 from mrc_dist.formats.records import Row
+from mrc_dist.store import storage
 
 _MOST_BYTES = 200_000_000  # unpacked
 _MOST_CHARACTERS = 60_000_000

@@ -1,1 +1,1 @@
-"""Predicting with trained models and scoring predictions, without Ray or DeepSpeed."""
+"""Loads models and answers with them, without Ray or DeepSpeed."""

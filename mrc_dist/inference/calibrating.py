@@ -10,6 +10,7 @@ from mrc_dist.confidence.evidence import FEWEST_WORDINGS, TRAINED, Evidence
 from mrc_dist.confidence.features import candidates
 from mrc_dist.confidence.fitting import Fitting
 from mrc_dist.confidence.summary import left_out
+from mrc_dist.confidence.unanswerable import withheld
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record, Retrieved
 from mrc_dist.inference.ensemble import Converted, Ensemble
@@ -18,7 +19,6 @@ from mrc_dist.inference.member import Advance
 from mrc_dist.inference.retriever import Retriever
 from mrc_dist.prepare.conversion import Conversion
 from mrc_dist.retrieval.questions import with_found
-from mrc_dist.retrieval.withholding import withheld
 from mrc_dist.tasks.schema import Say
 
 Progress = Callable[[int], AbstractContextManager[Advance]]  # given how many questions there are

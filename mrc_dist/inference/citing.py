@@ -6,9 +6,9 @@ from typing import NotRequired
 
 from typing_extensions import TypedDict
 
+from mrc_dist.documents.passages import Passage
 from mrc_dist.formats.characters import folded_offsets, unfolded, whole_graphemes
 from mrc_dist.retrieval.corpus import Corpus
-from mrc_dist.retrieval.passages import Passage
 from mrc_dist.tasks.answers import Located, merged
 
 _CONTEXT = 80  # characters on each side of an answer

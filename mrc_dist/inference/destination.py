@@ -6,8 +6,8 @@ import stat
 from collections.abc import Iterable
 from functools import partial
 
-from mrc_dist import storage
 from mrc_dist.errors import UserError
+from mrc_dist.store import storage
 from mrc_dist.tasks.files import Files
 
 _LONGEST_LINE = 100_000_000  # bytes

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mrc_dist import libraries
-from mrc_dist.artifacts.roles import READER, Role
-from mrc_dist.artifacts.sources import Name, Source, sources_of
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record
 from mrc_dist.inference.member import ALONE, Advance, Member, Turns, stored_member, unchanging
 from mrc_dist.prepare.conversion import Conversion
+from mrc_dist.saved_models.origins import Name, Origin, origins_of
+from mrc_dist.saved_models.roles import READER, Role
 from mrc_dist.shards import plan
 from mrc_dist.tasks import task_named
 from mrc_dist.tasks.schema import EvalExample, Map, Probabilities
@@ -38,7 +38,7 @@ class Ensemble:
     def __init__(
         self, names: Sequence[Name], device: str | None, trust_code: bool, role: Role = READER
     ) -> None:
-        sources = [source for name in names for source in sources_of(name)]
+        sources = [source for name in names for source in origins_of(name)]
         with libraries.explained():
             self.members = [_member(source, role, device, trust_code) for source in sources]
         if len(tasks := sorted({member.config.task for member in self.members})) > 1:
@@ -91,7 +91,7 @@ class Ensemble:
                 yield Reading(example, members, self.decoder.average(members))
 
 
-def _member(source: Source, role: Role, device: str | None, trust_code: bool) -> Member:
+def _member(source: Origin, role: Role, device: str | None, trust_code: bool) -> Member:
     """A runtime is imported only for a member that needs it."""
     if source.is_onnx:
         return _onnx_member(source.location, device)
@@ -99,7 +99,7 @@ def _member(source: Source, role: Role, device: str | None, trust_code: bool) ->
 
 
 def _onnx_member(url: str, device: str | None) -> Member:
-    from mrc_dist.artifacts.graphs import Graphs
+    from mrc_dist.saved_models.graphs import Graphs
 
     if device and str(device) != "cpu":
         raise UserError(
@@ -110,13 +110,13 @@ def _onnx_member(url: str, device: str | None) -> Member:
     return stored_member(url, lambda folder, config: Graphs(folder), trust_code=True)
 
 
-def _torch_member(source: Source, role: Role, device: str | None, trust_code: bool) -> Member:
-    from mrc_dist.artifacts.checkpoint import converted
-    from mrc_dist.artifacts.weights import forward_of, load_forward
+def _torch_member(source: Origin, role: Role, device: str | None, trust_code: bool) -> Member:
     from mrc_dist.nn.devices import choose_device
+    from mrc_dist.saved_models.pretrained import converted
+    from mrc_dist.saved_models.weights import forward_of, load_forward
 
     chosen = choose_device(device)
-    if not source.is_checkpoint:
+    if not source.is_pretrained:
         return stored_member(source.location, partial(load_forward, device=chosen), trust_code)
     with unchanging(Path(source.location)), converted(source.location, role) as opened:
         config, assets, model = opened

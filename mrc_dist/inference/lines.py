@@ -7,9 +7,9 @@ from typing import Any, NotRequired
 from typing_extensions import TypedDict
 
 from mrc_dist.confidence.answering import ranked
+from mrc_dist.confidence.withholding import Policy
 from mrc_dist.inference.citing import Cited, cited
 from mrc_dist.inference.ensemble import Ensemble, Reading
-from mrc_dist.inference.judging import Judge
 from mrc_dist.retrieval.corpus import Corpus
 from mrc_dist.retrieval.questions import as_passage
 from mrc_dist.tasks.interface import Explainer
@@ -33,7 +33,7 @@ class Answers(TypedDict):
 
 
 def answers_of(
-    question: str, reading: Reading, line: Line, corpus: Corpus, judge: Judge, least: float
+    question: str, reading: Reading, line: Line, corpus: Corpus, judge: Policy, least: float
 ) -> Answers:
     """What `ask` gives. `least` is the lowest probability that is kept."""
     found = line["answers"]
@@ -57,7 +57,7 @@ def line_of(
     ensemble: Ensemble,
     corpus: Corpus | None,
     top: int | None,
-    judge: Judge,
+    judge: Policy,
     mark: bool = False,
 ) -> Line:
     """Where the passages were retrieved, `start` and `end` count in the file that is cited."""

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from safetensors import SafetensorError
 
-from mrc_dist import layout, storage
-from mrc_dist.artifacts.model_folder import read_config, remedy_for, verify_model, weights_at
-from mrc_dist.confidence.evidence import read_asked
 from mrc_dist.errors import Damaged, UserError
+from mrc_dist.saved_models.folder import read_config, remedy_for, verify_model, weights_at
 from mrc_dist.settings import Config
 from mrc_dist.shards import plan
+from mrc_dist.shards.asked import read_asked
+from mrc_dist.store import layout, storage
 from mrc_dist.tasks import task_named
 from mrc_dist.tasks.interface import Forward, Predict
 from mrc_dist.tasks.schema import Batch, EvalExample, Probabilities

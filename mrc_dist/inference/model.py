@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
-from mrc_dist import storage
-from mrc_dist.artifacts.sources import Name, pinned
+from mrc_dist.confidence.withholding import Calibrated, Policy
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record
 from mrc_dist.inference.ensemble import Ensemble, Stream
-from mrc_dist.inference.judging import Calibrated, Judge
 from mrc_dist.inference.lines import Answers, Line, answers_of, line_of
 from mrc_dist.inference.retriever import Reranker, Retriever
 from mrc_dist.retrieval.corpus import Corpus
 from mrc_dist.retrieval.questions import with_found
+from mrc_dist.saved_models.origins import Name, pinned
+from mrc_dist.store import patterns, storage
 from mrc_dist.tasks.interface import Explainer
 
 Path = str | os.PathLike[str]
@@ -60,7 +60,7 @@ class Model:
         retriever = self.retriever(paths, text_encoding, passages, reranker)
         judge = _warning(self.judge(retriever, precision))
         if isinstance(questions, str | os.PathLike):
-            records = self.records(storage.matching([os.fspath(questions)]), encoding, None)
+            records = self.records(patterns.matching([os.fspath(questions)]), encoding, None)
         else:
             items = [questions] if isinstance(questions, Mapping) else questions
             records = self.rows(items, retriever)
@@ -91,7 +91,7 @@ class Model:
         line = line_of(reading, self.ensemble, retriever.corpus, top, judge)
         return answers_of(question, reading, line, retriever.corpus, judge, min_probability)
 
-    def judge(self, retriever: Retriever | None, precision: float | None) -> Judge:
+    def judge(self, retriever: Retriever | None, precision: float | None) -> Policy:
         return self._calibrated.judge(retriever.retrieval if retriever else None, precision)
 
     def asked(self, question: str) -> Record:
@@ -143,7 +143,7 @@ class Model:
         return with_found(records, retriever.search, self._files) if retriever else records
 
 
-def _warning(judge: Judge) -> Judge:
+def _warning(judge: Policy) -> Policy:
     """Warns the caller of `predict` or `ask` if the precision may be missed."""
     if judge.promise and judge.caveat:
         warnings.warn(judge.caveat, stacklevel=3)

@@ -15,8 +15,8 @@ from typing import Any, TypedDict, TypeVar
 
 import numpy as np
 
-from mrc_dist import storage
 from mrc_dist.errors import Halted, UserError
+from mrc_dist.store import storage
 from mrc_dist.tasks.schema import Map
 
 Item = TypeVar("Item")

@@ -10,19 +10,19 @@ from functools import partial
 from itertools import chain, islice, tee
 from typing import TypeVar, cast
 
-from mrc_dist import storage
+from mrc_dist.confidence.withholding import Policy
+from mrc_dist.documents.passages import Passage
 from mrc_dist.formats.records import Record, Retrieved
 from mrc_dist.inference.ensemble import Converted, Reading
-from mrc_dist.inference.judging import Judge
+from mrc_dist.inference.handle import EnsembleHandle, Workers
 from mrc_dist.inference.lines import Line, line_of
 from mrc_dist.inference.member import Advance
 from mrc_dist.inference.parts import Parts, code_version, kept_beside
-from mrc_dist.inference.portable import Portable, Workers
 from mrc_dist.inference.retriever import Reranker, Retriever
 from mrc_dist.prepare.conversion import Conversion
-from mrc_dist.retrieval.passages import Passage
 from mrc_dist.retrieval.questions import with_found, without_passages
 from mrc_dist.shards import plan
+from mrc_dist.store import storage
 from mrc_dist.tasks.schema import Prediction
 
 T = TypeVar("T")
@@ -37,9 +37,9 @@ def is_large(questions: int) -> bool:
 
 @dataclass(frozen=True)
 class Predicting:
-    model: Portable
+    model: EnsembleHandle
     retriever: Retriever | None
-    judge: Judge
+    judge: Policy
     top: int | None
     submission: bool
     skip_bad_records: bool
@@ -106,7 +106,7 @@ class Predicting:
         return chain.from_iterable(map(given, batches, (chosen for _, chosen, _ in reranked)))
 
 
-def _read(model: Portable, advance: Advance, questions: list[Converted]) -> list[Reading]:
+def _read(model: EnsembleHandle, advance: Advance, questions: list[Converted]) -> list[Reading]:
     """Each part starts afresh, so that no rounding depends on who read the parts before it."""
     return list(model.ensemble.readings(iter(questions), advance))
 

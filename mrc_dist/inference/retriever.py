@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from mrc_dist.artifacts.roles import RERANKER
-from mrc_dist.artifacts.sources import Name, identified, pinned
 from mrc_dist.confidence.calibration import Retrieval
+from mrc_dist.documents.passages import Passage
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record, Retrieved
-from mrc_dist.inference.portable import Portable
+from mrc_dist.inference.handle import EnsembleHandle
 from mrc_dist.retrieval.corpus import Corpus
-from mrc_dist.retrieval.passages import Passage
 from mrc_dist.retrieval.questions import as_retrieved
+from mrc_dist.saved_models.origins import Name, identified, pinned
+from mrc_dist.saved_models.roles import RERANKER
 from mrc_dist.tasks.interface import Explainer
 
 _RERANKED = 20  # passages at least, and twice as many as are kept
@@ -19,7 +19,7 @@ _RERANKED = 20  # passages at least, and twice as many as are kept
 class Reranker:
     def __init__(self, name: Name, device: str | None, trust_code: bool) -> None:
         name = pinned(name)
-        self.model = Portable([name], device, trust_code, RERANKER)
+        self.model = EnsembleHandle([name], device, trust_code, RERANKER)
         if (task := self.model.ensemble.config.task) != RERANKER.task:
             raise UserError(f"A reranker is a {RERANKER.task} model, but {name}'s task is {task}.")
         self.name, self.identity = identified(name)

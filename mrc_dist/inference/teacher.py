@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
 
-from mrc_dist.artifacts.roles import READER, RERANKER
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record
 from mrc_dist.inference.ensemble import Converted, Ensemble
-from mrc_dist.inference.portable import Portable, Workers
+from mrc_dist.inference.handle import EnsembleHandle, Workers
 from mrc_dist.retrieval.questions import PASSAGE_FIELDS, with_retrieved
+from mrc_dist.saved_models.roles import READER, RERANKER
 from mrc_dist.settings import Config
 from mrc_dist.tasks import task_named
 from mrc_dist.tasks.schema import Probabilities
@@ -25,13 +25,13 @@ def teach(
     teachers = task_named(config.task).preparer(config, None).teachers
     role = RERANKER if RERANKER.task in teachers else READER
     device = "cpu" if config.resources.gpus_per_worker == 0 else None
-    teacher = Portable([config.train.teacher], device, config.train.trust_code, role)
+    teacher = EnsembleHandle([config.train.teacher], device, config.train.trust_code, role)
     with workers(teacher) as spread:
         yield from spread(partial(_soft_labels, teacher, config.task, teachers), chunks)
 
 
 def _soft_labels(
-    portable: Portable, task: str, teachers: Sequence[str], records: list[Record]
+    portable: EnsembleHandle, task: str, teachers: Sequence[str], records: list[Record]
 ) -> list[Probabilities | str]:
     teacher = portable.ensemble
     if teacher.config.task not in teachers:

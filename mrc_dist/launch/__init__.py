@@ -13,7 +13,7 @@ from threading import Event
 from typing import Protocol, TypeVar
 
 from mrc_dist.launch.placement import Node, ResourceRequest, ScaleRequest
-from mrc_dist.tasks.schema import Job, Map, Say
+from mrc_dist.tasks.schema import Map, Say, ThreadedWork
 from mrc_dist.training.run import Ended, Progress, Run
 
 T = TypeVar("T")
@@ -68,7 +68,7 @@ class Launcher:
         """Results in order, with a bounded number of items in flight."""
         return map(function, items)
 
-    def on_cores(self, job: Job[T], folder: Path, most: int, say: Say) -> T:
+    def on_cores(self, job: ThreadedWork[T], folder: Path, most: int, say: Say) -> T:
         """Run the job on as many threads as a node has cores, up to `most`."""
         cpus = int(max(node.cpus for node in self.nodes())) if most > 1 else 1
         return job(folder, min(max(cpus, 1), most), say)

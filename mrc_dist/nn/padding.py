@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -20,12 +20,10 @@ _ALIGNED = 8  # a GPU's quickest matrix products need sizes that are multiples o
 class Sequences:
     """A batch's layout. Lengths are at least 1, and stay on the host to avoid GPU waits."""
 
-    def __new__(cls, lengths: object, device: torch.device) -> "Sequences":
-        if isinstance(lengths, Tensor):  # the model is being exported
-            from mrc_dist.nn.tracing import TracedSequences
+    traced: ClassVar[type["Sequences"]]  # an export sets this, and gives its lengths as a tensor
 
-            return super().__new__(TracedSequences)
-        return super().__new__(cls)
+    def __new__(cls, lengths: object, device: torch.device) -> "Sequences":
+        return super().__new__(cls.traced if isinstance(lengths, Tensor) else cls)
 
     def __init__(self, lengths: np.ndarray, device: torch.device) -> None:
         self.lengths = lengths.astype(np.int64)

@@ -5,11 +5,11 @@ from typing import cast
 
 import numpy as np
 
-from mrc_dist import layout
-from mrc_dist.confidence.evidence import read_asked, write_asked
+from mrc_dist.evaluation.tally import Tally
+from mrc_dist.shards.asked import read_asked, write_asked
+from mrc_dist.store import schemas
 from mrc_dist.tasks.interface import Scorer
 from mrc_dist.tasks.schema import EvalExample, Example
-from mrc_dist.tasks.scores import Tally
 
 
 class Audit:
@@ -29,10 +29,10 @@ class Audit:
             if "oracle" in question:
                 self._oracles.add(question.pop("oracle"), question["reference"])
 
-    def finish(self, folder: str) -> layout.SplitSummary:
+    def finish(self, folder: str) -> schemas.SplitSummary:
         scores = self._oracles.scores()
         lengths = np.percentile(self._lengths, [50, 95, 100]).tolist() if self._lengths else None
-        best = {name: layout.metrics(scores)[name] for name in self._metrics} if scores else None
+        best = {name: schemas.metrics(scores)[name] for name in self._metrics} if scores else None
         files = write_asked(folder, np.array(self._hashes, np.uint64).reshape(-1, 2))
         return {"labelled": self._labelled, "lengths": lengths, "reachable": best, "files": files}
 

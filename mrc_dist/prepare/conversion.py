@@ -9,11 +9,11 @@ from functools import partial
 from itertools import chain
 from typing import Generic, Literal, NamedTuple, TypeVar
 
-from mrc_dist import storage
-from mrc_dist.confidence.evidence import asked_in
 from mrc_dist.errors import BadRecord, UserError
 from mrc_dist.formats.fields import Ids, fields_of
 from mrc_dist.formats.records import Fields, Record, is_shard
+from mrc_dist.shards.asked import asked_in
+from mrc_dist.store import storage
 from mrc_dist.tasks.interface import Preparer
 from mrc_dist.tasks.schema import EvalExample, Example, Map
 

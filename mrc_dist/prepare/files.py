@@ -3,23 +3,24 @@
 from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import chain
 
-from mrc_dist import storage
-from mrc_dist.artifacts.sources import sources_of
 from mrc_dist.config.recipes import RECIPES
+from mrc_dist.documents.reading import SUFFIXES
 from mrc_dist.errors import UserError
-from mrc_dist.layout import model_folders
 from mrc_dist.prepare.identity import (
     GONE,
     QUESTION_KEYS,
-    File,
     FilesByKey,
+    InputFile,
     hashed,
     read_as,
     with_read_as,
 )
 from mrc_dist.retrieval.corpus import readable_files
-from mrc_dist.retrieval.reading import SUFFIXES
+from mrc_dist.saved_models.origins import origins_of
 from mrc_dist.settings import SEED, SHOTS, Config
+from mrc_dist.store import storage
+from mrc_dist.store.layout import model_folders
+from mrc_dist.store.patterns import matching
 from mrc_dist.text import hub
 
 _CORPUS = "/**"
@@ -46,7 +47,7 @@ def patterns_of(config: Config, seed: int) -> dict[str, list[str]]:
         patterns["train.init_from"] = [f"{folder}/*" for folder in model_folders(model)]
     if config.train.teacher:
         try:
-            folders = [source.location for source in sources_of(config.train.teacher)]
+            folders = [source.location for source in origins_of(config.train.teacher)]
         except UserError as error:
             raise UserError(f"train.teacher: {error}") from None
         patterns["train.teacher"] = [f"{folder}/*" for folder in folders]
@@ -68,7 +69,7 @@ def urls_of(key: str, pattern: str) -> list[str]:
     if hub.is_on_hub(pattern):
         return [pattern]
     if key != "data.corpus":
-        return storage.matching([pattern])
+        return matching([pattern])
     path = pattern.removesuffix(_CORPUS)
     if urls := readable_files(path):
         return urls
@@ -90,7 +91,7 @@ class Inputs:
     ) -> None:
         self._by_name = by_name
         self._files = {
-            pattern: [File(*file)._replace(stamp=GONE) for file in files]
+            pattern: [InputFile(*file)._replace(stamp=GONE) for file in files]
             for pattern, files in remembered.items()
         }
         self._matched: set[str] = set()

@@ -6,10 +6,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-from mrc_dist import layout, storage
 from mrc_dist.errors import UserError
 from mrc_dist.retrieval.corpus import readable_files
 from mrc_dist.settings import SPLITS, Config
+from mrc_dist.store import schemas, storage
 from mrc_dist.tasks import task_named
 from mrc_dist.text import hub
 
@@ -32,7 +32,7 @@ GONE = "gone"  # the stamp of a file that is only remembered
 QUESTION_KEYS = tuple(f"data.{split}" for split in (*SPLITS, "unlabelled"))
 
 
-class File(NamedTuple):
+class InputFile(NamedTuple):
     url: str
     sha256: str
     read_as: str = ""  # whatever besides its content changes its examples, such as its name
@@ -43,10 +43,10 @@ class File(NamedTuple):
         return f"{self.sha256} {self.read_as}" if self.read_as else self.sha256
 
 
-FilesByKey = dict[str, list[File]]  # by config key
+FilesByKey = dict[str, list[InputFile]]  # by config key
 
 
-def identities(files: FilesByKey) -> layout.Hashes:
+def identities(files: FilesByKey) -> schemas.Hashes:
     return {key: [file.identity for file in of_key] for key, of_key in files.items()}
 
 
@@ -55,7 +55,7 @@ def any_gone(files: FilesByKey) -> bool:
     return any(file.stamp == GONE for of_key in files.values() for file in of_key)
 
 
-def provenance(files: FilesByKey) -> layout.Hashes:
+def provenance(files: FilesByKey) -> schemas.Hashes:
     """What a run's result shows: the hash of each file, but one hash for a whole corpus."""
     hashes = {key: [file.sha256 for file in of_key] for key, of_key in files.items() if of_key}
     if "data.corpus" in hashes:
@@ -63,17 +63,17 @@ def provenance(files: FilesByKey) -> layout.Hashes:
     return hashes
 
 
-def hashed(key: str, url: str) -> File:
+def hashed(key: str, url: str) -> InputFile:
     """A model on the hub has its commit for a hash."""
     if hub.is_on_hub(url):
-        return File(url, hub.pinned(url, f"{key}: {url}").partition("@")[2], stamp="")
+        return InputFile(url, hub.pinned(url, f"{key}: {url}").partition("@")[2], stamp="")
     stamp = storage.stamp(url)
     try:
-        return File(url, storage.digest(url), read_as(key, url), stamp)
+        return InputFile(url, storage.digest(url), read_as(key, url), stamp)
     except PermissionError:
         if key != "data.corpus":
             raise
-        return File(url, "unreadable", read_as(key, url), stamp)  # the corpus counts it
+        return InputFile(url, "unreadable", read_as(key, url), stamp)  # the corpus counts it
 
 
 def read_as(key: str, url: str) -> str:
@@ -81,14 +81,14 @@ def read_as(key: str, url: str) -> str:
     return storage.name(url) if key == "data.corpus" else ""
 
 
-def with_read_as(file: File, config: Config) -> File:
+def with_read_as(file: InputFile, config: Config) -> InputFile:
     if file.read_as:  # remembered, of a file that is gone
         return file
     files = task_named(config.task).files
     return file._replace(read_as=files.extra_cache_key(file.url, config.data))
 
 
-def require_unchanged(key: str, files: list[File], config: Config) -> None:
+def require_unchanged(key: str, files: list[InputFile], config: Config) -> None:
     """The stamp also shows an edit that was undone, and the hash one within a tick of the clock."""
     before = {file.url: file for file in files if file.stamp is not None}
     urls = list(before)

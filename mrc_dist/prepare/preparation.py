@@ -13,11 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mrc_dist import checksums, layout, storage
-from mrc_dist.artifacts.model_folder import verify_model
-from mrc_dist.artifacts.warm_start import extend_assets
-from mrc_dist.confidence.counting import Count
-from mrc_dist.confidence.evidence import read_asked, write_asked
+from mrc_dist.confidence.counting import QuestionCount
+from mrc_dist.confidence.unanswerable import withheld
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record, as_files, field_name
 from mrc_dist.formats.rows import peek, read_rows
@@ -28,10 +25,13 @@ from mrc_dist.prepare.identity import FilesByKey
 from mrc_dist.prepare.teaching import Teach, TeacherPass
 from mrc_dist.retrieval.corpus import Corpus
 from mrc_dist.retrieval.questions import with_passages
-from mrc_dist.retrieval.withholding import withheld
+from mrc_dist.saved_models.folder import verify_model
+from mrc_dist.saved_models.warm_start import extend_assets
 from mrc_dist.settings import SPLITS, Config
+from mrc_dist.shards.asked import read_asked, write_asked
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.shards.writer import ShardWriter
+from mrc_dist.store import checksums, layout, schemas, storage
 from mrc_dist.tasks import task_named
 from mrc_dist.tasks.custom import copy_code
 from mrc_dist.tasks.schema import Compute, EvalExample, Example, Map, OnCores, on_one_thread
@@ -55,7 +55,7 @@ class Listener:
         """What the driver is busy with now."""
 
     def prepared(
-        self, title: str, folder: str, manifest: layout.Manifest | layout.AssetsManifest
+        self, title: str, folder: str, manifest: schemas.Manifest | schemas.AssetsManifest
     ) -> None:
         pass
 
@@ -108,8 +108,8 @@ class Preparation:
             self._start = members[(seed - 1) % len(members)]
         assets = self._folder("assets", self._asset_keys(), self._start)
         self._inputs[assets] = [key for key in self._inputs[assets] if key != "data.train"]
-        withheld = {layout.WITHHELD: self._withheld} if self._withheld else {}
-        self.target = layout.Prepared(assets, self._converted | {"train": train} | withheld)
+        withheld = {schemas.UNANSWERABLE: self._withheld} if self._withheld else {}
+        self.target = schemas.Prepared(assets, self._converted | {"train": train} | withheld)
 
     @property
     def folders(self) -> list[str]:
@@ -151,7 +151,7 @@ class Preparation:
         """None without a corpus, or where dev is kept from a version that withheld nothing."""
         if not self._corpus:
             return None
-        folder = self._split_folder("dev", layout.WITHHELD)
+        folder = self._split_folder("dev", schemas.UNANSWERABLE)
         if self._converted["dev"] in self._kept and folder not in self._kept:
             del self._inputs[folder]
             return None
@@ -293,7 +293,7 @@ class Preparation:
         if not _finished(assets):
             listener.doing("preparing what the model needs of the training data")
             self._write_assets(Compute(parallel, on_cores, listener.doing))
-        if notes := storage.read_document(f"{assets}/{layout.MANIFEST}", layout.AssetsManifest):
+        if notes := storage.read_document(f"{assets}/{layout.MANIFEST}", schemas.AssetsManifest):
             listener.prepared("assets", assets, notes)
 
     def _taught(self, teach: Teach, listener: Listener) -> Iterator[Record]:
@@ -334,7 +334,7 @@ class Preparation:
     def _write_withheld(self, folder: str) -> None:
         """As many as the calibration needs, and none if dev is too small for one."""
         assert self._corpus
-        data, files, count = self.config.data, self.task.files, Count()
+        data, files, count = self.config.data, self.task.files, QuestionCount()
         for question in Dataset[EvalExample](self._converted["dev"]):
             if question["reference"] and "retrieved" in question:
                 count.add(question["reference"])
@@ -392,7 +392,9 @@ class Preparation:
                 if self.config.model.custom:
                     copy_code(self.config.model, folder)
             if not _finished(assets):  # by another driver that shares the cache
-                manifest = layout.AssetsManifest(notes=notes, files=_publish(folder, assets, stale))
+                manifest = schemas.AssetsManifest(
+                    notes=notes, files=_publish(folder, assets, stale)
+                )
                 storage.write_document(f"{assets}/{layout.MANIFEST}", manifest)
 
 

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
-from mrc_dist import layout, storage
 from mrc_dist.errors import BadRecord
 from mrc_dist.formats.fields import fields_of
 from mrc_dist.formats.records import Record
@@ -19,6 +18,7 @@ from mrc_dist.settings import Config
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.shards.verification import damage_in
 from mrc_dist.shards.writer import ShardWriter
+from mrc_dist.store import layout, storage
 from mrc_dist.tasks.schema import Probabilities
 
 # For each chunk of records: each one's soft labels, or why the teacher cannot read it.

@@ -1,1 +1,1 @@
-"""Tables, the HTML page, comparisons and status, all read from an output folder."""
+"""The tables, the HTML page and the status, all read from an output folder."""

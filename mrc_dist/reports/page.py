@@ -6,13 +6,13 @@ import math
 from collections.abc import Iterator
 from importlib import resources
 
-from mrc_dist import layout, storage
 from mrc_dist.confidence.calibration import Point, read_calibration
 from mrc_dist.confidence.counting import FEWEST_QUESTIONS
 from mrc_dist.confidence.summary import described, precision_table
 from mrc_dist.config.sweep import label, without
 from mrc_dist.reports.table import grids, notes
 from mrc_dist.shards.format import from_npy
+from mrc_dist.store import layout, schemas, storage
 from mrc_dist.tasks import task_named
 from mrc_dist.tasks.explaining import CAUSES
 from mrc_dist.tasks.interface import Scorer
@@ -23,7 +23,7 @@ _POINTS = 60
 _SCRIPTS = ("elements", "charts", "search", "passages", "answers", "figures", "report")
 
 
-def logged_losses(folder: str, result: layout.RunResult) -> list[tuple[int, float]] | None:
+def logged_losses(folder: str, result: schemas.RunResult) -> list[tuple[int, float]] | None:
     """A finished run's (step, loss), or None if its log is missing or damaged."""
     try:
         log = storage.read(f"{folder}/{layout.METRICS}")
@@ -58,8 +58,8 @@ def _confidence(folder: str) -> dict[str, object] | None:
 
 
 def _samples(
-    folder: str, scorer: Scorer, samples: list[layout.AnalysedQuestion], room: int
-) -> Iterator[layout.AnalysedQuestion]:
+    folder: str, scorer: Scorer, samples: list[schemas.AnalysedQuestion], room: int
+) -> Iterator[schemas.AnalysedQuestion]:
     """As many as fit in `room` bytes."""
     verdicts = _verdicts(folder, scorer) if any("right" not in one for one in samples) else {}
     for sample in samples:
@@ -79,15 +79,15 @@ def _verdicts(folder: str, scorer: Scorer) -> dict[int | str, bool]:
 
 
 def _cell(
-    output: str, results: layout.Results, cell: layout.CellResult, room: int
+    output: str, results: schemas.Results, cell: schemas.CellResult, room: int
 ) -> dict[str, object]:
     """What the page's scripts show of a cell."""
     folder, metric = f"{output}/{cell['path']}", results["metrics"][0]
-    analysis = storage.read_document(f"{folder}/{layout.ANALYSIS}", layout.AnalysisRecord)
+    analysis = storage.read_document(f"{folder}/{layout.ANALYSIS}", schemas.AnalysisRecord)
     runs = [
         {
             "seed": run["seed"],
-            "score": layout.metrics(run["dev"])[metric],
+            "score": schemas.metrics(run["dev"])[metric],
             "dev": run["dev_curve"],
             "loss": _curve(logged_losses(f"{output}/{run['path']}", run) or []),
         }
@@ -112,7 +112,7 @@ def _cell(
     }
 
 
-def write_report(output: str, results: layout.Results) -> None:
+def write_report(output: str, results: schemas.Results) -> None:
     scored = [cell for cell in results["cells"] if cell["ensemble"]]
     room = _SAMPLE_BYTES // max(len(scored), 1)
     cells = storage.read_each(lambda cell: _cell(output, results, cell, room), scored)

@@ -4,8 +4,8 @@ import time
 from functools import partial
 from typing import Required, TypedDict
 
-from mrc_dist import layout, lease, storage
 from mrc_dist.errors import Damaged, UserError
+from mrc_dist.store import layout, lease, schemas, storage
 
 
 class RunStatus(TypedDict, total=False):
@@ -41,7 +41,7 @@ def status(folder: str) -> list[ExperimentStatus]:
     return experiments
 
 
-def _experiment(output: str, cells: list[layout.RegistryCell]) -> ExperimentStatus:
+def _experiment(output: str, cells: list[schemas.RegistryCell]) -> ExperimentStatus:
     _, holder = lease.current(output)
     token = None
     driver: dict[str, str | int] | None = None
@@ -59,13 +59,13 @@ def _experiment(output: str, cells: list[layout.RegistryCell]) -> ExperimentStat
 def _run(output: str, token: str | None, path: str) -> RunStatus:
     """`token` is the live driver's, if there is one."""
     try:
-        result = storage.read_document(f"{output}/{path}/{layout.RESULT}", layout.RunResult)
+        result = storage.read_document(f"{output}/{path}/{layout.RESULT}", schemas.RunResult)
     except Damaged as damage:
         return RunStatus(path=path, state="damaged", error=str(damage))
     if result:
         steps, error = result.get("steps"), result.get("error")
         return RunStatus(path=path, state=result["status"], step=steps, steps=steps, error=error)
-    progress = storage.read_if_intact(f"{output}/{path}/{layout.PROGRESS}", layout.ProgressRecord)
+    progress = storage.read_if_intact(f"{output}/{path}/{layout.PROGRESS}", schemas.ProgressRecord)
     if progress is None:
         return RunStatus(path=path, state="waiting" if token else "not started")
     if progress["token"] != token:  # left by an earlier driver

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from itertools import product, starmap
 from typing import Literal, NamedTuple
 
-from mrc_dist import layout, storage
 from mrc_dist.config.sweep import shown
-from mrc_dist.layout import CellResult, Results, RunEntry
+from mrc_dist.store import layout, schemas, storage
+from mrc_dist.store.schemas import CellResult, Results, RunEntry
 from mrc_dist.tasks import task_named
 
 RULE = "rule"
@@ -31,11 +31,13 @@ class Grid(NamedTuple):
 
 def scored_splits(results: Results) -> list[Literal["dev", "test"]]:
     cells = results["cells"]
-    return [split for split in layout.SCORED_SPLITS if any(split in cell["mean"] for cell in cells)]
+    return [
+        split for split in schemas.SCORED_SPLITS if any(split in cell["mean"] for cell in cells)
+    ]
 
 
-def score_text(scores: layout.Scores | None, metric: str, digits: int = 2) -> str:
-    value = layout.metrics(scores).get(metric) if scores else None
+def score_text(scores: schemas.Scores | None, metric: str, digits: int = 2) -> str:
+    value = schemas.metrics(scores).get(metric) if scores else None
     return "" if value is None else f"{value:.{digits}f}"
 
 
@@ -61,7 +63,7 @@ def _ensemble(cell: CellResult, split: str, metric: str) -> str:
     return f"{text} †" if text and not cell["same_training_data"] else text
 
 
-def rule_scores(cell: CellResult, split: str) -> layout.Scores | None:
+def rule_scores(cell: CellResult, split: str) -> schemas.Scores | None:
     return cell.get("against", {}).get(split, {}).get("rule")
 
 
@@ -71,13 +73,13 @@ def grids(results: Results) -> dict[str, Grid]:
     if not results.get("selected"):
         return {"": every_cell} | gain_grids(results)
     title = f"With the best {' and '.join(results['select'])}, by mean dev {results['metrics'][0]}"
-    selected = _grid(results, layout.leading_cells(results), results["select"])
+    selected = _grid(results, schemas.leading_cells(results), results["select"])
     return {title: selected, "All cells": every_cell} | gain_grids(results)
 
 
 def gain_grids(results: Results) -> dict[str, Grid]:
     """One, by its title, if the task has a rule. It is on test if that was scored."""
-    cells = [cell for cell in layout.leading_cells(results) if "against" in cell]
+    cells = [cell for cell in schemas.leading_cells(results) if "against" in cell]
     if not cells:
         return {}
     split = "test" if all("test" in cell["against"] for cell in cells) else "dev"
@@ -161,7 +163,7 @@ def notes(results: Results) -> list[str]:
 def _before_and_after(run: RunEntry, names: list[str]) -> Iterator[str]:
     if "before" not in run:
         return
-    before, after = layout.metrics(run["before"]), layout.metrics(run["after"])
+    before, after = schemas.metrics(run["before"]), schemas.metrics(run["after"])
     changes = ", ".join(
         f"{name} {before[name]:.2f} → {after[name]:.2f}" for name in names if name in before
     )
@@ -222,7 +224,7 @@ def _csv(results: Results) -> str:
     for cell in cells:
         settings = [escape(shown(value)) for value in cell["settings"].values()]
         by_kind = {"mean": cell["mean"], "std": cell["std"], "gain": cell.get("gain", {})}
-        by_kind["ensemble"] = {split: layout.metrics(s) for split, s in cell["ensemble"].items()}
+        by_kind["ensemble"] = {split: schemas.metrics(s) for split, s in cell["ensemble"].items()}
         scores = [by_kind[kind].get(split, {}).get(metric) for split, metric, kind in columns]
         done = len(cell["runs"]) - len(cell["missing"])
         is_selected = [cell["path"] in selected] if selected else []
@@ -236,7 +238,7 @@ def _csv(results: Results) -> str:
 def _rival_columns(cell: CellResult, metrics: list[str]) -> dict[str, float | None]:
     columns: dict[str, float | None] = {}
     for split, against in cell.get("against", {}).items():
-        rule = layout.metrics(against["rule"])
+        rule = schemas.metrics(against["rule"])
         columns |= {f"{split}_{metric}_rule": rule.get(metric) for metric in metrics}
         for rival, gain in (
             ("rule", against["over_rule"]),

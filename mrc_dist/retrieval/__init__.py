@@ -1,1 +1,1 @@
-"""Cuts the user's documents into passages, and finds those that fit a question."""
+"""Finds the passages for a question: the index, and the `Retriever` that all callers use."""

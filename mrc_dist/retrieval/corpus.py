@@ -9,14 +9,14 @@ import threading
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 
-from mrc_dist import storage
+from mrc_dist.documents.document import Document, Unreadable
+from mrc_dist.documents.listing import Listing
+from mrc_dist.documents.passages import Passage
+from mrc_dist.documents.reading import DocumentReader
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import codec_for
-from mrc_dist.retrieval.document import Document, Unreadable
-from mrc_dist.retrieval.index import Facts, File, Index, ready_to_index
-from mrc_dist.retrieval.listing import Listing
-from mrc_dist.retrieval.passages import Passage
-from mrc_dist.retrieval.reading import Reader
+from mrc_dist.retrieval.index import Facts, Index, IndexedFile, ready_to_index
+from mrc_dist.store import storage
 
 _SCANNED = "some pages are scanned (the others were read)"
 _WAITS = "it is still being read"
@@ -37,7 +37,7 @@ class Corpus:
         self._stamps: dict[str, str] = {}  # of the files that the index should hold
         self.waiting: list[str] = []  # to be read, from the end
         self._reading: set[str] = set()
-        self._step: dict[str, File | None] = {}  # read or removed, but not yet in the index
+        self._step: dict[str, IndexedFile | None] = {}  # read or removed, but not yet in the index
         self._characters = 0  # of that step
         self._faults: dict[str, str] = {}  # that may pass, so each look has the file tried again
         self._lock, self._updating = threading.Lock(), threading.Lock()
@@ -90,7 +90,7 @@ class Corpus:
         listing.require_paths()
 
     def read(self) -> None:
-        with closing(Reader(self._codec)) as reader:
+        with closing(DocumentReader(self._codec)) as reader:
             while taken := self._next():
                 url, stamp = taken
                 try:
@@ -112,7 +112,7 @@ class Corpus:
             self._reading.add(url := self.waiting.pop())
             return url, self._stamps[url]
 
-    def _add(self, url: str, file: File | None, fault: str | None) -> None:
+    def _add(self, url: str, file: IndexedFile | None, fault: str | None) -> None:
         with self._lock:
             self._reading.remove(url)
             self._step[url] = file
@@ -150,13 +150,13 @@ class Corpus:
         return not os.path.exists(url) or stamp != storage.stamp(url)
 
 
-def _read(url: str, stamp: str, reader: Reader) -> File:
+def _read(url: str, stamp: str, reader: DocumentReader) -> IndexedFile:
     if url != _printable(url):
         raise OSError("its name is not UTF-8")
     try:
         document = reader.read(url, stamp)
     except Unreadable as cause:
-        return File(Facts(stamp, str(cause)), [])
+        return IndexedFile(Facts(stamp, str(cause)), [])
     return ready_to_index(url, document, Facts(stamp, None, _scanned(document)))
 
 

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from mrc_dist import storage
+from mrc_dist.store import storage
 
 Action = Callable[[sqlite3.Connection], object]
 

@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from mrc_dist import storage
+from mrc_dist.documents.document import Document
+from mrc_dist.documents.outline import placed_passages
+from mrc_dist.documents.passages import Passage
 from mrc_dist.formats.characters import folded
 from mrc_dist.retrieval.database import Database
-from mrc_dist.retrieval.document import Document
-from mrc_dist.retrieval.outline import placed_passages
-from mrc_dist.retrieval.passages import Passage
 from mrc_dist.retrieval.terms import sought_by, terms_of
+from mrc_dist.store import storage
 
 _FORMAT = "6-"  # begins an index's name
 _SCHEMA = """
@@ -72,19 +72,19 @@ class _Row(NamedTuple):
     titles: str
 
 
-class File(NamedTuple):
+class IndexedFile(NamedTuple):
     facts: Facts
     rows: list[_Row]
 
 
-def ready_to_index(url: str, document: Document, facts: Facts) -> File:
+def ready_to_index(url: str, document: Document, facts: Facts) -> IndexedFile:
     """The slow part of indexing, which holds up no other change."""
     rows = []
     for passage, above in placed_passages(url, document):
         terms, further = terms_of(passage.rejoined)
         key = storage.fingerprint([folded(passage.text), terms])  # "1 23" is no copy of "12 3"
         rows.append(_Row(passage, key, " ".join(terms + further), _title_terms(above)))
-    return File(facts, rows)
+    return IndexedFile(facts, rows)
 
 
 @functools.lru_cache(maxsize=1)  # a section's passages follow one another
@@ -126,7 +126,7 @@ class Index:
         rows = self._database.rows(query, values)
         return [Passage(*row)._replace(page_turns=tuple(json.loads(turns))) for *row, turns in rows]
 
-    def replace(self, files: Mapping[str, File | None]) -> None:
+    def replace(self, files: Mapping[str, IndexedFile | None]) -> None:
         """In one step. None removes a file."""
         self._database.change(functools.partial(_replace, files))
 
@@ -147,7 +147,7 @@ class Index:
                         storage.remove(str(path))
 
 
-def _replace(files: Mapping[str, File | None], index: sqlite3.Connection) -> None:
+def _replace(files: Mapping[str, IndexedFile | None], index: sqlite3.Connection) -> None:
     touched: set[int] = set()  # the entries that gain or lose a passage
     if stale := [row for row in index.execute("SELECT url FROM files") if row[0] in files]:
         for gone in stale:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Protocol, cast
 
+from mrc_dist.documents.passages import Passage
 from mrc_dist.errors import BadRecord
 from mrc_dist.formats.answers import answer_field, answer_texts, answer_value
 from mrc_dist.formats.characters import folded
@@ -11,7 +12,6 @@ from mrc_dist.formats.fields import fields_of, generated_id
 from mrc_dist.formats.locating import holds
 from mrc_dist.formats.records import CellText, Fields, Record, Retrieved
 from mrc_dist.retrieval.corpus import Corpus
-from mrc_dist.retrieval.passages import Passage
 
 PASSAGE_FIELDS = ("context", "documents", "passage", "candidates")
 _OWN_PASSAGE = "not retrieved: the row has a passage of its own, so the corpus was not used"

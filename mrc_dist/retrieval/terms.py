@@ -5,12 +5,12 @@ from collections import Counter
 
 import regex
 
+from mrc_dist.documents.passages import CJK
+from mrc_dist.documents.wrapping import GONE, rejoined
 from mrc_dist.formats.characters import plain
-from mrc_dist.retrieval.wrapping import GONE, rejoined
 from mrc_dist.text.segmenting import Segmenter
 from mrc_dist.text.shortening import CHINESE_ASKING, ENGLISH_ASKING, asking_sentences
 
-CJK = "\u2e80"  # its scripts start there
 _QUESTION_CHARACTERS, _QUESTION_TERMS = 2000, 64  # that are searched for
 _LONG, _STRESS = 24, 3  # beyond so many terms, those of the sentences that ask count that often
 # Documents seldom hold these words, so BM25 would take them for the most telling of a question.

@@ -31,7 +31,7 @@ _TURN = 4  # windows or questions, for any job that is longer
 
 
 @dataclass(eq=False)
-class Job:
+class Pending:
     size: int  # about as much work as so many ordinary questions
     records: Callable[[], Iterable[Record]]  # an answering thread calls it, and so searches
     finish: Callable[[list[Reading]], object]
@@ -51,7 +51,7 @@ class Batcher:
 
     def __init__(self, ensemble: Ensemble, count_batch: Callable[[int], None]) -> None:
         self._ensemble, self._count_batch = ensemble, count_batch
-        self._small, self._large = deque[Job](), deque[Job]()
+        self._small, self._large = deque[Pending](), deque[Pending]()
         self._small_thread = ThreadPoolExecutor(1, "answering")
         self._large_threads = ThreadPoolExecutor(_LARGE_AT_ONCE, "large")
         self._large_batches = ThreadPoolExecutor(1, "batches")
@@ -60,7 +60,7 @@ class Batcher:
     def waiting(self) -> int:
         return sum(not job.result.done() for job in [*self._small.copy(), *self._large.copy()])
 
-    def submit(self, job: Job) -> Future[object]:
+    def submit(self, job: Pending) -> Future[object]:
         if job.size <= _SMALL:
             self._small.append(job)
             self._small_thread.submit(self._next_small)
@@ -75,7 +75,7 @@ class Batcher:
             threads.shutdown()
 
     def _next_small(self) -> None:
-        jobs, size = list[Job](), 0
+        jobs, size = list[Pending](), 0
         while self._small and size + self._small[0].size <= _TOGETHER:
             if self._convert(job := self._small.popleft()):
                 jobs.append(job)
@@ -86,7 +86,7 @@ class Batcher:
         if self._convert(job := self._large.popleft()):
             self._answer([job])
 
-    def _convert(self, job: Job) -> bool:
+    def _convert(self, job: Pending) -> bool:
         """Each job apart, since two may use the same ids."""
         if job.result.cancelled():
             return False
@@ -101,7 +101,7 @@ class Batcher:
             job.end(error)
         return not job.result.done()
 
-    def _answer(self, jobs: list[Job]) -> None:
+    def _answer(self, jobs: list[Pending]) -> None:
         def through(forward: Forward, batch: Batch) -> np.ndarray:
             work = _if_wanted(jobs, partial(forward, batch))
             return work() if is_small else self._large_batches.submit(work).result()
@@ -127,7 +127,7 @@ class Batcher:
             job.end(result)
 
 
-def _if_wanted(jobs: list[Job], work: Callable[[], T]) -> Callable[[], T]:
+def _if_wanted(jobs: list[Pending], work: Callable[[], T]) -> Callable[[], T]:
     def checked() -> T:
         if all(job.result.cancelled() for job in jobs):
             raise CancelledError

@@ -12,8 +12,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from mrc_dist import storage
 from mrc_dist.errors import UserError
+from mrc_dist.store import storage
 
 _OPEN = ("/", "/health")  # a browser and a probe come without the token
 _BODY_SECONDS = 30  # or a client that stalls would hold up a shutdown

@@ -5,8 +5,8 @@ from importlib import resources
 
 from starlette.responses import HTMLResponse
 
-from mrc_dist import storage
 from mrc_dist.serving.service import Service
+from mrc_dist.store import storage
 
 _PAGE = resources.files(__package__).joinpath("page.html").read_bytes()
 

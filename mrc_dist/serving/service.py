@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterable, Sequence
 
 from starlette.exceptions import HTTPException
 
-from mrc_dist import storage
+from mrc_dist.confidence.withholding import Policy
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record
 from mrc_dist.inference.ensemble import Reading
-from mrc_dist.inference.judging import Judge
 from mrc_dist.inference.lines import Answers, Line, answers_of, line_of
 from mrc_dist.inference.model import Model
 from mrc_dist.inference.retriever import Retriever
-from mrc_dist.serving.batching import Batcher, Job
+from mrc_dist.serving.batching import Batcher, Pending
 from mrc_dist.serving.bodies import MOST_QUESTIONS, Ask, Predict
-from mrc_dist.serving.documents import Documents
 from mrc_dist.serving.metrics import Metrics
+from mrc_dist.serving.watching import WatchedCorpus
+from mrc_dist.store import storage
 
 _SOON = {"Retry-After": "1"}
 _BYTES = 1500  # of text, which are about as much work as an ordinary question
@@ -28,7 +28,7 @@ class Service:
     ) -> None:
         self.model, self._retriever, self._max_waiting = model, retriever, max_waiting
         self.judge = model.judge(retriever, precision)  # for requests that name no precision
-        self.documents = Documents(retriever.corpus) if retriever else None
+        self.documents = WatchedCorpus(retriever.corpus) if retriever else None
         self.metrics = Metrics()
         self.ensemble = model.ensemble
         self.batcher = Batcher(model.ensemble, self.metrics.batches.observe)
@@ -65,7 +65,7 @@ class Service:
             _size(body.questions), lambda: self.model.rows(body.questions, self._retriever), finish
         )
 
-    def _judge(self, precision: float | None) -> Judge:
+    def _judge(self, precision: float | None) -> Policy:
         if precision is None:
             return self.judge
         try:
@@ -84,7 +84,7 @@ class Service:
         if self.batcher.waiting >= self._max_waiting:
             cause = f"The queue is full, with {self._max_waiting:,} (--max-waiting). Try again."
             raise HTTPException(503, cause, _SOON)
-        job = Job(size, lambda: self.model.with_passages(records(), self._retriever), finish)
+        job = Pending(size, lambda: self.model.with_passages(records(), self._retriever), finish)
         try:
             return await asyncio.wrap_future(self.batcher.submit(job))
         except OSError as error:  # such as a lack of file descriptors

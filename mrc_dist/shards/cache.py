@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from mrc_dist import storage
+from mrc_dist.store import storage
 
 
 class BlockCache:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from mrc_dist.storage import to_json
+from mrc_dist.store.storage import to_json
 
 INDEX_ROW = np.dtype(
     [("shard", "<u4"), ("offset", "<u8"), ("size", "<u4"), ("length", "<u4"), ("crc", "<u4")]

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import cast
 
-from mrc_dist import checksums, layout, storage
 from mrc_dist.errors import Damaged, damaged
+from mrc_dist.store import checksums, layout, schemas, storage
 
 
 def verify(folder: str, local: Path | None = None) -> None:
@@ -15,7 +15,7 @@ def verify(folder: str, local: Path | None = None) -> None:
     stored = storage.read_document(url, dict)
     if stored is None or not ("notes" in stored or {"shards", "index_sha256"} <= stored.keys()):
         raise damaged(url)
-    manifest = cast(layout.Manifest | layout.AssetsManifest, stored)
+    manifest = cast(schemas.Manifest | schemas.AssetsManifest, stored)
     expected = dict(manifest.get("files", {}))
     if "shards" in manifest:
         expected[layout.INDEX] = manifest["index_sha256"]

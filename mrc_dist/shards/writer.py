@@ -9,8 +9,8 @@ from typing import Unpack, cast
 
 import numpy as np
 
-from mrc_dist import layout, storage
 from mrc_dist.shards.format import INDEX_ROW, encode, to_npy
+from mrc_dist.store import layout, schemas, storage
 
 SHARD_BYTES = 32 << 20
 
@@ -21,7 +21,7 @@ class ShardWriter:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.count = 0
-        self._shards: list[layout.Shard] = []
+        self._shards: list[schemas.Shard] = []
         self._index: list[np.ndarray] = []
         self._open_shard()
 
@@ -54,11 +54,11 @@ class ShardWriter:
         )
         self._open_shard()
 
-    def finish(self, **summary: Unpack[layout.SplitSummary]) -> None:
+    def finish(self, **summary: Unpack[schemas.SplitSummary]) -> None:
         self.close_shard()
         index = to_npy(np.concatenate([np.empty(0, INDEX_ROW), *self._index]))
         storage.write(f"{self.folder}/{layout.INDEX}", index)
-        manifest: layout.Manifest = {
+        manifest: schemas.Manifest = {
             "examples": self.count,
             "shards": self._shards,
             "index_sha256": hashlib.sha256(index).hexdigest(),

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mrc_dist import storage
 from mrc_dist.errors import UserError
 from mrc_dist.settings import ModelSettings
+from mrc_dist.store import storage
 
 if TYPE_CHECKING:
     from torch import nn

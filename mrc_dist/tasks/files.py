@@ -7,13 +7,13 @@ from typing import Annotated, Generic, Self, cast
 
 from pydantic import AfterValidator
 
-from mrc_dist import storage
 from mrc_dist.errors import BadRecord
 from mrc_dist.formats.fields import Form, Id, Text, fields_of, located
 from mrc_dist.formats.records import Fields, Record, as_files, json_records
 from mrc_dist.formats.rows import read_rows
 from mrc_dist.retrieval.questions import PASSAGE_FIELDS
 from mrc_dist.settings import DataSettings
+from mrc_dist.store import storage
 from mrc_dist.tasks.schema import Eval, P
 
 BETWEEN_PASSAGES = "\n\n"

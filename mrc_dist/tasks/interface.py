@@ -18,8 +18,8 @@ import numpy as np
 from typing_extensions import TypeVar
 
 from mrc_dist.formats.records import Record
-from mrc_dist.layout import Explanation
 from mrc_dist.settings import Config
+from mrc_dist.store.schemas import Explanation
 from mrc_dist.tasks.answers import Located
 from mrc_dist.tasks.files import Files
 from mrc_dist.tasks.inputs.choice import inputs_for

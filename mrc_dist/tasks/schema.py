@@ -33,7 +33,7 @@ class Map(Protocol):
     def __call__(self, function: Callable[[T], U], items: Iterable[T], /) -> Iterator[U]: ...
 
 
-class Job(Protocol[Result]):
+class ThreadedWork(Protocol[Result]):
     """Work on a folder's files that only the threads of one machine can share. It is pickled."""
 
     @property
@@ -46,10 +46,10 @@ class Job(Protocol[Result]):
 class OnCores(Protocol):
     """Runs a job on at most that many threads, perhaps on another node."""
 
-    def __call__(self, job: Job[T], folder: Path, most: int, say: Say) -> T: ...
+    def __call__(self, job: ThreadedWork[T], folder: Path, most: int, say: Say) -> T: ...
 
 
-def on_one_thread(job: Job[T], folder: Path, most: int, say: Say) -> T:
+def on_one_thread(job: ThreadedWork[T], folder: Path, most: int, say: Say) -> T:
     return job(folder, 1, say)
 
 

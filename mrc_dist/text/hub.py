@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mrc_dist import layout, storage
 from mrc_dist.errors import UserError, is_disk_full
+from mrc_dist.store import layout, storage
 
 
 def _keep_to_itself() -> None:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import tokenizers
 
-from mrc_dist import layout, storage
 from mrc_dist.errors import UserError
+from mrc_dist.store import layout, patterns, storage
 from mrc_dist.text import hub
 from mrc_dist.text.cleaning import clean, unchanged
 from mrc_dist.text.literacy import Knows, knows_of_tokens
@@ -94,7 +94,7 @@ class Tokenizer:
         source = self._source()
         if hub.is_on_hub(source):
             return _fetch(source, hub.pinned(source, f"model.encoder: {source}"))
-        return _fetch(source, " ".join(map(storage.stamp, storage.glob(f"{source}/*"))))
+        return _fetch(source, " ".join(map(storage.stamp, patterns.glob(f"{source}/*"))))
 
     def __getstate__(self) -> dict[str, _Loaded]:
         return {"_loaded": self._loaded}

@@ -5,9 +5,9 @@ from itertools import chain
 
 import numpy as np
 
-from mrc_dist import storage
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import lines
+from mrc_dist.store import storage
 from mrc_dist.text.vocabulary import Vocabulary
 
 _Entry = tuple[str, np.ndarray]  # a word and its vector

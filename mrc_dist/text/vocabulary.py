@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from mrc_dist.storage import to_json
+from mrc_dist.store.storage import to_json
 
 UNKNOWN = 0
 # The files that assets may hold. Training a model further extends each of them.

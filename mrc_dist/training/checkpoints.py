@@ -13,10 +13,10 @@ from dataclasses import asdict, dataclass, field
 
 import torch
 
-from mrc_dist import storage
 from mrc_dist.errors import UserError
-from mrc_dist.layout import Scores
-from mrc_dist.nn.streaming import Stream, open_tensors, write_tensors
+from mrc_dist.nn.tensor_files import ChunkedTensor, open_tensors, write_tensors
+from mrc_dist.store import storage
+from mrc_dist.store.schemas import Scores
 from mrc_dist.training.fragments import Fragment
 from mrc_dist.training.logs import LogEntry
 from mrc_dist.training.optimizer import Counters
@@ -47,11 +47,11 @@ class State:
 class Checkpoint:
     state: State
     counters: Counters
-    weights: Mapping[str, Stream] = field(default_factory=dict)
-    moments: Mapping[str, Stream] = field(default_factory=dict)
-    best: Mapping[str, Stream] = field(default_factory=dict)
+    weights: Mapping[str, ChunkedTensor] = field(default_factory=dict)
+    moments: Mapping[str, ChunkedTensor] = field(default_factory=dict)
+    best: Mapping[str, ChunkedTensor] = field(default_factory=dict)
 
-    def tensors(self) -> dict[str, Stream]:
+    def tensors(self) -> dict[str, ChunkedTensor]:
         return {
             f"{part}/{name}": tensor
             for part in _PARTS
@@ -99,11 +99,11 @@ def newest_valid(folder: str, say: Callable[[str], None]) -> Iterator[Checkpoint
     yield None
 
 
-def _read(url: str, tensors: dict[str, Stream]) -> Checkpoint:
+def _read(url: str, tensors: dict[str, ChunkedTensor]) -> Checkpoint:
     values = json.loads(torch.cat(list(tensors.pop("values").chunks())).numpy().tobytes())
     if values["format"] > FORMAT:
         raise UserError(f"{url} has format {values['format']}. Upgrade mrc-dist to open it.")
-    parts: dict[str, dict[str, Stream]] = {part: {} for part in _PARTS}
+    parts: dict[str, dict[str, ChunkedTensor]] = {part: {} for part in _PARTS}
     for key, tensor in tensors.items():
         part, _, name = key.partition("/")
         parts[part][name] = tensor

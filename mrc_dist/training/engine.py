@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from mrc_dist.errors import RunError
 from mrc_dist.nn.devices import to_device
 from mrc_dist.nn.encoder import Encoder
-from mrc_dist.nn.streaming import Stream
+from mrc_dist.nn.tensor_files import ChunkedTensor
 from mrc_dist.nn.weights import weights_of
 from mrc_dist.settings import Config
 from mrc_dist.tasks.network import Network
@@ -28,7 +28,7 @@ from mrc_dist.training.fragments import Fragment
 from mrc_dist.training.objective import Objective
 from mrc_dist.training.optimizer import MOMENTS, Adam, Counters
 from mrc_dist.training.ranks import Ranks
-from mrc_dist.training.tables import Moment, take_tables
+from mrc_dist.training.sparse_embeddings import Moment, take_tables
 
 T = TypeVar("T")
 
@@ -178,12 +178,12 @@ class Engine:
                 moments[f"{name}/{moment}"] = Fragment(values, shape, self._ranks, offset)
         return moments
 
-    def set_weights(self, weights: Mapping[str, Stream]) -> None:
+    def set_weights(self, weights: Mapping[str, ChunkedTensor]) -> None:
         """`weights` is read on the leader only."""
         fragments.fill(self.weights(), weights)
         self._zero.weights_changed()
 
-    def set_optimizer(self, moments: Mapping[str, Stream], counters: Counters) -> None:
+    def set_optimizer(self, moments: Mapping[str, ChunkedTensor], counters: Counters) -> None:
         """`moments` is read on the leader only."""
         fragments.fill(self.moments(), moments)
         self.adam.restore(counters)

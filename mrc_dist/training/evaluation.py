@@ -12,15 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrc_dist.layout import Scores
+from mrc_dist.evaluation.tally import Tally
 from mrc_dist.settings import Config
 from mrc_dist.shards import plan
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.shards.writer import ShardWriter
+from mrc_dist.store.schemas import Scores
 from mrc_dist.tasks import task_named
 from mrc_dist.tasks.interface import Collator
 from mrc_dist.tasks.schema import EvalExample, Probabilities, Reference
-from mrc_dist.tasks.scores import Tally
 from mrc_dist.training.engine import Engine
 from mrc_dist.training.ranks import Ranks
 

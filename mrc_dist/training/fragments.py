@@ -11,13 +11,13 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from mrc_dist.nn.streaming import Stream, chunk_bounds
+from mrc_dist.nn.tensor_files import ChunkedTensor, chunk_bounds
 from mrc_dist.training.ranks import Ranks
 
 _SINGLE_RANK = Ranks(0, 1, torch.device("cpu"))
 
 
-class Fillable(Stream, Protocol):
+class Fillable(ChunkedTensor, Protocol):
     @property
     def ranks(self) -> Ranks: ...
 
@@ -75,14 +75,14 @@ class Fragment:
         return local, slice(skipped, skipped + len(local))
 
 
-def send_to_leader(tensors: Mapping[str, Stream]) -> None:
+def send_to_leader(tensors: Mapping[str, ChunkedTensor]) -> None:
     """Send this rank's parts. The other ranks call this while the leader reads `tensors`."""
     for tensor in tensors.values():
         for _ in tensor.chunks():
             pass
 
 
-def fill(tensors: Mapping[str, Fillable], sources: Mapping[str, Stream]) -> None:
+def fill(tensors: Mapping[str, Fillable], sources: Mapping[str, ChunkedTensor]) -> None:
     """`sources` is read on the leader alone."""
     for name, tensor in tensors.items():
         if not tensor.ranks.leader:
@@ -94,7 +94,9 @@ def fill(tensors: Mapping[str, Fillable], sources: Mapping[str, Stream]) -> None
         tensor.fill(source.chunks())
 
 
-def on_host(sources: Mapping[str, Stream], reuse: dict[str, Fragment]) -> dict[str, Fragment]:
+def on_host(
+    sources: Mapping[str, ChunkedTensor], reuse: dict[str, Fragment]
+) -> dict[str, Fragment]:
     """Whole copies in the leader's memory, written over those in `reuse` if it has any."""
     copies = reuse or {
         name: Fragment.whole(torch.empty(source.shape, dtype=source.dtype))

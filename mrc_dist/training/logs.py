@@ -12,8 +12,8 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard import summary
 
-from mrc_dist import storage
-from mrc_dist.layout import EVENTS, METRICS
+from mrc_dist.store import storage
+from mrc_dist.store.layout import EVENTS, METRICS
 
 
 class LogContent(TypedDict, total=False):

@@ -9,7 +9,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from mrc_dist.settings import TrainSettings
-from mrc_dist.training.tables import Table
+from mrc_dist.training.sparse_embeddings import Table
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
 _SCALE_GROWS_AFTER = 1000

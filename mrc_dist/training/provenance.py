@@ -8,8 +8,8 @@ from pathlib import Path
 
 import torch
 
-from mrc_dist import storage
-from mrc_dist.layout import Provenance
+from mrc_dist.store import storage
+from mrc_dist.store.schemas import Provenance
 from mrc_dist.training.ranks import Ranks
 from mrc_dist.training.run import Run
 

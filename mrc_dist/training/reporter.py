@@ -7,9 +7,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, replace
 from typing import Unpack
 
-from mrc_dist import storage
-from mrc_dist.layout import CHECKPOINTS, PROGRESS
-from mrc_dist.nn.streaming import byte_size
+from mrc_dist.nn.tensor_files import byte_size
+from mrc_dist.store import storage
+from mrc_dist.store.layout import CHECKPOINTS, PROGRESS
 from mrc_dist.training import checkpoints, fragments
 from mrc_dist.training.checkpoints import Checkpoint, Timer
 from mrc_dist.training.logs import LogContent, RunLog

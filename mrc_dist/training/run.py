@@ -7,11 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from mrc_dist import storage
 from mrc_dist.errors import Halted, RunError, UserError, disk_full_message, is_disk_full
-from mrc_dist.layout import MANIFEST, Hashes, Prepared
-from mrc_dist.lease import Lease, not_shared
 from mrc_dist.settings import Config
+from mrc_dist.store import storage
+from mrc_dist.store.layout import MANIFEST
+from mrc_dist.store.lease import Lease, not_shared
+from mrc_dist.store.schemas import Hashes, Prepared
 
 # Errors in code, which a retry would only repeat.
 _BUGS = (

@@ -5,9 +5,9 @@ import time
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
-from mrc_dist import layout
 from mrc_dist.errors import RunError
 from mrc_dist.shards.dataset import Dataset
+from mrc_dist.store import schemas
 from mrc_dist.tasks.interface import Collator
 from mrc_dist.tasks.schema import EvalExample
 from mrc_dist.training import fragments
@@ -124,7 +124,7 @@ class Trainer:
     def log_dev(self, evaluation: Evaluation) -> float:
         """Returns the metric by which weights are chosen."""
         assert evaluation.scores is not None, "preparation refuses a dev split without labels"
-        metrics, values = self.evaluator.scorer.metrics, layout.metrics(evaluation.scores)
+        metrics, values = self.evaluator.scorer.metrics, schemas.metrics(evaluation.scores)
         self.reporter.scored(self.state.step, {metric: values[metric] for metric in metrics})
         self.reporter.log(
             self.state.step,
@@ -133,8 +133,8 @@ class Trainer:
         )
         return self._first_metric(evaluation.scores)
 
-    def _first_metric(self, scores: layout.Scores) -> float:
-        return layout.metrics(scores)[self.evaluator.scorer.metrics[0]]
+    def _first_metric(self, scores: schemas.Scores) -> float:
+        return schemas.metrics(scores)[self.evaluator.scorer.metrics[0]]
 
     def checkpoint(self) -> Checkpoint:
         """A view of the run as it is now. Nothing is copied."""

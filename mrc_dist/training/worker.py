@@ -11,14 +11,14 @@ from pathlib import Path
 import torch
 import yaml
 
-from mrc_dist import checksums, layout, storage
-from mrc_dist.artifacts.weights import save_model, start_from
 from mrc_dist.errors import RunError
 from mrc_dist.nn.devices import keep_freed_memory, tune_products
 from mrc_dist.nn.recurrent import choose_kernels
+from mrc_dist.saved_models.weights import save_model, start_from
 from mrc_dist.shards.cache import BlockCache
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.shards.verification import naming_lost_assets, verify
+from mrc_dist.store import checksums, layout, schemas, storage
 from mrc_dist.tasks import network_for, task_named
 from mrc_dist.tasks.schema import EvalExample
 from mrc_dist.text.vocabulary import VOCABULARIES
@@ -159,8 +159,8 @@ def _finish(trainer: Trainer, assets: Path) -> None:
         saved = save_model(url, run.config, assets, run.data.splits, trainer.engine.weights())
         files |= {f"{layout.MODEL}/{path}": sha256 for path, sha256 in saved.items()}
     if ids := trainer.datasets["train"].manifest.get("sample"):
-        storage.write_document(f"{run.folder}/{layout.SAMPLE}", layout.SampleRecord(ids=ids))
-    result: layout.RunResult = {
+        storage.write_document(f"{run.folder}/{layout.SAMPLE}", schemas.SampleRecord(ids=ids))
+    result: schemas.RunResult = {
         "status": "done",
         "seed": run.seed,
         "steps": state.step,

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 import mrc_dist
-from mrc_dist.artifacts.sources import needs_torch
 from mrc_dist.nn.devices import tune_cpu
+from mrc_dist.saved_models.origins import needs_torch
 from mrc_dist.text import hub
 from scripts.benchmarks.tools import apart, mrc, timed
 from tests.support import read_lines, write_lines

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from mrc_dist import storage
 from mrc_dist.shards.dataset import Dataset
+from mrc_dist.store import storage
 from mrc_dist.text import word2vec
 from mrc_dist.text.vocabulary import Vocabulary
 from scripts.benchmarks.tools import apart, in_turns, mrc, raw_dureader, timed

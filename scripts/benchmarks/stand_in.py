@@ -88,10 +88,10 @@ def measure(bert, resources, size, rank=0):
     with one_of(size, rank) as ranks, tempfile.TemporaryDirectory() as folder:
         from transformers import BertConfig, BertModel
 
-        from mrc_dist.training import checkpoints, fragments, tables
+        from mrc_dist.training import checkpoints, fragments, sparse_embeddings
         from mrc_dist.training.engine import Engine, MicroBatch, RankBatches
 
-        tables.MIN_SIZE = float("inf")  # embeddings are dense, as on a GPU
+        sparse_embeddings.MIN_SIZE = float("inf")  # embeddings are dense, as on a GPU
         config, reader = config_of("demo", resources), TinyInputs()
         batches = RankBatches(
             [MicroBatch(reader.batch, 0)] * config.resources.accumulation, 0, size

@@ -6,11 +6,11 @@ from functools import cache
 import torch
 
 import mrc_dist
-from mrc_dist import lease
 from mrc_dist.config.loading import load_experiments
 from mrc_dist.prepare.files import Inputs
 from mrc_dist.prepare.identity import provenance
 from mrc_dist.prepare.preparation import Preparation
+from mrc_dist.store import lease
 from mrc_dist.training.ranks import Ranks, join
 from mrc_dist.training.run import Run
 from scripts.gpu_check import agreement

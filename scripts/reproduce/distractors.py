@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from mrc_dist import storage
 from mrc_dist.formats import squad
 from mrc_dist.retrieval.corpus import Corpus
+from mrc_dist.store import storage
 
 DOCUMENTS = 5
 

@@ -1,6 +1,6 @@
 """The opinion paper's comparisons, on DuReader-yesno."""
 
-from mrc_dist.comparing.experiments import compare
+from mrc_dist.evaluation.comparing_outputs import compare
 from scripts.reproduce.work import mean_of, print_cells, print_table, with_interval
 
 ABLATION = {

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrc_dist import layout
-from mrc_dist.comparing.pairs import paired
+from mrc_dist.evaluation.analysis import first_metric
+from mrc_dist.evaluation.pairs import paired
 from mrc_dist.experiment.probabilities import folder_of
 from mrc_dist.inference.member import stored_folder
-from mrc_dist.reports.analysis import first_metric
 from mrc_dist.shards.dataset import Dataset
+from mrc_dist.store import layout
 from mrc_dist.tasks import task_named
 
 TASK = task_named("multidoc")

@@ -6,8 +6,8 @@ from pathlib import Path
 from statistics import mean, stdev
 
 import mrc_dist
-from mrc_dist import storage
 from mrc_dist.errors import UserError
+from mrc_dist.store import storage
 from scripts.reproduce.stored import Cell
 
 SAMPLES = "squad/fewshot/squad-train-seed-%seed%-num-examples-%shots%.jsonl*"

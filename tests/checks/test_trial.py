@@ -2,7 +2,6 @@ from threading import Event
 
 import pytest
 
-from mrc_dist import lease
 from mrc_dist.checks import doctor, trial
 from mrc_dist.config.loading import load_experiments
 from mrc_dist.config.recipes import recipe_names
@@ -10,6 +9,7 @@ from mrc_dist.errors import UserError
 from mrc_dist.launch.inline import InlineLauncher
 from mrc_dist.launch.placement import ResourceRequest
 from mrc_dist.shards.dataset import Dataset
+from mrc_dist.store import lease
 from mrc_dist.training.run import Run
 from tests.support import SAMPLES, config_of
 

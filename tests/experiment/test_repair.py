@@ -8,7 +8,7 @@ import pytest
 
 import mrc_dist
 from mrc_dist.errors import UserError
-from mrc_dist.experiment import ensemble
+from mrc_dist.experiment import averaging
 from scripts.damage import outcome
 from tests.support import arguments, train
 
@@ -107,7 +107,7 @@ def test_the_old_ensemble_serves_until_the_new_one_stands(output, tiny, trained,
         raise OSError("the store is down")
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="is down"):
-        patch.setattr(ensemble.Ensemble, "_answer_dev", fail)
+        patch.setattr(averaging.Averaging, "_answer_dev", fail)
         train(output, tiny, {"seeds": [1, 2, 3]})
     questions = tiny["data.test"]
     assert mrc_dist.load(output).predict(questions) == mrc_dist.load(trained).predict(questions)

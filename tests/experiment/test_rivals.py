@@ -6,7 +6,7 @@ import json
 import pytest
 
 import mrc_dist
-from mrc_dist.experiment.rivals import Rivals
+from mrc_dist.evaluation.rivals import Rivals
 from mrc_dist.tasks import task_named
 from tests.support import REAL, read_lines, real_data, train, write_lines
 

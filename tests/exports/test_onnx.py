@@ -9,13 +9,14 @@ import pytest
 import torch
 
 import mrc_dist
-from mrc_dist import layout
-from mrc_dist.artifacts import graphs
-from mrc_dist.artifacts.sources import identified
 from mrc_dist.errors import Damaged, UserError
-from mrc_dist.exports import to_onnx, tracing
+from mrc_dist.exports import to_onnx
+from mrc_dist.exports.onnx import tracing
 from mrc_dist.nn import packing
 from mrc_dist.nn.encoder import PADDED_FAMILIES, Encoder
+from mrc_dist.saved_models import graphs
+from mrc_dist.saved_models.origins import identified
+from mrc_dist.store import layout
 from scripts.gpu_check.encoders import TINY, save_encoder
 from tests.nn.test_encoder import batch_of, network_of
 from tests.support import ROOT, SAMPLES, read_lines, train, write_lines

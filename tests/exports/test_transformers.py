@@ -6,7 +6,7 @@ import torch
 from scipy.special import softmax
 
 import mrc_dist
-from mrc_dist.artifacts.model_folder import verify_model
+from mrc_dist.saved_models.folder import verify_model
 from mrc_dist.text import hub
 from tests.support import ROOT, read_lines, train
 from tests.test_stored import assert_same

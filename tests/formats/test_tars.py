@@ -16,11 +16,11 @@ import pytest
 import webdataset
 
 import mrc_dist
-from mrc_dist import storage
 from mrc_dist.errors import BadRecord, UserError
 from mrc_dist.formats import tables, tars
 from mrc_dist.settings import DataSettings
 from mrc_dist.shards.dataset import Dataset
+from mrc_dist.store import patterns, storage
 from mrc_dist.tasks import TASKS, task_named
 from tests.support import ROOT, SAMPLES, arguments, read_lines, write_lines
 
@@ -51,7 +51,7 @@ def values(path, encoding="utf-8", columns={}):  # noqa: B006
 
 
 def read_as(task, pattern):
-    records = task_named(task).files.all_records(storage.matching([str(pattern)]), DataSettings())
+    records = task_named(task).files.all_records(patterns.matching([str(pattern)]), DataSettings())
     return [record.value() for record in records]
 
 
@@ -222,7 +222,7 @@ def test_braces_name_files_in_order_and_each_must_be_there(tmp_path):
         (tmp_path / name).touch()
 
     def names(pattern):
-        return [storage.name(url) for url in storage.matching([f"{tmp_path}/{pattern}"])]
+        return [storage.name(url) for url in patterns.matching([f"{tmp_path}/{pattern}"])]
 
     assert names("a{8..10}") == ["a8", "a9", "a10"]
     assert names("{b,a}*9") == ["b9", "a9"]

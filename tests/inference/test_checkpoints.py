@@ -8,9 +8,9 @@ import pytest
 import torch
 
 import mrc_dist
-from mrc_dist.artifacts.sources import sources_of
 from mrc_dist.errors import UserError
 from mrc_dist.inference.model import Model
+from mrc_dist.saved_models.origins import origins_of
 from mrc_dist.text import hub
 from scripts.gpu_check.encoders import TINY, save_encoder
 from tests.support import read_lines, write_lines
@@ -78,10 +78,10 @@ def test_unfit_checkpoints_are_refused_with_the_cause(mrc, tmp_path, reader, enc
 def test_only_an_owner_that_is_not_here_is_looked_for_on_the_hub(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine").mkdir()
-    assert sources_of("some-one/reader_2.0") == [("some-one/reader_2.0", True)]
+    assert origins_of("some-one/reader_2.0") == [("some-one/reader_2.0", True)]
     for name in ("mine/a", "runs/a", "./a", "a", "a/b/c", "a/b/", "../a", "模型/a", Path("a/b")):
         with pytest.raises(UserError, match="there is no such folder"):
-            sources_of(name)
+            origins_of(name)
 
 
 def test_a_cross_encoder_chooses_the_passages(mrc, tmp_path, reader, documents, trained):

@@ -1,7 +1,7 @@
 import pytest
 
 from mrc_dist.cli.counts import unread_lines
-from mrc_dist.cli.tables import show_answers
+from mrc_dist.cli.showing import show_answers
 from mrc_dist.inference.citing import cited
 from mrc_dist.retrieval.corpus import Corpus
 from mrc_dist.tasks.answers import Located

@@ -12,10 +12,10 @@ import pytest
 import sentencepiece
 
 import mrc_dist
-from mrc_dist import storage
 from mrc_dist.errors import UserError
 from mrc_dist.inference import member
 from mrc_dist.prepare import files, identity
+from mrc_dist.store import storage
 from mrc_dist.text.tokenizer import Tokenizer
 from scripts.gpu_check.encoders import TINY, save_encoder
 from tests.support import SAMPLES, read_lines, train, write_lines

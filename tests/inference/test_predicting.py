@@ -11,7 +11,7 @@ import pytest
 
 import mrc_dist
 from mrc_dist import launch
-from mrc_dist.inference import portable, predicting
+from mrc_dist.inference import predicting
 from mrc_dist.launch.inline import InlineLauncher
 from mrc_dist.shards import plan
 from scripts.gpu_check.encoders import save_encoder
@@ -67,7 +67,7 @@ class Elsewhere(InlineLauncher):
             sent(model).load_in_worker(self.folder, on_gpu=False)
             shutil.rmtree(self.folder)
         with pytest.MonkeyPatch.context() as patch:
-            patch.delattr(portable, "Ensemble")  # nothing is loaded again
+            patch.delattr("mrc_dist.inference.handle.Ensemble")  # nothing is loaded again
             yield self.map
 
     def map(self, function, items):

@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 
-from mrc_dist import layout, storage
 from mrc_dist.errors import UserError
 from mrc_dist.launch.inline import InlineLauncher
 from mrc_dist.launch.placement import Node
 from mrc_dist.shards.verification import verify
+from mrc_dist.store import layout, storage
 from mrc_dist.tasks.inputs import words
 from mrc_dist.text import word2vec
 from mrc_dist.training.trainer import Trainer

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mrc_dist.reports.causes import cause_of_miss
+from mrc_dist.evaluation.causes import cause_of_miss
 from mrc_dist.tasks import task_named
 from tests.support import parts, write_lines
 

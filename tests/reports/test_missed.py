@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from mrc_dist import layout, storage
 from mrc_dist.reports.page import write_report
+from mrc_dist.store import layout, schemas, storage
 from mrc_dist.tasks.explaining import shades
 from tests.support import REAL, SAMPLES, read_lines, real_data, train, write_lines
 
@@ -212,7 +212,7 @@ def test_the_dark_theme(opened, output):
 
 def test_an_analysis_of_the_first_releases_still_shows(opened, trained, tmp_path):
     results = json.loads((trained / "results.json").read_text())
-    record = storage.read_document(f"{trained}/main/{layout.ANALYSIS}", layout.AnalysisRecord)
+    record = storage.read_document(f"{trained}/main/{layout.ANALYSIS}", schemas.AnalysisRecord)
     for sample in record["samples"]:
         del sample["right"]
         sample["passages"] = [

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mrc_dist import storage
+from mrc_dist.documents.passages import PASSAGE_CHARACTERS, passages_of
+from mrc_dist.documents.reading import DocumentReader
 from mrc_dist.errors import UserError
 from mrc_dist.retrieval.corpus import Corpus, readable_files
-from mrc_dist.retrieval.passages import PASSAGE_CHARACTERS, passages_of
-from mrc_dist.retrieval.reading import Reader
+from mrc_dist.store import storage
 
 
 def corpus_of(folder, files):
@@ -50,8 +50,8 @@ def test_only_changed_files_are_read_again_and_unreadable_ones_are_counted(tmp_p
         (tmp_path / name).write_bytes(text.encode("gb18030" if name == "c.txt" else "utf-8-sig"))
     Corpus([str(tmp_path)], "utf-8").update()
     (tmp_path / "a.txt").write_text('南京的停车场 "OR" NEAR(', "utf-8")
-    read, reads = [], Reader.read
-    monkeypatch.setattr(Reader, "read", lambda *args: read.append(args[1]) or reads(*args))
+    read, reads = [], DocumentReader.read
+    monkeypatch.setattr(DocumentReader, "read", lambda *args: read.append(args[1]) or reads(*args))
     corpus = Corpus([str(tmp_path)], "utf-8")
     corpus.update()
     assert (read, corpus.files, len(corpus.unread)) == ([f"{tmp_path}/a.txt"], 2, 2)
@@ -65,13 +65,13 @@ def test_only_changed_files_are_read_again_and_unreadable_ones_are_counted(tmp_p
 
 
 def test_searches_go_on_while_files_are_read_and_find_each_step(tmp_path, monkeypatch):
-    corpus, seen, read = corpus_of(tmp_path, {"a.txt": "red fox"}), [], Reader.read
+    corpus, seen, read = corpus_of(tmp_path, {"a.txt": "red fox"}), [], DocumentReader.read
 
     def search_and_read(*arguments):
         seen.append(sorted(found(corpus, "fox")))  # it would wait for ever within a transaction
         return read(*arguments)
 
-    monkeypatch.setattr(Reader, "read", search_and_read)
+    monkeypatch.setattr(DocumentReader, "read", search_and_read)
     monkeypatch.setattr("mrc_dist.retrieval.corpus._STEP_CHARACTERS", 10)
     for name in "bcd":
         (tmp_path / f"{name}.txt").write_text(f"fox {name * 2}")

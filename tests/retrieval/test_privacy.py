@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from mrc_dist import storage
 from mrc_dist.errors import UserError
 from mrc_dist.retrieval import index
 from mrc_dist.retrieval.corpus import Corpus
+from mrc_dist.store import storage
 
 
 @pytest.fixture(autouse=True)

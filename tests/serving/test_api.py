@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import mrc_dist
 from mrc_dist.retrieval.corpus import Corpus
-from mrc_dist.serving import documents, guard
+from mrc_dist.serving import guard, watching
 from tests.support import PAPER_TASKS, SAMPLES, read_lines
 from tests.support.jobs import wait_for
 from tests.support.servers import served
@@ -214,8 +214,8 @@ def test_documents_may_come_change_and_go(untrained, tmp_path, monkeypatch):
         answers = client.post("/ask", json={"question": question}).json().get("answers", [])
         return {answer["file"] for answer in answers}
 
-    monkeypatch.setattr(documents, "_PAUSE", 0.02)
-    monkeypatch.setattr(documents, "_IDLE", 0)
+    monkeypatch.setattr(watching, "_PAUSE", 0.02)
+    monkeypatch.setattr(watching, "_IDLE", 0)
     (folder := tmp_path / "documents").mkdir()
     first, second = folder / "a.txt", folder / "b.txt"
     first.write_text("The fox is red.")

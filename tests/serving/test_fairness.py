@@ -13,9 +13,9 @@ from contextlib import ExitStack
 import pytest
 
 import mrc_dist
+from mrc_dist.documents.reading import DocumentReader
 from mrc_dist.retrieval.index import Index
-from mrc_dist.retrieval.reading import Reader
-from mrc_dist.serving import documents
+from mrc_dist.serving import watching
 from tests.support import ROOT, SAMPLES
 from tests.support.jobs import wait_for
 from tests.support.servers import served
@@ -106,10 +106,10 @@ def test_a_slow_document_delays_no_deletion_and_no_other(untrained, tmp_path, mo
             go.wait(180)
         return read(reader, url, stamp)
 
-    begun, go, read = threading.Event(), threading.Event(), Reader.read
-    monkeypatch.setattr(documents, "_PAUSE", 0.02)
-    monkeypatch.setattr(documents, "_IDLE", 0)
-    monkeypatch.setattr(Reader, "read", slow)
+    begun, go, read = threading.Event(), threading.Event(), DocumentReader.read
+    monkeypatch.setattr(watching, "_PAUSE", 0.02)
+    monkeypatch.setattr(watching, "_IDLE", 0)
+    monkeypatch.setattr(DocumentReader, "read", slow)
     for name, text in {"fox": "The fox is red.", "cat": "The cat is black."}.items():
         (tmp_path / f"{name}.txt").write_text(text)
     with served(mrc_dist.asgi_app(untrained("extractive"), tmp_path)) as client:

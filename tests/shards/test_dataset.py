@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import webdataset
 
-from mrc_dist import storage
 from mrc_dist.errors import UserError
 from mrc_dist.shards import plan
 from mrc_dist.shards.cache import BlockCache
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.shards.format import from_npy
 from mrc_dist.shards.writer import ShardWriter
+from mrc_dist.store import storage
 
 
 def write(folder, sizes=(1, 7, 50)):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mrc_dist.retrieval.passages import Passage
+from mrc_dist.documents.passages import Passage
 from mrc_dist.retrieval.questions import as_retrieved
 from mrc_dist.tasks import config_type, spans, task_named
 from mrc_dist.tasks.answers import Located, merged

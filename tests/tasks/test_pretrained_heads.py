@@ -7,7 +7,7 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from mrc_dist import layout
+from mrc_dist.store import layout
 from mrc_dist.tasks.inputs.layers import InputLayers, copy_encoder
 from scripts.gpu_check.encoders import TINY, save_encoder
 from tests.support import config_of

@@ -5,9 +5,9 @@ from collections import Counter
 
 import pytest
 
+from mrc_dist.documents.passages import passages_of
+from mrc_dist.documents.wrapping import rejoined
 from mrc_dist.formats.locating import locate_answer
-from mrc_dist.retrieval.passages import passages_of
-from mrc_dist.retrieval.wrapping import rejoined
 from mrc_dist.tasks.multidoc.formats import Document
 from mrc_dist.tasks.multidoc.passages import Page, best_recall, reconstructed
 from mrc_dist.text.cleaning import clean

@@ -5,8 +5,8 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mrc_dist.launch.placement import Node, resolve_request
-from mrc_dist.layout import ProgressRecord
 from mrc_dist.settings import Resources, TrainSettings
+from mrc_dist.store.schemas import ProgressRecord
 from mrc_dist.training.run import Progress
 from mrc_dist.training.schedule import Schedule
 from tests.support import (

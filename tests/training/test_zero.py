@@ -6,7 +6,7 @@ import pytest
 import torch
 import transformers
 
-from mrc_dist.training import tables
+from mrc_dist.training import sparse_embeddings
 from tests.support import logged, read_lines, same_weights, train, weights
 from tests.support.ranks import slow_except
 
@@ -115,7 +115,10 @@ def test_a_large_embedding_trains_by_the_row_and_continues_either_way(
 ):
     """Stages 0 and 1 leave out the rows that no example has held. Stage 2 is dense."""
     recipe, settings = model("reader")
-    rows = tables.MIN_SIZE // transformers.AutoConfig.from_pretrained(encoder).hidden_size + 1
+    rows = (
+        sparse_embeddings.MIN_SIZE // transformers.AutoConfig.from_pretrained(encoder).hidden_size
+        + 1
+    )
     settings["model.encoder"] = other_encoder(tmp_path / "large", encoder, "bert", vocab_size=rows)
     settings |= {"train.weight_decay": 0.5, "resources.accumulation": 2}
 

@@ -9,8 +9,8 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb  # `hparams.api` needs TensorFlow
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from mrc_dist import layout, storage
 from mrc_dist.experiment.monitoring.rows import Outcome, Row
+from mrc_dist.store import layout, storage
 
 
 def list_in_tensorboard(row: Row) -> None:

@@ -11,9 +11,9 @@ from google.protobuf.message import DecodeError
 from pydantic import JsonValue
 from tensorboard.compat.proto.event_pb2 import Event
 
-from mrc_dist import layout, storage
 from mrc_dist.config.builder import identifies
 from mrc_dist.config.sweep import shown
+from mrc_dist.store import layout, schemas, storage
 
 if TYPE_CHECKING:
     from mrc_dist.experiment.output import Output
@@ -53,15 +53,15 @@ class Row:
     def outcome(self) -> Outcome | None:
         """None for a run that has not ended, and for an ensemble of fewer than two."""
         if self.is_run:
-            result = storage.read_if_intact(f"{self.folder}/{layout.RESULT}", layout.RunResult)
+            result = storage.read_if_intact(f"{self.folder}/{layout.RESULT}", schemas.RunResult)
             if not result:
                 return None
             config = result.get("config", {})
             used = {key: _text(v) for key, v in config.items() if key.startswith("resources.")}
-            scores = ((split, result[split]) for split in layout.SCORED_SPLITS if split in result)
+            scores = ((split, result[split]) for split in schemas.SCORED_SPLITS if split in result)
             return Outcome(result["status"], self.settings | used, dict(_tagged(scores)))
         url = f"{self.folder.rpartition('/')[0]}/{layout.ENSEMBLE}"
-        record = storage.read_if_intact(url, layout.EnsembleRecord)
+        record = storage.read_if_intact(url, schemas.EnsembleRecord)
         if not record or "scores" not in record or len(record["members"]) < 2:
             return None
         members = {"final/members": float(len(record["members"]))}
@@ -114,13 +114,13 @@ def as_name(text: str) -> str:
     return re.sub(r"[^\w.-]|^\.|^$", "_", text)[:100]
 
 
-def _tagged(by_split: Iterable[tuple[str, layout.Scores]]) -> Iterator[tuple[str, float]]:
+def _tagged(by_split: Iterable[tuple[str, schemas.Scores]]) -> Iterator[tuple[str, float]]:
     for split, scores in by_split:
         groups = {f"final/{split}": scores}
         for kind, named in scores.get("by", {}).items():
             groups |= {f"final/{split}/{as_name(kind)}/{as_name(n)}": named[n] for n in named}
         for prefix, group in groups.items():
-            for metric, value in layout.metrics(group).items():
+            for metric, value in schemas.metrics(group).items():
                 yield f"{prefix}/{as_name(metric)}", value
 
 

@@ -12,9 +12,9 @@ import uuid
 from contextlib import redirect_stdout
 from typing import Any
 
-from mrc_dist import layout, storage
 from mrc_dist.errors import UserError
 from mrc_dist.experiment.monitoring.rows import Outcome, Point, Row, as_name
+from mrc_dist.store import layout, schemas, storage
 
 _ROUND_SECONDS = 15
 _EXPERIMENT = "MLFLOW_EXPERIMENT_NAME"
@@ -94,8 +94,8 @@ class Sender:
 def _id_of(folder: str) -> str:
     """It moves with the folder, and goes when the user deletes a run to train it anew."""
     url = f"{folder}/{layout.TRACKING}"
-    if not (record := storage.read_if_intact(url, layout.TrackingRecord)):
-        storage.write_document(url, record := layout.TrackingRecord(id=uuid.uuid4().hex))
+    if not (record := storage.read_if_intact(url, schemas.TrackingRecord)):
+        storage.write_document(url, record := schemas.TrackingRecord(id=uuid.uuid4().hex))
     return record["id"]
 
 

@@ -6,11 +6,11 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mrc_dist import storage
 from mrc_dist.errors import Halted
 from mrc_dist.launch import T
 from mrc_dist.launch.placement import Node
-from mrc_dist.tasks.schema import Job, Say
+from mrc_dist.store import storage
+from mrc_dist.tasks.schema import Say, ThreadedWork
 
 if TYPE_CHECKING:
     from mrc_dist.launch.ray.launcher import RayLauncher
@@ -31,7 +31,7 @@ class _Worker:
     def say(self, text: str) -> None:
         self._news = text
 
-    def run(self, job: Job[T], files: dict[str, Any], threads: int) -> T:
+    def run(self, job: ThreadedWork[T], files: dict[str, Any], threads: int) -> T:
         import ray
 
         with storage.scratch() as folder:
@@ -49,7 +49,9 @@ def cpus_to_ask(capacity: Sequence[Node], free: int, most: int, core_seconds: fl
     return cpus if is_long and cpus >= 2 * free else 0
 
 
-def run_on_a_node(launcher: "RayLauncher", job: Job[T], folder: Path, most: int, say: Say) -> T:
+def run_on_a_node(
+    launcher: "RayLauncher", job: ThreadedWork[T], folder: Path, most: int, say: Say
+) -> T:
     """The files travel through Ray. If no node has a CPU to spare, the driver does the work."""
     ray = launcher.ray
     files = {path.name: ray.put(path.read_bytes()) for path in folder.iterdir()}

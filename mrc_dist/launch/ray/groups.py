@@ -16,7 +16,6 @@ from ray.train import ControllerError, FailureConfig, RunConfig, ScalingConfig, 
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer
 
-from mrc_dist import storage
 from mrc_dist.errors import Halted
 from mrc_dist.launch import ONE_ARENA, RAY_STOPPED
 from mrc_dist.launch.placement import ResourceRequest
@@ -24,6 +23,7 @@ from mrc_dist.launch.ray.mailbox import Mailbox
 from mrc_dist.launch.ray.requests import NODE_ID, one_of
 from mrc_dist.launch.ray.worker import serve
 from mrc_dist.launch.scheduler import GroupEvent, GroupExited, WorkerGroups
+from mrc_dist.store import storage
 from mrc_dist.training.run import Run
 
 _EXIT_SECONDS = 20

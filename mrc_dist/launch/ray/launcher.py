@@ -34,7 +34,7 @@ from mrc_dist.launch.ray.kinds import Kind, accelerator_of, read_kinds, with_sta
 from mrc_dist.launch.ray.pool import Pool
 from mrc_dist.launch.ray.private import private_ray
 from mrc_dist.launch.scheduler import Scheduler
-from mrc_dist.tasks.schema import Job, Map, Say
+from mrc_dist.tasks.schema import Map, Say, ThreadedWork
 from mrc_dist.training.run import Ended, Progress
 
 if TYPE_CHECKING:
@@ -178,7 +178,7 @@ class RayLauncher(Launcher):
         while in_flight:
             yield self.result(in_flight.popleft())
 
-    def on_cores(self, job: Job[T], folder: Path, most: int, say: Say) -> T:
+    def on_cores(self, job: ThreadedWork[T], folder: Path, most: int, say: Say) -> T:
         if self.one_machine:
             return super().on_cores(job, folder, most, say)
         if job.core_seconds < _DRIVER_ONLY_SECONDS:

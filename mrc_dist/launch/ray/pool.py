@@ -10,11 +10,11 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mrc_dist import checksums, storage
 from mrc_dist.errors import Halted
 from mrc_dist.launch import Item, Loadable, T
 from mrc_dist.launch.gpus import require_gpu
 from mrc_dist.launch.placement import ResourceRequest, model_worker, room
+from mrc_dist.store import checksums, storage
 
 if TYPE_CHECKING:
     from mrc_dist.launch.ray.launcher import RayLauncher

@@ -12,10 +12,10 @@ from tempfile import gettempdir
 
 import psutil
 
-from mrc_dist import storage
 from mrc_dist.errors import Halted
 from mrc_dist.launch import RAY_STOPPED, USER_STDERR, environment
 from mrc_dist.launch.ray import cleanup
+from mrc_dist.store import storage
 
 # Ray reads a token once a process, so every private Ray of this process shares it.
 _TOKEN = secrets.token_hex(32)

@@ -8,8 +8,8 @@ import numpy as np
 from rapidfuzz.fuzz import partial_ratio_alignment
 
 from mrc_dist.formats.characters import whole_graphemes
-from mrc_dist.layout import Explanation, Mark
 from mrc_dist.retrieval.questions import as_passage
+from mrc_dist.store.schemas import Explanation, Mark
 from mrc_dist.tasks import explaining, spans
 from mrc_dist.tasks.answers import Located, merged
 from mrc_dist.tasks.extractive.schema import ABSTAINS, ExtractiveEval, SpanPrediction, TaskConfig

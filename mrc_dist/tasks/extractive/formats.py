@@ -11,7 +11,7 @@ from mrc_dist.formats.fields import fields_of, located
 from mrc_dist.formats.records import Record, json_records
 from mrc_dist.formats.rows import peek
 from mrc_dist.settings import DataSettings
-from mrc_dist.storage import to_json
+from mrc_dist.store.storage import to_json
 from mrc_dist.tasks.extractive.recurring import text_records
 from mrc_dist.tasks.extractive.schema import (
     ExtractiveData,

@@ -7,8 +7,8 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from mrc_dist import layout
 from mrc_dist.errors import RunError
+from mrc_dist.store import layout
 from mrc_dist.tasks.extractive.models import Extractor
 from mrc_dist.tasks.extractive.schema import SpanBatch, TaskConfig, WindowBatch
 from mrc_dist.tasks.inputs.layers import InputLayers

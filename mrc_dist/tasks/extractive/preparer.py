@@ -11,7 +11,6 @@ from typing import final
 
 import numpy as np
 
-from mrc_dist import storage
 from mrc_dist.formats.characters import whole_graphemes
 from mrc_dist.formats.fields import fields_of, generated_id
 from mrc_dist.formats.locating import holds, locate_answer
@@ -19,6 +18,7 @@ from mrc_dist.formats.records import Record
 from mrc_dist.formats.squad import SquadQuestion
 from mrc_dist.retrieval.questions import as_passage
 from mrc_dist.settings import RETRIEVED_PASSAGES
+from mrc_dist.store import storage
 from mrc_dist.tasks.explaining import MOST_REPEATS, relevance
 from mrc_dist.tasks.extractive.recurring import Cluster, cloze, recurring_spans
 from mrc_dist.tasks.extractive.schema import (

@@ -12,11 +12,11 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from mrc_dist import layout
 from mrc_dist.errors import UserError
 from mrc_dist.nn.embedding import word_embedding
 from mrc_dist.nn.encoder import Classifier, Encoder
 from mrc_dist.nn.weights import Weights
+from mrc_dist.store import layout
 from mrc_dist.tasks.inputs.settings import EncoderModel, WordModel
 from mrc_dist.tasks.schema import TextBatch
 from mrc_dist.text import hub

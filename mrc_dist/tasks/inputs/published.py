@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from mrc_dist.nn.encoder import Classifier, Encoder, Tokens
 from mrc_dist.text import hub
 
-READER = "AutoModelForQuestionAnswering"
+QA_CLASS = "AutoModelForQuestionAnswering"
 CLASSIFIER = "AutoModelForSequenceClassification"
 
 
@@ -25,7 +25,7 @@ def as_reader(encoder: Encoder, head: nn.Linear, usage: str) -> Published:
     """`head` scores each token as a start and as an end. Raises ValueError if it has no place."""
     config = copy.deepcopy(encoder.network.config)
     config.num_labels = 2
-    network = getattr(hub.transformers(), READER).from_config(config)
+    network = getattr(hub.transformers(), QA_CLASS).from_config(config)
     if not isinstance(getattr(network, "qa_outputs", None), nn.Linear):
         raise ValueError(f"its {type(network).__name__} has another kind of head")
     bias = torch.zeros(2) if head.bias is None else head.bias
@@ -34,7 +34,7 @@ def as_reader(encoder: Encoder, head: nn.Linear, usage: str) -> Published:
     missing = network.load_state_dict(weights, strict=False).missing_keys
     if any(".pooler." not in name for name in missing):  # a pooler is not read
         raise ValueError(f"its {type(network).__name__} has layers that this model lacks")
-    return Published(READER, network, lambda batch: head(encoder(batch)), usage)
+    return Published(QA_CLASS, network, lambda batch: head(encoder(batch)), usage)
 
 
 def as_classifier(model: Classifier, labels: Sequence[str], usage: str) -> Published:

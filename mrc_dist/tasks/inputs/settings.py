@@ -78,7 +78,7 @@ class EncoderModel(ModelSettings):
 
     def source(self) -> str:
         """The hub name, or the folder with the weights: ours may be named by their experiment."""
-        from mrc_dist import layout, storage
+        from mrc_dist.store import layout, storage
 
         assert self.encoder
         if not _is_folder(self.encoder):

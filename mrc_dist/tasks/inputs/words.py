@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mrc_dist import layout, storage
 from mrc_dist.formats.records import lines
 from mrc_dist.settings import Config
+from mrc_dist.store import layout, patterns, storage
 from mrc_dist.tasks.inputs.settings import WordData, WordModel
 from mrc_dist.tasks.schema import Compute, TextBatch
 from mrc_dist.text import word2vec
@@ -170,7 +170,7 @@ def _coverage(words: Iterable[str], counts: Counter[str]) -> str:
 
 
 def _corpus_chunks(data: WordData) -> Iterator[list[str]]:
-    for url in storage.matching(data.vector_corpus):
+    for url in patterns.matching(data.vector_corpus):
         texts = (line for _, line in lines(url, data.text_encoding))
         while chunk := list(islice(texts, 1000)):
             yield chunk

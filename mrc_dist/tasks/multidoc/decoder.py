@@ -6,7 +6,7 @@ from typing import NamedTuple, final
 import numpy as np
 
 from mrc_dist.formats.characters import whole_graphemes
-from mrc_dist.layout import Explanation
+from mrc_dist.store.schemas import Explanation
 from mrc_dist.tasks import spans
 from mrc_dist.tasks.answers import Located, merged
 from mrc_dist.tasks.explaining import NOT_READ, WRONG_SPAN, WRONG_YESNO

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from mrc_dist.layout import Mark, Shaded
+from mrc_dist.store.schemas import Mark, Shaded
 from mrc_dist.tasks.explaining import inside, shades
 from mrc_dist.tasks.multidoc.positions import (
     DOCUMENT,

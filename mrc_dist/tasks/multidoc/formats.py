@@ -6,7 +6,6 @@ from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field
 
-from mrc_dist import storage
 from mrc_dist.errors import BadRecord
 from mrc_dist.formats import squad
 from mrc_dist.formats.answers import answer_field, answer_texts
@@ -24,6 +23,7 @@ from mrc_dist.formats.fields import (
 )
 from mrc_dist.formats.records import Fields, Record, json_records
 from mrc_dist.settings import DataSettings, Listed
+from mrc_dist.store import storage
 from mrc_dist.tasks.files import Files, PredictedText, PredictionLine
 from mrc_dist.tasks.multidoc.schema import MultidocEval, MultidocPrediction, MultidocReference
 

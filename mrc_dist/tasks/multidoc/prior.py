@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mrc_dist.storage import to_json
+from mrc_dist.store.storage import to_json
 from mrc_dist.tasks.multidoc.labels import span_targets
 from mrc_dist.tasks.multidoc.schema import MultidocTrain, passage_lengths
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mrc_dist.storage import to_json
+from mrc_dist.store.storage import to_json
 from mrc_dist.tasks.multidoc.schema import MultidocReference
 
 LABELS = ("Yes", "No", "Depends")

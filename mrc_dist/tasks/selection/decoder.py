@@ -1,7 +1,7 @@
 from collections.abc import Iterator, Sequence
 from typing import final
 
-from mrc_dist.layout import Choice, Explanation
+from mrc_dist.store.schemas import Choice, Explanation
 from mrc_dist.tasks.answers import Located, merged
 from mrc_dist.tasks.interface import Decoder, Explainer
 from mrc_dist.tasks.schema import Probabilities

@@ -12,7 +12,6 @@ from typing import Annotated
 import numpy as np
 from pydantic import AliasChoices, BeforeValidator, Field, FiniteFloat
 
-from mrc_dist import storage
 from mrc_dist.errors import BadRecord, UserError
 from mrc_dist.formats.answers import answer_texts
 from mrc_dist.formats.cells import spelled
@@ -20,6 +19,7 @@ from mrc_dist.formats.fields import Form, Id, Texts, fields_of, generated_id, lo
 from mrc_dist.formats.locating import holds
 from mrc_dist.formats.records import Fields, Record, field_name, lines
 from mrc_dist.settings import DataSettings
+from mrc_dist.store import storage
 from mrc_dist.tasks.files import AnswerLine, Files, is_withheld
 from mrc_dist.tasks.selection import insuranceqa
 from mrc_dist.tasks.selection.schema import Ranking, SelectionEval, SelectionReference

@@ -6,8 +6,8 @@ from typing import final
 
 import numpy as np
 
-from mrc_dist import storage
 from mrc_dist.formats.records import Record
+from mrc_dist.store import storage
 from mrc_dist.tasks.interface import Preparer
 from mrc_dist.tasks.selection.formats import Question, read_question
 from mrc_dist.tasks.selection.schema import SelectionEval, SelectionTrain, TaskConfig

@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from mrc_dist.documents.passages import Passage
 from mrc_dist.formats.records import Record
-from mrc_dist.retrieval.passages import Passage
 from mrc_dist.retrieval.questions import as_retrieved, with_retrieved
 from mrc_dist.tasks import task_named
 from mrc_dist.tasks.extractive.windows import windows

@@ -1,1 +1,0 @@
-"""Trained models as folders: saving, exporting, and starting a run from one."""

@@ -1,0 +1,267 @@
+"""Results on stdout."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from rich.console import RenderableType
+
+from mrc_dist.cli.console import console, table, uncaptured_console
+from mrc_dist.cli.counts import count_lines, retrieval_warning
+from mrc_dist.cli.text import counted, duration, plain, shortened, size
+from mrc_dist.reports.table import (
+    RULE,
+    gain_grids,
+    grids,
+    mean_and_std,
+    notes,
+    rule_scores,
+    score_text,
+    scored_splits,
+)
+from mrc_dist.store import schemas
+from mrc_dist.training.run import Progress
+
+if TYPE_CHECKING:
+    from mrc_dist.checks.doctor import Finding
+    from mrc_dist.checks.dry_run import DryRun
+    from mrc_dist.confidence.calibration import Calibration
+    from mrc_dist.evaluation.sides import Comparison
+    from mrc_dist.inference.citing import Cited, Source
+    from mrc_dist.reports.status import ExperimentStatus
+
+PROGRESS_HEADERS = ("step", "loss", "examples/s", "time left")
+_OTHER_SOURCES = 4  # shown for an answer
+
+
+def progress_cells(run: Progress) -> list[str]:
+    return [
+        f"{run.step}/{run.steps}" if run.steps else "",
+        "" if run.loss is None else f"{run.loss:.4f}",
+        "" if run.speed is None else f"{run.speed:.1f}",
+        duration(run.seconds_left),
+    ]
+
+
+def summary_lines(title: str, manifest: schemas.Manifest | schemas.AssetsManifest) -> Iterator[str]:
+    """What preparation kept, repaired and dropped."""
+    if "notes" in manifest:  # of assets
+        yield from (f"{subject}: {note}" for subject, note in manifest["notes"].items())
+        return
+    examples = manifest["examples"]
+    labelled = "" if title in ("train", "augmented") else f", {manifest['labelled']:,} with answers"
+    records = counted(manifest["records"], "record")
+    yield f"{title}: {records} gave {counted(examples, 'example')}{labelled}"
+    yield from count_lines(manifest["counts"], examples)
+    yield from retrieval_warning(manifest["counts"])
+    if lengths := manifest.get("lengths"):
+        yield "  length: median {:,.0f}, 95% within {:,.0f}, longest {:,.0f}".format(*lengths)
+    if shared := manifest.get("shared"):
+        yield f"  the training data holds {shared:,} of its questions too"
+    if reachable := manifest.get("reachable"):
+        best = ", ".join(f"{metric} {value:.2f}" for metric, value in reachable.items())
+        yield f"  the best answers in what is read would score {best}"
+    yield from (f"  {place}" for place in manifest.get("first_skipped", []))
+
+
+def show_json(value: Mapping[str, object]) -> None:
+    print(json.dumps(value))
+
+
+def _by_group(scores: schemas.Scores, metrics: list[str], digits: int) -> RenderableType:
+    groups = {"all": scores}
+    for kind, named in scores.get("by", {}).items():
+        groups |= {f"{kind} {name}": group for name, group in named.items()}
+    rows = (
+        [name, f"{group['questions']:,}", *_formatted(group, metrics, digits)]
+        for name, group in groups.items()
+    )
+    return table(["", "questions", *metrics], rows)
+
+
+def _by_class(scores: schemas.Scores) -> RenderableType:
+    metrics, classes = ["precision", "recall", "f1"], scores["classes"]
+    rows = (
+        [name, *_formatted(classes[name], metrics), *map(str, confused)]
+        for name, confused in zip(classes, scores["confusion"], strict=True)
+    )
+    return table(["class", *metrics, *(f"as {name}" for name in classes)], rows)
+
+
+def _formatted(scores: schemas.Scores | None, metrics: list[str], digits: int = 2) -> list[str]:
+    return [score_text(scores, name, digits) for name in metrics]
+
+
+def show_scores(scores: schemas.Scores) -> None:
+    out = console(sys.stdout)
+    out.print(_by_group(scores, list(schemas.metrics(scores)), 4))
+    if "classes" in scores:
+        out.print(_by_class(scores))
+    if "withheld" in scores:
+        given, right = scores["given"], scores["right"]
+        precision = f": precision {right / given:.3f}" if given else ""
+        out.print(
+            f"{counted(scores['withheld'], 'answer was', 'answers were')} withheld. "
+            f"Of the {given:,} given, {counted(right, 'is', 'are')} right{precision}."
+        )
+    if missing := scores["missing"]:
+        out.print(f"Counted as unanswered: {counted(missing, 'question')} without a prediction.")
+    if unmatched := scores["unmatched"]:
+        out.print(f"Ignored: {counted(unmatched, 'prediction')} without a question.")
+    for line in _unscored_lines(scores):
+        out.print(line)
+
+
+def _unscored_lines(scores: schemas.Scores) -> Iterator[str]:
+    if unlabelled := scores.get("unlabelled"):
+        yield f"Not scored: {counted(unlabelled, 'more question')} without a right answer."
+    if skipped := scores.get("skipped"):
+        yield f"Counted as unanswered: {counted(skipped, 'record')} that cannot be read."
+
+
+def show_results(output: str, results: schemas.Results) -> None:
+    out, cells, metrics = console(sys.stdout), results["cells"], results["metrics"]
+    splits = scored_splits(results)
+    columns = [(split, metric) for split in splits for metric in metrics]
+
+    def row(title: str, by_split: list[schemas.Scores | None]) -> list[str]:
+        return [title, *(text for scores in by_split for text in _formatted(scores, metrics))]
+
+    out.print(plain(f"\n{output}"), style="bold")
+    if len(cells) == 1:
+        (cell,) = cells
+        rows = [row(f"seed {run['seed']}", [run.get(s) for s in splits]) for run in cell["runs"]]
+        if several := len(cell["runs"]) > 1:
+            rows.append(["mean ± std", *(mean_and_std(cell, *column) for column in columns)])
+            title = "ensemble" if cell["same_training_data"] else "ensemble †"
+            rows.append(row(title, [cell["ensemble"].get(split) for split in splits]))
+        if "against" in cell:
+            rows.append(row(RULE, [rule_scores(cell, split) for split in splits]))
+        out.print(table(["", *map(" ".join, columns)], rows))
+        dev = cell["ensemble"].get("dev")
+        if dev and ("by" in dev or "classes" in dev):
+            out.print("\nThe ensemble on dev" if several else "\nOn dev", style="bold")
+            out.print(_by_class(dev) if "classes" in dev else _by_group(dev, metrics, 2))
+    for title, grid in (gain_grids if len(cells) == 1 else grids)(results).items():
+        if title:
+            out.print(plain(f"\n{title}"), style="bold")
+        out.print(table(*grid))
+    on_dev = (cell["ensemble"]["dev"] for cell in cells if "dev" in cell["ensemble"])
+    unscored = (line for scores in on_dev for line in _unscored_lines(scores))
+    for note in [*notes(results), *(f"On dev, {line.lower()}" for line in dict.fromkeys(unscored))]:
+        out.print(plain(note))
+    for run in (run for cell in cells for run in cell["runs"]):
+        if run["status"] != "done":
+            out.print(plain(f"Missing from the ensemble: {run['path']}. {run.get('error', '')}"))
+
+
+def show_calibration(calibration: Calibration) -> None:
+    from mrc_dist.confidence.summary import described, precision_table
+
+    out = console(sys.stdout)
+    out.print("\nPrecision against coverage", style="bold")
+    out.print(table(*precision_table(calibration), left=0))
+    out.print("\n".join(described(calibration)))
+
+
+def _place(source: Source) -> str:
+    page = f", page {source['page']}" if "page" in source else ""
+    heading = f', under "{source["heading"]}"' if "heading" in source else ""
+    return f"{source['file']}{page}{heading}, characters {source['start']} to {source['end']}"
+
+
+def show_answers(answers: list[Cited]) -> None:
+    out = console(sys.stdout)
+    for answer in answers:
+        out.print(plain(answer["answer"]), style="bold")
+        best, *others = map(_place, answer["sources"])
+        confidence = f"confidence {answer['confidence']:.2f}, " if "confidence" in answer else ""
+        out.print(plain(f"  {confidence}probability {answer['probability']:.2f}; {best}"))
+        for place in others[:_OTHER_SOURCES]:
+            out.print(plain(f"  also {place}"))
+        if "source_count" in answer:
+            out.print(f"  and {answer['source_count'] - 1 - _OTHER_SOURCES:,} more")
+        elif more := len(others[_OTHER_SOURCES:]):
+            out.print(f"  and {more:,} more, which --json lists")
+        out.print(plain("  " + " ".join(answer["context"].split())) + "\n", style="dim")
+    if not answers:
+        out.print("No answer.")
+
+
+def show_comparison(comparison: Comparison) -> None:
+    out = console(sys.stdout)
+    headers = [comparison["metric"], "questions", "A", "B", "B − A", "95% interval", "ensembles"]
+    shown, of_side = (7, "'s ensemble") if comparison["seeds"] else (6, "")
+    for pair in comparison["pairs"]:
+        out.print(plain(f"\nA: {pair['a']}\nB: {pair['b']}"), style="bold")
+        rows = []
+        for name, group in pair["differences"].items():
+            interval = "{:+.2f} to {:+.2f}".format(*group["interval"])
+            means = [f"{group['a']:.2f}", f"{group['b']:.2f}", f"{group['difference']:+.2f}"]
+            ensembles = f"{group['ensembles']:+.2f}"
+            rows.append([name, f"{group['questions']:,}", *means, interval, ensembles])
+        out.print(table(headers[:shown], (row[:shown] for row in rows)))
+        for side in ("b", "a"):
+            wins = [question for question in pair["flipped"] if question["right"] == side]
+            out.print(f"Only {side.upper()}{of_side} is right on {counted(len(wins), 'question')}.")
+            if wins:
+                rows = [
+                    [shortened(q[key]) for key in ("id", "question", "a", "b")] for q in wins[:5]
+                ]
+                out.print(table(["id", "question", "A", "B"], rows, left=4))
+    for folder in comparison["unpaired"]:
+        out.print(plain(f"No cell pairs with {folder}."))
+    for note in comparison["notes"]:
+        out.print(plain(note))
+
+
+def show_dry_run(plan: DryRun) -> None:
+    out = console(sys.stdout)
+    left = sum(not run.done for run in plan.runs)
+    runs = counted(len(plan.runs), "run")
+    out.print(plain(f"{plan.output}: {runs}, {left} to train"), style="bold")
+    columns = {name: [run.facts[name] for run in plan.runs] for name in plan.runs[0].facts}
+    for name in [name for name, values in columns.items() if len(set(values)) == 1]:
+        out.print(plain(f"  {name}: {columns.pop(name)[0]}"))
+    places = ["done" if run.done else ", ".join(run.addresses) or "in turn" for run in plan.runs]
+    columns = {"run": [run.path for run in plan.runs], **columns, "where": places}
+    out.print(table(list(columns), zip(*columns.values(), strict=True), left=len(columns)))
+    for message in plan.missing:
+        out.print(plain(message))
+    if plan.missing:
+        out.print("The disk needed can be estimated once those files are there.")
+    else:
+        free = "" if plan.free_bytes is None else f"; {size(plan.free_bytes)} is free"
+        out.print(f"Disk: about {size(plan.peak_bytes)} more at the peak{free}.")
+
+
+def show_status(experiments: list[ExperimentStatus]) -> None:
+    out = console(sys.stdout)
+    for experiment in experiments:
+        driver, runs = experiment["driver"], experiment["runs"]
+        held = f"driven by process {driver['pid']} on {driver['host']}" if driver else "no driver"
+        out.print(plain(f"{experiment['output']}: {held}"), style="bold")
+        rows = []
+        for run in runs:
+            step, steps = run.get("step") or 0, run.get("steps") or 0
+            pace = run.get("loss"), run.get("speed"), run.get("seconds_left")
+            cells = progress_cells(Progress(run["path"], run["state"], step, steps, *pace))
+            rows.append([run["path"], run["state"], *cells, duration(run.get("age"))])
+        out.print(table(["run", "state", *PROGRESS_HEADERS, "last heard"], rows, left=2))
+        for run in runs:
+            if run.get("error"):
+                out.print(plain(f"{run['path']}: {run['error']}"))
+
+
+def show_findings(findings: Iterable[Finding]) -> bool:
+    """Prints each as it comes, and returns whether all were good."""
+    healthy = True
+    with uncaptured_console(sys.stdout) as out:
+        for subject, good, detail in findings:
+            line = plain(f"{'ok  ' if good else 'FAIL'}  {subject}: {detail}")
+            out.print(line, style=None if good else "red")
+            healthy &= good
+    return healthy

@@ -1,1 +1,0 @@
-"""`mrc compare`: two experiments, or two files of predictions, question by question."""

@@ -1,0 +1,79 @@
+"""Whether a model's calibration holds for the way it is used, and which answers it withholds."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mrc_dist.confidence.calibration import Calibration, Promise, Retrieval
+from mrc_dist.errors import UserError
+from mrc_dist.saved_models.origins import Name, calibration_of, has_its_members
+
+_NO_CALIBRATION = (
+    "A precision needs a calibrated model, and this one has no calibration. Make one with "
+    "`mrc calibrate MODEL FILE... [--corpus DIR] -o OUT`, or name the cell or the experiment of a "
+    "run that has one."
+)
+
+
+class Policy(NamedTuple):
+    """For one call. By default, answers have no confidence and none is withheld."""
+
+    calibration: Calibration | None = None
+    promise: Promise | None = None
+    caveat: str | None = None  # for the user
+
+    def objection(self, confidence: float | None) -> str | None:
+        """Why an answer is withheld, if it is."""
+        if self.promise is None:
+            return None
+        precision, point, _ = self.promise
+        if confidence is None:
+            return "the question has a passage of its own, and the calibration is for a corpus"
+        if point is None:
+            return f"the model reaches precision {precision:g} at no confidence"
+        if confidence < point.cut:
+            needed = f"precision {precision:g} needs a confidence of {point.cut:.3f}"
+            return f"{needed}, and the best answer has {confidence:.3f}"
+        return None
+
+
+class Calibrated:
+    """What the models that are averaged were calibrated with, if any was."""
+
+    def __init__(self, names: Sequence[Name], weights: list[str]) -> None:
+        """`weights` are those of the members that were loaded."""
+        self._calibration = next(filter(None, map(calibration_of, names)), None)
+        self._is_alone = len(names) == 1
+        self._is_its_own = not self._is_alone or has_its_members(names[0], weights)
+
+    def judge(self, retrieval: Retrieval | None, precision: float | None) -> Policy:
+        calibration = self._calibration
+        if calibration is None:
+            if precision is not None:
+                raise UserError(_NO_CALIBRATION)
+            return Policy()
+        if misuse := self._misuse(calibration.retrieval, retrieval):
+            cause = f"The model was calibrated {misuse}"
+            remedy = "Use it that way, or run `mrc calibrate` with the options of this use."
+            if precision is not None:
+                raise UserError(f"{cause}, so it can promise no precision here. {remedy}")
+            return Policy(caveat=f"{cause}, so these answers have no confidence. {remedy}")
+        if precision is None:
+            return Policy(calibration)
+        promise = calibration.promise(precision)
+        return Policy(calibration, promise, promise.caveat)
+
+    def _misuse(self, then: Retrieval | None, now: Retrieval | None) -> str | None:
+        if not self._is_alone:
+            return "without further models (--with)"
+        if not self._is_its_own:
+            return "with other members than it has now"
+        if then is None:
+            return "on questions with their own passages, without --corpus" if now else None
+        if now is None:
+            return "on passages from a corpus (--corpus)"
+        # Version 0.1 recorded a name on the hub without its commit.
+        if then.reranker not in (now.reranker, now.reranker and now.reranker.partition("@")[0]):
+            return (
+                f"with --reranker {then.reranker_name}" if then.reranker else "without a reranker"
+            )
+        return f"with --passages {then.passages}" if then.passages != now.passages else None

@@ -1,0 +1,1 @@
+"""Scores answers, analyses them, and compares two systems."""

@@ -1,0 +1,1 @@
+"""Turns a model's torch modules into ONNX graphs."""

@@ -1,0 +1,77 @@
+"""An ensemble as a launcher's workers get it: small when pickled, and loaded once a process."""
+
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from mrc_dist.inference.ensemble import Ensemble
+from mrc_dist.saved_models.origins import Name, needs_torch, origins_of, pinned
+from mrc_dist.saved_models.roles import READER, Role
+from mrc_dist.store import checksums, storage
+from mrc_dist.tasks.schema import Map
+
+Workers = Callable[..., AbstractContextManager[Map]]  # `Launcher.workers`, which takes Portables
+
+_IN_THIS_WORKER: dict[str, Ensemble] = {}
+
+
+class EnsembleHandle:
+    """A `launch.Loadable`. `loaded` is the same ensemble, if this process has it already."""
+
+    def __init__(
+        self,
+        names: Sequence[Name],
+        device: str | None,
+        trust_code: bool,
+        role: Role = READER,
+        loaded: Ensemble | None = None,
+    ) -> None:
+        self._sources = [source for name in names for source in origins_of(pinned(name))]
+        self._device, self._trust_code, self._role = device, trust_code, role
+        self._key, self._loaded = uuid.uuid4().hex, loaded
+        self._example_keys = [member.example_key for member in loaded.members] if loaded else []
+        self._needs_torch = needs_torch(names)
+        self.wants_gpu = self._needs_torch and (device or "cuda").startswith("cuda")
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_loaded": None}
+
+    @property
+    def ensemble(self) -> Ensemble:
+        self._loaded = self._loaded or _IN_THIS_WORKER.get(self._key) or self._load(self._device)
+        return self._loaded
+
+    def identity(self) -> str:
+        """A hash of the members' files, and of the device, on which rounding depends."""
+        files = [checksums.of(str(one), checksums.files_in(one)) for _, one in self.folders()]
+        return storage.fingerprint([files, self._device])
+
+    def folders(self) -> Iterator[tuple[str, Path]]:
+        for number, source in enumerate(self._sources):
+            if source.is_pretrained:
+                from mrc_dist.saved_models.pretrained import converted  # it imports torch
+
+                with storage.scratch() as folder:
+                    with converted(source.location, self._role) as checkpoint:
+                        checkpoint.save(folder)
+                    yield str(number), Path(folder)
+            else:
+                with storage.local_copy(source.location) as local:
+                    yield str(number), local
+
+    def load_in_worker(self, copies: Path | None, on_gpu: bool) -> None:
+        if self._needs_torch:
+            from mrc_dist.nn.devices import tune_cpu
+
+            tune_cpu()
+        # Not "cuda", which a member in ONNX would refuse.
+        device = None if on_gpu and self.wants_gpu else self._device or "cpu"
+        ensemble = _IN_THIS_WORKER[self._key] = self._load(device, copies)
+        # Examples come under the driver's keys. A copy's differ, since it has lost its path.
+        for member, key in zip(ensemble.members, self._example_keys, strict=False):
+            member.example_key = key
+
+    def _load(self, device: str | None, copies: Path | None = None) -> Ensemble:
+        names = [copies / str(n) if copies else s.location for n, s in enumerate(self._sources)]
+        return Ensemble(names, device, self._trust_code, self._role)
