@@ -151,8 +151,6 @@ class ModelSettings(Settings):
     """Subclass this in a task's schema.py. `type` names a module in the models/ beside it."""
 
     weight_shape_keys: ClassVar[tuple[str, ...]] = ()  # `train.init_from` checks that they match
-    # Left out of the cache key for `train.init_from`, so that older releases' caches stay valid.
-    keys_added_later: ClassVar[tuple[str, ...]] = ()
 
     type: str
     dropout: Share = 0.0

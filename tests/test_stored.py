@@ -3,20 +3,38 @@
 import json
 import shutil
 import tarfile
+from pathlib import Path
 
 import pytest
 
 import mrc_dist
+from mrc_dist.store.schemas import FORMAT
 from tests.support import PAPER_TASKS, ROOT, logged, read_lines, train
+
+# What stored/make.py left. The first release could make only its first part.
+WHOLE = ["format-1-checksums", "main"]
+ALL = ["format-1-finished", *WHOLE]
 
 
 @pytest.fixture
-def stored(tmp_path, monkeypatch):
+def unpack(tmp_path, monkeypatch):
+    def unpacked(name):
+        with tarfile.open(ROOT / f"tests/stored/{name}.tar.xz") as archive:
+            archive.extractall(tmp_path, filter="data")
+        monkeypatch.chdir(tmp_path)
+        return tmp_path
+
+    return unpacked
+
+
+@pytest.fixture
+def stored(unpack):
     """For each task an export, its answers, and an experiment that stopped after step 2 of 4."""
-    with tarfile.open(ROOT / "tests/stored/format-1.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
+    return unpack("format-1")
+
+
+def read_json(path):
+    return json.loads(Path(path).read_bytes())
 
 
 def assert_same(now, then):
@@ -73,3 +91,80 @@ def test_format_1_assets_that_are_cut_short_or_gone(stored):
     assert train(folder / "stopped", recipe=folder / "config.yaml")["complete"]
     expected = json.loads((folder / "losses.json").read_text())
     assert logged(folder / "stopped") == pytest.approx(expected, abs=1e-4)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("release", ALL)
+def test_reading_changes_no_file(mrc, unpack, release):
+    before = contents(folder := unpack(release))
+    for model in ("finished", "export"):
+        found = mrc_dist.load(model, device="cpu").predict("multidoc.test.jsonl")
+        assert_same(found, read_lines(f"{model}.answers.jsonl"))
+    assert mrc("status", "finished").out.count("done") == 2
+    assert mrc("compare", "finished", "finished").status == 0
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize("release", ALL)
+def test_a_finished_output_is_kept_and_takes_a_further_seed(mrc, unpack, release):
+    unpack(release)
+    shutil.copytree("finished", "before")
+    before, (then,) = contents("finished/prepared"), read_json("finished/results.json")["cells"]
+    cell = train("finished", recipe="finished.yaml")
+    assert (cell["ensemble"], cell["mean"]) == (then["ensemble"], then["mean"])
+    assert read_json("finished/experiment.json")["format"] == FORMAT
+    assert '"right": false' in Path("finished/report.html").read_text("utf-8")
+
+    cell = train("finished", {"seeds": [1, 2, 3]}, recipe="finished.yaml")
+    assert (cell["complete"], contents("finished/prepared")) == (True, before)
+    scores = [[run["dev"]["rouge_l"] for run in one["runs"][:2]] for one in (cell, then)]
+    assert scores[0] == pytest.approx(scores[1])
+    assert mrc("compare", "before", "finished").status == 0
+
+
+@pytest.mark.parametrize("release", ALL)
+def test_a_lost_result_is_restored(unpack, release):
+    unpack(release)
+    then = read_json("finished/main/seed-1/result.json")
+    Path("finished/main/seed-1/result.json").unlink()
+    assert train("finished", recipe="finished.yaml")["runs"][0]["seconds"] == then["seconds"]
+
+
+@pytest.mark.parametrize(
+    ("release", "name"), [*((one, "warm") for one in ALL), *((one, "stopped") for one in WHOLE)]
+)
+def test_a_stopped_output_goes_on_with_its_own_data(unpack, release, name):
+    """`warm` draws samples and starts from an ensemble. `stopped` has a corpus and an encoder."""
+    unpack(release)
+    before = contents(f"{name}/prepared")
+    assert train(name, recipe=f"{name}.yaml")["complete"]
+    assert contents(f"{name}/prepared") == before
+    for seed, losses in enumerate(read_json(f"{name}.losses.json"), 1):
+        assert logged(name, seed=seed) == pytest.approx(losses, abs=1e-4)
+
+
+@pytest.mark.parametrize("release", WHOLE)
+def test_a_student_and_its_exports_answer_as_they_did(unpack, release):
+    unpack(release)
+    before = contents("student/prepared")
+    assert train("student", {"seeds": [1]}, recipe="student.yaml")["complete"]
+    assert contents("student/prepared") == before
+    for model in ("student", "for-transformers"):
+        found = mrc_dist.load(model, device="cpu").predict("extractive.train.jsonl")
+        assert_same(found, read_lines(f"{model}.answers.jsonl"))
+
+
+@pytest.mark.parametrize("release", WHOLE)
+@pytest.mark.parametrize("model", ["calibrated", "onnx"])
+def test_a_calibration_still_holds_for_its_reranker(mrc, unpack, release, model):
+    unpack(release)
+    assert mrc("export", model, "copy").status == 0
+    keys = ("id", "answer", "start", "end", "probability", "confidence")
+    then = [{key: line[key] for key in keys} for line in read_lines(f"{model}.answers.jsonl")]
+    for name in (model, "copy"):
+        loaded = mrc_dist.load(name, device="cpu")
+        found = loaded.predict("asked.jsonl", corpus="documents", reranker="./reranker")
+        assert_same([{key: line[key] for key in keys} for line in found], then)

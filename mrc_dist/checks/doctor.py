@@ -25,9 +25,10 @@ from mrc_dist.launch.placement import Node, ResourceRequest, resolve_request, ro
 from mrc_dist.launch.ray.launcher import RayLauncher
 from mrc_dist.launch.ray.warmup import missing_kinds, start_nodes
 from mrc_dist.launch.scheduler import MORE_NODES
-from mrc_dist.prepare.preparation import cache_of
+from mrc_dist.prepare.stages import cache_of
 from mrc_dist.settings import Config, Resources
 from mrc_dist.store import lease, storage
+from mrc_dist.store.folders import RunFolder
 from mrc_dist.training.run import Ended, Progress, Run
 
 _LIBRARIES = ("torch", "ray", "deepspeed", "webdataset", "transformers", "numba", "jieba", "numpy")
@@ -187,7 +188,9 @@ def _trial_runs(
             if not by_kind:
                 raise UserError(f"The nodes that are up have no room for {request}. {MORE_NODES}")
             for number, (name, pinned) in enumerate(by_kind.items()):
-                run = Run(name, f"{folder}/{number}", config, config.seeds[0], data, held_lease)
+                run = Run(
+                    name, RunFolder(f"{folder}/{number}"), config, config.seeds[0], data, held_lease
+                )
                 yield _check(f"{subject} on {name}", partial(_trial_run, launcher, run, pinned))
     except (UserError, OSError) as error:
         yield Finding(subject, False, str(error))

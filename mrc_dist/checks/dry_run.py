@@ -18,6 +18,7 @@ from mrc_dist.settings import Config
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.shards.format import encode
 from mrc_dist.store import layout, schemas, storage
+from mrc_dist.store.folders import is_written
 from mrc_dist.tasks import network_for
 from mrc_dist.tasks.custom import copy_code
 from mrc_dist.tasks.inputs.settings import WordData
@@ -85,12 +86,10 @@ def _plan(experiment: Experiment, request: ResourceRequest) -> DryRun:
         if not missing:
             placed = registry.place(cell)
             path, seed = placed.path, cell.config.seeds[0]
-            preparation = Preparation(
-                placed.cell.config, placed.files[seed], seed, placed.reading_code
-            )
+            preparation = Preparation(placed.cell.config, placed.files[seed], seed, placed.prepared)
             kept, temporary = sizes.of_run(preparation)
         paths = [layout.run_path(path, seed) for seed in cell.config.seeds]
-        finished = storage.read_each(is_done, [f"{registry.output}/{path}" for path in paths])
+        finished = storage.read_each(is_done, map(registry.output.run, paths))
         for path, done in zip(paths, finished, strict=True):
             runs.append(
                 PlannedRun(path, done, request, _facts(cell.config, request), kept, temporary)
@@ -146,7 +145,7 @@ class _Sizes:
 
     def _split(self, preparation: Preparation, split: str) -> _Sampled:
         folder = preparation.target.splits[split]
-        if folder not in self._splits and storage.exists(f"{folder}/{layout.MANIFEST}"):
+        if folder not in self._splits and is_written(folder):
             prepared = Dataset[Example](folder)
             examples = list(islice(prepared, _SAMPLE))
             size: float = sum(shard["bytes"] for shard in prepared.manifest["shards"])

@@ -32,8 +32,8 @@ from mrc_dist.errors import UserError
 
 if TYPE_CHECKING:
     from mrc_dist.inference.model import Model
-    from mrc_dist.inference.retriever import Retriever
     from mrc_dist.prepare.conversion import Conversion
+    from mrc_dist.retrieval.retriever import Retriever
     from mrc_dist.saved_models.origins import Name
 
 
@@ -105,18 +105,18 @@ def predict(
     form = loaded.ensemble.task.files if submission else None
     target = destination(output, chain(urls, documents), form)
     retriever = open_retriever(loaded, corpus or [], text_encoding, passages, reranker)
-    judge = loaded.judge(retriever, precision)
-    if judge.caveat:
-        note(f"mrc: warning: {judge.caveat}")
-    portable = EnsembleHandle(loaded.names, device, trust_code, loaded=loaded.ensemble)
-    predicting = Predicting(portable, retriever, judge, top, submission, skip_bad_records)
+    answering = loaded.answering(retriever, precision, top)
+    if caveat := answering.policy.caveat:
+        note(f"mrc: warning: {caveat}")
+    handle = EnsembleHandle(loaded.names, device, trust_code, loaded=loaded.ensemble)
+    predicting = Predicting(handle, answering, submission, skip_bad_records)
     records = partial(loaded.records, urls, encoding, renamed)
     count = sum(1 for _ in records())
     with closing(launch.launcher(inline=False)) as launcher, progress.answering(count) as advance:
         workers = launcher.workers if launch.in_cluster() else None
         done, withheld = predicting.write(records(), count, target, workers, advance)
     answers = done.records - done.skipped - withheld
-    rest = f", and withheld {withheld:,}" if judge.promise or withheld else ""
+    rest = f", and withheld {withheld:,}" if answering.policy.promise or withheld else ""
     _note_read(f"Wrote {counted(answers, 'answer')} to {output}{rest}.", done)
 
 
@@ -186,6 +186,7 @@ def calibrate(
     from mrc_dist.cli import progress, showing
     from mrc_dist.confidence.counting import UNANSWERABLE_SHARE
     from mrc_dist.exports import to_mrc
+    from mrc_dist.exports.destination import require_empty
     from mrc_dist.saved_models.origins import identified, pinned
     from mrc_dist.store import patterns
 
@@ -194,7 +195,7 @@ def calibrate(
         raise UserError("Unanswerable questions are made by withholding documents. Add --corpus.")
     if not 0 <= (share := UNANSWERABLE_SHARE if unanswerable is None else unanswerable) < 1:
         raise UserError(f"--unanswerable is a share below 1, such as 0.25, not {share:g}.")
-    to_mrc.require_empty(output)
+    require_empty(output)
     import sklearn  # noqa: F401  (if it is missing, say so before the questions are read)
 
     from mrc_dist.inference import calibrating

@@ -32,12 +32,14 @@ def export(
     trust_code: Trust = False,
 ) -> None:
     """Write a model or an ensemble, without the data that it was trained and scored on."""
+    from mrc_dist.confidence.calibration import calibration_of
     from mrc_dist.exports import to_mrc
-    from mrc_dist.saved_models.origins import calibration_of, has_its_members, pinned
+    from mrc_dist.exports.destination import require_empty
+    from mrc_dist.saved_models.origins import has_its_members, pinned
 
     if int8 and kind != Format.onnx:
         raise UserError("--int8 needs --format onnx.")
-    to_mrc.require_empty(folder)
+    require_empty(folder)
     model = str(pinned(model))
     if (calibration := calibration_of(model)) and not has_its_members(model):
         calibration = None

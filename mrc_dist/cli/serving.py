@@ -60,8 +60,8 @@ def serve(
         retriever = open_retriever(loaded, paths or [], encoding, passages, reranker)
         service = Service(loaded, retriever, precision, max_waiting)
         app = create_app(service, token, max_bytes)
-        if service.judge.caveat:
-            note(f"mrc: warning: {service.judge.caveat}")
+        if caveat := service.answering.policy.caveat:
+            note(f"mrc: warning: {caveat}")
         listening.run(app, listener, _announce, service.batcher.drain)
 
 

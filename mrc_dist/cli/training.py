@@ -57,6 +57,7 @@ def run(
     from mrc_dist.confidence.calibration import read_calibration
     from mrc_dist.experiment.driver import Unmended, run_experiments
     from mrc_dist.store import storage
+    from mrc_dist.store.folders import OutputFolder
 
     damage = None
     try:
@@ -67,7 +68,7 @@ def run(
     for experiment, results in zip(experiments, all_results, strict=True):
         showing.show_results(experiment.config.output, results)
         first, *others = results["cells"]
-        folder = f"{storage.resolve(experiment.config.output)}/{first['path']}"
+        folder = OutputFolder(storage.resolve(experiment.config.output)).cell(first["path"])
         if first["ensemble"] and not others and (calibration := read_calibration(folder)):
             showing.show_calibration(calibration)
     if damage:

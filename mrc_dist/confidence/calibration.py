@@ -1,16 +1,22 @@
 """What a calibrated model stores, and what it can promise."""
 
 import math
+from collections.abc import Sequence
 from numbers import Real
 from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from mrc_dist.confidence.features import FEATURES, Candidate, Standing
+from mrc_dist.confidence.features import FEATURES, Candidate, Standing, candidates
 from mrc_dist.confidence.regression import Regression
 from mrc_dist.errors import UserError, damaged
+from mrc_dist.retrieval.retriever import Retrieval
+from mrc_dist.saved_models.origins import Name, origins_of
 from mrc_dist.settings import Settings
-from mrc_dist.store import layout, schemas, storage
+from mrc_dist.store import storage
+from mrc_dist.store.folders import CellFolder, cell_of
+from mrc_dist.tasks.interface import Decoder
+from mrc_dist.tasks.schema import EvalExample, Prediction, Probabilities
 
 _ERROR = 0.05  # the largest standard error of a precision that is promised
 _MISTAKES = 3  # that a promise must expect among the answers it rests on
@@ -29,14 +35,6 @@ class Promise(NamedTuple):
     precision: float  # that was asked for
     point: Point | None  # None if no cut reaches it
     caveat: str | None  # why it may not be kept
-
-
-class Retrieval(Settings):
-    """How passages are chosen. A calibration holds for any corpus, but only for one of these."""
-
-    passages: int
-    reranker: str | None = None  # what identifies its weights
-    reranker_name: str | None = None
 
 
 class Calibration(Settings):
@@ -85,16 +83,40 @@ class Calibration(Settings):
         return Promise(precision, kept[-1], caveat)
 
 
-def read_calibration(folder: str) -> Calibration | None:
-    """That of a cell or an export, if it has one. It is a part of the document of its members."""
-    url, remedy = f"{folder}/{layout.ENSEMBLE}", layout.ensemble_remedy(folder)
-    record = storage.read_document(url, schemas.EnsembleRecord, remedy)
+def ranked(
+    decoder: Decoder,
+    example: EvalExample,
+    members: Sequence[Probabilities],
+    count: int,
+    calibration: Calibration | None,
+) -> list[Prediction]:
+    """The members' best answers. They have a confidence if the calibration holds for them."""
+    if not (calibration and calibration.holds("retrieved" in example)):
+        return decoder.ranked(example, decoder.average(members), count)
+    return [
+        {**candidate.answer, "confidence": calibration.confidence(candidate)}
+        for candidate in candidates(decoder, example, members, count)
+    ]
+
+
+def calibration_of(name: Name) -> Calibration | None:
+    """One run of a cell has none: it is their average that is fitted."""
+    return (
+        None
+        if origins_of(name)[0].is_pretrained
+        else read_calibration(cell_of(storage.resolve(name)))
+    )
+
+
+def read_calibration(cell: CellFolder) -> Calibration | None:
+    """It is a part of the file that lists the members."""
+    record = cell.ensemble.read(cell.remedy())
     if not record or "calibration" not in record:
         return None
     try:
         calibration = Calibration.model_validate(record["calibration"])
     except ValidationError as error:
-        raise damaged(url, remedy) from error
+        raise damaged(cell.ensemble.url, cell.remedy()) from error
     if any(one.terms.keys() - set(FEATURES) for one in calibration.regressions.values()):
-        raise UserError(f"The calibration in {url} needs a newer mrc-dist.")
+        raise UserError(f"The calibration in {cell.ensemble.url} needs a newer mrc-dist.")
     return calibration

@@ -1,10 +1,12 @@
 """Which questions are evidence for a promise: labelled, distinct, and not trained on."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from mrc_dist.confidence.counting import FEWEST_QUESTIONS
+from mrc_dist.errors import UserError
 from mrc_dist.shards.asked import Asked
 
 UNLABELLED = "no answer is given"
@@ -42,3 +44,34 @@ class Evidence:
             self.admitted += 1
             return True
         return False
+
+    def require_enough(self) -> None:
+        """What is left of a training file is what training could not use, and no fair sample."""
+        trained = self.left_out[TRAINED]
+        if trained > self.admitted / 3:
+            raise UserError(
+                f"The model was trained on {trained:,} of these {trained + self.admitted:,} "
+                "questions, so they say nothing of its precision. Calibrate on others."
+            )
+        if self.admitted < FEWEST_QUESTIONS:
+            refusal = (
+                f"{self.admitted:,} questions with answers are too few to calibrate on, or to "
+                f"promise a precision. It takes {FEWEST_QUESTIONS} distinct ones, and a few "
+                "hundred are better."
+            )
+            raise UserError(" ".join([refusal, *left_out(self.left_out)]))
+        if self.wordings < FEWEST_WORDINGS:
+            raise UserError(
+                f"The rows ask only {self.wordings} distinct questions, of different passages. "
+                f"That is too few to promise a precision: it takes {FEWEST_WORDINGS}."
+            )
+
+
+def left_out(counts: Mapping[str, int]) -> list[str]:
+    """A sentence for each cause."""
+    sentences = []
+    for cause, count in sorted(counts.items()):
+        sentences.append(f"{count:,} {'rows are' if count > 1 else 'row is'} left out: {cause}.")
+        if cause == UNLABELLED:
+            sentences[-1] += " In extractive, write [] as the answer to mark a row unanswerable."
+    return sentences

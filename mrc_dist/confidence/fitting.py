@@ -26,7 +26,7 @@ class _Rows(NamedTuple):
 
     features: np.ndarray  # (answers, features)
     right: np.ndarray
-    made: np.ndarray  # whether its question's document was withheld
+    made: np.ndarray  # whether its question's document was left out
     fold: np.ndarray
     probability: np.ndarray
 
@@ -46,7 +46,7 @@ class Fitting:
     def add(
         self, example: EvalExample, candidates: Iterable[Candidate], made: bool = False
     ) -> None:
-        """`made` says that the question's own document was withheld, so no answer is right."""
+        """`made` says that the question's own document was left out, so no answer is right."""
         reference, retrieved = example["reference"], "retrieved" in example
         if reference is None:
             return

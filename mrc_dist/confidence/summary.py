@@ -1,9 +1,7 @@
 """A calibration in words and as a table, for the terminal and the report."""
 
-from collections.abc import Mapping
-
 from mrc_dist.confidence.calibration import Calibration
-from mrc_dist.confidence.evidence import UNLABELLED
+from mrc_dist.confidence.evidence import left_out
 
 _PRECISIONS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
@@ -20,16 +18,6 @@ def precision_table(calibration: Calibration) -> tuple[list[str], list[list[str]
             remark = "too few to promise" if caveat else ""
             rows.append([f"{precision:g}", f"{point.cut:.2f}", *shares, remark])
     return ["precision", "confidence from", "answered", "right", ""], rows
-
-
-def left_out(counts: Mapping[str, int]) -> list[str]:
-    """A sentence for each cause."""
-    sentences = []
-    for cause, count in sorted(counts.items()):
-        sentences.append(f"{count:,} {'rows are' if count > 1 else 'row is'} left out: {cause}.")
-        if cause == UNLABELLED:
-            sentences[-1] += " In extractive, write [] as the answer to mark a row unanswerable."
-    return sentences
 
 
 def described(calibration: Calibration) -> list[str]:

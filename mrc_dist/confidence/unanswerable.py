@@ -1,6 +1,6 @@
 """Makes questions unanswerable, by asking them again without their own documents."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from mrc_dist.documents.passages import Passage
@@ -8,30 +8,20 @@ from mrc_dist.errors import BadRecord
 from mrc_dist.formats.answers import answer_field, answer_texts
 from mrc_dist.formats.characters import folded
 from mrc_dist.formats.locating import holds
-from mrc_dist.formats.records import Fields, Record, Retrieved
+from mrc_dist.formats.records import Fields, Record
 from mrc_dist.retrieval.corpus import Corpus
-from mrc_dist.retrieval.questions import PassageForm, as_retrieved, with_retrieved, without_passages
+from mrc_dist.retrieval.questions import PassageForm, with_retrieved, without_passages
+from mrc_dist.retrieval.retriever import Retriever
 
 _HITS = 50  # among which a question's own documents are looked for
 
 
-def withheld(
-    records: Iterable[Record],
-    share: float,
-    corpus: Corpus,
-    count: int,
-    form: PassageForm,
-    choose: Callable[[str, list[Passage]], list[Retrieved]] = lambda _, found: [
-        *map(as_retrieved, found)
-    ],
+def made_unanswerable(
+    records: Iterable[Record], share: float, retriever: Retriever, form: PassageForm
 ) -> Iterator[Record]:
-    """That share of the questions with an answer and without a passage, evenly spread.
-
-    `choose` is given a question and the `count` best passages that are left for it.
-    """
+    """That share of the questions with an answer and without a passage, evenly spread."""
     if not share:
         return
-    corpus.update()
     due = 0.5
     for record in records:
         fields = without_passages(record)
@@ -39,8 +29,8 @@ def withheld(
             due -= 1
             quoted = answers if form.answers_are_quoted else []
             question = str(fields["question"])
-            found = choose(question, search_elsewhere(corpus, question, quoted, count))
-            yield with_retrieved(record, fields, found, form)
+            found = search_elsewhere(retriever.corpus, question, quoted, retriever.pool)
+            yield with_retrieved(record, fields, retriever.choose((question, found)), form)
 
 
 def _answers(fields: Fields) -> list[str]:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mrc_dist.confidence.calibration import Calibration, Promise, Retrieval
+from mrc_dist.confidence.calibration import Calibration, Promise, Retrieval, calibration_of
 from mrc_dist.errors import UserError
-from mrc_dist.saved_models.origins import Name, calibration_of, has_its_members
+from mrc_dist.saved_models.origins import Name, has_its_members
 
 _NO_CALIBRATION = (
     "A precision needs a calibrated model, and this one has no calibration. Make one with "
@@ -36,7 +36,7 @@ class Policy(NamedTuple):
         return None
 
 
-class Calibrated:
+class ModelCalibration:
     """What the models that are averaged were calibrated with, if any was."""
 
     def __init__(self, names: Sequence[Name], weights: list[str]) -> None:
@@ -45,7 +45,7 @@ class Calibrated:
         self._is_alone = len(names) == 1
         self._is_its_own = not self._is_alone or has_its_members(names[0], weights)
 
-    def judge(self, retrieval: Retrieval | None, precision: float | None) -> Policy:
+    def policy(self, retrieval: Retrieval | None, precision: float | None) -> Policy:
         calibration = self._calibration
         if calibration is None:
             if precision is not None:
@@ -71,7 +71,7 @@ class Calibrated:
             return "on questions with their own passages, without --corpus" if now else None
         if now is None:
             return "on passages from a corpus (--corpus)"
-        # Version 0.1 recorded a name on the hub without its commit.
+        # A name on the hub without a commit stands for any.
         if then.reranker not in (now.reranker, now.reranker and now.reranker.partition("@")[0]):
             return (
                 f"with --reranker {then.reranker_name}" if then.reranker else "without a reranker"

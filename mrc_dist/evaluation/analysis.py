@@ -10,6 +10,7 @@ import numpy as np
 from mrc_dist.evaluation.causes import cause_of_miss
 from mrc_dist.shards.format import to_npy
 from mrc_dist.store import layout, schemas, storage
+from mrc_dist.store.folders import CellFolder
 from mrc_dist.tasks.explaining import Labeller, Labels
 from mrc_dist.tasks.interface import Decoder, Explainer, Scorer
 from mrc_dist.tasks.schema import EvalExample, Prediction, Probabilities
@@ -101,7 +102,7 @@ class Analysis:
             if len(self._samples) > _SAMPLES:
                 heapq.heappop(self._samples)
 
-    def finish(self, folder: str, unreadable: int) -> None:
+    def finish(self, folder: CellFolder, unreadable: int) -> None:
         """Unreadable records count as questions that scored nothing."""
         self._measured += np.zeros((unreadable, *self._shape), np.float32).tobytes()
         measured = np.frombuffer(self._measured, np.float32).reshape(-1, *self._shape)
@@ -121,4 +122,4 @@ class Analysis:
             "samples": [line for _, line in sorted(self._samples, reverse=True)],
         }
         storage.write(f"{folder}/{layout.ANALYSIS_TOTALS}", to_npy(measured))
-        storage.write_document(f"{folder}/{layout.ANALYSIS}", record)
+        folder.analysis.write(record)

@@ -10,7 +10,8 @@ from mrc_dist.evaluation.scoring import Answered
 from mrc_dist.evaluation.sides import Comparison, common_task, side_of
 from mrc_dist.formats.fields import GENERATED
 from mrc_dist.shards.format import from_npy
-from mrc_dist.store import checksums, layout, schemas, storage
+from mrc_dist.store import checksums, layout, schemas, storage, upgrades
+from mrc_dist.store.folders import CellFolder, OutputFolder
 from mrc_dist.tasks import task_named
 from mrc_dist.tasks.interface import Scorer
 
@@ -29,7 +30,10 @@ def compare(a: str, b: str) -> Comparison:
         pairs = [(folders[0], folders[1])]
     if not pairs:
         raise UserError(f"No cell of {a} has the settings of one in {b}. Name two cells' folders.")
-    scorer, sides = task_named(task).scorer, ((_read(one), _read(other)) for one, other in pairs)
+    scorer, sides = (
+        task_named(task).scorer,
+        ((_read(a, task_a), _read(b, task_b)) for a, b in pairs),
+    )
     notes = []
     if task_a == task_b:
         compared = [_of_one_task(scorer, *two) for two in sides]
@@ -53,14 +57,14 @@ def _cell_folders(url: str) -> tuple[str, dict[str, list[str]]]:
 
     Each has the labels by which it pairs: its settings, with and without the selected ones.
     """
-    results = storage.read_if_intact(f"{url}/{layout.RESULTS}", schemas.Results)
+    results = OutputFolder(url).results.read_if_intact()
     axes = results.get("select", []) if results else []
     for output in (url, url.rpartition("/")[0]):
-        registry = layout.read_registry(output)
+        registry = OutputFolder(output).read_registry()
         cells, folders = registry["cells"] if registry else [], {}
         for cell in results["selected"] if results and axes else cells:
             folder, settings = f"{output}/{cell['path']}", dict(sorted(cell["settings"].items()))
-            if url in (output, folder) and storage.exists(f"{folder}/{layout.ENSEMBLE}"):
+            if url in (output, folder) and CellFolder(folder).ensemble.exists():
                 folders[folder] = [label(settings), label(without(settings, axes))]
         if cells and folders:
             return str(cells[0]["config"]["task"]), folders
@@ -70,21 +74,17 @@ def _cell_folders(url: str) -> tuple[str, dict[str, list[str]]]:
     )
 
 
-def _read(folder: str) -> Side:
+def _read(folder: str, task: str) -> Side:
     """With the questions sorted by id."""
-    ensemble = storage.read_document(f"{folder}/{layout.ENSEMBLE}", schemas.EnsembleRecord)
+    ensemble = CellFolder(folder).ensemble.read()
     if ensemble is None or "scores" not in ensemble:
         raise UserError(f"{folder} is being trained again. Wait for its results.")
     names = (layout.ANALYSIS_QUESTIONS, layout.ANALYSIS_TOTALS)
-    if "files" in ensemble:
-        wrong = checksums.damaged(folder, {name: ensemble["files"][name] for name in names})
-    else:
-        wrong = checksums.unreadable(folder, names)
-    if wrong:
+    if wrong := checksums.damaged(folder, {name: ensemble["files"][name] for name in names}):
         raise damaged(f"{folder}/{wrong[0]}")
     text, totals = (storage.read(f"{folder}/{name}") for name in names)
     lines = [json.loads(line) for line in text.splitlines()]
-    measured = from_npy(totals).astype(float)
+    measured = upgrades.analysis_totals(task, from_npy(totals)).astype(float)
     order = sorted(range(len(lines)), key=lambda n: str(lines[n]["id"]))
     measured[: len(lines)] = measured[order]  # the rows of unreadable records stay last
     return Side(folder, ensemble["members"], [lines[n] for n in order], measured)

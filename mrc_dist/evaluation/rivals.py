@@ -1,4 +1,4 @@
-"""Whether an ensemble's gain over its members, and over its task's rule, could be chance."""
+"""An ensemble's scores, and whether its gain over its members and its task's rule is chance."""
 
 from collections.abc import Sequence
 
@@ -15,12 +15,14 @@ class Rivals:
     """Unreadable records count as questions on which every side scored nothing."""
 
     def __init__(self, scorer: Scorer, unreadable: int) -> None:
-        self._scorer, self._unreadable, self._rule = scorer, unreadable, Tally(scorer)
-        self._rule.add_unreadable(unreadable)
+        self._scorer, self._unreadable = scorer, unreadable
+        self._ensemble, self._rule = Tally(scorer, unreadable), Tally(scorer, unreadable)
+        self.scores = self._ensemble.scores
         self._measured: list[np.ndarray] = []  # (the ensemble, the rule and each member, totals)
 
     def add(self, example: EvalExample, own: Sequence[Prediction], answer: Prediction) -> None:
         """`own` has each member's answer, if there are several."""
+        self._ensemble.add(answer, example["reference"])
         if "rule" in example and (reference := example["reference"]):
             rows = [self._scorer.measure(one, reference) for one in (answer, example["rule"], *own)]
             self._rule.add_measured(rows[1], reference)

@@ -34,6 +34,7 @@ def side_of(name: str, scorer: Scorer, answers: Iterable[Answered], unreadable: 
                 "answer": prediction["answer"] if prediction else "",
                 "score": score(rows[-1], 1),
                 "groups": scorer.groups(reference),
+                "right": scorer.counts_as_right(rows[-1]),
             }
         )
     measured = np.array(rows + [np.zeros_like(rows[0])] * unreadable)

@@ -14,11 +14,12 @@ from mrc_dist.tasks.schema import Prediction, Reference
 class Tally:
     """Scores a stream of predictions, overall and by group, in constant memory."""
 
-    def __init__(self, scorer: Scorer) -> None:
+    def __init__(self, scorer: Scorer, unreadable: int = 0) -> None:
         self._scorer = scorer
         self._totals: dict[tuple[str, ...], np.ndarray] = {}
         self._counts: Counter[tuple[str, ...]] = Counter()  # questions by (kind, name); () is all
         self._unscored: Counter[str] = Counter()
+        self.add_unreadable(unreadable)
 
     def add_unreadable(self, records: int = 1) -> None:
         """A skipped record counts as a question that scored nothing."""

@@ -100,9 +100,7 @@ def run_experiments(
         if runs:
             watcher.doing("looking at the machines")
             requests = size_workers(runs, total, inline, launcher, watcher)
-            check_every_node_sees(
-                launcher, (f"{output.url}/{layout.REGISTRY}" for output in outputs)
-            )
+            check_every_node_sees(launcher, (output.url.registry.url for output in outputs))
         _prepare(outputs, launcher, watcher)
         stack.enter_context(tracked([row for row in rows.values() if row.tracked], watcher.warn))
         if runs:
@@ -144,10 +142,9 @@ def _train(
 ) -> None:
     by_name = {run.name: run for run, _ in runs}
     for run in by_name.values():
-        if storage.exists(f"{run.folder}/{layout.RESULT}"):  # of an earlier failure
-            storage.remove(f"{run.folder}/{layout.RESULT}")
-        cell, _, member = run.folder.rpartition("/")
-        outdate(cell, member)
+        if run.folder.result.exists():  # of an earlier failure
+            run.folder.result.remove()
+        outdate(run.folder)
     stop, halts = Event(), []
 
     def on_event(event: Progress | Ended) -> None:
@@ -157,8 +154,7 @@ def _train(
         elif isinstance(event, Ended) and event.outcome == "failed":
             run = by_name[event.run]
             run.lease.check()
-            failure = schemas.RunResult(status="failed", seed=run.seed, error=event.message)
-            storage.write_document(f"{run.folder}/{layout.RESULT}", failure)
+            run.folder.result.write({"status": "failed", "seed": run.seed, "error": event.message})
         elif isinstance(event, Ended) and event.outcome == "done":
             with suppress(OSError):  # it is tried again at the end
                 list_in_tensorboard(rows[by_name[event.run].folder])

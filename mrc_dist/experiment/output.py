@@ -31,11 +31,16 @@ class Output:
         checked: set[str] = set()
         while True:
             self._choose_data(keep_earlier_data)
-            folders = {f for preparation in self.preparations for f in preparation.folders}
+            folders = {
+                f for preparation in self.preparations for f in preparation.stages.folders.values()
+            }
             if not repair.discard_damaged(sorted(folders - checked), watcher.say):
                 break
             checked |= folders
-        if any(preparation.keeps_earlier_data for preparation in self.preparations):
+        seeds = ((placed, seed) for placed in self.cells for seed in placed.files)
+        for (placed, seed), preparation in zip(seeds, self.preparations, strict=True):
+            placed.record(seed, preparation.stages.folders)
+        if any(preparation.stages.kept for preparation in self.preparations):
             watcher.say(
                 f"{self.url} keeps its data as another version of mrc-dist read it, so that its "
                 "runs agree. Another output would train on the files as this version reads them."
@@ -46,13 +51,13 @@ class Output:
         for placed in self.cells:
             runs = self.runs_by_cell[placed.path] = []
             keeps = keep_earlier_data or any(map(identity.any_gone, placed.files.values()))
-            earlier_code = placed.reading_code if keeps else []
+            earlier = placed.prepared if keeps else None
             for seed, files in placed.files.items():
-                preparation = Preparation(placed.cell.config, files, seed, earlier_code)
+                preparation = Preparation(placed.cell.config, files, seed, earlier)
                 path = layout.run_path(placed.path, seed)
                 run = Run(
                     name=self._prefix + (path if len(self.cells) > 1 else storage.name(path)),
-                    folder=f"{self.url}/{path}",
+                    folder=self.url.run(path),
                     config=placed.cell.config,
                     seed=seed,
                     data=preparation.target,
@@ -69,6 +74,5 @@ class Output:
             if not finished:
                 runs.append(run)
             else:  # it may have been killed while cleaning up
-                for name in {layout.CHECKPOINTS, layout.PROGRESS} & {*storage.names(run.folder)}:
-                    storage.remove(f"{run.folder}/{name}")
+                run.folder.clean_up()
         return runs

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from mrc_dist.config.builder import Cell, identifies
@@ -10,17 +10,16 @@ from mrc_dist.config.loading import Experiment
 from mrc_dist.config.sweep import label
 from mrc_dist.errors import Damaged, UserError
 from mrc_dist.prepare import identity
-from mrc_dist.prepare.files import Inputs, corpus_pattern, filled, has_files_by_seed
-from mrc_dist.prepare.identity import FilesByKey, InputFile
+from mrc_dist.prepare.files import Inputs, has_files_by_seed
+from mrc_dist.prepare.identity import FilesByKey
 from mrc_dist.settings import SHOTS, Config, Flat
 from mrc_dist.store import layout, schemas, storage
+from mrc_dist.store.folders import OutputFolder, RunFolder
 from mrc_dist.store.schemas import RegistryCell
 from mrc_dist.tasks import config_type
 
 _LONGEST_NAME = 100  # characters
 _LONGEST_NAME_BYTES = 240  # a file system takes 255, and a name may get a suffix
-_THREADS = "data.vector_threads"
-_MARKS = (layout.RESULT, layout.PROGRESS)  # a run that has begun has one of these
 # What makes a cell the same cell: its settings by key, with hashes in place of file names.
 _Identity = dict[str, object]
 
@@ -32,18 +31,26 @@ class Placed:
     cell: Cell
     files: dict[int, FilesByKey]  # by seed
     path: str  # within the output
-    reading_code: list[str]  # the versions whose prepared data its runs keep
+    prepared: schemas.PreparedNames  # the registry's own, so `record` changes what is saved
+
+    def record(self, seed: int, folders: Mapping[str, str]) -> None:
+        """`folders` are those that the seed's run uses, by stage."""
+        for stage, folder in folders.items():
+            names = self.prepared.setdefault(str(seed), {}).setdefault(stage, [])
+            if storage.name(folder) not in names:
+                names.append(storage.name(folder))
 
 
 class Registry:
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
-        self.output = storage.resolve(experiment.config.output)
-        stored = layout.read_registry(self.output)
+        self.output = OutputFolder(storage.resolve(experiment.config.output))
+        stored = self.output.read_registry()
         if stored is None:
             _refuse_foreign_files(self.output)
-        self._entries = [_upgraded(entry, stored) for entry in stored["cells"]] if stored else []
-        self.inputs = Inputs(stored["inputs"] if stored else {}, _known_by_name(self._entries))
+        self._stored = stored or {"cells": [], "inputs": {}, "unpinned": [], "auto": {}}
+        self._entries = self._stored["cells"]
+        self.inputs = Inputs(self._stored["inputs"], self._stored["unpinned"])
         self._placed: set[str] = set()
         self._earlier = [(entry, _identity(entry)) for entry in self._entries]
         self._by_identity = {storage.fingerprint(known): old for old, known in self._earlier}
@@ -52,10 +59,8 @@ class Registry:
 
     def place(self, cell: Cell) -> Placed:
         """Find the cell's folder, or choose a new one. Raises if earlier runs conflict."""
-        config = cell.config
+        config = self._without_auto(cell)
         files = {seed: self.inputs.files(config, seed) for seed in config.seeds}
-        gone = any(map(identity.any_gone, files.values()))
-        config = self._with_earlier_threads(cell, gone)
         hashes, by_seed = identity.identities(files[config.seeds[0]]), {}
         if has_files_by_seed(config):  # the identity then holds the pattern, not these hashes
             by_seed = {str(seed): identity.identities(files[seed])["data.train"] for seed in files}
@@ -68,7 +73,7 @@ class Registry:
             "files": hashes,
             "train_by_seed": by_seed,
             "path": folder_name(cell.settings),
-            "reading_code": [identity.UNRECORDED],  # if its folder turns out to hold runs
+            "prepared": {},
         }
         known = _identity(entry)
         if old := self._by_identity.get(storage.fingerprint(known)):
@@ -82,43 +87,35 @@ class Registry:
             self._refuse_a_foreign_folder(entry["path"])
             self._paths.add(entry["path"].lower())
             self._entries.append(entry)
-        keeps_data = gone or self._holds_work(entry["path"], entry["seeds"])
-        earlier = entry["reading_code"] if keeps_data else []
-        entry["reading_code"] = list(dict.fromkeys([*earlier, identity.reading_code(config.task)]))
-        return Placed(replace(cell, config=config), files, entry["path"], entry["reading_code"])
+        gone = any(map(identity.any_gone, files.values()))
+        if not (gone or self._holds_work(entry["path"], entry["seeds"])):
+            entry["prepared"] = {}
+        return Placed(replace(cell, config=config), files, entry["path"], entry["prepared"])
 
     def runs(self) -> int:
         """How many runs this command and earlier ones have registered."""
         return sum(len(entry["seeds"]) for entry in self._entries)
 
     def save(self) -> None:
-        content: schemas.RegistryRecord = {"cells": self._entries, "inputs": self.inputs.remembered}
-        for name in (layout.REGISTRY_COPY, layout.REGISTRY):
-            storage.write_document(f"{self.output}/{name}", content)
+        self._stored["inputs"] = self.inputs.remembered
+        self.output.registry_copy.write(self._stored)
+        self.output.registry.write(self._stored)
 
-    def _with_earlier_threads(self, cell: Cell, gone: bool) -> Config:
-        """`auto` continues an output that was begun on one thread, which was once the default."""
-        config, flat = cell.config, cell.config.flat()
-        if flat.get(_THREADS) != "auto" or _THREADS in cell.settings:
-            return config
-        if any(old["config"].get(_THREADS) == "auto" for old, _ in self._earlier):
-            return config
-        begun = (old for old, _ in self._earlier if old["config"].get(_THREADS) == 1)
-        finished = self._finished(folder_name(cell.settings), config.seeds)  # if none is registered
-        if any(gone or self._holds_work(old["path"], old["seeds"]) for old in begun) or any(
-            result["config"].get(_THREADS) == 1 for _, _, result in finished
-        ):
-            return config.from_flat(flat | {_THREADS: 1})
-        return config
+    def _without_auto(self, cell: Cell) -> Config:
+        flat, auto = cell.config.flat(), self._stored["auto"]
+        fixed = {k: auto[k] for k in auto if flat.get(k) == "auto" and k not in cell.settings}
+        return cell.config.from_flat(flat | fixed) if fixed else cell.config
 
     def _add_seeds(self, old: RegistryCell, new: RegistryCell) -> None:
         for seed, hashes in new["train_by_seed"].items():
-            changed = old["train_by_seed"].get(seed, hashes) != hashes
-            if changed and self._holds_work(old["path"], [int(seed)]):
+            if old["train_by_seed"].get(seed, hashes) == hashes:
+                continue
+            if self._holds_work(old["path"], [int(seed)]):
                 raise UserError(
                     f"{self.output} holds runs of other data: data.train has changed for "
                     f"seed {seed}. Choose another output."
                 )
+            old["prepared"].pop(seed, None)
         old["train_by_seed"] |= new["train_by_seed"]
         old["seeds"] = sorted({*old["seeds"], *new["seeds"]})
         self._placed.add(old["path"])
@@ -149,7 +146,10 @@ class Registry:
 
     def _refuse_strangers(self, entry: RegistryCell, files: dict[int, FilesByKey]) -> None:
         """Runs that the registry has lost are taken up again only if they are this cell's."""
-        for seed, folder, result in self._finished(entry["path"], entry["seeds"]):
+        for seed, folder in self._started(entry["path"], entry["seeds"]).items():
+            result = folder.result.read_if_intact()
+            if not result or result["status"] != "done":
+                continue
             no_files = dict.fromkeys(files[seed])  # their paths do not count
             then = _settings(result["config"]) | no_files | result["data"]
             now = _settings(entry["config"]) | no_files | identity.provenance(files[seed])
@@ -163,54 +163,38 @@ class Registry:
         """A cell's folder that no registry lists is ours only if a run of ours has been in it."""
         folder = f"{self.output}/{path}"
         there = [name for name in storage.names(folder) if name.startswith(layout.CELL_FILES)]
-        marks = (
-            f"{folder}/{run}/{name}" for run in filter(layout.is_run, there) for name in _MARKS
-        )
-        if there and path.lower() not in self._known_paths and not any(map(_is_document, marks)):
+        runs = (RunFolder(f"{folder}/{name}") for name in filter(layout.is_run, there))
+        has_begun = (run.result.read_if_intact() or run.progress.read_if_intact() for run in runs)
+        if there and path.lower() not in self._known_paths and not any(has_begun):
             raise _foreign(folder, there[0])
 
-    def _started(self, path: str, seeds: list[int]) -> list[int]:
+    def _started(self, path: str, seeds: list[int]) -> dict[int, RunFolder]:
         there = {f"{path}/{name}" for name in storage.names(f"{self.output}/{path}")}
-        return [seed for seed in seeds if layout.run_path(path, seed) in there]
-
-    def _finished(
-        self, path: str, seeds: list[int]
-    ) -> Iterator[tuple[int, str, schemas.RunResult]]:
-        """The seed, folder and result of each run that is done."""
-        for seed in self._started(path, seeds):
-            folder = f"{self.output}/{layout.run_path(path, seed)}"
-            result = storage.read_if_intact(f"{folder}/{layout.RESULT}", schemas.RunResult)
-            if result and result["status"] == "done":
-                yield seed, folder, result
+        paths = {seed: layout.run_path(path, seed) for seed in seeds}
+        return {seed: self.output.run(run) for seed, run in paths.items() if run in there}
 
     def _holds_work(self, path: str, seeds: list[int]) -> bool:
-        for seed in self._started(path, seeds):
-            folder = f"{self.output}/{layout.run_path(path, seed)}"
-            if is_done(folder) or storage.names(f"{folder}/{layout.CHECKPOINTS}"):
-                return True
-        return False
+        return any(
+            is_done(run) or run.has_checkpoint() for run in self._started(path, seeds).values()
+        )
 
 
-def _refuse_foreign_files(output: str) -> None:
+def _refuse_foreign_files(output: OutputFolder) -> None:
     """For a folder without a registry, which is otherwise the first to be written."""
-    if not storage.read_if_intact(f"{output}/{layout.RESULTS}", schemas.Results):
+    if not output.results.read_if_intact():
         for name in sorted({*storage.names(output)} & {*layout.OUTPUT_FILES}):
-            if name != layout.THREADS or not _is_document(f"{output}/{name}"):
+            if name != layout.THREADS or not output.threads.read_if_intact():
                 raise _foreign(output, name)
-
-
-def _is_document(url: str) -> bool:
-    return bool(storage.read_if_intact(url, dict))
 
 
 def _foreign(folder: str, name: str) -> UserError:
     return UserError(f"{folder} holds another {name}. Choose another output, or move that away.")
 
 
-def is_done(run_folder: str) -> bool:
+def is_done(run: RunFolder) -> bool:
     """A run whose result is damaged counts as done, so that it is not trained again unasked."""
     try:
-        result = storage.read_document(f"{run_folder}/{layout.RESULT}", schemas.RunResult)
+        result = run.result.read()
     except Damaged:
         return True
     return result is not None and result["status"] == "done"
@@ -226,51 +210,14 @@ def _swept_keys(old: RegistryCell, new: RegistryCell) -> set[str]:
     return swept
 
 
-def _parsed(flat: Flat) -> Config:
-    return config_type(str(flat["task"])).from_flat(flat)
-
-
 def _settings(stored: Flat) -> _Identity:
     """The config is parsed again, so that a key added by a later release gets its default."""
-    return {key: value for key, value in _parsed(stored).flat().items() if identifies(key)}
+    flat = config_type(str(stored["task"])).from_flat(stored).flat()
+    return {key: value for key, value in flat.items() if identifies(key)}
 
 
 def _identity(entry: RegistryCell) -> _Identity:
     return {**_settings(entry["config"]), **entry["files"]}
-
-
-def _known_by_name(entries: list[RegistryCell]) -> set[str]:
-    """The encoders and teachers of which neither files nor a commit are recorded."""
-    names = set()
-    for entry in entries:
-        config = _parsed(entry["config"])
-        named = {"model.encoder": config.model.on_hub().get("encoder")}
-        named["train.teacher"] = config.train.teacher
-        names |= {name for key, name in named.items() if name and key not in entry["files"]}
-    return names
-
-
-def _upgraded(entry: RegistryCell, registry: schemas.RegistryRecord) -> RegistryCell:
-    """The first releases knew a file by its hash alone. Its name then tells how it was read."""
-    config = _parsed(entry["config"])
-    if config.data.corpus:
-        documents = registry["inputs"].get(corpus_pattern(config, entry["seeds"][0]), [])
-        if entry["files"]["data.corpus"] == [sha256 for _, sha256, *_ in documents]:
-            entry["files"]["data.corpus"] = [f"{d[1]} {storage.name(d[0])}" for d in documents]
-    if "reading_code" in entry:
-        return entry
-
-    def identities(key: str, hashes: list[str], seed: int) -> list[str]:
-        patterns = (filled(pattern, config, seed) for pattern in config.files()[key])
-        matched = (InputFile(*file[:2]) for p in patterns for file in registry["inputs"].get(p, []))
-        known = {file.sha256: identity.with_read_as(file, config).identity for file in matched}
-        return [known.get(sha256, sha256) for sha256 in hashes]
-
-    for key in entry["files"].keys() & identity.QUESTION_KEYS:
-        entry["files"][key] = identities(key, entry["files"][key], entry["seeds"][0])
-    for seed, hashes in entry["train_by_seed"].items():
-        entry["train_by_seed"][seed] = identities("data.train", hashes, int(seed))
-    return {**entry, "reading_code": [identity.UNRECORDED]}
 
 
 def _difference(key: str, old: RegistryCell, new: RegistryCell) -> str:

@@ -8,10 +8,11 @@ from mrc_dist.config.sweep import label, shown, without
 from mrc_dist.errors import Damaged
 from mrc_dist.experiment.registry import Placed
 from mrc_dist.store import layout, schemas, storage
+from mrc_dist.store.folders import OutputFolder
 from mrc_dist.store.schemas import BySplit, CellResult, RunEntry
 
 
-def cell_result(output: str, placed: Placed, same_training_data: bool) -> CellResult:
+def cell_result(output: OutputFolder, placed: Placed, same_training_data: bool) -> CellResult:
     """All but the ensemble's scores and the gain."""
     runs = storage.read_each(partial(_run_entry, output, placed.path), placed.cell.config.seeds)
     done = [run for run in runs if run["status"] == "done"]
@@ -28,13 +29,12 @@ def cell_result(output: str, placed: Placed, same_training_data: bool) -> CellRe
     }
 
 
-def _run_entry(output: str, cell_path: str, seed: int) -> RunEntry:
+def _run_entry(output: OutputFolder, cell_path: str, seed: int) -> RunEntry:
     path = layout.run_path(cell_path, seed)
     entry: RunEntry = {"seed": seed, "status": "unfinished", "path": path}
-    folder = f"{output}/{path}"
+    folder = output.run(path)
     try:
-        url = f"{folder}/{layout.RESULT}"
-        result = storage.read_document(url, schemas.RunResult, layout.train_again(folder))
+        result = folder.result.read(folder.train_again)
     except Damaged as damage:
         return {**entry, "status": "failed", "error": str(damage)}
     if result:

@@ -10,9 +10,7 @@ from mrc_dist.launch import Launcher
 from mrc_dist.launch.placement import Node, ResourceRequest, ScaleRequest, gpus_for, resolve_request
 from mrc_dist.launch.scheduler import MORE_NODES
 from mrc_dist.settings import Resources
-from mrc_dist.store import storage
-from mrc_dist.store.layout import CHECKPOINTS, THREADS
-from mrc_dist.store.schemas import ThreadsRecord
+from mrc_dist.store.folders import OutputFolder
 from mrc_dist.training.run import Run
 
 _POLL_SECONDS = 1.0
@@ -87,14 +85,14 @@ def _smallest_request(resources: Resources, nodes: list[Node]) -> ScaleRequest:
     return ScaleRequest(resources.worker_range[0], cpus, gpus_for(resources, nodes))
 
 
-def _stored_threads(output: str) -> dict[str, int]:
-    stored = storage.read_if_intact(f"{output}/{THREADS}", ThreadsRecord)
+def _stored_threads(output: OutputFolder) -> dict[str, int]:
+    stored = output.threads.read_if_intact()
     return stored["runs"] if stored else {}
 
 
 def _threads_of_continued(runs: Sequence[Run]) -> dict[str, int]:
     """By folder, for the runs that have a checkpoint."""
-    stored = {
+    stored: dict[str, int] = {
         f"{output}/{path}": cpus
         for output in {run.lease.output for run in runs}
         for path, cpus in _stored_threads(output).items()
@@ -102,15 +100,15 @@ def _threads_of_continued(runs: Sequence[Run]) -> dict[str, int]:
     return {
         run.folder: stored[run.folder]
         for run in runs
-        if run.folder in stored and storage.names(f"{run.folder}/{CHECKPOINTS}")
+        if run.folder in stored and run.folder.has_checkpoint()
     }
 
 
 def _store_threads(runs: Sequence[Run], requests: Sequence[ResourceRequest]) -> None:
-    by_output: dict[str, dict[str, int]] = {}
+    by_output: dict[OutputFolder, dict[str, int]] = {}
     for run, request in zip(runs, requests, strict=True):
         if not request.gpus and run.config.resources.cpus_per_worker == "auto":
             path = run.folder.removeprefix(f"{run.lease.output}/")
             by_output.setdefault(run.lease.output, {})[path] = request.cpus
     for output, threads in by_output.items():
-        storage.write_document(f"{output}/{THREADS}", {"runs": _stored_threads(output) | threads})
+        output.threads.write({"runs": _stored_threads(output) | threads})

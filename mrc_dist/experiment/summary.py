@@ -12,7 +12,7 @@ from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.launch import Launcher
 from mrc_dist.reports.page import write_report
 from mrc_dist.reports.table import write_tables
-from mrc_dist.store import layout, schemas, storage
+from mrc_dist.store import schemas, storage
 from mrc_dist.tasks import task_named
 
 
@@ -23,10 +23,10 @@ def _averaged(
     ensembles = {}
     lost = {error.url for error in damage}
     for placed in output.cells:
-        folder, runs = f"{output.url}/{placed.path}", output.runs_by_cell[placed.path]
-        done = storage.read_each(is_done, [run.folder for run in runs])
-        members = [storage.name(run.folder) for run in compress(runs, done)]
-        if members and not any(f"{run.folder}/{layout.RESULT}" in lost for run in runs):
+        folder, runs = output.url.cell(placed.path), output.runs_by_cell[placed.path]
+        folders = [run.folder for run in runs]
+        members = list(compress(folders, storage.read_each(is_done, folders)))
+        if members and not any(run.result.url in lost for run in folders):
             config, data = placed.cell.config, runs[0].data
             ensembles[placed.path] = Averaging(folder, config, data, members, output.lease)
     records = {path: ensemble.stored(watcher.say) for path, ensemble in ensembles.items()}
@@ -60,7 +60,7 @@ def summarise(
     scored = {name for cell in cells for means in cell["mean"].values() for name in means}
     metrics = [*scorer.metrics, *(name for name in scorer.further_metrics if name in scored)]
     results = schemas.Results(
-        format=storage.FORMAT,
+        format=schemas.FORMAT,
         task=config.task,
         metrics=metrics,
         baseline=config.baseline,
@@ -72,5 +72,5 @@ def summarise(
     output.lease.check()
     write_tables(output.url, results)
     write_report(output.url, results)
-    results["checksum"] = storage.write_document(f"{output.url}/{layout.RESULTS}", results)
+    results["checksum"] = output.url.results.write(results)
     return results

@@ -5,7 +5,7 @@ import json
 from mrc_dist.saved_models.folder import stored_settings
 from mrc_dist.saved_models.origins import Origin
 from mrc_dist.settings import Config
-from mrc_dist.store import layout, schemas, storage
+from mrc_dist.store import schemas
 from mrc_dist.tasks.inputs.published import QA_CLASS, Published
 
 CARD = "README.md"
@@ -43,14 +43,14 @@ output = model(**tokenizer(first, second, truncation=True, return_tensors="pt"))
 """
 
 
-def card(source: Origin, config: Config, published: Published) -> str:
+def card(origin: Origin, config: Config, published: Published) -> str:
     reads = published.auto_class == QA_CLASS
     ranks = published.network.config.num_labels == 1
     # An empty key may be one whose path was left out.
     settings = {k: v for k, v in stored_settings(config).items() if v not in (None, [])}
     for key in config.unread():
         settings.pop(key, None)
-    if source.is_pretrained:  # it was not trained here
+    if origin.is_pretrained:  # it was not trained here
         settings = {k: v for k, v in settings.items() if not k.startswith("train.")}
     return _TEMPLATE.format(
         pipeline="question-answering"
@@ -62,17 +62,16 @@ def card(source: Origin, config: Config, published: Published) -> str:
         task=config.task,
         auto_class=published.auto_class,
         usage=published.usage,
-        scores=_scores(source),
+        scores=_scores(origin),
         settings="\n".join(
             f"{k}: {json.dumps(v, ensure_ascii=False)}" for k, v in settings.items()
         ),
     )
 
 
-def _scores(source: Origin) -> str:
-    run_folder, result = source.location.rpartition("/")[0], None
-    if not source.is_pretrained and layout.is_run(run_folder):
-        result = storage.read_document(f"{run_folder}/{layout.RESULT}", schemas.RunResult)
+def _scores(origin: Origin) -> str:
+    run = None if origin.is_pretrained else origin.folder.run
+    result = run.result.read() if run else None
     rows = [
         f"| {split} | {result[split]['questions']:,} | {metric} | {value:.2f} |"
         for split in schemas.SCORED_SPLITS

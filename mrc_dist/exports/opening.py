@@ -4,23 +4,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mrc_dist.errors import UserError
-from mrc_dist.inference.member import stored_folder
+from mrc_dist.saved_models.folder import trusted_copy, verified_copy
 from mrc_dist.saved_models.origins import Name, Origin, origins_of
 from mrc_dist.saved_models.pretrained import Opened, converted, role_of
 from mrc_dist.saved_models.weights import load_model
 
 
-def encoder_sources(name: Name, holder: str, takes_custom: bool = True) -> list[Origin]:
+def encoder_origins(name: Name, holder: str, takes_custom: bool = True) -> list[Origin]:
     """The members, once it is known that each has an encoder, and its weights for torch."""
-    sources = origins_of(name)
-    for source in sources:
-        if source.is_onnx:
+    origins = origins_of(name)
+    for origin in origins:
+        if origin.is_onnx:
             raise UserError(
                 f"{name} is an ONNX export, which cannot be converted again. Export the model "
                 "that it was made from."
             )
-        if not source.is_pretrained:
-            with stored_folder(source.location, trust_code=True) as (config, _):  # none is run
+        if not origin.is_pretrained:
+            with verified_copy(origin.folder) as (config, _):
                 settings = config.model
             if not settings.uses_encoder or (settings.custom and not takes_custom):
                 cause = "is not built in" if settings.uses_encoder else "has no pretrained encoder"
@@ -29,15 +29,15 @@ def encoder_sources(name: Name, holder: str, takes_custom: bool = True) -> list[
                     "it into a built-in model with a model.encoder: train that with "
                     f"train.teacher={name} (docs/distilling.md)."
                 )
-    return sources
+    return origins
 
 
 @contextmanager
-def opened(source: Origin, trust_code: bool) -> Iterator[Opened]:
-    if source.is_pretrained:
-        with converted(source.location, role_of(source.location)) as checkpoint:
-            checkpoint.model.eval()
-            yield checkpoint
+def opened(origin: Origin, trust_code: bool) -> Iterator[Opened]:
+    if origin.is_pretrained:
+        with converted(origin.location, role_of(origin.location)) as pretrained:
+            pretrained.model.eval()
+            yield pretrained
     else:
-        with stored_folder(source.location, trust_code) as (config, folder):
+        with trusted_copy(origin.folder, trust_code) as (config, folder):
             yield Opened(config, folder, load_model(folder, config))

@@ -11,9 +11,9 @@ import torch
 from mrc_dist.confidence.calibration import Calibration
 from mrc_dist.errors import UserError
 from mrc_dist.exports import samples
+from mrc_dist.exports.destination import member_of, publish, require_empty, write_ensemble
 from mrc_dist.exports.onnx.tracing import write_encoder, write_heads
-from mrc_dist.exports.opening import encoder_sources, opened
-from mrc_dist.exports.to_mrc import member_name, publish, require_empty, write_ensemble
+from mrc_dist.exports.opening import encoder_origins, opened
 from mrc_dist.inference.member import Member
 from mrc_dist.prepare.conversion import Conversion
 from mrc_dist.saved_models.folder import finish_model
@@ -21,6 +21,7 @@ from mrc_dist.saved_models.graphs import Graphs
 from mrc_dist.saved_models.origins import Name, identified
 from mrc_dist.saved_models.pretrained import Opened
 from mrc_dist.store import checksums, storage
+from mrc_dist.store.folders import ModelFolder
 from mrc_dist.tasks import network_for
 from mrc_dist.tasks.interface import Forward
 from mrc_dist.tasks.schema import Batch, Probabilities
@@ -34,13 +35,13 @@ def export(
 ) -> list[float]:
     """For each member, the most by which a probability differed from torch's in the check."""
     require_empty(folder)
-    sources, differences = encoder_sources(name, "ONNX"), []
+    origins, differences = encoder_origins(name, "ONNX"), []
     with storage.scratch() as draft:
-        for number, source in enumerate(sources, 1):
-            with opened(source, trust_code) as model:
-                target = Path(draft, member_name(number))
-                differences.append(_write_member(source.location, model, target, int8))
-        write_ensemble(draft, len(sources), calibration, identified(name)[1])
+        for number, origin in enumerate(origins, 1):
+            with opened(origin, trust_code) as model:
+                target = Path(member_of(draft, number))
+                differences.append(_write_member(origin.location, model, target, int8))
+        write_ensemble(draft, len(origins), calibration, identified(name)[1])
         publish(Path(draft), folder)
     return differences
 
@@ -75,7 +76,7 @@ def _write_member(name: str, opened: Opened, folder: Path, int8: bool) -> float:
             "Nothing was written. Leave out --int8."
         )
     graphs = checksums.of(str(folder), checksums.files_in(folder))
-    finish_model(str(folder), config, assets, graphs)
+    finish_model(ModelFolder(folder), config, assets, graphs)
     return max(differences)
 
 

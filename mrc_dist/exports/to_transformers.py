@@ -9,8 +9,8 @@ import torch
 from mrc_dist.errors import UserError
 from mrc_dist.exports import samples
 from mrc_dist.exports.card import CARD, card
-from mrc_dist.exports.opening import encoder_sources, opened
-from mrc_dist.exports.to_mrc import publish, require_empty
+from mrc_dist.exports.destination import publish, require_empty
+from mrc_dist.exports.opening import encoder_origins, opened
 from mrc_dist.nn.devices import as_tensors
 from mrc_dist.nn.encoder import Tokens
 from mrc_dist.saved_models.origins import Name
@@ -27,18 +27,18 @@ _ROUNDING = 1e-3
 def export(name: Name, folder: str) -> str:
     """Returns the name of the class that loads it."""
     require_empty(folder)
-    source, *others = encoder_sources(name, "transformers", takes_custom=False)
+    origin, *others = encoder_origins(name, "transformers", takes_custom=False)
     if others:
         cause = f"it is an ensemble of {len(others) + 1}"
-        raise _unfit(name, cause, f"Name one member, such as {source.location}, or distil them")
-    with opened(source, trust_code=False) as model, storage.scratch() as draft, hub.quiet():
+        raise _unfit(name, cause, f"Name one member, such as {origin.location}, or distil them")
+    with opened(origin, trust_code=False) as model, storage.scratch() as draft, hub.quiet():
         with torch.random.fork_rng(devices=[]):
             published = _published(name, model)
         tokenizer = Tokenizer(model.assets)
         hub.save(published.network, Path(draft))
         _save_tokenizer(model.assets, published, tokenizer.longest, draft)
         _check(name, published, tokenizer, draft)
-        Path(draft, CARD).write_text(card(source, model.config, published), "utf-8")
+        Path(draft, CARD).write_text(card(origin, model.config, published), "utf-8")
         publish(Path(draft), folder)
     return published.auto_class
 

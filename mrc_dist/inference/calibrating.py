@@ -5,23 +5,22 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
 from mrc_dist.confidence.calibration import Calibration
-from mrc_dist.confidence.counting import FEWEST_QUESTIONS
-from mrc_dist.confidence.evidence import FEWEST_WORDINGS, TRAINED, Evidence
+from mrc_dist.confidence.evidence import Evidence
 from mrc_dist.confidence.features import candidates
 from mrc_dist.confidence.fitting import Fitting
 from mrc_dist.confidence.summary import left_out
-from mrc_dist.confidence.unanswerable import withheld
+from mrc_dist.confidence.unanswerable import made_unanswerable
 from mrc_dist.errors import UserError
-from mrc_dist.formats.records import Record, Retrieved
+from mrc_dist.formats.records import Record
+from mrc_dist.inference.answering import why_unreadable
 from mrc_dist.inference.ensemble import Converted, Ensemble
-from mrc_dist.inference.lines import why_unreadable
 from mrc_dist.inference.member import Advance
-from mrc_dist.inference.retriever import Retriever
 from mrc_dist.prepare.conversion import Conversion
 from mrc_dist.retrieval.questions import with_found
+from mrc_dist.retrieval.retriever import Retriever
 from mrc_dist.tasks.schema import Say
 
-Progress = Callable[[int], AbstractContextManager[Advance]]  # given how many questions there are
+Counting = Callable[[int], AbstractContextManager[Advance]]  # is told how many questions there are
 
 
 def calibrate(
@@ -30,79 +29,62 @@ def calibrate(
     retriever: Retriever | None,
     unanswerable: float,
     skip_bad_records: bool,
-    progress: Progress,
+    progress: Counting,
     say: Say,
 ) -> tuple[Calibration, Conversion]:
     """With what reading the files found. A retriever replaces any passages that they hold."""
     files, fitting = ensemble.task.files, Fitting(ensemble.task.scorer)
-    trained = [member.trained_on for member in ensemble.members]
 
-    def asked(search: Callable[[str], list[Retrieved]]) -> Iterator[Record]:
-        return (
-            with_found(map(files.for_corpus, records()), search, files) if retriever else records()
-        )
+    def rows() -> Iterator[Record]:
+        return map(files.for_corpus, records()) if retriever else records()
 
-    def sifted(
-        rows: Iterator[Record], evidence: Evidence
-    ) -> tuple[Iterator[Converted], Conversion]:
-        questions, conversion = ensemble.convert(rows, skip_bad_records)
-        return (one for one in questions if _admits(evidence, one)), conversion
-
-    def answer(rows: Iterator[Record], total: int, made: bool) -> Conversion:
-        questions, conversion = sifted(rows, Evidence(trained))
+    def answer(asked: Iterator[Record], total: int, made: bool) -> Conversion:
+        evidence = Evidence(member.trained_on for member in ensemble.members)
+        questions, conversion = ensemble.convert(asked, skip_bad_records)
+        admitted = (question for question in questions if _admits(evidence, question))
         with progress(total) as advance:
-            for example, members, _ in ensemble.readings(questions, advance):
+            for example, members, _ in ensemble.readings(admitted, advance):
                 fitting.add(example, candidates(ensemble.decoder, example, members), made)
         return conversion
 
-    unread, conversion = sifted(asked(lambda question: []), evidence := Evidence(trained))
-    dev = Evidence(member.chosen_on for member in ensemble.members)
-    fresh, reasons = 0, Counter[str | None]()
-    for question in unread:
-        fresh += _admits(dev, question)
-        example = next(iter(question.values()))
-        reasons[why_unreadable(ensemble, example, retriever.corpus if retriever else None)] += 1
-    if reasons and (reason := max(reasons, key=reasons.__getitem__)):
-        raise UserError(f"For {reasons[reason]:,} of the questions, {reason}.")
+    evidence, is_dev = _examined(ensemble, rows(), retriever, skip_bad_records)
     total = evidence.admitted
-    if conversion.skipped:
-        evidence.left_out["the record is bad"] = conversion.skipped
-    _require_enough(evidence)
     say(" ".join([f"Calibrating on {total:,} questions.", *left_out(evidence.left_out)]))
-    conversion = answer(asked(retriever.search) if retriever else records(), total, made=False)
+    asked = retriever.with_passages(rows(), files) if retriever else rows()
+    conversion = answer(asked, total, made=False)
     if retriever:
-        share, rows = fitting.retrieved.to_ask_again(unanswerable), map(files.for_corpus, records())
-        again = withheld(rows, share, retriever.corpus, retriever.pool, files, retriever.choose)
+        share = fitting.retrieved.to_ask_again(unanswerable)
+        again = made_unanswerable(rows(), share, retriever, files)
         answer(again, round(min(share, 1) * fitting.retrieved.answerable), made=True)
-    retrieval, is_dev = retriever.retrieval if retriever else None, fresh < total / 2
+    retrieval = retriever.retrieval if retriever else None
     calibration = fitting.fit(unanswerable, retrieval, evidence.left_out, is_dev)
     if calibration is None:
         raise UserError("The questions changed while they were being read. Try again.")
     return calibration, conversion
 
 
+def _examined(
+    ensemble: Ensemble, rows: Iterator[Record], retriever: Retriever | None, skip_bad_records: bool
+) -> tuple[Evidence, bool]:
+    """Refuse unfit questions before any is answered. Also tells whether most chose the weights."""
+    if retriever:
+        rows = with_found(rows, lambda questions: ([] for _ in questions), ensemble.task.files)
+    questions, conversion = ensemble.convert(rows, skip_bad_records)
+    evidence = Evidence(member.trained_on for member in ensemble.members)
+    beyond_dev = Evidence(member.chosen_on for member in ensemble.members)
+    reasons = Counter[str | None]()
+    for question in questions:
+        if _admits(evidence, question):
+            _admits(beyond_dev, question)
+            reasons[why_unreadable(ensemble, next(iter(question.values())), retriever)] += 1
+    if reasons and (reason := max(reasons, key=reasons.__getitem__)):
+        raise UserError(f"For {reasons[reason]:,} of the questions, {reason}.")
+    if conversion.skipped:
+        evidence.left_out["the record is bad"] = conversion.skipped
+    evidence.require_enough()
+    return evidence, beyond_dev.admitted < evidence.admitted / 2
+
+
 def _admits(evidence: Evidence, question: Converted) -> bool:
     example = next(iter(question.values()))
     return evidence.admits(example["asked"], example["reference"] is not None)
-
-
-def _require_enough(evidence: Evidence) -> None:
-    """What is left of a training file is what training could not use, and so is no fair sample."""
-    trained, causes = evidence.left_out[TRAINED], left_out(evidence.left_out)
-    if trained > evidence.admitted / 3:
-        raise UserError(
-            f"The model was trained on {trained:,} of these {trained + evidence.admitted:,} "
-            "questions, so they say nothing of its precision. Calibrate on others."
-        )
-    if evidence.admitted < FEWEST_QUESTIONS:
-        refusal = (
-            f"{evidence.admitted:,} questions with answers are too few to calibrate on, or to "
-            f"promise a precision. It takes {FEWEST_QUESTIONS} distinct ones, and a few hundred "
-            "are better."
-        )
-        raise UserError(" ".join([refusal, *causes]))
-    if evidence.wordings < FEWEST_WORDINGS:
-        raise UserError(
-            f"The rows ask only {evidence.wordings} distinct questions, of different passages. "
-            f"That is too few to promise a precision: it takes {FEWEST_WORDINGS}."
-        )

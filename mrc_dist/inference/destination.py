@@ -3,10 +3,11 @@
 import os
 import re
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
-from mrc_dist.errors import UserError
+from mrc_dist.errors import Halted, UserError
 from mrc_dist.store import storage
 from mrc_dist.tasks.files import Files
 
@@ -45,3 +46,21 @@ def _has_only(line: bytes, url: str) -> bool:
 
 def _real(url: str) -> str:
     return os.path.realpath(url) if storage.is_local(url) else url
+
+
+@contextmanager
+def kept_beside(output: str) -> Iterator[tuple[str, str]]:
+    """The parts' folder, and where to write the output: a kill leaves its draft in that folder."""
+    parent, _, name = output.rpartition("/")
+    folder = f"{parent}/.{name}.parts"  # hidden, so that a corpus which holds the output skips it
+    draft = f"{folder}/{name}" if storage.is_local(output) else output
+    storage.remove_partial_files(folder)
+    try:
+        yield folder, draft
+    except (UserError, Halted):  # finished parts stay, for when the mistake is mended
+        if not storage.names(folder):
+            storage.remove(folder)
+        raise
+    if draft != output:
+        os.replace(draft, output)
+    storage.remove(folder)

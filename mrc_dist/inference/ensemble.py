@@ -9,11 +9,13 @@ from typing import NamedTuple
 from mrc_dist import libraries
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record
-from mrc_dist.inference.member import ALONE, Advance, Member, Turns, stored_member, unchanging
+from mrc_dist.inference.member import ALONE, Advance, Member, Turns, stored_member
 from mrc_dist.prepare.conversion import Conversion
+from mrc_dist.saved_models.folder import unchanging
 from mrc_dist.saved_models.origins import Name, Origin, origins_of
 from mrc_dist.saved_models.roles import READER, Role
 from mrc_dist.shards import plan
+from mrc_dist.store.folders import ModelFolder
 from mrc_dist.tasks import task_named
 from mrc_dist.tasks.schema import EvalExample, Map, Probabilities
 from mrc_dist.text.literacy import foreign_script
@@ -27,20 +29,15 @@ class Reading(NamedTuple):
     average: Probabilities
 
 
-class Stream(NamedTuple):
-    readings: Iterator[Reading]
-    conversion: Conversion  # it counts the records as they are read
-
-
 class Ensemble:
     """The first member decodes, and its `data` settings say how files are read."""
 
     def __init__(
         self, names: Sequence[Name], device: str | None, trust_code: bool, role: Role = READER
     ) -> None:
-        sources = [source for name in names for source in origins_of(name)]
+        origins = origins_of(*names)
         with libraries.explained():
-            self.members = [_member(source, role, device, trust_code) for source in sources]
+            self.members = [_member(origin, role, device, trust_code) for origin in origins]
         if len(tasks := sorted({member.config.task for member in self.members})) > 1:
             raise UserError(f"Models of different tasks cannot be averaged: {', '.join(tasks)}.")
         self.task = task_named(tasks[0])
@@ -50,14 +47,9 @@ class Ensemble:
         """The script that keeps every member from reading the text, if one does."""
         return foreign_script(text, lambda unit: any(one.knows(unit) for one in self.members))
 
-    def read(
-        self,
-        records: Iterable[Record],
-        skip_bad_records: bool = False,
-        advance: Advance = lambda questions: None,
-    ) -> Stream:
-        questions, conversion = self.convert(records, skip_bad_records)
-        return Stream(self.readings(questions, advance), conversion)
+    def read(self, records: Iterable[Record]) -> Iterator[Reading]:
+        questions, _ = self.convert(records, skip_bad_records=False)
+        return self.readings(questions)
 
     def convert(
         self, records: Iterable[Record], skip_bad_records: bool, map: Map = map
@@ -91,14 +83,14 @@ class Ensemble:
                 yield Reading(example, members, self.decoder.average(members))
 
 
-def _member(source: Origin, role: Role, device: str | None, trust_code: bool) -> Member:
+def _member(origin: Origin, role: Role, device: str | None, trust_code: bool) -> Member:
     """A runtime is imported only for a member that needs it."""
-    if source.is_onnx:
-        return _onnx_member(source.location, device)
-    return _torch_member(source, role, device, trust_code)
+    if origin.is_onnx:
+        return _onnx_member(origin.folder, device)
+    return _torch_member(origin, role, device, trust_code)
 
 
-def _onnx_member(url: str, device: str | None) -> Member:
+def _onnx_member(url: ModelFolder, device: str | None) -> Member:
     from mrc_dist.saved_models.graphs import Graphs
 
     if device and str(device) != "cpu":
@@ -110,14 +102,14 @@ def _onnx_member(url: str, device: str | None) -> Member:
     return stored_member(url, lambda folder, config: Graphs(folder), trust_code=True)
 
 
-def _torch_member(source: Origin, role: Role, device: str | None, trust_code: bool) -> Member:
+def _torch_member(origin: Origin, role: Role, device: str | None, trust_code: bool) -> Member:
     from mrc_dist.nn.devices import choose_device
     from mrc_dist.saved_models.pretrained import converted
     from mrc_dist.saved_models.weights import forward_of, load_forward
 
     chosen = choose_device(device)
-    if not source.is_pretrained:
-        return stored_member(source.location, partial(load_forward, device=chosen), trust_code)
-    with unchanging(Path(source.location)), converted(source.location, role) as opened:
+    if not origin.is_pretrained:
+        return stored_member(origin.folder, partial(load_forward, device=chosen), trust_code)
+    with unchanging(Path(origin.location)), converted(origin.location, role) as opened:
         config, assets, model = opened
         return Member(config, assets, forward_of(model, assets, config, chosen))

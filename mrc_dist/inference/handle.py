@@ -6,12 +6,13 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from mrc_dist.inference.ensemble import Ensemble
-from mrc_dist.saved_models.origins import Name, needs_torch, origins_of, pinned
+from mrc_dist.saved_models.origins import Name, identified, needs_torch, origins_of, pinned
 from mrc_dist.saved_models.roles import READER, Role
-from mrc_dist.store import checksums, storage
+from mrc_dist.store import storage
+from mrc_dist.store.folders import ModelFolder
 from mrc_dist.tasks.schema import Map
 
-Workers = Callable[..., AbstractContextManager[Map]]  # `Launcher.workers`, which takes Portables
+Workers = Callable[..., AbstractContextManager[Map]]  # `Launcher.workers`, which takes these
 
 _IN_THIS_WORKER: dict[str, Ensemble] = {}
 
@@ -27,7 +28,7 @@ class EnsembleHandle:
         role: Role = READER,
         loaded: Ensemble | None = None,
     ) -> None:
-        self._sources = [source for name in names for source in origins_of(pinned(name))]
+        self._origins = origins_of(*map(pinned, names))
         self._device, self._trust_code, self._role = device, trust_code, role
         self._key, self._loaded = uuid.uuid4().hex, loaded
         self._example_keys = [member.example_key for member in loaded.members] if loaded else []
@@ -42,22 +43,22 @@ class EnsembleHandle:
         self._loaded = self._loaded or _IN_THIS_WORKER.get(self._key) or self._load(self._device)
         return self._loaded
 
-    def identity(self) -> str:
-        """A hash of the members' files, and of the device, on which rounding depends."""
-        files = [checksums.of(str(one), checksums.files_in(one)) for _, one in self.folders()]
-        return storage.fingerprint([files, self._device])
+    def identity(self) -> list[object]:
+        """All that its probabilities depend on. The device counts, because it rounds."""
+        members = [(one.config.flat(), one.example_key) for one in self.ensemble.members]
+        return [[identified(one.location)[1] for one in self._origins], members, self._device]
 
     def folders(self) -> Iterator[tuple[str, Path]]:
-        for number, source in enumerate(self._sources):
-            if source.is_pretrained:
+        for number, origin in enumerate(self._origins):
+            if origin.is_pretrained:
                 from mrc_dist.saved_models.pretrained import converted  # it imports torch
 
                 with storage.scratch() as folder:
-                    with converted(source.location, self._role) as checkpoint:
-                        checkpoint.save(folder)
+                    with converted(origin.location, self._role) as pretrained:
+                        pretrained.save(ModelFolder(folder))
                     yield str(number), Path(folder)
             else:
-                with storage.local_copy(source.location) as local:
+                with storage.local_copy(origin.location) as local:
                     yield str(number), local
 
     def load_in_worker(self, copies: Path | None, on_gpu: bool) -> None:
@@ -73,5 +74,5 @@ class EnsembleHandle:
             member.example_key = key
 
     def _load(self, device: str | None, copies: Path | None = None) -> Ensemble:
-        names = [copies / str(n) if copies else s.location for n, s in enumerate(self._sources)]
+        names = [copies / str(n) if copies else s.location for n, s in enumerate(self._origins)]
         return Ensemble(names, device, self._trust_code, self._role)

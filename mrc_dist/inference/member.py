@@ -1,7 +1,6 @@
 """One member of an ensemble, loaded."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import cached_property, partial
 from operator import call
@@ -9,14 +8,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from safetensors import SafetensorError
 
-from mrc_dist.errors import Damaged, UserError
-from mrc_dist.saved_models.folder import read_config, remedy_for, verify_model, weights_at
+from mrc_dist.saved_models.folder import (
+    trusted_copy,
+    weights_id,
+)
 from mrc_dist.settings import Config
 from mrc_dist.shards import plan
 from mrc_dist.shards.asked import read_asked
 from mrc_dist.store import layout, storage
+from mrc_dist.store.folders import ModelFolder
 from mrc_dist.tasks import task_named
 from mrc_dist.tasks.interface import Forward, Predict
 from mrc_dist.tasks.schema import Batch, EvalExample, Probabilities
@@ -42,7 +43,7 @@ class Member:
         self.config, self._forward, task = config, forward, task_named(config.task)
         self.preparer = task.preparer(config, folder)
         self.decoder = task.decoder(config, folder)
-        self.weights, self.trained_on = weights_at(str(folder)), read_asked(str(folder))
+        self.weights, self.trained_on = weights_id(ModelFolder(folder)), read_asked(str(folder))
         self.chosen_on = read_asked(str(folder), layout.DEV_HASHES)
         self._collator = task.collator(config, folder)
         settings = [config.flat()[key] for key in self.preparer.example_keys(training=False)]
@@ -74,40 +75,6 @@ class Member:
         return predict_round
 
 
-def stored_member(url: str, runtime: Runtime, trust_code: bool) -> Member:
-    with stored_folder(url, trust_code) as (config, folder):
+def stored_member(url: ModelFolder, runtime: Runtime, trust_code: bool) -> Member:
+    with trusted_copy(url, trust_code) as (config, folder):
         return Member(config, folder, runtime(folder, config))
-
-
-@contextmanager
-def unchanging(folder: Path) -> Iterator[None]:
-    """Raises if the block may have loaded parts of two models."""
-
-    def stamps() -> list[tuple[int, int]]:
-        files = (path.stat() for path in sorted(folder.glob("*")) if path.is_file())
-        return [(status.st_ino, status.st_ctime_ns) for status in files]
-
-    before = stamps()
-    yield
-    if stamps() != before:
-        raise UserError(f"{folder} changed while it was being loaded. Try again.")
-
-
-@contextmanager
-def stored_folder(url: str, trust_code: bool) -> Iterator[tuple[Config, Path]]:
-    """A verified local copy, for loading the model."""
-    try:
-        with storage.local_copy(url) as folder, unchanging(folder):
-            verify_model(url, folder)
-            config = read_config(folder)
-            if config.model.custom and not trust_code:
-                raise UserError(
-                    f"{url} holds code of its own, for {config.model.type}. If you trust "
-                    "it, add --trust-code (or trust_code=True, or for a teacher "
-                    "train.trust_code=true)."
-                )
-            yield config, folder
-    except UserError:
-        raise
-    except (FileNotFoundError, SafetensorError, ValueError) as error:  # it has no checksums
-        raise Damaged(f"The model in {url} is damaged: {error}. {remedy_for(url)}") from error

@@ -7,19 +7,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
-from mrc_dist.confidence.withholding import Calibrated, Policy
+from mrc_dist.confidence.withholding import ModelCalibration
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record
-from mrc_dist.inference.ensemble import Ensemble, Stream
-from mrc_dist.inference.lines import Answers, Line, answers_of, line_of
-from mrc_dist.inference.retriever import Reranker, Retriever
+from mrc_dist.inference.answering import Answering, Answers, Line
+from mrc_dist.inference.ensemble import Ensemble
+from mrc_dist.inference.reranking import ModelReranker
 from mrc_dist.retrieval.corpus import Corpus
-from mrc_dist.retrieval.questions import with_found
+from mrc_dist.retrieval.retriever import Retriever
 from mrc_dist.saved_models.origins import Name, pinned
 from mrc_dist.store import patterns, storage
 from mrc_dist.tasks.interface import Explainer
-
-Path = str | os.PathLike[str]
 
 _MOST_PASSAGES = 100
 
@@ -32,19 +30,19 @@ class Model:
     ) -> None:
         self.names = [pinned(name) for name in names]
         self.ensemble = Ensemble(self.names, device, trust_code)
-        self._files, self._decoder = self.ensemble.task.files, self.ensemble.decoder
-        self._calibrated = Calibrated(names, [member.weights for member in self.ensemble.members])
+        self._files = self.ensemble.task.files
+        self._calibration = ModelCalibration(names, [one.weights for one in self.ensemble.members])
         self._device, self._trust_code = device, trust_code
         self._corpora: dict[tuple[str, ...], Corpus] = {}
-        self._rerankers: dict[Name, Reranker] = {}
+        self._rerankers: dict[Name, ModelReranker] = {}
         self._opening = threading.Lock()
 
     def predict(
         self,
-        questions: Path | Iterable[Mapping[str, Any] | str],
+        questions: Name | Iterable[Mapping[str, Any] | str],
         *,
         encoding: str = "utf-8",
-        corpus: Path | Sequence[Path] | None = None,
+        corpus: Name | Sequence[Name] | None = None,
         top: int | None = None,
         precision: float | None = None,
         passages: int | None = None,
@@ -58,20 +56,18 @@ class Model:
         _check_count("top", top)
         paths = [corpus] if isinstance(corpus, str | os.PathLike) else corpus or []
         retriever = self.retriever(paths, text_encoding, passages, reranker)
-        judge = _warning(self.judge(retriever, precision))
+        answering = _warning(self.answering(retriever, precision, top))
         if isinstance(questions, str | os.PathLike):
             records = self.records(patterns.matching([os.fspath(questions)]), encoding, None)
         else:
             items = [questions] if isinstance(questions, Mapping) else questions
             records = self.rows(items, retriever)
-        documents = retriever.corpus if retriever else None
-        readings = self.read(records, retriever).readings
-        return [line_of(reading, self.ensemble, documents, top, judge) for reading in readings]
+        return [line for _, line in answering.lines(records)]
 
     def ask(
         self,
         question: str,
-        *paths: Path,
+        *paths: Name,
         top: int = 3,
         min_probability: float = 0.0,
         precision: float | None = None,
@@ -85,17 +81,18 @@ class Model:
         record = self.asked(question)
         _check_count("top", top)
         retriever = self.retriever(paths, encoding, passages, reranker)
-        assert retriever
-        judge = _warning(self.judge(retriever, precision))
-        (reading,) = self.read([record], retriever).readings
-        line = line_of(reading, self.ensemble, retriever.corpus, top, judge)
-        return answers_of(question, reading, line, retriever.corpus, judge, min_probability)
+        answering = _warning(self.answering(retriever, precision, top))
+        ((reading, line),) = answering.lines([record])
+        return answering.result(question, reading, line, min_probability)
 
-    def judge(self, retriever: Retriever | None, precision: float | None) -> Policy:
-        return self._calibrated.judge(retriever.retrieval if retriever else None, precision)
+    def answering(
+        self, retriever: Retriever | None, precision: float | None, top: int | None = None
+    ) -> Answering:
+        policy = self._calibration.policy(retriever.retrieval if retriever else None, precision)
+        return Answering(self.ensemble, retriever, policy, top)
 
     def asked(self, question: str) -> Record:
-        if not isinstance(self._decoder, Explainer):
+        if not isinstance(self.ensemble.decoder, Explainer):
             raise UserError("This task's answers do not come from documents. Use `mrc predict`.")
         return Record("ask", "the question", {"question": question})
 
@@ -116,7 +113,7 @@ class Model:
         return self._files.all_records(urls, data)
 
     def retriever(
-        self, paths: Sequence[Path], encoding: str, passages: int | None, reranker: Name | None
+        self, paths: Sequence[Name], encoding: str, passages: int | None, reranker: Name | None
     ) -> Retriever | None:
         """None without `paths`. Indexes and rerankers are kept for the next call."""
         _check_count("passages", passages, _MOST_PASSAGES)
@@ -128,26 +125,17 @@ class Model:
         with self._opening:
             corpus = self._corpora.setdefault((encoding, *urls), Corpus(urls, encoding))
             if reranker and reranker not in self._rerankers:
-                self._rerankers[reranker] = Reranker(reranker, self._device, self._trust_code)
+                self._rerankers[reranker] = ModelReranker(reranker, self._device, self._trust_code)
         corpus.update()
         count = passages or self.ensemble.config.data.retrieved_passages
         return Retriever(corpus, count, self._rerankers[reranker] if reranker else None)
 
-    def read(self, records: Iterable[Record], retriever: Retriever | None) -> Stream:
-        return self.ensemble.read(self.with_passages(records, retriever))
 
-    def with_passages(
-        self, records: Iterable[Record], retriever: Retriever | None
-    ) -> Iterable[Record]:
-        """Records that have no passages get the retriever's."""
-        return with_found(records, retriever.search, self._files) if retriever else records
-
-
-def _warning(judge: Policy) -> Policy:
+def _warning(answering: Answering) -> Answering:
     """Warns the caller of `predict` or `ask` if the precision may be missed."""
-    if judge.promise and judge.caveat:
-        warnings.warn(judge.caveat, stacklevel=3)
-    return judge
+    if answering.policy.promise and answering.policy.caveat:
+        warnings.warn(answering.policy.caveat, stacklevel=3)
+    return answering
 
 
 def _fields(item: object, bare: bool) -> object:

@@ -5,42 +5,35 @@ The workers convert, rerank and read. This process searches the corpus, decodes 
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, islice, tee
+from itertools import islice
 from typing import TypeVar, cast
 
-from mrc_dist.confidence.withholding import Policy
-from mrc_dist.documents.passages import Passage
+from mrc_dist import source_code
 from mrc_dist.formats.records import Record, Retrieved
+from mrc_dist.inference.answering import Answering
+from mrc_dist.inference.destination import kept_beside
 from mrc_dist.inference.ensemble import Converted, Reading
 from mrc_dist.inference.handle import EnsembleHandle, Workers
-from mrc_dist.inference.lines import Line, line_of
 from mrc_dist.inference.member import Advance
-from mrc_dist.inference.parts import Parts, code_version, kept_beside
-from mrc_dist.inference.retriever import Reranker, Retriever
+from mrc_dist.inference.reranking import ModelReranker
 from mrc_dist.prepare.conversion import Conversion
-from mrc_dist.retrieval.questions import with_found, without_passages
+from mrc_dist.prepare.parts import Parts
+from mrc_dist.retrieval.retriever import Choose, Found
 from mrc_dist.shards import plan
 from mrc_dist.store import storage
-from mrc_dist.tasks.schema import Prediction
+from mrc_dist.tasks.schema import Map, Prediction
 
 T = TypeVar("T")
 
 _RERANKED_TOGETHER = 64  # questions
 
 
-def is_large(questions: int) -> bool:
-    """Whether there are several parts, to keep and to spread."""
-    return questions > plan.EVALUATION_ROUND
-
-
 @dataclass(frozen=True)
 class Predicting:
     model: EnsembleHandle
-    retriever: Retriever | None
-    judge: Policy
-    top: int | None
+    answering: Answering
     submission: bool
     skip_bad_records: bool
 
@@ -53,28 +46,43 @@ class Predicting:
         advance: Advance,
     ) -> tuple[Conversion, int]:
         """Returns what reading the `count` records found, and how many answers were withheld."""
-        if not is_large(count):
-            return self._write(records, output, Parts(map), advance)
-        reranker = self.retriever and self.retriever.reranker
-        models = [self.model, reranker.model] if reranker else [self.model]
-        corpus = self.retriever and self.retriever.corpus.version
-        setup = [code_version(), corpus, repr(self.judge), self.top, self.submission]
-        setup += [model.identity() for model in models]
+        if count <= plan.EVALUATION_ROUND:  # one part, which is neither kept nor spread
+            return self._write(records, output, Parts(None, repr), map, advance)
+        setup, models, retriever = self._setup(), [self.model], self.answering.retriever
+        if retriever and isinstance(retriever.reranker, ModelReranker):
+            models.append(retriever.reranker.model)
         with ExitStack() as stack:
             is_kept = not storage.is_stream(output)
             folder, draft = stack.enter_context(kept_beside(output)) if is_kept else (None, output)
             spread = stack.enter_context(workers(*models)) if workers else map
-            return self._write(records, draft, Parts(spread, folder, setup), advance)
+            parts = Parts(folder, lambda item: [setup, item])
+            return self._write(records, draft, parts, spread, advance)
+
+    def _setup(self) -> list[object]:
+        """All that an answer depends on, besides its question."""
+        answering, retriever = self.answering, self.answering.retriever
+        setup = [source_code.of_package(), self.model.identity(), repr(answering.policy)]
+        search = retriever and [retriever.corpus.version, repr(retriever.retrieval)]
+        return [*setup, search, answering.top, self.submission]
 
     def _write(
-        self, records: Iterable[Record], output: str, parts: Parts, advance: Advance
+        self, records: Iterable[Record], output: str, parts: Parts, spread: Map, advance: Advance
     ) -> tuple[Conversion, int]:
-        ensemble, is_here, withheld = self.model.ensemble, parts.map is map, 0
-        records = self._with_passages(records, parts)
-        questions, conversion = ensemble.convert(records, self.skip_bad_records, parts.map)
-        read = partial(_read, self.model, advance if is_here else lambda questions: None)
-        rounds = parts.results(read, _batched(questions, plan.EVALUATION_ROUND), self._lines)
-        with ensemble.task.files.writing(output, self.submission) as write:
+        answering, ensemble = self.answering, self.answering.ensemble
+        files, is_here, withheld = ensemble.task.files, spread is map, 0
+        if answering.retriever:
+            rerank = partial(_rerank_in_parts, parts, spread)
+            records = answering.retriever.with_passages(records, files, rerank)
+        if self.submission:  # it cites nothing
+            answering = replace(answering, retriever=None)
+        questions, conversion = ensemble.convert(records, self.skip_bad_records, spread)
+        rounds = parts.results(
+            spread,
+            partial(_read, self.model, advance if is_here else lambda questions: None),
+            _batched(questions, plan.EVALUATION_ROUND),
+            lambda readings: [*map(answering.line, readings)],
+        )
+        with files.writing(output, self.submission) as write:
             for batch, lines, is_new in rounds:
                 for question, line in zip(batch, lines, strict=True):
                     withheld += line["answer"] is None
@@ -83,36 +91,22 @@ class Predicting:
                     advance(len(batch))
         return conversion, withheld
 
-    def _lines(self, readings: list[Reading]) -> list[Line]:
-        corpus = self.retriever.corpus if self.retriever and not self.submission else None
-        ensemble = self.model.ensemble
-        return [line_of(reading, ensemble, corpus, self.top, self.judge) for reading in readings]
-
-    def _with_passages(self, records: Iterable[Record], parts: Parts) -> Iterable[Record]:
-        retriever, files = self.retriever, self.model.ensemble.task.files
-        if not (retriever and retriever.reranker):
-            return with_found(records, retriever.search, files) if retriever else records
-
-        def searched(batch: list[Record]) -> list[tuple[str, list[Passage]]]:
-            asked = (str(row["question"]) for row in filter(None, map(without_passages, batch)))
-            return [(one, retriever.corpus.search(one, retriever.pool)) for one in asked]
-
-        def given(batch: list[Record], chosen: list[list[Retrieved]]) -> Iterator[Record]:
-            in_turn = iter(chosen)
-            return with_found(batch, lambda _: next(in_turn)[: retriever.count], files)
-
-        batches, ahead = tee(_batched(records, _RERANKED_TOGETHER))
-        reranked = parts.results(partial(_rerank, retriever.reranker), map(searched, ahead), list)
-        return chain.from_iterable(map(given, batches, (chosen for _, chosen, _ in reranked)))
-
 
 def _read(model: EnsembleHandle, advance: Advance, questions: list[Converted]) -> list[Reading]:
     """Each part starts afresh, so that no rounding depends on who read the parts before it."""
     return list(model.ensemble.readings(iter(questions), advance))
 
 
-def _rerank(reranker: Reranker, found: list[tuple[str, list[Passage]]]) -> list[list[Retrieved]]:
-    return [reranker.reranked(question, passages) for question, passages in found]
+def _rerank_in_parts(
+    parts: Parts, spread: Map, choose: Choose, found: Iterable[Found]
+) -> Iterator[list[Retrieved]]:
+    batches = _batched(found, _RERANKED_TOGETHER)
+    for _, chosen, _ in parts.results(spread, partial(_rerank, choose), batches, list):
+        yield from chosen
+
+
+def _rerank(choose: Choose, found: list[Found]) -> list[list[Retrieved]]:
+    return [*map(choose, found)]
 
 
 def _batched(items: Iterable[T], size: int) -> Iterator[list[T]]:

@@ -1,39 +1,38 @@
 """A trained model as `train.teacher`: its soft labels for a student's training records."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record
 from mrc_dist.inference.ensemble import Converted, Ensemble
 from mrc_dist.inference.handle import EnsembleHandle, Workers
+from mrc_dist.prepare.teaching import SoftLabels
 from mrc_dist.retrieval.questions import PASSAGE_FIELDS, with_retrieved
 from mrc_dist.saved_models.roles import READER, RERANKER
 from mrc_dist.settings import Config
 from mrc_dist.tasks import task_named
-from mrc_dist.tasks.schema import Probabilities
+from mrc_dist.tasks.schema import Map, Probabilities
 
 
+@contextmanager
 def teach(
-    config: Config,
-    chunks: Iterable[list[Record]],
-    workers: Workers = lambda teacher: nullcontext(map),
-) -> Iterator[list[Probabilities | str]]:
-    """For each record its soft labels, or why it cannot be read."""
+    config: Config, workers: Workers = lambda teacher: nullcontext(map)
+) -> Iterator[tuple[Map, SoftLabels]]:
     assert config.train.teacher
     teachers = task_named(config.task).preparer(config, None).teachers
     role = RERANKER if RERANKER.task in teachers else READER
     device = "cpu" if config.resources.gpus_per_worker == 0 else None
     teacher = EnsembleHandle([config.train.teacher], device, config.train.trust_code, role)
     with workers(teacher) as spread:
-        yield from spread(partial(_soft_labels, teacher, config.task, teachers), chunks)
+        yield spread, partial(_soft_labels, teacher, config.task, teachers)
 
 
 def _soft_labels(
-    portable: EnsembleHandle, task: str, teachers: Sequence[str], records: list[Record]
+    handle: EnsembleHandle, task: str, teachers: Sequence[str], records: list[Record]
 ) -> list[Probabilities | str]:
-    teacher = portable.ensemble
+    teacher = handle.ensemble
     if teacher.config.task not in teachers:
         can = f"learns only from {' or '.join(teachers)}" if teachers else "cannot be distilled"
         raise UserError(f"train.teacher is a model of {teacher.config.task}, but {task} {can}.")

@@ -19,30 +19,26 @@ from mrc_dist.retrieval.corpus import readable_files
 from mrc_dist.saved_models.origins import origins_of
 from mrc_dist.settings import SEED, SHOTS, Config
 from mrc_dist.store import storage
-from mrc_dist.store.layout import model_folders
+from mrc_dist.store.folders import model_folders
 from mrc_dist.store.patterns import matching
 from mrc_dist.text import hub
 
 _CORPUS = "/**"
 
 
-def filled(pattern: str, config: Config, seed: int) -> str:
+def _filled(pattern: str, config: Config, seed: int) -> str:
     for name, value in {"%recipes%": RECIPES, SEED: seed, SHOTS: config.data.shots}.items():
         pattern = pattern.replace(name, str(value))
     return storage.resolve(pattern)
 
 
-def corpus_pattern(config: Config, seed: int) -> str:
-    return filled(str(config.data.corpus), config, seed) + _CORPUS
-
-
 def patterns_of(config: Config, seed: int) -> dict[str, list[str]]:
     patterns = {
-        key: [filled(pattern, config, seed) for pattern in given]
+        key: [_filled(pattern, config, seed) for pattern in given]
         for key, given in config.files().items()
     }
     if "data.corpus" in patterns:
-        patterns["data.corpus"] = [corpus_pattern(config, seed)]
+        patterns["data.corpus"] = [patterns["data.corpus"][0] + _CORPUS]
     for model in patterns.get("train.init_from", []):
         patterns["train.init_from"] = [f"{folder}/*" for folder in model_folders(model)]
     if config.train.teacher:
@@ -54,10 +50,6 @@ def patterns_of(config: Config, seed: int) -> dict[str, list[str]]:
         if hub.is_on_hub(folders[0]):
             patterns["train.teacher"] = folders
     return patterns | {f"model.{key}": [name] for key, name in config.model.on_hub().items()}
-
-
-def _has_unlabelled(config: Config) -> bool:
-    return config.distils and bool(config.data.unlabelled)
 
 
 def has_files_by_seed(config: Config) -> bool:
@@ -82,14 +74,14 @@ class Inputs:
     """`remembered` is what each pattern once matched.
 
     It stands in for files that are gone, so that a run continues from its prepared data after
-    a large file of vectors has been deleted. `by_name` are the models on the hub that version 0.1
-    began an output with, and whose commits are therefore unknown.
+    a large file of vectors has been deleted. The `unpinned` models on the hub count by their names
+    alone.
     """
 
     def __init__(
-        self, remembered: Mapping[str, Sequence[Sequence[str]]], by_name: Container[str] = ()
+        self, remembered: Mapping[str, Sequence[Sequence[str]]], unpinned: Container[str] = ()
     ) -> None:
-        self._by_name = by_name
+        self._unpinned = unpinned
         self._files = {
             pattern: [InputFile(*file)._replace(stamp=GONE) for file in files]
             for pattern, files in remembered.items()
@@ -114,7 +106,9 @@ class Inputs:
         for config, seed in ((one, seed) for one in configs for seed in one.seeds):
             for key, patterns in patterns_of(config, seed).items():
                 keys |= {pattern: key for pattern in patterns if pattern not in self._files}
-                is_needed = config.needs_training_data and not _has_unlabelled(config)
+                is_needed = config.needs_training_data and not (
+                    config.distils and config.data.unlabelled
+                )
                 if not patterns and key == "data.train" and is_needed:
                     faults[key] = f"{key} is empty. Name its files: {key}=PATH."
         for pattern, key in keys.items():
@@ -136,7 +130,7 @@ class Inputs:
     def files(self, config: Config, seed: int) -> FilesByKey:
         files: FilesByKey = {}
         for key, patterns in patterns_of(config, seed).items():
-            if patterns and patterns[0] in self._by_name:
+            if patterns and patterns[0] in self._unpinned:
                 continue
             for pattern in patterns:
                 self._match(key, pattern)

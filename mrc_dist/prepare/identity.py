@@ -3,9 +3,9 @@
 import functools
 from contextlib import suppress
 from importlib import metadata
-from pathlib import Path
 from typing import NamedTuple
 
+from mrc_dist import source_code
 from mrc_dist.errors import UserError
 from mrc_dist.retrieval.corpus import readable_files
 from mrc_dist.settings import SPLITS, Config
@@ -13,7 +13,9 @@ from mrc_dist.store import schemas, storage
 from mrc_dist.tasks import task_named
 from mrc_dist.text import hub
 
-_SHARED_CODE = ("formats", "prepare", "retrieval", "shards", "tasks", "tasks/inputs", "text")
+# What preparation imports, though no change to it could change an example or an asset.
+_NO_READERS = ("config", "errors", "nn", "store", "tasks.network")
+_OF_A_CORPUS = ("confidence", "documents", "retrieval")
 _LIBRARIES = (
     "gensim",
     "jieba",
@@ -26,8 +28,6 @@ _LIBRARIES = (
     "tokenizers",
     "webdataset",
 )
-# The version of the reading code in releases that recorded none. No key holds it.
-UNRECORDED = ""
 GONE = "gone"  # the stamp of a file that is only remembered
 QUESTION_KEYS = tuple(f"data.{split}" for split in (*SPLITS, "unlabelled"))
 
@@ -108,11 +108,9 @@ def require_unchanged(key: str, files: list[InputFile], config: Config) -> None:
 
 
 @functools.cache
-def reading_code(task: str) -> str:
+def reading_code(task: str, has_corpus: bool) -> str:
     """A version that changes with any code that could change the task's shards or assets."""
-    package = Path(__file__).parents[1]
-    folders = (package / folder for folder in (*_SHARED_CODE, f"tasks/{task}"))
-    sources = [path for folder in folders for path in sorted(folder.glob("*.py"))]
-    code = [storage.digest(str(path)) for path in sources if path.name != "network.py"]
+    left_out = _NO_READERS if has_corpus else _NO_READERS + _OF_A_CORPUS
+    code = source_code.of_modules(["prepare.preparation", f"tasks.{task}.task"], left_out)
     installed = (found for name in _LIBRARIES for found in metadata.distributions(name=name))
     return storage.fingerprint([code, {found.name: found.version for found in installed}])

@@ -4,68 +4,67 @@ They are stored in parts that are named by their records. So a pass that was sto
 it was, and all students of a teacher share one pass.
 """
 
-from collections import deque
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from itertools import groupby
-from typing import Any
 
-from mrc_dist.errors import BadRecord
+from mrc_dist.errors import BadRecord, damaged
 from mrc_dist.formats.fields import fields_of
 from mrc_dist.formats.records import Record
 from mrc_dist.prepare.conversion import bad_record, chunks
+from mrc_dist.prepare.parts import Parts
 from mrc_dist.retrieval.questions import as_passage
 from mrc_dist.settings import Config
-from mrc_dist.shards.dataset import Dataset
-from mrc_dist.shards.verification import damage_in
-from mrc_dist.shards.writer import ShardWriter
-from mrc_dist.store import layout, storage
-from mrc_dist.tasks.schema import Probabilities
+from mrc_dist.shards.format import from_npy, to_npy
+from mrc_dist.store import storage
+from mrc_dist.tasks.schema import Map, Probabilities, Say
 
-# For each chunk of records: each one's soft labels, or why the teacher cannot read it.
-Teach = Callable[[Config, Iterable[list[Record]]], Iterator[list[Probabilities | str]]]
+# For each record its soft labels, or why the teacher cannot read it.
+SoftLabels = Callable[[list[Record]], list[Probabilities | str]]
+Teach = Callable[[Config], AbstractContextManager[tuple[Map, SoftLabels]]]  # with where to run it
 
 
-class TeacherPass:
-    def __init__(self, config: Config, folder: str) -> None:
-        self._config, self._folder = config, folder
+def taught(
+    config: Config, folder: str, records: Callable[[], Iterator[Record]], teach: Teach, say: Say
+) -> Iterator[Record]:
+    """The teacher reads all first, so that its workers have left when the records are converted."""
+    parts, done = Parts(folder, lambda chunk: [*map(_content, chunk)]), 0
 
-    def run(self, records: Iterable[Record], teach: Teach, say: Callable[[str], None]) -> None:
-        """Have the teacher read all that is not stored yet."""
-        waiting, done = deque[tuple[str, list[str]]](), 0
+    def missing() -> Iterator[list[Record]]:
+        nonlocal done
+        for chunk in _parts(records()):
+            if parts.stored(chunk) is None:
+                yield chunk
+            else:
+                done += len(chunk)
 
-        def missing() -> Iterator[list[Record]]:
-            nonlocal done
-            for chunk in _parts(records):
-                part = self._folder_of(chunk)
-                if storage.exists(f"{part}/{layout.MANIFEST}") and not damage_in(part):
-                    done += len(chunk)
-                else:
-                    waiting.append((part, [record.where for record in chunk]))
-                    yield chunk
-
-        say("asking the teacher")
-        for results in teach(self._config, missing()):
-            part, places = waiting.popleft()
-            writer = ShardWriter(part)
-            for where, result in zip(places, results, strict=True):
-                if isinstance(result, str) and not self._config.data.skip_bad_records:
-                    raise bad_record(where, result)
-                writer.add({"bad": result} if isinstance(result, str) else result)
-            writer.finish()
-            done += len(results)
+    say("asking the teacher")
+    with teach(config) as (spread, soft_labels):
+        for chunk, results, _ in parts.results(spread, soft_labels, missing(), _as_json):
+            for record, result in zip(chunk, results, strict=True):
+                if isinstance(result, str) and not config.data.skip_bad_records:
+                    raise bad_record(record.where, result)
+            done += len(chunk)
             say(f"asking the teacher: {done:,} records")
+    return (record for chunk in _parts(records()) for record in _with_labels(chunk, parts))
 
-    def taught(self, records: Iterable[Record]) -> Iterator[Record]:
-        """The same records, after `run`."""
-        for chunk in _parts(records):
-            for record, stored in zip(chunk, Dataset[Any](self._folder_of(chunk)), strict=True):
-                if "bad" in stored:
-                    yield record._replace(body=BadRecord(stored["bad"]), parsed=True)
-                else:
-                    yield record._replace(teacher=stored)
 
-    def _folder_of(self, chunk: list[Record]) -> str:
-        return f"{self._folder}/{storage.fingerprint(list(map(_content, chunk)))}"
+def _as_json(results: list[Probabilities | str]) -> list[dict[str, str] | str]:
+    def encoded(labels: Probabilities) -> dict[str, str]:
+        return {name: b64encode(to_npy(array)).decode() for name, array in labels.items()}
+
+    return [one if isinstance(one, str) else encoded(one) for one in results]
+
+
+def _with_labels(chunk: list[Record], parts: Parts) -> Iterator[Record]:
+    if (results := parts.stored(chunk)) is None:
+        raise damaged(f"A part of {parts.folder}")
+    for record, result in zip(chunk, results, strict=True):
+        if isinstance(result, str):
+            yield record._replace(body=BadRecord(result), parsed=True)
+        else:
+            yield record._replace(teacher={k: from_npy(b64decode(v)) for k, v in result.items()})
 
 
 def _parts(records: Iterable[Record]) -> Iterator[list[Record]]:

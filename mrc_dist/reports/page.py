@@ -1,6 +1,5 @@
 """report.html: one page with its data inside, bounded in size however large the experiment."""
 
-import hashlib
 import json
 import math
 from collections.abc import Iterator
@@ -11,11 +10,11 @@ from mrc_dist.confidence.counting import FEWEST_QUESTIONS
 from mrc_dist.confidence.summary import described, precision_table
 from mrc_dist.config.sweep import label, without
 from mrc_dist.reports.table import grids, notes
-from mrc_dist.shards.format import from_npy
-from mrc_dist.store import layout, schemas, storage
+from mrc_dist.store import checksums, layout, schemas, storage
+from mrc_dist.store.folders import CellFolder, OutputFolder, RunFolder
+from mrc_dist.store.schemas import AnalysedQuestion
 from mrc_dist.tasks import task_named
 from mrc_dist.tasks.explaining import CAUSES
-from mrc_dist.tasks.interface import Scorer
 
 _SAMPLE_BYTES = 3_000_000  # for all cells together
 _POINTS = 60
@@ -23,15 +22,12 @@ _POINTS = 60
 _SCRIPTS = ("elements", "charts", "search", "passages", "answers", "figures", "report")
 
 
-def logged_losses(folder: str, result: schemas.RunResult) -> list[tuple[int, float]] | None:
-    """A finished run's (step, loss), or None if its log is missing or damaged."""
-    try:
-        log = storage.read(f"{folder}/{layout.METRICS}")
-        losses = [(line["step"], line["loss"]) for line in map(json.loads, log.splitlines())]
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        return None
-    expected = result.get("files", {}).get(layout.METRICS)
-    return losses if expected in (None, hashlib.sha256(log).hexdigest()) else None
+def _logged_losses(run: RunFolder, result: schemas.RunResult) -> list[tuple[int, float]]:
+    """A finished run's (step, loss). Nothing, if its log is missing or damaged."""
+    if checksums.damaged(run, {layout.METRICS: result["files"][layout.METRICS]}):
+        return []
+    lines = map(json.loads, storage.read(f"{run}/{layout.METRICS}").splitlines())
+    return [(line["step"], line["loss"]) for line in lines]
 
 
 def _curve(losses: list[tuple[int, float]]) -> list[tuple[int, float]]:
@@ -41,7 +37,7 @@ def _curve(losses: list[tuple[int, float]]) -> list[tuple[int, float]]:
     return [(part[-1][0], round(sum(loss for _, loss in part) / len(part), 4)) for part in parts]
 
 
-def _confidence(folder: str) -> dict[str, object] | None:
+def _confidence(folder: CellFolder) -> dict[str, object] | None:
     def percent(curve: list[Point]) -> list[tuple[float, float]]:
         points = curve[:: -max(math.ceil(len(curve) / _POINTS), 1)][::-1]
         return [(round(100 * one.coverage, 1), round(100 * one.precision, 1)) for one in points]
@@ -57,44 +53,30 @@ def _confidence(folder: str) -> dict[str, object] | None:
     }
 
 
-def _samples(
-    folder: str, scorer: Scorer, samples: list[schemas.AnalysedQuestion], room: int
-) -> Iterator[schemas.AnalysedQuestion]:
+def _samples(samples: list[AnalysedQuestion], room: int) -> Iterator[AnalysedQuestion]:
     """As many as fit in `room` bytes."""
-    verdicts = _verdicts(folder, scorer) if any("right" not in one for one in samples) else {}
     for sample in samples:
-        if "right" not in sample:
-            sample["right"] = verdicts[sample["id"]]
         if (size := len(storage.to_json(sample))) <= room:
             yield sample
             room -= size
 
 
-def _verdicts(folder: str, scorer: Scorer) -> dict[int | str, bool]:
-    """By id, whether the ensemble is right. The first releases did not store that."""
-    lines = storage.read(f"{folder}/{layout.ANALYSIS_QUESTIONS}").splitlines()
-    measured = from_npy(storage.read(f"{folder}/{layout.ANALYSIS_TOTALS}"))[: len(lines), -1]
-    ids = (json.loads(line)["id"] for line in lines)
-    return dict(zip(ids, map(scorer.counts_as_right, measured), strict=True))
-
-
 def _cell(
-    output: str, results: schemas.Results, cell: schemas.CellResult, room: int
+    output: OutputFolder, results: schemas.Results, cell: schemas.CellResult, room: int
 ) -> dict[str, object]:
     """What the page's scripts show of a cell."""
-    folder, metric = f"{output}/{cell['path']}", results["metrics"][0]
-    analysis = storage.read_document(f"{folder}/{layout.ANALYSIS}", schemas.AnalysisRecord)
+    folder, metric = output.cell(cell["path"]), results["metrics"][0]
+    analysis = folder.analysis.read()
     runs = [
         {
             "seed": run["seed"],
             "score": schemas.metrics(run["dev"])[metric],
             "dev": run["dev_curve"],
-            "loss": _curve(logged_losses(f"{output}/{run['path']}", run) or []),
+            "loss": _curve(_logged_losses(output.run(run["path"]), run)),
         }
         for run in cell["runs"]
         if run["status"] == "done"
     ]
-    scorer = task_named(results["task"]).scorer
     is_selected = any(one["path"] == cell["path"] for one in results.get("selected", []))
     return {
         **(analysis or {}),
@@ -108,11 +90,11 @@ def _cell(
         "ensemble": cell["ensemble"]["dev"],
         "confidence": _confidence(folder),
         "runs": runs,
-        "samples": list(_samples(folder, scorer, analysis["samples"] if analysis else [], room)),
+        "samples": list(_samples(analysis["samples"] if analysis else [], room)),
     }
 
 
-def write_report(output: str, results: schemas.Results) -> None:
+def write_report(output: OutputFolder, results: schemas.Results) -> None:
     scored = [cell for cell in results["cells"] if cell["ensemble"]]
     room = _SAMPLE_BYTES // max(len(scored), 1)
     cells = storage.read_each(lambda cell: _cell(output, results, cell, room), scored)

@@ -6,6 +6,7 @@ from typing import Required, TypedDict
 
 from mrc_dist.errors import Damaged, UserError
 from mrc_dist.store import layout, lease, schemas, storage
+from mrc_dist.store.folders import OutputFolder
 
 
 class RunStatus(TypedDict, total=False):
@@ -33,15 +34,15 @@ def status(folder: str) -> list[ExperimentStatus]:
     if layout.REGISTRY not in names and layout.REGISTRY_COPY not in names:
         outputs = [f"{folder}/{name}" for name in names]
     experiments = []
-    for output in outputs:
-        if registry := layout.read_registry(output):
+    for output in map(OutputFolder, outputs):
+        if registry := output.read_registry():
             experiments.append(_experiment(output, registry["cells"]))
     if not experiments:
         raise UserError(f"{folder} holds no experiment. Name the `output` of an `mrc run`.")
     return experiments
 
 
-def _experiment(output: str, cells: list[schemas.RegistryCell]) -> ExperimentStatus:
+def _experiment(output: OutputFolder, cells: list[schemas.RegistryCell]) -> ExperimentStatus:
     _, holder = lease.current(output)
     token = None
     driver: dict[str, str | int] | None = None
@@ -56,16 +57,16 @@ def _experiment(output: str, cells: list[schemas.RegistryCell]) -> ExperimentSta
     return {"output": output, "driver": driver, "runs": runs}
 
 
-def _run(output: str, token: str | None, path: str) -> RunStatus:
+def _run(output: OutputFolder, token: str | None, path: str) -> RunStatus:
     """`token` is the live driver's, if there is one."""
     try:
-        result = storage.read_document(f"{output}/{path}/{layout.RESULT}", schemas.RunResult)
+        result = output.run(path).result.read()
     except Damaged as damage:
         return RunStatus(path=path, state="damaged", error=str(damage))
     if result:
         steps, error = result.get("steps"), result.get("error")
         return RunStatus(path=path, state=result["status"], step=steps, steps=steps, error=error)
-    progress = storage.read_if_intact(f"{output}/{path}/{layout.PROGRESS}", schemas.ProgressRecord)
+    progress = output.run(path).progress.read_if_intact()
     if progress is None:
         return RunStatus(path=path, state="waiting" if token else "not started")
     if progress["token"] != token:  # left by an earlier driver

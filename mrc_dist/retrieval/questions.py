@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import tee
 from typing import Protocol, cast
 
 from mrc_dist.documents.passages import Passage
@@ -11,10 +12,11 @@ from mrc_dist.formats.characters import folded
 from mrc_dist.formats.fields import fields_of, generated_id
 from mrc_dist.formats.locating import holds
 from mrc_dist.formats.records import CellText, Fields, Record, Retrieved
-from mrc_dist.retrieval.corpus import Corpus
 
 PASSAGE_FIELDS = ("context", "documents", "passage", "candidates")
 _OWN_PASSAGE = "not retrieved: the row has a passage of its own, so the corpus was not used"
+
+SearchEach = Callable[[Iterable[str]], Iterator[list[Retrieved]]]  # questions to their passages
 
 
 class PassageForm(Protocol):
@@ -47,21 +49,17 @@ def without_passages(record: Record) -> Fields | None:
     return fields if has_id else fields | {"id": generated_id(fields["question"], None)}
 
 
-def with_passages(
-    records: Iterable[Record], corpus: Corpus, count: int, form: PassageForm
-) -> Iterator[Record]:
-    corpus.update()
-    yield from with_found(records, lambda q: [*map(as_retrieved, corpus.search(q, count))], form)
-
-
 def with_found(
-    records: Iterable[Record], search: Callable[[str], list[Retrieved]], form: PassageForm
+    records: Iterable[Record], search: SearchEach, form: PassageForm
 ) -> Iterator[Record]:
-    for record in records:
-        if (fields := without_passages(record)) is None:
+    """A record that has passages asks for nothing, but keeps its turn: the search reads ahead."""
+    rows, ahead = tee((record, without_passages(record)) for record in records)
+    found = search(str(fields["question"]) if fields else "" for _, fields in ahead)
+    for (record, fields), retrieved in zip(rows, found, strict=True):
+        if fields is None:
             yield record._replace(note=record.note or _OWN_PASSAGE)
         else:
-            yield with_retrieved(record, fields, search(str(fields["question"])), form)
+            yield with_retrieved(record, fields, retrieved, form)
 
 
 def with_retrieved(

@@ -2,16 +2,20 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 from pydantic import ValidationError
+from safetensors import SafetensorError
 
-from mrc_dist.errors import RUN_AGAIN, UserError, damaged
+from mrc_dist.errors import RUN_AGAIN, Damaged, UserError, damaged
 from mrc_dist.settings import Config, Flat
 from mrc_dist.shards.asked import read_asked, write_asked
 from mrc_dist.store import checksums, layout, schemas, storage
+from mrc_dist.store.folders import EXPORT_AGAIN, ModelFolder
+from mrc_dist.store.schemas import NO_CHECKSUM, Checksums
 from mrc_dist.tasks import TASKS, config_type
 
 _WEIGHTS = (layout.WEIGHTS, layout.ENCODER_WEIGHTS, ".onnx")
@@ -23,9 +27,7 @@ _NOT_TRANSFORMERS = {
 }
 
 
-def finish_model(
-    url: str, config: Config, assets: Path, weights: checksums.Checksums
-) -> checksums.Checksums:
+def finish_model(url: ModelFolder, config: Config, assets: Path, weights: Checksums) -> Checksums:
     """Add the assets and settings to a folder that has the weights, and perhaps its questions."""
     unsaved = (f"{layout.INITIAL}/", layout.MANIFEST, layout.WEIGHTS, layout.MODEL_SETTINGS)
     paths = [path for path in checksums.files_in(assets) if not path.startswith(unsaved)]
@@ -33,14 +35,11 @@ def finish_model(
     for path in paths:
         storage.upload(assets / path, f"{url}/{path}")
     files |= mark_as_ours(url)
-    record = schemas.ModelRecord(settings=stored_settings(config), files=files)
-    storage.write_document(f"{url}/{layout.MODEL_SETTINGS}", record)
+    url.settings.write({"settings": stored_settings(config), "files": files})
     return files
 
 
-def save_questions(
-    url: str, config: Config, splits: Mapping[str, str], assets: Path
-) -> checksums.Checksums:
+def save_questions(url: str, config: Config, splits: Mapping[str, str], assets: Path) -> Checksums:
     """Record the questions that a model or its start was trained on, and any that chose it."""
     trained = [read_asked(str(assets / layout.INITIAL))]
     if config.needs_training_data:
@@ -51,16 +50,14 @@ def save_questions(
     return files
 
 
-def weights_in(files: checksums.Checksums) -> str:
-    """What identifies a model, given the checksums of its files."""
+def weights_id(url: ModelFolder, files: Checksums | None = None) -> str:
+    """What identifies a model's weights. `files` are its checksums, if they are at hand."""
+    if files is None:
+        record = url.settings.read_if_intact()
+        files = record["files"] if record else {}
+    if not files or NO_CHECKSUM in files.values():
+        files = checksums.of(url, (name for name in storage.names(url) if name.endswith(_WEIGHTS)))
     return storage.fingerprint(sorted(files[path] for path in files if path.endswith(_WEIGHTS)))
-
-
-def weights_at(url: str) -> str:
-    record = storage.read_if_intact(f"{url}/{layout.MODEL_SETTINGS}", schemas.ModelRecord)
-    if record and "files" in record:
-        return weights_in(record["files"])
-    return weights_in(checksums.of(url, (n for n in storage.names(url) if n.endswith(_WEIGHTS))))
 
 
 def stored_settings(config: Config) -> Flat:
@@ -77,7 +74,7 @@ def stored_settings(config: Config) -> Flat:
     return settings
 
 
-def mark_as_ours(url: str) -> checksums.Checksums:
+def mark_as_ours(url: str) -> Checksums:
     """Make transformers refuse the folder, whose weights have other names than it looks for."""
     if not storage.exists(config := f"{url}/{layout.ENCODER_CONFIG}"):
         return {}
@@ -89,52 +86,85 @@ def _marked(encoder_config: bytes) -> bytes:
     return storage.to_json(json.loads(encoder_config) | _NOT_TRANSFORMERS, indent=2)
 
 
-def made_from(assets: str, files: checksums.Checksums) -> bool:
+def made_from(assets: str, files: Checksums) -> bool:
     """Whether a model with those files can be given them again from `assets`."""
     wrong, config = checksums.damaged(assets, files), f"{assets}/{layout.ENCODER_CONFIG}"
-    if wrong == [layout.ENCODER_CONFIG] and not checksums.unreadable(assets, wrong):
+    if wrong == [layout.ENCODER_CONFIG] and not checksums.damaged(assets, {wrong[0]: NO_CHECKSUM}):
         return hashlib.sha256(_marked(storage.read(config))).hexdigest() == files[wrong[0]]
     return not wrong
 
 
-def is_onnx(url: str) -> bool:
+def is_onnx(url: ModelFolder) -> bool:
     """Either its settings or its files tell, so that damage to one is reported as damage."""
-    record = storage.read_if_intact(f"{url}/{layout.MODEL_SETTINGS}", schemas.ModelRecord)
-    return layout.ENCODER_GRAPH in (record.get("files", {}) if record else storage.names(url))
+    record = url.settings.read_if_intact()
+    return layout.ENCODER_GRAPH in (record["files"] if record else storage.names(url))
 
 
-def remedy_for(url: str, mendable: bool = False) -> str:
-    """For damage to the model at `url`. A run mends all of its model but the weights."""
-    run_folder = url.rpartition("/")[0]
-    if not layout.is_run(run_folder):
-        return layout.EXPORT_AGAIN
-    return RUN_AGAIN if mendable else layout.train_again(run_folder)
+def remedy_for(url: ModelFolder, mendable: bool = False) -> str:
+    """For damage to the model. A run mends all of its model but the weights."""
+    if not url.run:
+        return EXPORT_AGAIN
+    return RUN_AGAIN if mendable else url.run.train_again
 
 
-def verify_model(url: str, local: Path | None = None) -> None:
+def verify_model(url: ModelFolder, local: Path | None = None) -> schemas.ModelRecord:
     """Raise unless each file is as it was saved. `local` is a copy to read instead."""
-    folder, settings = str(local or url), f"{url}/{layout.MODEL_SETTINGS}"
-    record = storage.read_if_intact(f"{folder}/{layout.MODEL_SETTINGS}", schemas.ModelRecord)
+    folder = ModelFolder(local or url)
+    record = folder.settings.read_if_intact()
     if record is None:
-        raise damaged(settings, remedy_for(url, mendable=True))
-    if "files" in record:
-        wrong = checksums.damaged(folder, record["files"])
-    else:
-        wrong = checksums.unreadable(folder, [layout.WEIGHTS, *storage.names(folder)])
+        raise damaged(url.settings.url, remedy_for(url, mendable=True))
+    wrong = checksums.damaged(folder, record["files"])
     if layout.WEIGHTS in wrong:
         raise damaged(f"{url}/{layout.WEIGHTS}", remedy_for(url))
     if wrong:
-        raise damaged(f"{url}/{wrong[0]}", remedy_for(url, mendable="files" in record))
+        raise damaged(
+            f"{url}/{wrong[0]}", remedy_for(url, record["files"][wrong[0]] != NO_CHECKSUM)
+        )
+    return record
 
 
-def read_config(folder: Path) -> Config:
-    path = folder / layout.MODEL_SETTINGS
-    record = storage.read_document(str(path), schemas.ModelRecord)
-    settings = record.get("settings", {}) if record else {}
-    unknown = UserError(f"{path} is damaged, or needs a newer mrc-dist.")
-    if settings.get("task") not in TASKS:
-        raise unknown
+@contextmanager
+def verified_copy(url: ModelFolder) -> Iterator[tuple[Config, Path]]:
+    """The model's config, and its folder on this machine."""
+    with storage.local_copy(url) as folder, unchanging(folder):
+        settings = verify_model(url, folder)["settings"]
+        unknown = UserError(f"{url.settings.url} is damaged, or needs a newer mrc-dist.")
+        if settings.get("task") not in TASKS:
+            raise unknown
+        try:
+            config = config_type(str(settings["task"])).from_flat(settings)
+        except ValidationError as error:
+            raise unknown from error
+        yield config, folder
+
+
+@contextmanager
+def trusted_copy(url: ModelFolder, trust_code: bool) -> Iterator[tuple[Config, Path]]:
+    """The same, for a block that loads the model, and so runs any code of its own."""
     try:
-        return config_type(str(settings["task"])).from_flat(settings)
-    except ValidationError as error:
-        raise unknown from error
+        with verified_copy(url) as (config, folder):
+            if config.model.custom and not trust_code:
+                raise UserError(
+                    f"{url} holds code of its own, for {config.model.type}. If you trust "
+                    "it, add --trust-code (or trust_code=True, or for a teacher "
+                    "train.trust_code=true)."
+                )
+            yield config, folder
+    except UserError:
+        raise
+    except (FileNotFoundError, SafetensorError, ValueError) as error:  # no checksum showed it
+        raise Damaged(f"The model in {url} is damaged: {error}. {remedy_for(url)}") from error
+
+
+@contextmanager
+def unchanging(folder: Path) -> Iterator[None]:
+    """Raises if the block may have loaded parts of two models."""
+
+    def stamps() -> list[tuple[int, int]]:
+        files = (path.stat() for path in sorted(folder.glob("*")) if path.is_file())
+        return [(status.st_ino, status.st_ctime_ns) for status in files]
+
+    before = stamps()
+    yield
+    if stamps() != before:
+        raise UserError(f"{folder} changed while it was being loaded. Try again.")

@@ -1,14 +1,14 @@
-"""What the user's name for a model stands for: models of ours, or a transformers checkpoint."""
+"""What the user's name for a model stands for: models of ours, or a pretrained one."""
 
 import os
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from mrc_dist.confidence.calibration import Calibration, read_calibration
 from mrc_dist.errors import UserError
-from mrc_dist.saved_models.folder import is_onnx, weights_at
+from mrc_dist.saved_models.folder import is_onnx, weights_id
 from mrc_dist.store import layout, schemas, storage
+from mrc_dist.store.folders import ModelFolder, cell_of, model_folders
 from mrc_dist.text import hub
 
 Name = str | os.PathLike[str]
@@ -20,14 +20,23 @@ _WEIGHT_FILES = (".safetensors", ".bin", layout.ENCODER_WEIGHTS)
 
 class Origin(NamedTuple):
     location: str  # a URL, or a name on the hub
-    is_pretrained: bool
+    is_pretrained: bool  # whether it is in transformers' form, and not in ours
+
+    @property
+    def folder(self) -> ModelFolder:
+        return ModelFolder(self.location)
 
     @property
     def is_onnx(self) -> bool:
-        return not self.is_pretrained and is_onnx(self.location)
+        return not self.is_pretrained and is_onnx(self.folder)
 
 
-def origins_of(name: Name) -> list[Origin]:
+def origins_of(*names: Name) -> list[Origin]:
+    """One for each member of the ensemble that the names stand for together."""
+    return [origin for name in names for origin in _origins_of(name)]
+
+
+def _origins_of(name: Name) -> list[Origin]:
     """Only `owner/name` is on the hub, and only if nothing here is called `owner`."""
     hub_name = _HUB_NAME.fullmatch(name) if isinstance(name, str) else None
     if hub_name and not os.path.lexists(hub_name["owner"]):
@@ -41,11 +50,11 @@ def origins_of(name: Name) -> list[Origin]:
         )
     if _is_pretrained(url):
         return [Origin(url, is_pretrained=True)]
-    return [Origin(folder, is_pretrained=False) for folder in layout.model_folders(url)]
+    return [Origin(folder, is_pretrained=False) for folder in model_folders(url)]
 
 
 def needs_torch(names: Iterable[Name]) -> bool:
-    return not all(source.is_onnx for name in names for source in origins_of(name))
+    return not all(origin.is_onnx for origin in origins_of(*names))
 
 
 def pinned(name: Name) -> Name:
@@ -60,34 +69,25 @@ def as_subject(source: str) -> str:
     return on_hub if hub.is_on_hub(source) else source
 
 
-def calibration_of(name: Name) -> Calibration | None:
-    """A cell's or an export's. One run of a cell has none: it is their average that is fitted."""
-    return None if origins_of(name)[0].is_pretrained else read_calibration(_ensemble_folder(name))
+def ensemble_of(name: Name) -> schemas.EnsembleRecord | None:
+    """A cell's or an export's. One run of a cell has none."""
+    if origins_of(name)[0].is_pretrained:
+        return None
+    cell = cell_of(storage.resolve(name))
+    return cell.ensemble.read(cell.remedy())
 
 
 def has_its_members(name: Name, loaded: list[str] | None = None) -> bool:
     """Whether an ensemble's weights, or the `loaded` ones, are those that it was written with."""
-    sources = origins_of(name)
-    record = None if sources[0].is_pretrained else _record_in(_ensemble_folder(name))
+    record = ensemble_of(name)
     if not record or "weights" not in record:
         return True
-    return record["weights"] == (loaded or [weights_at(source.location) for source in sources])
-
-
-def _ensemble_folder(name: Name) -> str:
-    folder = storage.resolve(name)
-    if results := storage.read_document(f"{folder}/{layout.RESULTS}", schemas.Results):
-        folder += f"/{storage.name(schemas.leading_cells(results)[0]['path'])}"
-    return folder
-
-
-def _record_in(folder: str) -> schemas.EnsembleRecord | None:
-    return storage.read_if_intact(f"{folder}/{layout.ENSEMBLE}", schemas.EnsembleRecord)
+    return record["weights"] == (loaded or [weights_id(one.folder) for one in origins_of(name)])
 
 
 def identified(name: Name) -> tuple[str, str]:
     """A name without a path, and a hash of the weights. On the hub, the commit stands for both."""
-    folders = [source.location for source in origins_of(name)]
+    folders = [origin.location for origin in origins_of(name)]
     if hub.is_on_hub(folders[0]):
         return (commit := str(pinned(name))), commit
     if inherited := inherited_identity(name):
@@ -99,13 +99,13 @@ def identified(name: Name) -> tuple[str, str]:
 
 def inherited_identity(name: Name) -> str | None:
     """An ONNX export stands for the model that it was made from, so calibrations still hold."""
-    record = _record_in(storage.resolve(name))
+    record = ensemble_of(name)
     return record.get("identity") if record and has_its_members(name) else None
 
 
 def _is_pretrained(url: str) -> bool:
     """A model of ours has an encoder's config too, even if it has lost its settings."""
-    parent, _, name = url.rpartition("/")
-    is_placed = name.startswith(layout.MEMBER) or (name == layout.MODEL and layout.is_run(parent))
-    is_ours = is_placed or storage.exists(f"{url}/{layout.MODEL_SETTINGS}")
+    folder, name = ModelFolder(url), storage.name(url)
+    is_placed = name.startswith(layout.MEMBER) or (name == layout.MODEL and folder.run)
+    is_ours = is_placed or folder.settings.exists()
     return not is_ours and storage.exists(f"{url}/{layout.ENCODER_CONFIG}")

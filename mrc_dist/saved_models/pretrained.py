@@ -1,4 +1,4 @@
-"""A transformers checkpoint as a model of ours, with its own head and without training."""
+"""A pretrained model for transformers as one of ours, with its own head and without training."""
 
 import pickle
 from collections.abc import Iterator
@@ -18,6 +18,7 @@ from mrc_dist.saved_models.origins import as_subject
 from mrc_dist.saved_models.roles import READER, RERANKER, Role
 from mrc_dist.settings import Config
 from mrc_dist.store import layout, storage
+from mrc_dist.store.folders import ModelFolder
 from mrc_dist.tasks import config_type, network_for
 from mrc_dist.text import hub
 from mrc_dist.text.tokenizer import Tokenizer, save_tokenizer
@@ -28,7 +29,7 @@ class Opened(NamedTuple):
     assets: Path
     model: nn.Module
 
-    def save(self, url: str) -> None:
+    def save(self, url: ModelFolder) -> None:
         path = self.assets / layout.WEIGHTS
         save_file(weights_of(self.model), path)
         storage.upload(path, f"{url}/{layout.WEIGHTS}")

@@ -6,21 +6,21 @@ from pathlib import Path
 import numpy as np
 
 from mrc_dist.errors import UserError
-from mrc_dist.saved_models.folder import is_onnx, read_config, verify_model
+from mrc_dist.saved_models.folder import is_onnx, verified_copy
 from mrc_dist.shards.asked import read_asked, write_asked
-from mrc_dist.store import layout, storage
+from mrc_dist.store import layout
+from mrc_dist.store.folders import ModelFolder
 from mrc_dist.tasks.interface import Preparer
 from mrc_dist.text.vocabulary import VOCABULARIES, WORDS, Vocabulary
 
 
-def extend_assets(source: str, preparer: Preparer, folder: Path) -> dict[str, str]:
+def extend_assets(source: ModelFolder, preparer: Preparer, folder: Path) -> dict[str, str]:
     """Change the fresh assets in `folder` so that the model's words keep their ids."""
     config = preparer.config
     if is_onnx(source):
         raise UserError(f"train.init_from: {source} {layout.UNTRAINABLE}")
-    with storage.local_copy(source) as model:
-        verify_model(source, model)
-        old, new = read_config(model).flat(), config.flat()
+    with verified_copy(source) as (trained, model):
+        old, new = trained.flat(), config.flat()
         shaping = (f"model.{key}" for key in ("type", *config.model.weight_shape_keys))
         for key in ("task", "data.segmenter", *shaping):
             if old.get(key) != new.get(key):

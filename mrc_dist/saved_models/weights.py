@@ -15,14 +15,15 @@ from mrc_dist.nn.weights import set_weights, weights_of
 from mrc_dist.saved_models.folder import finish_model, save_questions
 from mrc_dist.settings import Config
 from mrc_dist.store import layout, storage
-from mrc_dist.store.checksums import Checksums
+from mrc_dist.store.folders import ModelFolder
+from mrc_dist.store.schemas import Checksums
 from mrc_dist.tasks import network_for
 from mrc_dist.tasks.interface import Forward
 from mrc_dist.tasks.schema import Batch
 
 
 def save_model(
-    url: str,
+    url: ModelFolder,
     config: Config,
     assets: Path,
     splits: dict[str, str],

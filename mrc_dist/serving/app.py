@@ -12,7 +12,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.middleware.errors import ServerErrorMiddleware
 
 from mrc_dist.errors import UserError
-from mrc_dist.inference.lines import Answers, Line
+from mrc_dist.inference.answering import Answers, Line
 from mrc_dist.serving.bodies import Ask, Predict, Refusal, fault_in_words
 from mrc_dist.serving.guard import Guard, as_json
 from mrc_dist.serving.metrics import measured

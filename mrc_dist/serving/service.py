@@ -2,16 +2,16 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from starlette.exceptions import HTTPException
 
-from mrc_dist.confidence.withholding import Policy
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record
+from mrc_dist.inference.answering import Answering, Answers
 from mrc_dist.inference.ensemble import Reading
-from mrc_dist.inference.lines import Answers, Line, answers_of, line_of
 from mrc_dist.inference.model import Model
-from mrc_dist.inference.retriever import Retriever
+from mrc_dist.retrieval.retriever import Retriever
 from mrc_dist.serving.batching import Batcher, Pending
 from mrc_dist.serving.bodies import MOST_QUESTIONS, Ask, Predict
 from mrc_dist.serving.metrics import Metrics
@@ -27,10 +27,9 @@ class Service:
         self, model: Model, retriever: Retriever | None, precision: float | None, max_waiting: int
     ) -> None:
         self.model, self._retriever, self._max_waiting = model, retriever, max_waiting
-        self.judge = model.judge(retriever, precision)  # for requests that name no precision
+        self.answering = model.answering(retriever, precision)  # unless a request names another
         self.documents = WatchedCorpus(retriever.corpus) if retriever else None
         self.metrics = Metrics()
-        self.ensemble = model.ensemble
         self.batcher = Batcher(model.ensemble, self.metrics.batches.observe)
         self.metrics.waiting.set_function(lambda: self.batcher.waiting)
         self.metrics.files.set_function(lambda: retriever.corpus.files if retriever else 0)
@@ -41,12 +40,12 @@ class Service:
                 "This server has no documents. Start it with `mrc serve MODEL PATH`, or send "
                 "the question with its passage to /predict."
             )
-        corpus, judge = self._retriever.corpus, self._judge(body.precision)
+        answering = replace(self._answering(body.precision), top=body.top, mark=body.mark)
 
         def finish(readings: list[Reading]) -> Answers:
             (reading,) = readings
-            line = line_of(reading, self.ensemble, corpus, body.top, judge, body.mark)
-            return answers_of(body.question, reading, line, corpus, judge, body.min_probability)
+            line = answering.line(reading)
+            return answering.result(body.question, reading, line, body.min_probability)
 
         size = _size([body.question])
         return await self._in_turn(size, lambda: [self.model.asked(body.question)], finish)
@@ -55,21 +54,18 @@ class Service:
         if len(body.questions) > MOST_QUESTIONS:
             cause = f"The field questions has more than {MOST_QUESTIONS:,} records. Split it."
             raise HTTPException(413, cause)
-        corpus = self._retriever.corpus if self._retriever else None
-        judge = self._judge(body.precision)
-
-        def finish(readings: list[Reading]) -> list[Line]:
-            return [line_of(one, self.ensemble, corpus, body.top, judge) for one in readings]
-
+        answering = replace(self._answering(body.precision), top=body.top)
         return await self._in_turn(
-            _size(body.questions), lambda: self.model.rows(body.questions, self._retriever), finish
+            _size(body.questions),
+            lambda: self.model.rows(body.questions, self._retriever),
+            lambda readings: [*map(answering.line, readings)],
         )
 
-    def _judge(self, precision: float | None) -> Policy:
+    def _answering(self, precision: float | None) -> Answering:
         if precision is None:
-            return self.judge
+            return self.answering
         try:
-            return self.model.judge(self._retriever, precision)
+            return self.model.answering(self._retriever, precision)
         except UserError as error:
             raise UserError(f"The field precision cannot be used. {error}") from None
 
@@ -84,7 +80,7 @@ class Service:
         if self.batcher.waiting >= self._max_waiting:
             cause = f"The queue is full, with {self._max_waiting:,} (--max-waiting). Try again."
             raise HTTPException(503, cause, _SOON)
-        job = Pending(size, lambda: self.model.with_passages(records(), self._retriever), finish)
+        job = Pending(size, lambda: self.answering.with_passages(records()), finish)
         try:
             return await asyncio.wrap_future(self.batcher.submit(job))
         except OSError as error:  # such as a lack of file descriptors

@@ -7,7 +7,7 @@ import numpy as np
 from mrc_dist.formats.characters import folded
 from mrc_dist.formats.records import Fields
 from mrc_dist.shards.format import from_npy, to_npy
-from mrc_dist.store import layout, storage
+from mrc_dist.store import layout, storage, upgrades
 
 # Hashes of a question's text and of its own passage. That of the passage is 0 if it has none, and
 # the question is then the same as any other with its text.
@@ -32,10 +32,9 @@ def _hash(text: str) -> int:
 def read_asked(folder: str, name: str = layout.QUESTION_HASHES) -> np.ndarray:
     """(questions, 2), for a model or for prepared examples. Empty if they were not recorded."""
     url = f"{folder}/{name}"
-    hashes = from_npy(storage.read(url)) if storage.exists(url) else np.empty((0, 2), np.uint64)
-    if hashes.ndim == 1:  # version 0.1 hashed no passages, so each is taken for another
-        return np.column_stack([hashes, np.arange(1, len(hashes) + 1, dtype=np.uint64)])
-    return hashes
+    if not storage.exists(url):
+        return np.empty((0, 2), np.uint64)
+    return upgrades.question_hashes(from_npy(storage.read(url)))
 
 
 def write_asked(

@@ -13,7 +13,8 @@ from mrc_dist.errors import Damaged, damaged
 from mrc_dist.shards import plan
 from mrc_dist.shards.cache import BlockCache
 from mrc_dist.shards.format import decode, from_npy
-from mrc_dist.store import layout, schemas, storage
+from mrc_dist.store import layout, storage
+from mrc_dist.store.folders import ShardsFolder
 
 T = TypeVar("T", covariant=True)
 _READERS = 8
@@ -25,7 +26,7 @@ class Dataset(Generic[T]):
     def __init__(self, folder: str, cache: BlockCache | None = None) -> None:
         self.folder = folder
         self._cache = None if storage.is_local(folder) else cache
-        manifest = storage.read_document(f"{folder}/{layout.MANIFEST}", schemas.Manifest)
+        manifest = ShardsFolder(folder).manifest.read()
         if manifest is None:
             raise self._damaged(layout.MANIFEST)
         self.manifest = manifest

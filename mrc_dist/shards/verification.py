@@ -3,30 +3,23 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import cast
 
 from mrc_dist.errors import Damaged, damaged
-from mrc_dist.store import checksums, layout, schemas, storage
+from mrc_dist.store import checksums, layout
+from mrc_dist.store.json_files import JsonFile
 
 
 def verify(folder: str, local: Path | None = None) -> None:
     """Raise unless each file is as it was written. `local` is a copy to read instead."""
-    url = f"{folder}/{layout.MANIFEST}"
-    stored = storage.read_document(url, dict)
-    if stored is None or not ("notes" in stored or {"shards", "index_sha256"} <= stored.keys()):
-        raise damaged(url)
-    manifest = cast(schemas.Manifest | schemas.AssetsManifest, stored)
+    file = JsonFile(f"{folder}/{layout.MANIFEST}", dict)
+    manifest = file.read()
+    if manifest is None or not ("notes" in manifest or {"shards", "index_sha256"} <= {*manifest}):
+        raise damaged(file.url)
     expected = dict(manifest.get("files", {}))
     if "shards" in manifest:
         expected[layout.INDEX] = manifest["index_sha256"]
         expected |= {shard["name"]: shard["sha256"] for shard in manifest["shards"]}
-    source = str(local or folder)
-    wrong = checksums.damaged(source, expected)
-    if "files" not in manifest and "notes" in manifest:  # of a release that listed no files
-        wrong += checksums.unreadable(source, storage.names(source))
-    elif "files" not in manifest and "labelled" in manifest:
-        wrong += checksums.unreadable(source, [layout.QUESTION_HASHES])
-    if wrong:
+    if wrong := checksums.damaged(str(local or folder), expected):
         raise damaged(f"{folder}/{wrong[0]}")
 
 
@@ -40,7 +33,7 @@ def damage_in(folder: str) -> Damaged | None:
 
 @contextmanager
 def naming_lost_assets(url: str, local: Path) -> Iterator[None]:
-    """Where a manifest lists no files, one that is missing shows only when it is opened."""
+    """For an asset that the manifest does not list, and that is missed when it is opened."""
     try:
         yield
     except FileNotFoundError as error:

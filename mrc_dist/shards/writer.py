@@ -11,6 +11,7 @@ import numpy as np
 
 from mrc_dist.shards.format import INDEX_ROW, encode, to_npy
 from mrc_dist.store import layout, schemas, storage
+from mrc_dist.store.folders import ShardsFolder
 
 SHARD_BYTES = 32 << 20
 
@@ -64,7 +65,7 @@ class ShardWriter:
             "index_sha256": hashlib.sha256(index).hexdigest(),
             **summary,
         }
-        storage.write_document(f"{self.folder}/{layout.MANIFEST}", manifest)
+        ShardsFolder(self.folder).manifest.write(manifest)
 
     def _open_shard(self) -> None:
         from webdataset import TarWriter

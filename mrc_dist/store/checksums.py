@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from mrc_dist.store import storage
-
-Checksums = dict[str, str]  # by path within a folder
+from mrc_dist.store.schemas import NO_CHECKSUM, Checksums
 
 
 def of(folder: str, paths: Iterable[str]) -> Checksums:
@@ -20,11 +19,17 @@ def files_in(folder: Path) -> list[str]:
 
 
 def damaged(folder: str, expected: Mapping[str, str]) -> list[str]:
-    """The paths of the files that are missing, or not as they were written."""
+    """The paths of the files that are missing, or not as they were written.
+
+    A file whose checksum is unknown need only be well formed.
+    """
 
     def differs(path: str) -> bool:
+        url = f"{folder}/{path}"
         try:
-            return storage.digest(f"{folder}/{path}") != expected[path]
+            if expected[path] == NO_CHECKSUM:
+                return not _is_well_formed(url)
+            return storage.digest(url) != expected[path]
         except (FileNotFoundError, NotADirectoryError):
             return True
 
@@ -32,29 +37,19 @@ def damaged(folder: str, expected: Mapping[str, str]) -> list[str]:
     return [path for path, is_wrong in zip(expected, wrong, strict=True) if is_wrong]
 
 
-def unreadable(folder: str, paths: Iterable[str]) -> list[str]:
-    """For the files of releases without checksums: those that are missing, or do not parse."""
-    from safetensors import SafetensorError
-
-    def fails(path: str) -> bool:
-        try:
-            with storage.local_copy(f"{folder}/{path}") as file:
-                _parse(file)
-        except (FileNotFoundError, ValueError, IndexError, EOFError, SafetensorError):
-            return True
-        return False
-
-    return [path for path in dict.fromkeys(paths) if not path.startswith(".") and fails(path)]
-
-
-def _parse(file: Path) -> None:
+def _is_well_formed(url: str) -> bool:
     import numpy as np
-    from safetensors import safe_open
+    from safetensors import SafetensorError, safe_open
 
-    file.stat()
-    if file.suffix == ".safetensors":
-        safe_open(file, "numpy")
-    elif file.suffix == ".npy":
-        np.load(file, mmap_mode="r")
-    elif file.suffix in (".json", ".jsonl"):  # one value, or one a line
-        json.loads(b"[%b]" % file.read_bytes().replace(b"}\n{", b"},{"))[0]
+    with storage.local_copy(url) as file:
+        file.stat()
+        try:
+            if file.suffix == ".safetensors":
+                safe_open(file, "numpy")
+            elif file.suffix == ".npy":
+                np.load(file, mmap_mode="r")
+            elif file.suffix in (".json", ".jsonl"):  # one value, or one a line
+                json.loads(b"[%b]" % file.read_bytes().replace(b"}\n{", b"},{"))[0]
+        except (ValueError, IndexError, EOFError, SafetensorError):
+            return False
+    return True

@@ -1,12 +1,4 @@
-"""The names of everything that is stored, and the types of the stored documents.
-
-docs/outputs.md describes the fields. Each document also holds its `format` and its
-`checksum`, which storage adds. The first releases wrote no checksums, so all of them are optional.
-"""
-
-from mrc_dist.errors import RUN_AGAIN, UserError, damaged
-from mrc_dist.store import storage
-from mrc_dist.store.schemas import EnsembleRecord, RegistryRecord, Results, leading_cells
+"""The names of everything that is stored. folders.py puts them together."""
 
 # In an output folder.
 REGISTRY = "experiment.json"
@@ -28,6 +20,7 @@ SUBMISSION = "submission.test"  # the task adds the suffix
 ANALYSIS = "analysis/dev.json"
 ANALYSIS_QUESTIONS = "analysis/dev.jsonl"
 ANALYSIS_TOTALS = "analysis/dev.npy"
+ANALYSES = (ANALYSIS, ANALYSIS_QUESTIONS, ANALYSIS_TOTALS)
 ENSEMBLE_LOGS = "ensemble"  # a folder, since TensorBoard takes each for a run
 CELL_FILES = ("ensemble", SUBMISSION, "analysis", "predictions.", "seed-")  # how their names begin
 # In a run's folder.
@@ -62,11 +55,6 @@ VECTORS = f"{INITIAL}/vectors.npy"
 PRETRAINED_HEAD = f"{INITIAL}/head.safetensors"
 START_WEIGHTS = f"{INITIAL}/start.safetensors"
 
-EXPORT_AGAIN = "Copy or export the model again, into a new folder."
-_DELETE_REGISTRY = (
-    "If it is a file of yours, choose another output. Otherwise delete it, and run the same "
-    "`mrc run` command again."
-)
 UNTRAINABLE = (
     "is an ONNX export, whose weights cannot be trained. Name the model that it was made from, or "
     "use this one as train.teacher."
@@ -77,64 +65,9 @@ def run_path(cell_path: str, seed: int) -> str:
     return f"{cell_path}/seed-{seed}"
 
 
+def is_run(path: str) -> bool:
+    return path.rpartition("/")[2].startswith("seed-")
+
+
 def predictions_name(split: str) -> str:
     return f"predictions.{split}.jsonl"
-
-
-def read_registry(output: str) -> RegistryRecord | None:
-    """It is stored twice, since nothing else tells what an unfinished run's folder stands for."""
-    urls = [f"{output}/{name}" for name in (REGISTRY, REGISTRY_COPY)]
-    for url in urls:
-        if registry := storage.read_if_intact(url, RegistryRecord):
-            return registry
-    if storage.exists(urls[0]):
-        raise damaged(urls[0], _DELETE_REGISTRY)
-    return None
-
-
-def train_again(run_folder: str) -> str:
-    return f"Restore it from a copy, or delete {run_folder} and run the same command to train it."
-
-
-def is_run(folder: str) -> bool:
-    return storage.name(folder).startswith("seed-")
-
-
-def ensemble_remedy(folder: str) -> str:
-    """For a damaged ensemble.json, which a cell has, or an export."""
-    return RUN_AGAIN if any(map(is_run, storage.names(folder))) else EXPORT_AGAIN
-
-
-def model_folders(url: str) -> list[str]:
-    """The model folders that a run's, a cell's or an experiment's folder stands for."""
-    for folder in (url, f"{url}/{MODEL}"):
-        if storage.exists(f"{folder}/{MODEL_SETTINGS}"):
-            return [folder]
-    names = storage.names(url)
-    has_runs = any(is_run(name) for name in names)
-    remedy = ensemble_remedy(url)
-    if ensemble := storage.read_document(f"{url}/{ENSEMBLE}", EnsembleRecord, remedy):
-        members = ensemble["members"]
-        if not (members and isinstance(members, list) and all(isinstance(m, str) for m in members)):
-            raise damaged(f"{url}/{ENSEMBLE}", remedy)
-        return [f for name in members for f in model_folders(f"{url}/{storage.name(name)}")]
-    if results := storage.read_document(f"{url}/{RESULTS}", Results):
-        cells = [f"{url}/{storage.name(cell['path'])}" for cell in leading_cells(results)]
-        if len(cells) == 1:
-            return model_folders(cells[0])
-        raise UserError(f"{url} holds {len(results['cells'])} cells. Name one, such as {cells[0]}.")
-    if has_runs or REGISTRY in names:
-        raise UserError(
-            f"{url} holds no trained model yet, or has lost {ENSEMBLE if has_runs else RESULTS}. "
-            "Run the same `mrc run` command again to finish it."
-        )
-    if f"{MEMBER}1" in names:
-        raise damaged(f"{url}/{ENSEMBLE}", EXPORT_AGAIN)
-    if is_run(url) and MODEL in names:
-        raise damaged(f"{url}/{MODEL}/{MODEL_SETTINGS}")
-    if storage.name(url).startswith(MEMBER):
-        raise damaged(f"{url}/{MODEL_SETTINGS}", EXPORT_AGAIN)
-    raise UserError(
-        f"{url} holds no trained model. Name the folder of a finished run, cell or experiment, "
-        "trained with train.save_model=true."
-    )

@@ -18,6 +18,8 @@ import psutil
 
 from mrc_dist.errors import Halted, UserError
 from mrc_dist.store import storage
+from mrc_dist.store.folders import OutputFolder
+from mrc_dist.store.json_files import JsonFile
 from mrc_dist.store.layout import LEASES
 from mrc_dist.store.schemas import LeaseRecord
 
@@ -34,12 +36,16 @@ class Lease:
     token: str
 
     @property
-    def output(self) -> str:
-        return self.folder.rpartition("/")[0]
+    def output(self) -> OutputFolder:
+        return OutputFolder(self.folder.rpartition("/")[0])
+
+    @property
+    def stored(self) -> JsonFile[LeaseRecord]:
+        return JsonFile(f"{self.folder}/{self.file}", LeaseRecord)
 
     def check(self) -> None:
         """Call this before writing, so that a driver that has been replaced writes nothing."""
-        record = storage.read_document(f"{self.folder}/{self.file}", LeaseRecord)
+        record = self.stored.read()
         if any(name > self.file for name in storage.names(self.folder)):
             raise Halted(f"Another driver has taken over {self.output}.")
         if record is None or record["token"] != self.token:
@@ -58,7 +64,7 @@ def current(output: str) -> tuple[int, LeaseRecord | None]:
     numbers = [int(n[:8]) for n in storage.names(f"{output}/{LEASES}") if n[:8].isdecimal()]
     number = max(numbers, default=0)
     # A damaged lease is free: its holder, if it still has one, fails its next check.
-    lease = storage.read_if_intact(f"{output}/{LEASES}/{_file(number)}", LeaseRecord)
+    lease = JsonFile(f"{output}/{LEASES}/{_file(number)}", LeaseRecord).read_if_intact()
     return number, None if lease is None or lease.get("released") else lease
 
 
@@ -98,7 +104,6 @@ def _wait_for_expiry(output: str, say: Callable[[str], None]) -> int:
 def hold(output: str, say: Callable[[str], None]) -> Iterator[Lease]:
     number = _wait_for_expiry(output, say) + 1
     lease = Lease(f"{output}/{LEASES}", _file(number), secrets.token_hex(8))
-    url = f"{lease.folder}/{lease.file}"
     holder: LeaseRecord = {
         "token": lease.token,
         "host": socket.gethostname(),
@@ -106,9 +111,9 @@ def hold(output: str, say: Callable[[str], None]) -> Iterator[Lease]:
         "born": psutil.Process().create_time(),
     }
     try:
-        storage.write_document(url, holder | {"renewed": time.time()}, exclusive=True)
+        lease.stored.write(holder | {"renewed": time.time()}, exclusive=True)
     except FileExistsError:  # it may be ours, if the storage client retried a write that succeeded
-        stored = storage.read_document(url, LeaseRecord)
+        stored = lease.stored.read()
         if stored is None or stored["token"] != lease.token:
             raise UserError(f"{output} has just been taken by another driver.") from None
     storage.remove(f"{lease.folder}/{_file(number - 1)}")
@@ -118,7 +123,7 @@ def hold(output: str, say: Callable[[str], None]) -> Iterator[Lease]:
         while not finished.wait(RENEW_SECONDS):
             try:
                 lease.check()
-                storage.write_document(url, holder | {"renewed": time.time()})
+                lease.stored.write(holder | {"renewed": time.time()})
             except (Halted, UserError):
                 return
             except OSError:
@@ -133,4 +138,4 @@ def hold(output: str, say: Callable[[str], None]) -> Iterator[Lease]:
         renewer.join()
         with suppress(OSError, Halted, UserError):
             lease.check()
-            storage.write_document(url, holder | {"released": True})
+            lease.stored.write(holder | {"released": True})

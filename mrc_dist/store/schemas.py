@@ -1,16 +1,25 @@
-"""The types of the stored JSON files. docs/outputs.md describes their fields."""
+"""The types of the stored JSON files, each of which also holds its `format` and its `checksum`.
+
+docs/outputs.md describes the fields. A change to what is stored needs a new FORMAT, and a step in
+upgrades.py.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NotRequired, Required, TypedDict, final
 
 from mrc_dist.settings import Flat
-from mrc_dist.store.checksums import Checksums
+
+FORMAT = 2
+NO_CHECKSUM = "unknown"  # in place of one that was never taken
 
 SCORED_SPLITS: tuple[Literal["dev", "test"], ...] = ("dev", "test")
 # A further split where there is a corpus: dev's questions, asked without their own documents.
 UNANSWERABLE = "withheld"
+Checksums = dict[str, str]  # by path within a folder
 Hashes = dict[str, list[str]]  # the SHA-256 of each input file, by config key
+# By seed, then by stage: the names of the prepared folders that a run may have used, oldest first.
+PreparedNames = dict[str, dict[str, list[str]]]
 BySplit = dict[str, dict[str, float]]  # by split, then by metric
 
 
@@ -63,12 +72,12 @@ class Manifest(SplitSummary):
 @final
 class AssetsManifest(TypedDict):
     notes: dict[str, str]  # figures to show to the user, by subject
-    files: NotRequired[Checksums]
+    files: Checksums
 
 
 class ModelRecord(TypedDict):
     settings: Flat
-    files: NotRequired[Checksums]
+    files: Checksums
 
 
 class LeaseRecord(TypedDict):
@@ -166,8 +175,8 @@ class Against(TypedDict, total=False):
 class EnsembleRecord(TypedDict):
     members: list[str]  # folders beside this file
     scores: NotRequired[dict[str, Scores]]  # by split; an export has none, nor one to be redone
+    files: NotRequired[Checksums]  # with scores: of its predictions, submission and analysis
     against: NotRequired[dict[str, Against]]  # by split
-    files: NotRequired[Checksums]  # of its predictions, submission and analysis
     calibration: NotRequired[dict[str, object]]  # of just these members; see confidence/
     weights: NotRequired[list[str]]  # of the members that the calibration and the identity are of
     identity: NotRequired[str]  # of an ONNX export: that of the model it was made from
@@ -216,12 +225,14 @@ class RegistryCell(TypedDict):
     files: Hashes  # each file's identity: its hash, and whatever else changes how it is read
     train_by_seed: Hashes  # by seed instead, where data.train holds %seed%
     path: str
-    reading_code: NotRequired[list[str]]  # the versions since its runs began, oldest first
+    prepared: PreparedNames
 
 
 class RegistryRecord(TypedDict):
     cells: list[RegistryCell]
     inputs: Mapping[str, Sequence[Sequence[str]]]  # by pattern: each file's url, sha256, read_as
+    unpinned: list[str]  # the models on the hub that are known by name, and not by commit
+    auto: Flat  # the settings for which `auto` stands for one value in this output
 
 
 # (start, end, kind). "cut" and "left out" are text that the model did not read.
@@ -259,7 +270,7 @@ class AnalysedQuestion(Explanation):
     answer: str
     score: float
     groups: dict[str, str]
-    right: NotRequired[bool]  # the first releases did not store it
+    right: bool
     missed: NotRequired[str]  # the cause
 
 

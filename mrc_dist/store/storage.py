@@ -25,14 +25,12 @@ from typing import IO, Any, TypeVar
 import fsspec
 from fsspec.compression import compr
 
-from mrc_dist.errors import RUN_AGAIN, Damaged, UserError, is_disk_full
+from mrc_dist.errors import UserError, is_disk_full
 
 T = TypeVar("T")
 Item = TypeVar("Item")
 Info = Mapping[str, Any]  # what fsspec tells of a file
 
-FORMAT = 1  # of every document
-_SEAL = "sha256:"  # begins a document's `checksum`
 PARTIAL = ".partial"
 TIMEOUT = 10.0  # seconds of silence that end one attempt
 PATIENCE = 30.0  # seconds of failures and pauses, after which no attempt begins
@@ -377,56 +375,6 @@ def to_json(value: object, indent: int | None = None) -> bytes:
 
 def fingerprint(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def _checksum(content: Mapping[str, object]) -> str:
-    """Of the values, so that indentation and line ends do not matter. All formats keep this."""
-    return _SEAL + fingerprint(json.loads(to_json(content)))
-
-
-def write_document(url: str, content: Mapping[str, object], *, exclusive: bool = False) -> str:
-    """Store a JSON object with the version of its format and a checksum, which is returned."""
-    content = {"format": FORMAT, **content}
-    content.pop("checksum", None)
-    checksum = _checksum(content)
-    write(url, to_json({**content, "checksum": checksum}, indent=1), exclusive=exclusive)
-    return checksum
-
-
-def read_document(url: str, kind: type[T], remedy: str = RUN_AGAIN) -> T | None:
-    """What `write_document` stored, or None. `kind` is a TypedDict from layout.py.
-
-    A document without a checksum, as the first releases wrote, is checked only for its keys.
-    """
-    damaged = Damaged(f"{url} is damaged, or was not written by mrc-dist. {remedy}", url)
-    try:
-        content = json.loads(read(url))
-        newer = content["format"] > FORMAT
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise damaged from error
-    # The checksum is known by its name or by its value, since either may be what is damaged.
-    texts = (value for value in content.values() if isinstance(value, str))
-    sealed = "checksum" in content or any(text.startswith(_SEAL) for text in texts)
-    values = {key: value for key, value in content.items() if key != "checksum"}
-    intact = not sealed or content.get("checksum") == _checksum(values)
-    if newer:
-        otherwise = "" if intact else f' If no later release wrote it, set "format" to {FORMAT}.'
-        raise UserError(
-            f"{url} has format {content['format']}. Upgrade mrc-dist to open it.{otherwise}"
-        )
-    if not (intact and content.keys() >= getattr(kind, "__required_keys__", set())):
-        raise damaged
-    return content
-
-
-def read_if_intact(url: str, kind: type[T]) -> T | None:
-    """For a document that is simply made again when it is missing or damaged."""
-    try:
-        return read_document(url, kind)
-    except Damaged:
-        return None
 
 
 class Mirror:

@@ -16,12 +16,11 @@ import torch
 from mrc_dist.errors import UserError
 from mrc_dist.nn.tensor_files import ChunkedTensor, open_tensors, write_tensors
 from mrc_dist.store import storage
-from mrc_dist.store.schemas import Scores
+from mrc_dist.store.schemas import FORMAT, Scores
 from mrc_dist.training.fragments import Fragment
 from mrc_dist.training.logs import LogEntry
 from mrc_dist.training.optimizer import Counters
 
-FORMAT = 1
 _NAME = re.compile(r"step-\d+\.([0-9a-f]{16})\.safetensors")
 _PARTS = ("weights", "moments", "best")
 

@@ -7,6 +7,7 @@ memory stays flat, and stored probabilities line up with the shards whatever the
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import chain
+from operator import call
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,9 +20,8 @@ from mrc_dist.shards.dataset import Dataset
 from mrc_dist.shards.writer import ShardWriter
 from mrc_dist.store.schemas import Scores
 from mrc_dist.tasks import task_named
-from mrc_dist.tasks.interface import Collator
+from mrc_dist.tasks.interface import Collator, Forward
 from mrc_dist.tasks.schema import EvalExample, Probabilities, Reference
-from mrc_dist.training.engine import Engine
 from mrc_dist.training.ranks import Ranks
 
 SAMPLES = 5  # answers shown in TensorBoard
@@ -41,14 +41,21 @@ class _Answered(NamedTuple):
 
 
 class Evaluator:
+    """`infer` runs each round, and may prepare the model for it."""
+
     def __init__(
-        self, config: Config, collator: Collator, assets: Path, engine: Engine, ranks: Ranks
+        self,
+        config: Config,
+        collator: Collator,
+        assets: Path,
+        forward: Forward,
+        ranks: Ranks,
+        infer: Callable[[Callable[[], list[_Answered]]], list[_Answered]] = call,
     ) -> None:
         task = task_named(config.task)
         self.scorer = task.scorer
         self._decoder = task.decoder(config, assets)
-        self._collator = collator
-        self._engine = engine
+        self._collator, self._forward, self._infer = collator, forward, infer
         self._batch_size = config.train.eval_batch_size
         self._ranks = ranks
 
@@ -56,12 +63,10 @@ class Evaluator:
         self, dataset: Dataset[EvalExample], heartbeat: Callable[[], None], store: str | None = None
     ) -> Evaluation:
         """Scores on every rank. With `store`, the probabilities are written there as shards."""
-        ranks, engine = self._ranks, self._engine
-        predict = self._collator.predictor(engine.network.forward_on(engine.model, ranks.device))
+        ranks, predict = self._ranks, self._collator.predictor(self._forward)
         rounds = self._local_batches_by_round(dataset.lengths)
         stream = dataset.stream(chain.from_iterable(rounds))
-        tally = Tally(self.scorer)
-        tally.add_unreadable(dataset.manifest["skipped"])
+        tally = Tally(self.scorer, dataset.manifest["skipped"])
         writer = ShardWriter(store) if store and ranks.leader else None
         samples = ""
 
@@ -74,7 +79,7 @@ class Evaluator:
             return local
 
         for batches in rounds:
-            local = engine.infer(partial(answer, batches))
+            local = self._infer(partial(answer, batches))
             for answered in sorted(ranks.gather(local), key=lambda answered: answered.position):
                 if answered.reference is not None and answered.measured is not None:
                     tally.add_measured(answered.measured, answered.reference)

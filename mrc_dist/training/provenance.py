@@ -4,11 +4,10 @@ import functools
 import os
 import platform
 from importlib import metadata
-from pathlib import Path
 
 import torch
 
-from mrc_dist.store import storage
+from mrc_dist import source_code
 from mrc_dist.store.schemas import Provenance
 from mrc_dist.training.ranks import Ranks
 from mrc_dist.training.run import Run
@@ -19,12 +18,9 @@ _PACKAGES |= {"jieba", "rjieba", "gensim", "numpy", "numba"}
 
 @functools.cache
 def _software() -> dict[str, str]:
-    """`code` identifies the source itself, since a job may run a checkout that is not installed."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    code = storage.fingerprint([storage.digest(str(path)) for path in sources])
     installed = (dist for name in sorted(_PACKAGES) for dist in metadata.distributions(name=name))
     versions = {dist.name: dist.version for dist in installed}
-    return {"python": platform.python_version(), "code": code, **versions}
+    return {"python": platform.python_version(), "code": source_code.of_package(), **versions}
 
 
 def provenance(run: Run, ranks: Ranks) -> Provenance:

@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, replace
-from typing import Unpack
+from typing import Unpack, cast
 
 from mrc_dist.nn.tensor_files import byte_size
 from mrc_dist.store import storage
-from mrc_dist.store.layout import CHECKPOINTS, PROGRESS
+from mrc_dist.store.schemas import ProgressRecord
 from mrc_dist.training import checkpoints, fragments
 from mrc_dist.training.checkpoints import Checkpoint, Timer
 from mrc_dist.training.logs import LogContent, RunLog
@@ -86,7 +86,7 @@ class Reporter:
         self.check()
         started, step = time.monotonic(), checkpoint.state.step
         keep = self._run.config.train.keep_checkpoints
-        finish = checkpoints.draft(f"{self._run.folder}/{CHECKPOINTS}", checkpoint, keep)
+        finish = checkpoints.draft(self._run.folder.checkpoints, checkpoint, keep)
         drafted = time.monotonic()
         self._timer.saved(drafted, math.inf)  # under `auto`, none is due before this one is stored
 
@@ -134,4 +134,4 @@ class Reporter:
             self._log.sync()
         progress = asdict(replace(self.progress, saved_step=self._saved_step))
         progress |= {"time": time.time(), "token": self._run.lease.token}
-        storage.write_document(f"{self._run.folder}/{PROGRESS}", progress)
+        self._run.folder.progress.write(cast(ProgressRecord, progress))

@@ -9,8 +9,7 @@ from typing import Literal
 
 from mrc_dist.errors import Halted, RunError, UserError, disk_full_message, is_disk_full
 from mrc_dist.settings import Config
-from mrc_dist.store import storage
-from mrc_dist.store.layout import MANIFEST
+from mrc_dist.store.folders import RunFolder, is_written
 from mrc_dist.store.lease import Lease, not_shared
 from mrc_dist.store.schemas import Hashes, Prepared
 
@@ -40,7 +39,7 @@ _NO_COMPILER = (
 @dataclass(frozen=True)
 class Run:
     name: str
-    folder: str
+    folder: RunFolder
     config: Config
     seed: int
     data: Prepared
@@ -52,7 +51,7 @@ class Run:
         try:
             self.lease.check()
             for folder in (self.data.assets, *self.data.splits.values()):
-                if not storage.exists(f"{folder}/{MANIFEST}"):
+                if not is_written(folder):
                     raise not_shared(folder)
         except UserError as error:
             raise Halted(str(error)) from error

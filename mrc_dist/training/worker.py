@@ -97,7 +97,8 @@ def _set_up(run: Run, ranks: Ranks, reporter: Reporter, assets: Path) -> Trainer
         tune_products(model)
         choose_kernels(model, config.resources.kernels, ranks.device)
         engine = Engine(model, network, config, ranks)
-        evaluator = Evaluator(config, collator, assets, engine, ranks)
+        forward = network.forward_on(engine.model, ranks.device)
+        evaluator = Evaluator(config, collator, assets, forward, ranks, engine.infer)
         trainer = Trainer(run, ranks, collator, datasets, engine, evaluator, reporter)
         if checkpoint:
             trainer.restore(checkpoint)
@@ -121,7 +122,7 @@ def _checkpoint(run: Run, ranks: Ranks, reporter: Reporter) -> Iterator[Checkpoi
     if not ranks.leader:
         yield ranks.broadcast(None)
         return
-    with checkpoints.newest_valid(f"{run.folder}/{layout.CHECKPOINTS}", reporter.send) as newest:
+    with checkpoints.newest_valid(run.folder.checkpoints, reporter.send) as newest:
         ranks.broadcast(Checkpoint(newest.state, newest.counters) if newest else None)
         yield newest
 
@@ -141,8 +142,7 @@ def _finish(trainer: Trainer, assets: Path) -> None:
         activity = f"predicting {split}"
         reporter.update(replace(reporter.progress, activity=activity, seconds_left=None))
         reporter.check()
-        store = f"{run.folder}/{layout.PROBABILITIES}/{split}"
-        evaluation = trainer.evaluator(dataset, reporter.update, store)
+        evaluation = trainer.evaluator(dataset, reporter.update, run.folder.probabilities(split))
         if evaluation.scores:
             scores[split] = evaluation.scores
         if split == "dev" and not (state.step and trainer.schedule.evaluates(state.step)):
@@ -155,11 +155,11 @@ def _finish(trainer: Trainer, assets: Path) -> None:
     logs = (n for n in storage.names(run.folder) if n.startswith((layout.METRICS, layout.EVENTS)))
     files = checksums.of(run.folder, logs)
     if run.config.train.save_model:
-        url = f"{run.folder}/{layout.MODEL}"
-        saved = save_model(url, run.config, assets, run.data.splits, trainer.engine.weights())
+        weights = trainer.engine.weights()
+        saved = save_model(run.folder.model, run.config, assets, run.data.splits, weights)
         files |= {f"{layout.MODEL}/{path}": sha256 for path, sha256 in saved.items()}
     if ids := trainer.datasets["train"].manifest.get("sample"):
-        storage.write_document(f"{run.folder}/{layout.SAMPLE}", schemas.SampleRecord(ids=ids))
+        run.folder.sample.write({"ids": ids})
     result: schemas.RunResult = {
         "status": "done",
         "seed": run.seed,
@@ -179,6 +179,5 @@ def _finish(trainer: Trainer, assets: Path) -> None:
         result["before"], result["after"] = state.before, state.after
     result = {**result, "dev_curve": curve, **provenance(run, trainer.ranks), "files": files}
     reporter.check()
-    storage.write_document(f"{run.folder}/{layout.RESULT}", result)
-    for leftover in (layout.CHECKPOINTS, layout.PROGRESS):
-        storage.remove(f"{run.folder}/{leftover}")
+    run.folder.result.write(result)
+    run.folder.clean_up()

@@ -14,6 +14,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from mrc_dist.config.builder import identifies
 from mrc_dist.config.sweep import shown
 from mrc_dist.store import layout, schemas, storage
+from mrc_dist.store.folders import CellFolder, RunFolder
 
 if TYPE_CHECKING:
     from mrc_dist.experiment.output import Output
@@ -27,7 +28,7 @@ class Outcome(NamedTuple):
     scores: dict[str, float]  # by tag
 
 
-class Point(NamedTuple):
+class Scalar(NamedTuple):
     tag: str
     step: int
     time: float
@@ -53,21 +54,20 @@ class Row:
     def outcome(self) -> Outcome | None:
         """None for a run that has not ended, and for an ensemble of fewer than two."""
         if self.is_run:
-            result = storage.read_if_intact(f"{self.folder}/{layout.RESULT}", schemas.RunResult)
+            result = RunFolder(self.folder).result.read_if_intact()
             if not result:
                 return None
             config = result.get("config", {})
             used = {key: _text(v) for key, v in config.items() if key.startswith("resources.")}
             scores = ((split, result[split]) for split in schemas.SCORED_SPLITS if split in result)
             return Outcome(result["status"], self.settings | used, dict(_tagged(scores)))
-        url = f"{self.folder.rpartition('/')[0]}/{layout.ENSEMBLE}"
-        record = storage.read_if_intact(url, schemas.EnsembleRecord)
+        record = CellFolder(self.folder.rpartition("/")[0]).ensemble.read_if_intact()
         if not record or "scores" not in record or len(record["members"]) < 2:
             return None
         members = {"final/members": float(len(record["members"]))}
         return Outcome("done", self.settings, dict(_tagged(record["scores"].items())) | members)
 
-    def curves(self) -> list[Point]:
+    def curves(self) -> list[Scalar]:
         """As far as the run's events are whole, since it may be writing them."""
         points = []
         for name in storage.names(self.folder):
@@ -76,7 +76,7 @@ class Row:
                     for event in _events(storage.read(f"{self.folder}/{name}")):
                         scalars = (v for v in event.summary.value if v.HasField("simple_value"))
                         at = event.step, event.wall_time
-                        points += [Point(v.tag, *at, v.simple_value) for v in scalars]
+                        points += [Scalar(v.tag, *at, v.simple_value) for v in scalars]
         return points
 
 

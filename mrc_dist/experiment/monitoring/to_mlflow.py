@@ -13,8 +13,9 @@ from contextlib import redirect_stdout
 from typing import Any
 
 from mrc_dist.errors import UserError
-from mrc_dist.experiment.monitoring.rows import Outcome, Point, Row, as_name
+from mrc_dist.experiment.monitoring.rows import Outcome, Row, Scalar, as_name
 from mrc_dist.store import layout, schemas, storage
+from mrc_dist.store.json_files import JsonFile
 
 _ROUND_SECONDS = 15
 _EXPERIMENT = "MLFLOW_EXPERIMENT_NAME"
@@ -62,11 +63,11 @@ class Sender:
         return client.create_run(experiment, int(1000 * started), tags, row.path)
 
     def _update(
-        self, run: Any, params: dict[str, str], points: list[Point], outcome: Outcome
+        self, run: Any, params: dict[str, str], points: list[Scalar], outcome: Outcome
     ) -> None:
         """MLflow forgets nothing, so a step that is trained again keeps its first value."""
         client, run_id, status = self._client, run.info.run_id, _STATUS[outcome.status]
-        final = [Point(tag, 0, time.time(), value) for tag, value in outcome.scores.items()]
+        final = [Scalar(tag, 0, time.time(), value) for tag, value in outcome.scores.items()]
         final = [point for point in final if run.data.metrics.get(point.tag) != point.value]
         if run.info.status == status == "FINISHED" and not final:
             return
@@ -93,9 +94,9 @@ class Sender:
 
 def _id_of(folder: str) -> str:
     """It moves with the folder, and goes when the user deletes a run to train it anew."""
-    url = f"{folder}/{layout.TRACKING}"
-    if not (record := storage.read_if_intact(url, schemas.TrackingRecord)):
-        storage.write_document(url, record := schemas.TrackingRecord(id=uuid.uuid4().hex))
+    file = JsonFile(f"{folder}/{layout.TRACKING}", schemas.TrackingRecord)
+    if not (record := file.read_if_intact()):
+        file.write(record := schemas.TrackingRecord(id=uuid.uuid4().hex))
     return record["id"]
 
 

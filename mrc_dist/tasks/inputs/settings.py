@@ -78,13 +78,14 @@ class EncoderModel(ModelSettings):
 
     def source(self) -> str:
         """The hub name, or the folder with the weights: ours may be named by their experiment."""
-        from mrc_dist.store import layout, storage
+        from mrc_dist.store import storage
+        from mrc_dist.store.folders import model_folders
 
         assert self.encoder
         if not _is_folder(self.encoder):
             return self.encoder
         url = storage.resolve(self.encoder)
-        return url if storage.exists(f"{url}/config.json") else layout.model_folders(url)[0]
+        return url if storage.exists(f"{url}/config.json") else model_folders(url)[0]
 
     def on_hub(self) -> dict[str, str]:
         is_named = self.uses_encoder and self.encoder and not _is_folder(self.encoder)
