@@ -17,7 +17,6 @@ from mrc_dist.formats.locating import holds, locate_answer
 from mrc_dist.formats.records import Record
 from mrc_dist.formats.squad import SquadQuestion
 from mrc_dist.retrieval.questions import as_passage
-from mrc_dist.settings import RETRIEVED_PASSAGES
 from mrc_dist.store import storage
 from mrc_dist.tasks.explaining import MOST_REPEATS, relevance
 from mrc_dist.tasks.extractive.recurring import Cluster, cloze, recurring_spans
@@ -55,12 +54,10 @@ class ExtractivePreparer(Preparer[TaskConfig, ExtractiveTrain, ExtractiveEval]):
         self.learns_to_abstain = config.model.abstain == "auto"
 
     def example_keys(self, training: bool) -> list[str]:
-        keys = ["model.encoder", "data.question_pieces", "data.recurring_spans"]
-        if self.config.data.passages != RETRIEVED_PASSAGES:  # older releases' caches stay valid
-            keys.append("data.passages")
+        keys = ["model.encoder", "data.passages", "data.question_pieces", "data.recurring_spans"]
         if training or self.config.data.recurring_spans:
             keys += ["data.window_pieces", "data.window_advance", "model.type"]
-        if training and self.config.data.empty_windows is not None:
+        if training:
             keys.append("data.empty_windows")
         return keys
 

@@ -57,8 +57,6 @@ def _is_folder(encoder: str) -> bool:
 class EncoderModel(ModelSettings):
     """The `model` keys of a task whose models all stand on a pretrained encoder."""
 
-    keys_added_later: ClassVar[tuple[str, ...]] = ("gradient_checkpointing", "encoder_layers")
-
     encoder: Location | None = None
     encoder_layers: Depth | None = None
     gradient_checkpointing: bool = False

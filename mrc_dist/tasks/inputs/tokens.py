@@ -34,11 +34,7 @@ class TokenInputs:
         return TokenSegmenter(self.tokenizer, self._clean)
 
     def asset_keys(self, vocabulary_keys: Sequence[str]) -> list[str]:
-        """A key that is not set is left out, so that older releases' caches stay valid."""
-        return [
-            "model.encoder",
-            *(["model.encoder_layers"] if self._settings.encoder_layers else []),
-        ]
+        return ["model.encoder", "model.encoder_layers"]
 
     def make_assets(
         self, sentences: Callable[[], Iterable[str]], folder: Path, compute: Compute

@@ -11,7 +11,7 @@ import numpy as np
 from mrc_dist.formats.records import lines
 from mrc_dist.settings import Config
 from mrc_dist.store import layout, patterns, storage
-from mrc_dist.tasks.inputs.settings import WordData, WordModel
+from mrc_dist.tasks.inputs.settings import VECTOR_KEYS, WordData, WordModel
 from mrc_dist.tasks.schema import Compute, TextBatch
 from mrc_dist.text import word2vec
 from mrc_dist.text.literacy import Knows, knows_of_words
@@ -21,15 +21,6 @@ from mrc_dist.text.vocabulary import Vocabulary
 
 _PARTS_COUNTED_HERE = 40  # about a second's work, which is not worth starting workers for
 SEGMENTER_KEYS = ("data.segmenter", "data.clean", "data.dictionary", "data.text_encoding")
-_VECTOR_KEYS = (
-    "data.text_encoding",
-    "data.min_count",
-    "data.vectors",
-    "data.vector_corpus",
-    "data.vector_epochs",
-    "data.vector_threads",
-    "model.embedding",
-)
 
 
 def segmenter_for(data: WordData, assets: Path | None) -> Segmenter:
@@ -80,7 +71,8 @@ class WordInputs:
         return {"tokens": np.concatenate(texts), "token_lengths": np.array(list(map(len, texts)))}
 
     def asset_keys(self, vocabulary_keys: Sequence[str]) -> list[str]:
-        return ["data.train", *_VECTOR_KEYS, *vocabulary_keys]
+        data_keys = (f"data.{key}" for key in ("train", "text_encoding", *VECTOR_KEYS))
+        return [*data_keys, "model.embedding", *vocabulary_keys]
 
     def make_assets(
         self,

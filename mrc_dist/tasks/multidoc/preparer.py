@@ -1,6 +1,6 @@
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, compress
+from itertools import accumulate
 from pathlib import Path
 from typing import final
 
@@ -57,19 +57,14 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
         self._audits = assets is None  # a loaded model only answers
 
     def example_keys(self, training: bool) -> list[str]:
-        """The parts that are off are left out, so that older releases' caches stay valid."""
-        model = self.config.model
         keys = ["data.max_documents", "data.passage_words", "data.question_words"]
-        keys.append("data.train_passages" if training else "data.dev_passages")
-        optional = {
-            "data.dev_passages": training and (self.config.distils or self.has_head),
-            "model.features": self.has_features,
-            "data.labels": training and self.data.labels == "all",
-            "model.rank_prior": training and model.rank_prior,
-            "model.document_loss": training and model.document_loss,
-            "model.yesno_head": model.yesno_head,
-        }
-        return [*keys, *compress(optional, optional.values()), *self.inputs.segmenter_keys]
+        if training:
+            keys += ["data.train_passages", "data.labels"]
+        if not training or self.config.distils or self.has_head:
+            keys.append("data.dev_passages")
+        if self.has_features:
+            keys.append("model.features")
+        return [*keys, "model.yesno_head", *self.inputs.segmenter_keys]
 
     def train_examples(self, record: Record, counts: Counter[str]) -> list[MultidocTrain]:
         question, marked = read_question(record, counts)
@@ -254,7 +249,8 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
             yield from (example["question"], *example["passages"])
 
     def asset_keys(self) -> list[str]:
-        return ["data.train", *super().asset_keys()]  # every model has a yes/no classifier
+        """Every model has a yes/no classifier, which the examples decide."""
+        return ["data.train", "model.rank_prior", *super().asset_keys()]
 
     def make_assets(
         self, train: Iterable[MultidocTrain], folder: Path, compute: Compute

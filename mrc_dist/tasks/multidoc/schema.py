@@ -30,10 +30,6 @@ class MultidocData(WordData):
 
 class MultidocModel(ReaderModel):
     weight_shape_keys = ("embedding", "hidden", "features", "blocks", "heads", "yesno_head")
-    keys_added_later = (
-        *ReaderModel.keys_added_later,
-        *("average", "decode", "rank_prior", "document_loss", "yesno_head", "window_overlap"),
-    )
 
     type: str = "mixed"
     hidden: Width = 150

@@ -28,7 +28,6 @@ class OpinionData(WordData):
 
 class OpinionModel(ReaderModel):
     weight_shape_keys = ("embedding", "hidden", "layers", "tokens", "blocks", "heads")
-    keys_added_later = ("blocks", "heads")
 
     type: str = "stacked"
     dropout: Share = 0.2
