@@ -10,9 +10,8 @@ import numpy as np
 from mrc_dist.evaluation.causes import cause_of_miss
 from mrc_dist.shards.format import to_npy
 from mrc_dist.store import layout, schemas, storage
-from mrc_dist.tasks.explaining import Labeller, Labels
 from mrc_dist.tasks.interface import Decoder, Explainer, Scorer
-from mrc_dist.tasks.schema import EvalExample, Prediction, Probabilities
+from mrc_dist.tasks.schema import EvalExample, Labels, Prediction, Probabilities
 
 DRAWS = 1000
 _SAMPLES = 200
@@ -82,7 +81,7 @@ class Analysis:
             "right": self._scorer.counts_as_right(measured[-1]),
         }
         scorer = self._scorer
-        if isinstance(scorer, Labeller) and (labels := scorer.labels(answer, reference)):
+        if labels := scorer.labels(answer, reference):
             line["labels"] = labels
         if not line["right"] and (
             why := cause_of_miss(decoder, scorer, example, decoder.average(members), answer)

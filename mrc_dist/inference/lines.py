@@ -124,6 +124,5 @@ def _cited(
     passages = [*map(as_passage, reading.example["retrieved"])]
     if not passages:
         return []
-    texts = [passage.text for passage in passages]
-    located = explainer.locate(reading.example, reading.average, texts, top)
+    located = explainer.locate(reading.example, reading.average, top)
     return cited(located, passages, corpus, top, mark)

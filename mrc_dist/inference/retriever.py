@@ -33,7 +33,7 @@ class Reranker:
             return [*map(as_retrieved, passages)]
         fields = {"question": question} | ensemble.task.files.passage_fields(texts)
         (reading,) = ensemble.read([Record("reranker", "a question", fields)]).readings
-        located = decoder.locate(reading.example, reading.average, texts)
+        located = decoder.locate(reading.example, reading.average, len(texts))
         return [
             {**as_retrieved(passages[one.passage]), "reranked": one.probability}
             for one in sorted(located, key=lambda one: (-one.probability, one.passage))

@@ -1,17 +1,14 @@
 """What the report shows of an answer: why it was missed, and where its probability lay."""
 
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import Generic, TypedDict
 
 import numpy as np
 import regex
 from rapidfuzz.distance import LCSseq
 
 from mrc_dist.formats.characters import plain
-from mrc_dist.tasks.schema import P, R
 
 NOT_CHOSEN, CUT_OFF, WRONG_SPAN = "passage not chosen", "answer cut off", "wrong span"
 NOT_READ, WRONG_DOCUMENT, NO_MATCH = "passage not read", "wrong document", "no matching span"
@@ -36,19 +33,6 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}
 _WORD = regex.compile(rf"[{_UNSPACED}\p{{S}}]|[\p{{L}}\p{{N}}\p{{M}}--{_UNSPACED}]+", regex.V1)
 _SENTENCE_END = re.compile(r"[。！？!?；;\n]|\.\s")
 _AROUND = 300  # characters on each side of a span that tell what it is about
-
-
-class Labels(TypedDict):
-    answer: str | None
-    references: list[str | None]  # one for each reference
-
-
-class Labeller(ABC, Generic[R, P]):
-    """A scorer that also extends this has answers that carry a label, such as Yes or No."""
-
-    @abstractmethod
-    def labels(self, prediction: P, reference: R) -> Labels | None:
-        """None if this question has none. With a confusion matrix, they are its classes."""
 
 
 def _words(text: str) -> list[str]:

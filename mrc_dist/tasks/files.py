@@ -9,15 +9,19 @@ from pydantic import AfterValidator
 
 from mrc_dist.errors import BadRecord
 from mrc_dist.formats.fields import Form, Id, Text, fields_of, located
-from mrc_dist.formats.records import Fields, Record, as_files, json_records
+from mrc_dist.formats.records import Fields, Record, Retrieved, as_files, json_records
 from mrc_dist.formats.rows import read_rows
-from mrc_dist.retrieval.questions import PASSAGE_FIELDS
+from mrc_dist.retrieval.questions import PASSAGE_FIELDS, as_passage
 from mrc_dist.settings import DataSettings
 from mrc_dist.store import storage
 from mrc_dist.tasks.schema import Eval, P
 
 BETWEEN_PASSAGES = "\n\n"
 LONGEST_PREDICTION = 100_000  # characters; ROUGE-L's work is its length times a reference's
+
+
+def texts_of(retrieved: list[Retrieved] | None) -> list[str]:
+    return [as_passage(one).text for one in retrieved or []]
 
 
 def offsets_of(passages: Sequence[str]) -> list[int]:

@@ -24,7 +24,7 @@ from mrc_dist.tasks.answers import Located
 from mrc_dist.tasks.files import Files
 from mrc_dist.tasks.inputs.choice import inputs_for
 from mrc_dist.tasks.inputs.words import SEGMENTER_KEYS
-from mrc_dist.tasks.schema import Batch, Compute, Eval, Example, P, Probabilities, R
+from mrc_dist.tasks.schema import Batch, Compute, Eval, Example, Labels, P, Probabilities, R
 
 C = TypeVar("C", bound=Config, default=Config)
 Train = TypeVar("Train", bound=Example, default=Example)
@@ -146,10 +146,8 @@ class Explainer(ABC, Generic[Eval, P]):
     """A decoder that also extends this shows where its answers come from."""
 
     @abstractmethod
-    def locate(
-        self, example: Eval, probabilities: Probabilities, passages: Sequence[str], count: int = 1
-    ) -> Iterator[Located]:
-        """For a record that holds those passages: the places of its best `count` answers, or more.
+    def locate(self, example: Eval, probabilities: Probabilities, count: int) -> Iterator[Located]:
+        """Where its best `count` answers, or more, stand in the passages that it was given.
 
         Merged, they must give `ranked`'s answers in its order.
         """
@@ -165,6 +163,16 @@ class Explainer(ABC, Generic[Eval, P]):
     def points_lost(self, example: Eval, answer: P) -> dict[str, float]:
         """By those causes, what the answer's first metric lacks of 100. Empty if unknown."""
         return {}
+
+
+class RankingDecoder(Decoder[C, Eval, P], Explainer[Eval, P]):
+    """It answers with the first of `ranked`."""
+
+    @abstractmethod
+    def ranked(self, example: Eval, probabilities: Probabilities, count: int) -> list[P]: ...
+
+    def decode(self, example: Eval, probabilities: Probabilities) -> P:
+        return self.ranked(example, probabilities, 1)[0]
 
 
 class Scorer(ABC, Generic[R, P]):
@@ -216,6 +224,10 @@ class Scorer(ABC, Generic[R, P]):
 
         A last row and column may count all that has no class.
         """
+        return None
+
+    def labels(self, prediction: P, reference: R) -> Labels | None:
+        """Where answers carry a label, such as Yes or No. A confusion matrix's are its classes."""
         return None
 
     def groups(self, reference: R) -> dict[str, str]:

@@ -85,6 +85,11 @@ class Prediction(TypedDict):
     confidence: NotRequired[float]  # the chance that it is right, if the model is calibrated
 
 
+class Labels(TypedDict):
+    answer: str | None
+    references: list[str | None]  # one for each reference
+
+
 class Example(TypedDict):
     """An entry of a shard. Its values are JSON or numpy arrays."""
 

@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -50,15 +49,9 @@ def best_spans(
 
     If `start` and `end` have a column for each of several models, whole spans are averaged.
     """
-    return islice(_disjoint_spans(start, end, longest), 1 + (answers - 1) * _SPANS_PER_ANSWER)
-
-
-def _disjoint_spans(
-    start: np.ndarray, end: np.ndarray, longest: int
-) -> Iterator[tuple[float, int, int]]:
     gaps, best = [(0, len(start))], best_span if start.ndim == 1 else _best_of_several
     waiting: list[tuple[float, int, int, int, int]] = []  # the best span of each gap, and the gap
-    while True:
+    for _ in range(1 + (answers - 1) * _SPANS_PER_ANSWER):
         for left, right in gaps:
             if left < right:
                 probability, first, last = best(start[left:right], end[left:right], longest)

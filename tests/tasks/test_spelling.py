@@ -46,7 +46,7 @@ def test_no_answer_splits_a_grapheme(tmp_path, small, task):
         sure = {"start": np.ones(1), "end": np.ones(1), "none": np.zeros(2)}
         sure["offsets"] = np.array([[start, start + 1]])
         sure["positions"] = np.array([[0, 0, start, start + 1, 0]])
-        (located,) = decoder.locate(example, sure, [text])
+        (located,) = decoder.locate(example, sure, 1)
         assert decoder.decode(example, sure)["answer"] == located.answer in graphemes
         assert text[located.start : located.end] == located.answer
 

@@ -8,14 +8,13 @@ import numpy as np
 from rapidfuzz.fuzz import partial_ratio_alignment
 
 from mrc_dist.formats.characters import whole_graphemes
-from mrc_dist.retrieval.questions import as_passage
 from mrc_dist.store.schemas import Explanation, Mark
 from mrc_dist.tasks import explaining, spans
 from mrc_dist.tasks.answers import Located, merged
 from mrc_dist.tasks.extractive.schema import ABSTAINS, ExtractiveEval, SpanPrediction, TaskConfig
 from mrc_dist.tasks.extractive.windows import by_passage
-from mrc_dist.tasks.files import offsets_of
-from mrc_dist.tasks.interface import Decoder, Explainer
+from mrc_dist.tasks.files import offsets_of, texts_of
+from mrc_dist.tasks.interface import RankingDecoder
 from mrc_dist.tasks.schema import Probabilities
 from mrc_dist.tasks.soft_labels import on_characters
 
@@ -25,9 +24,7 @@ _IN_WORD = string.ascii_letters + string.digits
 
 
 @final
-class ExtractiveDecoder(
-    Decoder[TaskConfig, ExtractiveEval, SpanPrediction], Explainer[ExtractiveEval, SpanPrediction]
-):
+class ExtractiveDecoder(RankingDecoder[TaskConfig, ExtractiveEval, SpanPrediction]):
     def __init__(self, config: TaskConfig, assets: Path) -> None:
         super().__init__(config, assets)
         self.longest = config.model.answer_pieces
@@ -46,46 +43,29 @@ class ExtractiveDecoder(
         on_text = on_characters(offsets, probabilities["start"], probabilities["end"])
         return on_text | {"abstains": abstains}
 
-    def decode(self, example: ExtractiveEval, probabilities: Probabilities) -> SpanPrediction:
-        return self.ranked(example, probabilities, 1)[0]
-
     def ranked(
         self, example: ExtractiveEval, probabilities: Probabilities, count: int
     ) -> list[SpanPrediction]:
-        passages = [as_passage(one).text for one in example.get("retrieved", [])]
-        passages = passages or [example["context"]]
-        offsets, answers = offsets_of(passages), list[SpanPrediction]()
-        for probability, (best, *_) in merged(self.locate(example, probabilities, passages, count)):
+        offsets, answers = offsets_of(_passages(example)), list[SpanPrediction]()
+        empty = SpanPrediction(id=example["id"], answer="", start=None, end=None)
+        for probability, (best, *_) in merged(self.locate(example, probabilities, count)):
             start, end = offsets[best.passage] + best.start, offsets[best.passage] + best.end
-            answers.append(
-                SpanPrediction(
-                    id=example["id"],
-                    answer=best.answer,
-                    start=start,
-                    end=end,
-                    probability=probability,
-                )
-            )
+            answers.append(empty | {"answer": best.answer, "start": start, "end": end})
+            answers[-1]["probability"] = probability
         none = self.no_answer(probabilities) if self.abstains else 0.0
         if not answers or none > answers[0]["probability"]:
-            empty = SpanPrediction(
-                id=example["id"], answer="", start=None, end=None, probability=none
-            )
-            answers.insert(0, empty)
+            answers.insert(0, empty | {"probability": none})
         return answers[:count]
 
     def no_answer(self, probabilities: Probabilities) -> float:
         return float(probabilities["none"].prod())
 
     def locate(
-        self,
-        example: ExtractiveEval,
-        probabilities: Probabilities,
-        passages: Sequence[str],
-        count: int = 1,
+        self, example: ExtractiveEval, probabilities: Probabilities, count: int
     ) -> Iterator[Located]:
         longest = round(self.longest * float(probabilities.get("stretch", 1)))
         starts, ends = probabilities["offsets"].T
+        passages = _passages(example)
         for number, offset in enumerate(offsets_of(passages)):
             passage = passages[number]
             tokens = np.flatnonzero((offset <= starts) & (starts < offset + len(passage)))
@@ -123,6 +103,10 @@ class ExtractiveDecoder(
         if last - first >= self.longest:
             return explaining.CUT_OFF
         return explaining.WRONG_SPAN if answer["answer"] else explaining.ABSTAINED
+
+
+def _passages(example: ExtractiveEval) -> list[str]:
+    return texts_of(example.get("retrieved")) or [example["context"]]
 
 
 def _nearest(reference: str, context: str) -> list[Mark]:

@@ -16,7 +16,6 @@ from mrc_dist.formats.fields import fields_of, generated_id
 from mrc_dist.formats.locating import holds, locate_answer
 from mrc_dist.formats.records import Record
 from mrc_dist.formats.squad import SquadQuestion
-from mrc_dist.retrieval.questions import as_passage
 from mrc_dist.store import storage
 from mrc_dist.tasks.explaining import MOST_REPEATS, relevance
 from mrc_dist.tasks.extractive.recurring import Cluster, cloze, recurring_spans
@@ -34,7 +33,7 @@ from mrc_dist.tasks.extractive.windows import (
     window_size,
     windows,
 )
-from mrc_dist.tasks.files import offsets_of
+from mrc_dist.tasks.files import offsets_of, texts_of
 from mrc_dist.tasks.inputs.tokens import TokenInputs
 from mrc_dist.tasks.interface import Preparer
 from mrc_dist.tasks.schema import Compute
@@ -138,7 +137,7 @@ class ExtractivePreparer(Preparer[TaskConfig, ExtractiveTrain, ExtractiveEval]):
         self, question: SquadQuestion, record: Record
     ) -> tuple[np.ndarray, np.ndarray, list[int]]:
         """Ids, offsets, and the breaks between retrieved passages, which are encoded apart."""
-        passages = [as_passage(one).text for one in record.retrieved or []] or [question.context]
+        passages = texts_of(record.retrieved) or [question.context]
         ids, offsets = [], []
         for start, passage in zip(offsets_of(passages), passages, strict=True):
             passage_ids, passage_offsets = self.tokenizer.encode(passage)

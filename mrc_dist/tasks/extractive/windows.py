@@ -8,9 +8,8 @@ import numpy as np
 
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Retrieved
-from mrc_dist.retrieval.questions import as_passage
 from mrc_dist.tasks.extractive.schema import TaskConfig
-from mrc_dist.tasks.files import offsets_of
+from mrc_dist.tasks.files import offsets_of, texts_of
 from mrc_dist.tasks.spans import long_offsets
 from mrc_dist.text.tokenizer import EncoderInput, Tokenizer
 
@@ -66,7 +65,7 @@ def windows(
 
 def by_passage(offsets: np.ndarray, retrieved: list[Retrieved] | None) -> np.ndarray:
     """Offsets in a context that may join retrieved passages, as `long_offsets`."""
-    starts = np.array(offsets_of([as_passage(one).text for one in retrieved or []]))
+    starts = np.array(offsets_of(texts_of(retrieved)))
     passage = np.searchsorted(starts, offsets[:, 0], "right") - 1
     return long_offsets(passage, 0, offsets - starts[passage, None])
 

@@ -1,7 +1,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, final
+from typing import final
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from mrc_dist.tasks import spans
 from mrc_dist.tasks.answers import Located, merged
 from mrc_dist.tasks.explaining import NOT_READ, WRONG_SPAN, WRONG_YESNO
 from mrc_dist.tasks.inputs.choice import inputs_for
-from mrc_dist.tasks.interface import Decoder, Explainer
+from mrc_dist.tasks.interface import RankingDecoder
 from mrc_dist.tasks.multidoc import explaining, yesno
 from mrc_dist.tasks.multidoc.auditing import points_lost
 from mrc_dist.tasks.multidoc.expected import expected_spans
@@ -37,20 +37,10 @@ from mrc_dist.tasks.soft_labels import on_characters
 from mrc_dist.text.cleaning import clean
 
 
-class _Place(NamedTuple):
-    document: int | None
-    spans: list[Span]
-
-
 @final
-class MultidocDecoder(
-    Decoder[TaskConfig, MultidocEval, MultidocPrediction],
-    Explainer[MultidocEval, MultidocPrediction],
-):
+class MultidocDecoder(RankingDecoder[TaskConfig, MultidocEval, MultidocPrediction]):
     def __init__(self, config: TaskConfig, assets: Path) -> None:
         super().__init__(config, assets)
-        self.longest = config.model.answer_words
-        self.whole_spans = config.model.average == "spans"
         self.segmenter = inputs_for(config, assets).segmenter
         self.classifier = yesno.Classifier(assets)
         self.wording = yesno.read_wording(assets) if config.model.yesno_head else {}
@@ -68,41 +58,24 @@ class MultidocDecoder(
         texts = {key: text for example in examples for key, text in example["texts"].items()}
         return {**examples[0], "texts": texts}
 
-    def decode(self, example: MultidocEval, probabilities: Probabilities) -> MultidocPrediction:
-        return self.ranked(example, probabilities, 1)[0]
-
     def ranked(
         self, example: MultidocEval, probabilities: Probabilities, count: int
     ) -> list[MultidocPrediction]:
         """The benchmark's answer is the one best span, so only retrieved passages add up."""
         places = self._places(example, probabilities, count)
-        answers = [
-            self._prediction(example, probabilities, best.answer, probability, places[best])
-            for probability, (best, *_) in merged(places, add="retrieved" in example)[:count]
-        ]
-        return answers or [self._prediction(example, probabilities, "", 0.0, _Place(None, []))]
-
-    def _prediction(
-        self,
-        example: MultidocEval,
-        probabilities: Probabilities,
-        answer: str,
-        probability: float,
-        place: _Place,
-    ) -> MultidocPrediction:
-        prediction: MultidocPrediction = {
-            "id": example["id"],
-            "answer": answer,
-            "probability": probability,
-            "document": place.document,
-            "spans": place.spans,
-        }
-        if _is_bare(prediction):
-            prediction["yesno"] = yesno.bare_label(answer)
-        elif example["type"] == "YES_NO":
-            label = self._head_label(probabilities)
-            prediction["yesno"] = label or self.classifier(self.segmenter(answer).words)
-        return prediction
+        empty = MultidocPrediction(id=example["id"], answer="", probability=0.0)
+        answers: list[MultidocPrediction] = []
+        for probability, (best, *_) in merged(places, add="retrieved" in example)[:count]:
+            answers.append(empty | {"answer": best.answer, "probability": probability})
+            answers[-1] |= {"document": best.passage, "spans": places[best]}
+        answers = answers or [empty | {"document": None, "spans": []}]
+        for answer in answers:
+            if _is_bare(answer):
+                answer["yesno"] = yesno.bare_label(answer["answer"])
+            elif example["type"] == "YES_NO":
+                label = self._head_label(probabilities)
+                answer["yesno"] = label or self.classifier(self.segmenter(answer["answer"]).words)
+        return answers
 
     def _head_label(self, probabilities: Probabilities) -> str:
         """Empty without a head, or if its training data had no label."""
@@ -112,27 +85,26 @@ class MultidocDecoder(
 
     def _places(
         self, example: MultidocEval, probabilities: Probabilities, count: int
-    ) -> dict[Located, _Place]:
-        """Enough places for that many answers."""
+    ) -> dict[Located, list[Span]]:
+        """Enough places for that many answers, each with its spans."""
         is_worded = self.wording.get(self._head_label(probabilities))
         if is_worded and example["type"] in yesno.TYPES and probabilities["yesno"][-1] > 0.5:
             return self._bare_places(example, probabilities)
         places, adds = {}, self.config.model.decode == "likeliest"
         for probability, words in self._spans(example, probabilities, count):
             document, (answer, parts) = int(words[0, DOCUMENT]), self._text_at(example, words)
-            located = Located(answer, probability, document, *_bounds(parts), adds)
-            places[located] = _Place(document, parts)
+            places[Located(answer, probability, document, *_bounds(parts), adds)] = parts
         return places
 
     def _bare_places(
         self, example: MultidocEval, probabilities: Probabilities
-    ) -> dict[Located, _Place]:
+    ) -> dict[Located, list[Span]]:
         """A yes or a no has no span. It cites what was read of the likeliest document."""
         words, _ = max(by_document(probabilities, "start"), key=lambda one: one[1].sum())
         document, bounds = int(words[0, DOCUMENT]), _bounds(self._text_at(example, words)[1])
         *labels, bare = probabilities["yesno"].tolist()
         return {
-            Located(self.wording[label], bare * share, document, *bounds): _Place(document, [])
+            Located(self.wording[label], bare * share, document, *bounds): []
             for label, share in zip(yesno.LABELS, labels, strict=True)
             if self.wording.get(label)
         }
@@ -141,10 +113,11 @@ class MultidocDecoder(
         self, example: MultidocEval, probabilities: Probabilities, count: int
     ) -> Iterator[tuple[float, np.ndarray]]:
         """The best spans, each with the positions of its words."""
-        longest = round(self.longest * float(probabilities.get("stretch", 1)))
+        settings = self.config.model
+        longest = round(settings.answer_words * float(probabilities.get("stretch", 1)))
         several = "starts" in probabilities and probabilities["starts"].shape[1] > 1
-        keys = ("starts", "ends") if self.whole_spans and several else ("start", "end")
-        if self.config.model.decode == "likeliest":
+        keys = ("starts", "ends") if settings.average == "spans" and several else ("start", "end")
+        if settings.decode == "likeliest":
             for positions, start, end in by_document(probabilities, *keys):
                 for probability, first, last in spans.best_spans(start, end, longest, count):
                     yield probability, positions[first : last + 1]
@@ -166,11 +139,7 @@ class MultidocDecoder(
         return answer, answer_spans
 
     def locate(
-        self,
-        example: MultidocEval,
-        probabilities: Probabilities,
-        passages: Sequence[str],
-        count: int = 1,
+        self, example: MultidocEval, probabilities: Probabilities, count: int
     ) -> Iterator[Located]:
         return iter(self._places(example, probabilities, count))
 

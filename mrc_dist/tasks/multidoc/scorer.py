@@ -9,11 +9,11 @@ import numpy as np
 from rapidfuzz.distance import LCSseq
 
 from mrc_dist.formats.records import Record
-from mrc_dist.tasks.explaining import Labeller, Labels
 from mrc_dist.tasks.interface import Scorer
 from mrc_dist.tasks.multidoc import yesno
 from mrc_dist.tasks.multidoc.formats import Question, read_question
 from mrc_dist.tasks.multidoc.schema import MultidocPrediction, MultidocReference
+from mrc_dist.tasks.schema import Labels
 from mrc_dist.text.cleaning import clean_text
 
 GAMMA = 1.2
@@ -86,9 +86,7 @@ def by_rule(question: Question) -> MultidocPrediction:
     return {"id": question.question_id, "answer": answer, "yesno": "Yes"}
 
 
-class MultidocScorer(
-    Scorer[MultidocReference, MultidocPrediction], Labeller[MultidocReference, MultidocPrediction]
-):
+class MultidocScorer(Scorer[MultidocReference, MultidocPrediction]):
     metrics = ("rouge_l", "bleu_4")
     further_metrics = ("yesno_accuracy",)
     rule = (

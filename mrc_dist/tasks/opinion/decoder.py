@@ -1,22 +1,18 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import final
 
-from mrc_dist.store.schemas import Choice, Explanation
+from mrc_dist.store.schemas import Choice, Explanation, Shaded
 from mrc_dist.tasks.answers import Located
-from mrc_dist.tasks.interface import Decoder, Explainer
+from mrc_dist.tasks.files import texts_of
+from mrc_dist.tasks.interface import RankingDecoder
 from mrc_dist.tasks.opinion.schema import OpinionEval, OpinionPrediction, TaskConfig
 from mrc_dist.tasks.opinion.statements import CLASSES
 from mrc_dist.tasks.schema import Probabilities
 
 
 @final
-class OpinionDecoder(
-    Decoder[TaskConfig, OpinionEval, OpinionPrediction], Explainer[OpinionEval, OpinionPrediction]
-):
+class OpinionDecoder(RankingDecoder[TaskConfig, OpinionEval, OpinionPrediction]):
     question_fields = ("id", "options")
-
-    def decode(self, example: OpinionEval, probabilities: Probabilities) -> OpinionPrediction:
-        return self.ranked(example, probabilities, 1)[0]
 
     def ranked(
         self, example: OpinionEval, probabilities: Probabilities, count: int
@@ -37,14 +33,11 @@ class OpinionDecoder(
         ]
 
     def locate(
-        self,
-        example: OpinionEval,
-        probabilities: Probabilities,
-        passages: Sequence[str],
-        count: int = 1,
+        self, example: OpinionEval, probabilities: Probabilities, count: int
     ) -> Iterator[Located]:
+        end = len(texts_of(example["retrieved"])[0])
         for option, probability in self.decode(example, probabilities)["options"].items():
-            yield Located(option, probability, passage=0, start=0, end=len(passages[0]))
+            yield Located(option, probability, passage=0, start=0, end=end)
 
     def explain(
         self, example: OpinionEval, probabilities: Probabilities, answer: OpinionPrediction
@@ -55,7 +48,5 @@ class OpinionDecoder(
             Choice(rank=rank, text=text, probability=round(share, 4), right=text in right)
             for rank, (text, share) in enumerate(best, 1)
         ]
-        return {
-            "passages": [{"text": example["passage"]["text"], "shades": []}],
-            "choices": choices,
-        }
+        passage: Shaded = {"text": example["passage"]["text"], "shades": []}
+        return {"passages": [passage], "choices": choices}

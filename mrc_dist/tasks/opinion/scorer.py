@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from mrc_dist.formats.records import Record
-from mrc_dist.tasks.explaining import Labeller, Labels
 from mrc_dist.tasks.interface import Scorer
 from mrc_dist.tasks.opinion.formats import PLAIN_OPTIONS, SPELLINGS, read_question
 from mrc_dist.tasks.opinion.schema import OpinionPrediction, OpinionReference
 from mrc_dist.tasks.opinion.statements import CLASSES
+from mrc_dist.tasks.schema import Labels
 
 _OTHER = len(CLASSES)  # no prediction, or an option without a class
 
@@ -31,9 +31,7 @@ def _given(prediction: OpinionPrediction | None, reference: OpinionReference) ->
     return SPELLINGS.get(given, given) if given and is_plain else given
 
 
-class OpinionScorer(
-    Scorer[OpinionReference, OpinionPrediction], Labeller[OpinionReference, OpinionPrediction]
-):
+class OpinionScorer(Scorer[OpinionReference, OpinionPrediction]):
     metrics = ("accuracy",)
     missed_means = "the likeliest option is not the right one"
 

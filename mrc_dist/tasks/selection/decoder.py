@@ -1,9 +1,9 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import final
 
 from mrc_dist.store.schemas import Choice, Explanation
 from mrc_dist.tasks.answers import Located, merged
-from mrc_dist.tasks.interface import Decoder, Explainer
+from mrc_dist.tasks.interface import RankingDecoder
 from mrc_dist.tasks.schema import Probabilities
 from mrc_dist.tasks.selection.schema import Ranking, SelectionEval, TaskConfig
 
@@ -11,41 +11,28 @@ _SHOWN = 5  # the report shows that many of the best candidates, and of the righ
 
 
 @final
-class SelectionDecoder(
-    Decoder[TaskConfig, SelectionEval, Ranking], Explainer[SelectionEval, Ranking]
-):
+class SelectionDecoder(RankingDecoder[TaskConfig, SelectionEval, Ranking]):
     question_fields = ("id", "probabilities")
-
-    def decode(self, example: SelectionEval, probabilities: Probabilities) -> Ranking:
-        return self.ranked(example, probabilities, 1)[0]
 
     def ranked(
         self, example: SelectionEval, probabilities: Probabilities, count: int
     ) -> list[Ranking]:
-        located = self.locate(example, probabilities, example["candidates"])
-        best: list[tuple[str, float, int | None]] = [
-            (place.answer, probability, place.passage)
-            for probability, (place, *_) in merged(located, add="retrieved" in example)[:count]
+        located = self.locate(example, probabilities, count)
+        empty = Ranking(id=example["id"], answer="", probability=0.0, candidate=None)
+        empty["probabilities"] = probabilities["candidates"].tolist()
+        answers: list[Ranking] = [
+            empty | {"answer": best.answer, "probability": share, "candidate": best.passage}
+            for share, (best, *_) in merged(located, add="retrieved" in example)[:count]
         ]
-        values = probabilities["candidates"].tolist()
-        return [
-            Ranking(
-                id=example["id"], answer=text, probability=share, candidate=n, probabilities=values
-            )
-            for text, share, n in best or [("", 0.0, None)]
-        ]
+        return answers or [empty]
 
     def locate(
-        self,
-        example: SelectionEval,
-        probabilities: Probabilities,
-        passages: Sequence[str],
-        count: int = 1,
+        self, example: SelectionEval, probabilities: Probabilities, count: int
     ) -> Iterator[Located]:
         """In the order of their texts, so that no tie is won by a candidate's place in the file."""
-        values = probabilities["candidates"].tolist()
-        for n in sorted(range(len(values)), key=passages.__getitem__, reverse=True):
-            yield Located(passages[n], values[n], n, 0, len(passages[n]))
+        texts, values = example["candidates"], probabilities["candidates"].tolist()
+        for n in sorted(range(len(values)), key=texts.__getitem__, reverse=True):
+            yield Located(texts[n], values[n], n, 0, len(texts[n]))
 
     def explain(
         self, example: SelectionEval, probabilities: Probabilities, answer: Ranking
