@@ -22,8 +22,8 @@ from mrc_dist.settings import Config
 from mrc_dist.store.schemas import Explanation
 from mrc_dist.tasks.answers import Located
 from mrc_dist.tasks.files import Files
-from mrc_dist.tasks.inputs.choice import inputs_for
-from mrc_dist.tasks.inputs.words import SEGMENTER_KEYS
+from mrc_dist.tasks.inputs.tokens import TokenInputs
+from mrc_dist.tasks.inputs.words import SEGMENTER_KEYS, WordInputs
 from mrc_dist.tasks.schema import Batch, Compute, Eval, Example, Labels, P, Probabilities, R
 
 C = TypeVar("C", bound=Config, default=Config)
@@ -33,6 +33,10 @@ RIGHT = 50  # by default, an answer whose first metric is below this counts as m
 # `Network.outputs` with numpy on both sides, so that another runtime can stand in for torch.
 Forward = Callable[[Batch], np.ndarray]
 Predict = Callable[[Sequence[Eval]], list[Probabilities]]
+
+
+def inputs_for(config: Config, assets: Path | None) -> WordInputs | TokenInputs:
+    return (TokenInputs if config.model.uses_encoder else WordInputs)(config, assets)
 
 
 class Preparer(ABC, Generic[C, Train, Eval]):

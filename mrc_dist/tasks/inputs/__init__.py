@@ -1,5 +1,5 @@
-"""A model reads either words or a pretrained encoder's tokens. Only this package tells which.
+"""A model reads either words or a pretrained encoder's tokens.
 
-`settings` has their config keys, `words` and `tokens` their assets and ids, `choice` picks one for
-a config, and `layers` turns the ids into vectors.
+`settings` has their config keys, `words` and `tokens` their assets and ids, and `layers` turns the
+ids into vectors.
 """

@@ -10,9 +10,9 @@ from mrc_dist.store.schemas import Explanation
 from mrc_dist.tasks import spans
 from mrc_dist.tasks.answers import Located, merged
 from mrc_dist.tasks.explaining import NOT_READ, WRONG_SPAN, WRONG_YESNO
-from mrc_dist.tasks.inputs.choice import inputs_for
-from mrc_dist.tasks.interface import RankingDecoder
+from mrc_dist.tasks.interface import RankingDecoder, inputs_for
 from mrc_dist.tasks.multidoc import explaining, yesno
+from mrc_dist.tasks.multidoc.assets import YesNoClassifier, read_wording
 from mrc_dist.tasks.multidoc.auditing import points_lost
 from mrc_dist.tasks.multidoc.expected import expected_spans
 from mrc_dist.tasks.multidoc.positions import (
@@ -42,8 +42,8 @@ class MultidocDecoder(RankingDecoder[TaskConfig, MultidocEval, MultidocPredictio
     def __init__(self, config: TaskConfig, assets: Path) -> None:
         super().__init__(config, assets)
         self.segmenter = inputs_for(config, assets).segmenter
-        self.classifier = yesno.Classifier(assets)
-        self.wording = yesno.read_wording(assets) if config.model.yesno_head else {}
+        self.classifier = YesNoClassifier(assets)
+        self.wording = read_wording(assets) if config.model.yesno_head else {}
 
     def average(self, members: Sequence[Probabilities]) -> Probabilities:
         heads = [member["yesno"] for member in members if "yesno" in member]

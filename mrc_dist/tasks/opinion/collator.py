@@ -1,4 +1,3 @@
-from abc import abstractmethod
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
@@ -7,19 +6,24 @@ from typing import final
 import numpy as np
 
 from mrc_dist.tasks import soft_labels
-from mrc_dist.tasks.inputs.tokens import TokenInputs, collate_inputs
+from mrc_dist.tasks.inputs.tokens import collate_inputs
 from mrc_dist.tasks.inputs.words import WordInputs
 from mrc_dist.tasks.interface import Collator, Forward
 from mrc_dist.tasks.opinion.schema import OpinionEval, OpinionTrain, TaskConfig, TextPair, WordBatch
 from mrc_dist.tasks.opinion.statements import CLASSES
 from mrc_dist.tasks.opinion.tokens import WordTokens
 from mrc_dist.tasks.schema import Batch, Probabilities
-from mrc_dist.text.vocabulary import CHARACTERS, TAGS, Vocabulary
+from mrc_dist.text.vocabulary import CHARACTERS, FREQUENT, TAGS, Vocabulary
 
 
+@final
 class OpinionCollator(Collator[TaskConfig, OpinionTrain, OpinionEval]):
-    @abstractmethod
-    def _texts(self, examples: Sequence[TextPair]) -> Batch: ...
+    def __init__(self, config: TaskConfig, assets: Path) -> None:
+        super().__init__(config, assets)
+        if not config.model.uses_encoder:
+            self.to_tokens = WordTokens(config.model.tokens, Vocabulary.load(assets, FREQUENT))
+            self.tags = Vocabulary.load(assets, TAGS)
+            self.characters = Vocabulary.load(assets, CHARACTERS)
 
     def collate(self, examples: Sequence[OpinionTrain], seed: int) -> Batch:
         labels = np.array([example["label"] for example in examples])
@@ -36,41 +40,26 @@ class OpinionCollator(Collator[TaskConfig, OpinionTrain, OpinionEval]):
     def predict(self, examples: Sequence[OpinionEval], forward: Forward) -> list[Probabilities]:
         return [{"classes": row} for row in forward(self._texts(examples))]
 
-
-@final
-class TokenCollator(OpinionCollator):
-    inputs: TokenInputs
-
     def _texts(self, examples: Sequence[TextPair]) -> Batch:
+        if isinstance(self.inputs, WordInputs):
+            return self._words(examples, self.inputs.vocabulary)
         statements = (self.inputs.encode(one["statement"]["text"]) for one in examples)
         passages = (self.inputs.encode(one["passage"]["text"]) for one in examples)
         return collate_inputs(list(map(self.inputs.tokenizer.truncated_pair, statements, passages)))
 
-
-@final
-class WordCollator(OpinionCollator):
-    inputs: WordInputs
-
-    def __init__(self, config: TaskConfig, assets: Path) -> None:
-        super().__init__(config, assets)
-        self.kind = config.model.tokens
-        self.to_tokens = WordTokens.load(self.kind, assets)
-        self.tags = Vocabulary.load(assets, TAGS)
-        self.characters = Vocabulary.load(assets, CHARACTERS)
-
-    def _texts(self, examples: Sequence[TextPair]) -> WordBatch[np.ndarray]:
+    def _words(self, examples: Sequence[TextPair], vocabulary: Vocabulary) -> Batch:
         texts = [one["statement"] for one in examples] + [one["passage"] for one in examples]
         # An empty text is read as one unknown word.
         words = [text["words"].split() or [" "] for text in texts]
         tags = [text["tags"].split() or [" "] for text in texts]
         tokens = list(map(self.to_tokens, words, tags))
         batch: WordBatch[np.ndarray] = {
-            "tokens": self.inputs.vocabulary.encode([*chain(*tokens)]),
+            "tokens": vocabulary.encode([*chain(*tokens)]),
             "lengths": np.array(list(map(len, tokens))).reshape(2, -1),
         }
-        if self.kind.endswith("_pos"):
+        if self.to_tokens.kind.endswith("_pos"):
             batch["tags"] = self.tags.encode([*chain(*tags)])
-        if self.kind == "word_character_pos":
+        if self.to_tokens.kind == "word_character_pos":
             sizes = np.array([len(word) for word in chain(*words)])
             batch["characters"] = self.characters.encode("".join(chain(*words)))
             batch["first_characters"] = sizes.cumsum() - sizes

@@ -23,11 +23,12 @@ from mrc_dist.tasks.soft_labels import TEACHER_ALONE
 from mrc_dist.text.cleaning import clean_text
 from mrc_dist.text.segmenting import Words
 from mrc_dist.text.shortening import best_window
-from mrc_dist.text.vocabulary import CHARACTERS, TAGS, Vocabulary
+from mrc_dist.text.vocabulary import CHARACTERS, FREQUENT, TAGS, Vocabulary
 
 _ASKS = tuple("?？吗嘛么呢吧")
 
 
+@final
 class OpinionPreparer(Preparer[TaskConfig, OpinionTrain, OpinionEval]):
     """Examples hold both the text and its words, so every model of a sweep shares them."""
 
@@ -65,11 +66,9 @@ class OpinionPreparer(Preparer[TaskConfig, OpinionTrain, OpinionEval]):
 
     def _pair(self, question: Question, counts: Counter[str]) -> TextPair:
         data, (statement, _, rule) = self.config.data, question.statement
-        if rule == NO_RULE:
-            counts["options mapped by no rule"] += 1
-        elif rule:
-            counts[f"options mapped by the rule: {rule}"] += 1
         if rule:
+            how = NO_RULE if rule == NO_RULE else f"the rule: {rule}"
+            counts[f"options mapped by {how}"] += 1
             counts["mean: options mapped by a rule, in %"] += 0 if rule == NO_RULE else 100
         if question.place:
             counts[f"label: the right option stands at place {question.place} in the file"] += 1
@@ -107,19 +106,15 @@ class OpinionPreparer(Preparer[TaskConfig, OpinionTrain, OpinionEval]):
     ) -> Iterator[OpinionTrain]:
         return augmented(train, counts)
 
-
-@final
-class WordPreparer(OpinionPreparer):
-    """Adds vocabularies of frequent words, tags and characters."""
-
-    inputs: WordInputs
-
     def make_assets(
         self, train: Iterable[OpinionTrain], folder: Path, compute: Compute
     ) -> dict[str, str]:
+        """For words, there are also vocabularies of frequent words, tags and characters."""
+        if not isinstance(self.inputs, WordInputs):
+            return super().make_assets(train, folder, compute)
         kind, min_count = self.config.model.tokens, self.config.data.min_count
         to_tokens, segmenter = WordTokens.fit(kind, _texts(train), min_count), self.segmenter
-        to_tokens.save(folder)
+        to_tokens.frequent.save(folder, FREQUENT)
         tag_counts, character_counts = Counter[str](), Counter[str]()
         for words, tags in _texts(train):
             tag_counts.update(tags)

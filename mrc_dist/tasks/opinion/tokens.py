@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
-from mrc_dist.text.vocabulary import FREQUENT, Vocabulary
+from mrc_dist.text.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -38,10 +37,3 @@ class WordTokens:
                 pairs.update(zip(words, tags, strict=True))
         tokens = sorted(f"{word}⊕{tag}" for word, tag in pairs if counts[word] >= min_count)
         return cls(kind, Vocabulary(tokens))
-
-    def save(self, folder: Path) -> None:
-        self.frequent.save(folder, FREQUENT)
-
-    @classmethod
-    def load(cls, kind: str, folder: Path) -> Self:
-        return cls(kind, Vocabulary.load(folder, FREQUENT))

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mrc_dist.tasks.multidoc.yesno import Classifier, fit_classifier
+from mrc_dist.tasks.multidoc.assets import YesNoClassifier, fit_classifier
 from mrc_dist.tasks.spans import best_span
 
 
@@ -20,4 +20,4 @@ def test_the_opinion_classifier_learns(tmp_path, labels):
     opinions = [("不 行", "No"), ("可以 的", "Yes"), ("看 情况", "Depends")][:labels]
     fit_classifier(opinions * 3, tmp_path)
     for words, label in opinions:
-        assert Classifier(tmp_path)([*words.split(), "生词"]) == label
+        assert YesNoClassifier(tmp_path)([*words.split(), "生词"]) == label
