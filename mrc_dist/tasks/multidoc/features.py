@@ -13,15 +13,6 @@ from mrc_dist.tasks.multidoc.positions import run_starts
 
 Rows = list[tuple[float, ...]]  # one for each word of all passages
 
-WIDTHS = {
-    "in_question": 2,
-    "in_documents": 2,
-    "edit": 1,
-    "jaccard": 1,
-    "layout": 8,
-    "topic": 3,
-    "type": 2,
-}
 _LONGEST_QUESTION = 2000  # characters, for the edit distance, whose cost is quadratic
 _SENTENCE_ENDS = frozenset("。！？!?；;….")
 
@@ -44,10 +35,6 @@ def found_in(words: list[str], others: list[str]) -> Rows:
         (word in whole, sum(map(characters.__contains__, word)) / (len(word) or 1))
         for word in words
     ]
-
-
-def _in_question(asked: Asked) -> Rows:
-    return found_in(asked.words, asked.question)
 
 
 def _in_documents(asked: Asked) -> Rows:
@@ -129,23 +116,24 @@ def _type(asked: Asked) -> Rows:
     return [(asked.type == "ENTITY", asked.type == "YES_NO")] * len(asked.words)
 
 
-_FEATURES: dict[str, Callable[[Asked], Rows | np.ndarray]] = {
-    "in_question": _in_question,
-    "in_documents": _in_documents,
-    "edit": _edit,
-    "jaccard": _jaccard,
-    "layout": _layout,
-    "topic": _topic,
-    "type": _type,
+# Each with its width.
+_FEATURES: dict[str, tuple[Callable[[Asked], Rows | np.ndarray], int]] = {
+    "in_question": (lambda asked: found_in(asked.words, asked.question), 2),
+    "in_documents": (_in_documents, 2),
+    "edit": (_edit, 1),
+    "jaccard": (_jaccard, 1),
+    "layout": (_layout, 8),
+    "topic": (_topic, 3),
+    "type": (_type, 2),
 }
+
+
+def width_of(names: Sequence[str]) -> int:
+    return sum(_FEATURES[name][1] for name in names)
 
 
 def word_features(names: Sequence[str], asked: Asked) -> np.ndarray:
     """(words of all passages, total width of the named features)."""
-    columns = [
-        np.array(_FEATURES[name](asked) if asked.passages else [], np.float16).reshape(
-            -1, WIDTHS[name]
-        )
-        for name in names
-    ]
-    return np.concatenate(columns, axis=1)
+    if not asked.passages:
+        return np.empty((0, width_of(names)), np.float16)
+    return np.hstack([np.array(_FEATURES[name][0](asked), np.float16) for name in names])

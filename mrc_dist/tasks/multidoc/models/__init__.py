@@ -1,21 +1,24 @@
-"""A module for each `model.type`. A model gives `Scores`."""
+"""A module for each `model.type`. A model gives two tensors of scores.
+
+The first is (passage words, 2), as a start and as an end. The second is its yes/no head's, if it
+has one: (questions, 4), for Yes, No and Depends, and for a bare answer.
+"""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from mrc_dist.nn.attention import mask_scores
 from mrc_dist.nn.dropout import Dropout
 from mrc_dist.nn.embedding import only_looks_up
+from mrc_dist.nn.lstm import LSTM
 from mrc_dist.nn.padding import Sequences
-from mrc_dist.tasks.multidoc.features import WIDTHS
-from mrc_dist.tasks.multidoc.schema import MultidocModel, WordBatch
-from mrc_dist.tasks.multidoc.yesno_head import WordHead
+from mrc_dist.tasks.multidoc.features import width_of
+from mrc_dist.tasks.multidoc.schema import MultidocModel, TokenBatch, WordBatch
+from mrc_dist.tasks.multidoc.yesno import LABELS
 
-
-class Scores(NamedTuple):
-    words: Tensor  # (passage words, 2): as a start and as an end
-    yesno: Tensor | None  # (questions, 4), with model.yesno_head
+_WIDEST_HEAD = 32
 
 
 class Embedded(NamedTuple):
@@ -40,13 +43,13 @@ class WordReader(nn.Module):
         super().__init__()
         self.embedding = embedding
         self.dropout = Dropout(settings.dropout)
-        self.passage_width = settings.embedding + sum(WIDTHS[name] for name in settings.features)
+        self.passage_width = settings.embedding + width_of(settings.features)
         self.yesno = WordHead(settings, self.passage_width) if settings.yesno_head else None
 
-    def forward(self, batch: WordBatch[Tensor]) -> Scores:
+    def forward(self, batch: WordBatch[Tensor]) -> tuple[Tensor, Tensor | None]:
         text = self._embedded(batch)
         yesno = self.yesno(text, batch["in_passages"]) if self.yesno else None
-        return Scores(self.read(text), yesno)
+        return self.read(text), yesno
 
     def _embedded(self, batch: WordBatch[Tensor]) -> Embedded:
         # One look-up, because each makes a gradient as large as the whole table.
@@ -68,3 +71,41 @@ class WordReader(nn.Module):
     def read(self, text: Embedded) -> Tensor:
         """(passage words, 2): each word's score as a start and as an end."""
         raise NotImplementedError
+
+
+class WordHead(nn.Module):
+    """A yes/no head. It shares only the word vectors with its reader, so it fits any reader."""
+
+    def __init__(self, settings: MultidocModel, passage_width: int) -> None:
+        super().__init__()
+        hidden = min(settings.hidden, _WIDEST_HEAD)
+        self.question_encoder = LSTM(settings.embedding + width_of(["in_question"]), hidden)
+        self.passage_encoder = LSTM(passage_width, hidden)
+        self.label = nn.Linear(4 * hidden, len(LABELS))
+        self.bare = nn.Linear(2 * hidden, 1)
+
+    def forward(self, text: Embedded, in_passages: Tensor) -> Tensor:
+        """`in_passages` tells which of the question's words the passages hold."""
+        asked = self.question_encoder(torch.cat([text.asked, in_passages], dim=-1), text.questions)
+        question = _greatest(asked, text.questions)
+        passages = _greatest(self.passage_encoder(text.words, text.passages), text.joined)
+        label = self.label(torch.cat([question, passages], dim=-1))
+        return torch.cat([label, self.bare(question)], dim=-1)
+
+
+def _greatest(states: Tensor, sequences: Sequences) -> Tensor:
+    padded, mask = sequences.padded(states)
+    return mask_scores(padded, mask[..., None]).amax(1)
+
+
+class EncoderHead(nn.Module):
+    """A yes/no head. It reads the mean state of [CLS], over all of a question's windows."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.scores = nn.Linear(width, len(LABELS) + 1)
+
+    def forward(self, states: Tensor, batch: TokenBatch[Tensor]) -> Tensor:
+        windows = Sequences(batch["token_lengths"], states.device)
+        questions = Sequences(batch["window_lengths"], states.device)
+        return self.scores(questions.means(states[windows.tensor(windows.firsts)]))

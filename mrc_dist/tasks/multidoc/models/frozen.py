@@ -8,10 +8,9 @@ from mrc_dist.nn.encoder import Encoder
 from mrc_dist.nn.lstm import LSTM
 from mrc_dist.nn.padding import Sequences
 from mrc_dist.tasks.inputs.layers import InputLayers
-from mrc_dist.tasks.multidoc.features import WIDTHS
-from mrc_dist.tasks.multidoc.models import Scores
+from mrc_dist.tasks.multidoc.features import width_of
+from mrc_dist.tasks.multidoc.models import EncoderHead
 from mrc_dist.tasks.multidoc.schema import MultidocModel, TokenBatch
-from mrc_dist.tasks.multidoc.yesno_head import EncoderHead
 
 KEYS = "encoder encoder_layers window_overlap features dropout hidden"
 
@@ -19,7 +18,7 @@ KEYS = "encoder encoder_layers window_overlap features dropout hidden"
 class Frozen(nn.Module):
     def __init__(self, settings: MultidocModel, encoder: Encoder) -> None:
         super().__init__()
-        hidden, features = settings.hidden, sum(WIDTHS[name] for name in settings.features)
+        hidden, features = settings.hidden, width_of(settings.features)
         self.encoder = encoder
         self.narrow = nn.Linear(encoder.width, hidden)
         self.dropout = Dropout(settings.dropout)
@@ -27,14 +26,14 @@ class Frozen(nn.Module):
         self.scores = nn.Linear(2 * hidden, 2, bias=False)
         self.yesno = EncoderHead(encoder.width) if settings.yesno_head else None
 
-    def forward(self, batch: TokenBatch[Tensor]) -> Scores:
+    def forward(self, batch: TokenBatch[Tensor]) -> tuple[Tensor, Tensor | None]:
         with torch.no_grad():
             states = self.encoder(batch)
         words = self.dropout(self.narrow(states[batch["in_passage"]]))
         if "features" in batch:
             words = torch.cat([words, batch["features"]], dim=-1)
         scores = self.scores(self.lstm(words, Sequences(batch["passage_lengths"], words.device)))
-        return Scores(scores, self.yesno(states, batch) if self.yesno else None)
+        return scores, self.yesno(states, batch) if self.yesno else None
 
 
 def build(settings: MultidocModel, layers: InputLayers) -> nn.Module:

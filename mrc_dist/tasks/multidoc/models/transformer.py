@@ -5,9 +5,8 @@ from torch import Tensor, nn
 from mrc_dist.nn.encoder import Encoder
 from mrc_dist.tasks.inputs.layers import InputLayers
 from mrc_dist.tasks.inputs.published import Published, as_reader
-from mrc_dist.tasks.multidoc.models import Scores
+from mrc_dist.tasks.multidoc.models import EncoderHead
 from mrc_dist.tasks.multidoc.schema import MultidocModel, TokenBatch
-from mrc_dist.tasks.multidoc.yesno_head import EncoderHead
 
 KEYS = "encoder encoder_layers gradient_checkpointing dropout window_overlap"
 
@@ -19,10 +18,10 @@ class Transformer(nn.Module):
         self.scores = nn.Linear(encoder.width, 2, bias=False)
         self.yesno = EncoderHead(encoder.width) if yesno_head else None
 
-    def forward(self, batch: TokenBatch[Tensor]) -> Scores:
+    def forward(self, batch: TokenBatch[Tensor]) -> tuple[Tensor, Tensor | None]:
         states = self.encoder(batch)
         words = self.scores(states)[batch["in_passage"]]
-        return Scores(words, self.yesno(states, batch) if self.yesno else None)
+        return words, self.yesno(states, batch) if self.yesno else None
 
 
 def build(settings: MultidocModel, layers: InputLayers) -> nn.Module:
