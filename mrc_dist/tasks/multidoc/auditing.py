@@ -1,14 +1,32 @@
 """What a labelled question allows at best, and where the points go that an answer loses."""
 
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
 from mrc_dist.formats.locating import MOST_ANSWERS
-from mrc_dist.tasks.explaining import NO_MATCH, NOT_READ, WRONG_DOCUMENT, WRONG_SPAN
+from mrc_dist.tasks import explaining
 from mrc_dist.tasks.interface import RIGHT
 from mrc_dist.tasks.multidoc import yesno
-from mrc_dist.tasks.multidoc.ceilings import ceilings
+from mrc_dist.tasks.multidoc.ceilings import Ceiling, ceilings
 from mrc_dist.tasks.multidoc.formats import Marked
-from mrc_dist.tasks.multidoc.nearest import nearest, places
 from mrc_dist.tasks.multidoc.passages import Page, Passage, joined
+from mrc_dist.tasks.multidoc.positions import Spelled, runs
 from mrc_dist.tasks.multidoc.schema import MultidocEval, MultidocReference
+from mrc_dist.text.cleaning import clean_text
+
+_NEARLY = 0.8  # of the best span's score; a span that was read is preferred if it has as much
+
+
+class _Place(NamedTuple):
+    """A span that resembles a reference. Its fields are in the order of preference."""
+
+    is_selected: bool
+    rouge_l: float
+    relevance: int
+    is_read: bool
+    runs: list[list[int]]
 
 
 def add_ceilings(
@@ -40,13 +58,64 @@ def add_ceilings(
     near = [
         place
         for n, (page, passage) in enumerate(passages)
-        for place in places(question, answers, page, passage, texts[n], found[n], n < len(read))
+        for place in _places(question, answers, page, passage, texts[n], found[n], n < len(read))
     ]
     example["read_right"] = any(one.is_read and 100 * one.rouge_l >= RIGHT for one in near)
     stated = [[0, 0, marked.start, marked.end]] if marked and marked.is_stated else []
-    example["nearest"] = stated or nearest(near)
+    example["nearest"] = stated or _nearest(near)
     for document, paragraph, _, _ in example["nearest"]:
         example["texts"][f"{document} {paragraph}"] = pages[document].text(paragraph)
+
+
+def _places(
+    question: str,
+    references: list[str],
+    page: Page,
+    passage: Passage,
+    text: Spelled,
+    best: Ceiling,
+    is_read: bool,
+) -> Iterator[_Place]:
+    """Wherever the passage holds the words of its best span, if they are near a reference."""
+    if not best.rouge_l:
+        return
+    parts = runs(passage.positions[best.first : best.last + 1])
+    words = " ".join(page.text(paragraph)[start:end] for _, paragraph, start, end in parts)
+    if not explaining.is_near(clean_text(words) if page.segmenter.cleaning else words, references):
+        return
+    repeats = _repeats(text, text.between(best.first, best.last))
+    for first, last in islice(repeats, explaining.MOST_REPEATS):
+        parts = runs(passage.positions[first : last + 1])
+        _, paragraph, start, end = parts[0]
+        around = explaining.relevance(
+            question, page.text(paragraph), start, end, page.document.title
+        )
+        yield _Place(page.document.is_selected, best.rouge_l, around, is_read, parts)
+
+
+def _repeats(text: Spelled, sought: str) -> Iterator[tuple[int, int]]:
+    """The first and last word of each span that is spelled so."""
+    for match in re.finditer(f"(?={re.escape(sought)})", text.text):
+        start, end = match.start(), match.start() + len(sought)
+        first, stop = text.bounds.searchsorted([start + 1, end]).tolist()
+        if text.bounds[first - 1] == start and text.bounds[stop] == end:
+            yield first - 1, stop - 1
+
+
+def _nearest(found: list[_Place]) -> list[list[int]]:
+    """The one that the report underlines, as `positions.runs`. Ties go to the earliest."""
+    if not found:
+        return []
+    best = max(found, key=lambda place: place[:-1])
+    as_good = (
+        place
+        for place in found
+        if place.is_read
+        and place.is_selected == best.is_selected
+        and place.rouge_l >= _NEARLY * best.rouge_l
+        and place.relevance >= best.relevance
+    )
+    return max(as_good, key=lambda place: place[:-1], default=best).runs
 
 
 def points_lost(example: MultidocEval, document: int | None, rouge_l: float) -> dict[str, float]:
@@ -58,8 +127,8 @@ def points_lost(example: MultidocEval, document: int | None, rouge_l: float) -> 
         for one in (in_document, max(example["ceilings"], default=0.0), example["ceiling"])
     )
     return {
-        NOT_READ: anywhere - read,
-        WRONG_DOCUMENT: read - own,
-        WRONG_SPAN: own - 100 * rouge_l,
-        NO_MATCH: 100 - anywhere,
+        explaining.NOT_READ: anywhere - read,
+        explaining.WRONG_DOCUMENT: read - own,
+        explaining.WRONG_SPAN: own - 100 * rouge_l,
+        explaining.NO_MATCH: 100 - anywhere,
     }

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrc_dist.tasks.multidoc.positions import Spelled
-from mrc_dist.tasks.multidoc.scorer import GAMMA, characters, f_measure
+from mrc_dist.tasks.multidoc.scorer import GAMMA, characters, code_points, f_measure
 
 _LONGEST_REFERENCE = 2000  # characters that are looked for; the cost is this times the text's
 _STARTS_AT_ONCE = 128
@@ -23,8 +23,8 @@ def ceilings(texts: Sequence[Spelled], references: Sequence[str]) -> list[Ceilin
 
     Only the characters that a reference holds can match. We call those *hits*.
     """
-    wanted = [_codes(characters(one)[:_LONGEST_REFERENCE]) for one in references]
-    codes = _codes("".join(one.text for one in texts))
+    wanted = [code_points(characters(one)[:_LONGEST_REFERENCE]) for one in references]
+    codes = code_points("".join(one.text for one in texts))
     is_hit = np.isin(codes, np.concatenate(wanted))
     thresholds = [(_thresholds(codes[is_hit], one), len(one)) for one in wanted]
     hits_before = np.concatenate([[0], is_hit.cumsum(dtype=np.int32)])
@@ -33,10 +33,6 @@ def ceilings(texts: Sequence[Spelled], references: Sequence[str]) -> list[Ceilin
         _best_span(one.bounds, hits_before[offset + one.bounds], thresholds)
         for one, offset in zip(texts, offsets, strict=False)
     ]
-
-
-def _codes(text: str) -> np.ndarray:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
 
 
 def _thresholds(text: np.ndarray, reference: np.ndarray) -> np.ndarray:

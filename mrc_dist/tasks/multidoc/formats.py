@@ -51,9 +51,7 @@ class Question(Form):
     answers: list[str] = []
     yesno_answers: Opinions = []
     entity_answers: Annotated[list[Texts], BeforeValidator(lambda value: cell_list(value))] = []
-    is_cut: bool = (
-        False  # to length, as DuReader's systems do with its lines; others are read whole
-    )
+    is_cut: bool = False  # to length, as DuReader's systems cut its lines; others are read whole
 
     def reference(self) -> MultidocReference | None:
         if not any(answer.strip() for answer in self.answers):

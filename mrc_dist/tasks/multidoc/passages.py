@@ -1,7 +1,6 @@
 """Strategies for choosing the one passage of each document that the model reads."""
 
 import re
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -189,15 +188,8 @@ def _title_and_top_paragraphs(page: Page, question: Counter[str]) -> Passage:
     return joined([page.paragraph(TITLE), *(paragraphs[number] for number in sorted(top))])
 
 
-def choose(
-    strategy: str, page: Page, question: Sequence[str], source: str, limit: int, whole: bool = False
-) -> Passage:
-    """A passage of at most `limit` words, chosen without looking at the answer.
-
-    With `whole`, no words are cut off merely for coming late.
-    """
-    if whole and strategy != "sorted":
-        limit = sys.maxsize
+def choose(strategy: str, page: Page, question: Sequence[str], source: str, limit: int) -> Passage:
+    """A passage of at most `limit` words, chosen without looking at the answer."""
     if strategy == "by_source":
         strategy = "best" if source == "zhidao" else "fused"
     if strategy == "best":

@@ -1,3 +1,4 @@
+import sys
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
@@ -40,8 +41,6 @@ _NEEDS_HEAD = "dropped: the answer is only a yes or a no, which model.yesno_head
 _LABEL_F1 = "mean: word F1 of the label, in %"
 _LEAST_TAUGHT = 0.5  # of the teacher's probability, in the passages of an unlabelled question
 
-Words = list[str]
-
 
 @final
 class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
@@ -50,17 +49,15 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
 
     def __init__(self, config: TaskConfig, assets: Path | None) -> None:
         super().__init__(config, assets)
-        self.data = config.data
         self.segmenter = self.inputs.segmenter
         self.has_features = "features" in config.model.declared_keys
-        self.has_head = config.model.yesno_head
         self._audits = assets is None  # a loaded model only answers
 
     def example_keys(self, training: bool) -> list[str]:
         keys = ["data.max_documents", "data.passage_words", "data.question_words"]
         if training:
             keys += ["data.train_passages", "data.labels"]
-        if not training or self.config.distils or self.has_head:
+        if not training or self.config.distils or self.config.model.yesno_head:
             keys.append("data.dev_passages")
         if self.has_features:
             keys.append("model.features")
@@ -68,44 +65,44 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
 
     def train_examples(self, record: Record, counts: Counter[str]) -> list[MultidocTrain]:
         question, marked = read_question(record, counts)
-        pages, reference = self._pages(question, counts), question.reference()
-        answers = self._answers(question, pages)
+        reading = _Reading(self, question, counts, is_cut=True)
+        answers = reading.answers()
         if record.teacher and (record.unlabelled or not any(answers)):
-            return self._unlabelled(question, pages, record.teacher, counts)
-        if not (reference and any(answers)):
+            return reading.taught(record.teacher)
+        if not ((reference := question.reference()) and any(answers)):
             counts["dropped: no answer"] += 1
             return []
-        if self.has_head and yesno.is_bare(reference):
-            return self._without_span(question, pages, reference, counts)
-        limit = self.data.passage_words
-        if self.data.train_passages == "gold":
+        data, has_head, pages = self.config.data, self.config.model.yesno_head, reading.pages
+        if has_head and yesno.is_bare(reference):
+            return reading.without_span(reference)
+        if data.train_passages == "gold":
             passages = best_recall(pages, answers)
-        elif self.data.train_passages == "sorted_by_answer":
-            passages = [reconstructed(page, answers).cut(0, limit) for page in pages]
+        elif data.train_passages == "sorted_by_answer":
+            passages = [reconstructed(page, answers).cut(0, data.passage_words) for page in pages]
         else:
-            passages = self._choose(self.data.train_passages, question, pages)
+            passages = reading.choose(data.train_passages)
         searched = _searched(pages, passages)
         label = _marked_label(passages[0], marked) if marked else best_label(searched, answers)
-        if label is None and self.has_head and yesno.labels_of(reference):
-            return self._without_span(question, pages, reference, counts)
-        self._count_cut(passages, counts)
+        if label is None and has_head and yesno.labels_of(reference):
+            return reading.without_span(reference)
+        reading.count_cut(passages)
         if label is None:
             counts[_NEEDS_HEAD if yesno.is_bare(reference) else _NOT_HELD] += 1
             return []
 
-        passages, label = _cut_around(passages, label, limit, counts)
+        passages, label = _cut_around(passages, label, data.passage_words, counts)
         counts[_LABEL_F1] += round(100 * label.f1)
         if len(pages) > 1:
             counts[f"label: in document {label.passage + 1}"] += 1
         firsts = [0, *accumulate(len(passage.words) for passage in passages)]
-        example = self._train_example(question, pages, passages, yesno.head_targets(reference))
+        example = reading.train_example(passages, yesno.head_targets(reference))
         example["span"] = [firsts[label.passage] + label.start, firsts[label.passage] + label.end]
         example["opinions"] = [
             (" ".join(answer), opinion)
             for answer, opinion in zip(answers, question.yesno_answers, strict=False)
             if answer and opinion in yesno.LABELS
         ]
-        if self.data.labels == "all" and not (marked and marked.is_stated):
+        if data.labels == "all" and not (marked and marked.is_stated):
             good = good_labels(_searched(pages, passages), answers, label.f1)
             example["spans"] = [(firsts[n] + a, firsts[n] + b, f1) for n, a, b, f1 in good]
             if len(good) > 1:
@@ -114,135 +111,30 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
             example["teacher"] = on_tokens(record.teacher, word_offsets(joined(passages).positions))
         return [example]
 
-    def _without_span(
-        self,
-        question: Question,
-        pages: list[Page],
-        reference: MultidocReference,
-        counts: Counter[str],
-    ) -> list[MultidocTrain]:
-        """Only the yes/no head learns from it."""
-        passages = self._as_tested(question, pages, counts)
-        example = self._train_example(question, pages, passages, yesno.head_targets(reference))
-        if not example["length"]:
-            counts["dropped: no text to read"] += 1
-            return []
-        counts["label: yes or no, without a span"] += 1
-        if yesno.is_bare(reference):
-            counts[_LABEL_F1] += 100
-            example["bare"] = next(filter(None, map(str.strip, reference["answers"])))
-        return [example]
-
-    def _unlabelled(
-        self, question: Question, pages: list[Page], teacher: Probabilities, counts: Counter[str]
-    ) -> list[MultidocTrain]:
-        passages = self._as_tested(question, pages, counts)
-        soft = on_tokens(teacher, word_offsets(joined(passages).positions))
-        if soft.sum(0).min() < _LEAST_TAUGHT:
-            counts[NOTHING_TAUGHT] += 1
-            return []
-        counts[TEACHER_ALONE] += 1
-        targets = teacher["yesno"].tolist() if "yesno" in teacher else yesno.NO_TARGETS
-        example = self._train_example(question, pages, passages, targets)
-        return [{**example, "span": soft.argmax(0).tolist(), "teacher": soft, "unlabelled": True}]
-
-    def _train_example(
-        self, question: Question, pages: list[Page], passages: list[Passage], targets: list[float]
-    ) -> MultidocTrain:
-        """As yet without a span."""
-        read = self._example(question, pages, passages)
-        selected = [pages[rank].document.is_selected for rank in read["ranks"]]
-        return {**read, "span": [], "opinions": [], "selected": selected, "yesno": targets}
-
     def eval_example(self, record: Record, counts: Counter[str]) -> MultidocEval:
         question, marked = read_question(record, Counter())
-        whole = not question.is_cut
-        pages = self._pages(question, counts, whole)
-        passages = self._as_tested(question, pages, counts, whole)
+        reading = _Reading(self, question, counts, question.is_cut)
+        passages = reading.as_tested()
         positions = joined(passages).positions
         if not len(positions):
             counts["answered with nothing: no text to read"] += 1
         read = np.unique(positions[:, [DOCUMENT, PARAGRAPH]], axis=0).tolist()
         example: MultidocEval = {
-            **self._example(question, pages, passages),
+            **reading.example(passages),
             "type": question.question_type,
             "positions": positions,
-            "texts": {f"{page} {number}": pages[page].text(number) for page, number in read},
+            "texts": {f"{page} {n}": reading.pages[page].text(n) for page, n in read},
             "reference": (reference := question.reference()),
         }
         if reference and self._audits:
             example["rule"] = by_rule(question)
-            every_page = [Page(n, one, self.segmenter) for n, one in enumerate(question.documents)]
-            add_ceilings(example, reference, every_page, passages, marked)
-            if self.has_head and yesno.is_bare(reference):
+            add_ceilings(example, reference, reading.every_page, passages, marked)
+            if self.config.model.yesno_head and yesno.is_bare(reference):
                 example["oracle"]["answer"] = max(reference["answers"], key=len)
         return example
 
     def passages(self, example: MultidocEval) -> list[str]:
         return list(example["texts"].values())
-
-    def _pages(self, question: Question, counts: Counter[str], whole: bool = False) -> list[Page]:
-        documents = question.documents[: None if whole else self.data.max_documents]
-        if len(documents) < len(question.documents):
-            counts["cut: more documents than data.max_documents"] += 1
-        return [Page(number, document, self.segmenter) for number, document in enumerate(documents)]
-
-    def _question_words(self, question: Question) -> Words:
-        words = self.segmenter(question.question)
-        return words.at(words.asking(question.question, self.data.question_words))
-
-    def _answers(self, question: Question, pages: list[Page]) -> list[Words]:
-        text = "\n".join(paragraph for page in pages for paragraph in page.document.paragraphs)
-        answers = question.answers[:MOST_ANSWERS]
-        return [self.segmenter(_as_written(answer, text)).words for answer in answers]
-
-    def _choose(
-        self, method: str, question: Question, pages: list[Page], whole: bool = False
-    ) -> list[Passage]:
-        words, limit = self._question_words(question), self.data.passage_words
-        return [choose(method, page, words, question.source, limit, whole) for page in pages]
-
-    def _as_tested(
-        self, question: Question, pages: list[Page], counts: Counter[str], whole: bool = False
-    ) -> list[Passage]:
-        passages = self._choose(self.data.dev_passages, question, pages, whole)
-        if not whole or self.data.dev_passages == "sorted":
-            self._count_cut(passages, counts)
-        return passages
-
-    def _count_cut(self, passages: list[Passage], counts: Counter[str]) -> None:
-        if any(len(passage.words) >= self.data.passage_words for passage in passages):
-            counts["cut: a passage reaches data.passage_words"] += 1
-
-    def _example(self, question: Question, pages: list[Page], passages: list[Passage]) -> Passages:
-        words = self._question_words(question)
-        read = [
-            (page, piece)
-            for page, passage in zip(pages, passages, strict=True)
-            for piece in page.pieces(passage, self.data.passage_words)
-            if piece.words
-        ]
-        example: Passages = {
-            "id": question.question_id,
-            "question_text": question.question,
-            "length": sum(len(passage.words) for passage in passages),
-            "question": " ".join(words),
-            "passages": [" ".join(piece.words) for _, piece in read],
-            "ranks": [page.number for page, _ in read],
-        }
-        if self.has_features and (names := self.config.model.features):
-            example["features"] = word_features(names, self._asked(question, words, read))
-        return example
-
-    def _asked(self, question: Question, words: Words, read: list[tuple[Page, Passage]]) -> Asked:
-        passages = [passage for _, passage in read]
-        if self.config.model.uses_encoder:  # its words are ids, and features compare characters
-            asked = self.segmenter(question.question)
-            offsets = asked.offsets[asked.asking(question.question, len(words))].tolist()
-            words = [question.question[start:end].strip().lower() for start, end in offsets]
-            passages = [page.in_letters(passage) for page, passage in read]
-        titles = [page.document.title for page, _ in read]
-        return Asked(words, question.question_type, passages, titles)
 
     def sentences(self, train: Iterable[MultidocTrain]) -> Iterator[str]:
         for example in train:
@@ -265,13 +157,107 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
         inherit(model, folder)
 
 
+class _Reading:
+    """One question's documents as a model reads them: to their ends, unless `is_cut`."""
+
+    def __init__(
+        self, preparer: MultidocPreparer, question: Question, counts: Counter[str], is_cut: bool
+    ) -> None:
+        self._preparer, self._question, self._counts = preparer, question, counts
+        self._data = data = preparer.config.data
+        self._asked = preparer.segmenter(question.question)
+        self._kept = self._asked.asking(question.question, data.question_words)
+        # Sorting puts the best sentences first, so the others may always be cut off.
+        self._limit = data.passage_words if is_cut or data.dev_passages == "sorted" else sys.maxsize
+        documents = enumerate(question.documents)
+        self.every_page = [Page(number, one, preparer.segmenter) for number, one in documents]
+        self.pages = self.every_page[: data.max_documents if is_cut else None]
+        if len(self.pages) < len(self.every_page):
+            counts["cut: more documents than data.max_documents"] += 1
+
+    def answers(self) -> list[list[str]]:
+        text = "\n".join(paragraph for page in self.pages for paragraph in page.document.paragraphs)
+        answers = self._question.answers[:MOST_ANSWERS]
+        return [self._preparer.segmenter(_as_written(answer, text)).words for answer in answers]
+
+    def choose(self, strategy: str) -> list[Passage]:
+        words, source = self._asked.at(self._kept), self._question.source
+        return [choose(strategy, page, words, source, self._limit) for page in self.pages]
+
+    def as_tested(self) -> list[Passage]:
+        passages = self.choose(self._data.dev_passages)
+        self.count_cut(passages)
+        return passages
+
+    def count_cut(self, passages: list[Passage]) -> None:
+        if any(len(passage.words) >= self._limit for passage in passages):
+            self._counts["cut: a passage reaches data.passage_words"] += 1
+
+    def example(self, passages: list[Passage]) -> Passages:
+        question, settings = self._question, self._preparer.config.model
+        read = [
+            (page, piece)
+            for page, passage in zip(self.pages, passages, strict=True)
+            for piece in page.pieces(passage, self._data.passage_words)
+            if piece.words
+        ]
+        words, pieces = self._asked.at(self._kept), [piece for _, piece in read]
+        example: Passages = {
+            "id": question.question_id,
+            "question_text": question.question,
+            "length": sum(len(passage.words) for passage in passages),
+            "question": " ".join(words),
+            "passages": [" ".join(piece.words) for piece in pieces],
+            "ranks": [page.number for page, _ in read],
+        }
+        if self._preparer.has_features and settings.features:
+            if settings.uses_encoder:  # its words are ids, and features compare characters
+                offsets = self._asked.offsets[self._kept].tolist()
+                words = [question.question[start:end].strip().lower() for start, end in offsets]
+                pieces = [page.in_letters(piece) for page, piece in read]
+            titles = [page.document.title for page, _ in read]
+            asked = Asked(words, question.question_type, pieces, titles)
+            example["features"] = word_features(settings.features, asked)
+        return example
+
+    def train_example(self, passages: list[Passage], targets: list[float]) -> MultidocTrain:
+        """As yet without a span."""
+        read = self.example(passages)
+        selected = [self.pages[rank].document.is_selected for rank in read["ranks"]]
+        return {**read, "span": [], "opinions": [], "selected": selected, "yesno": targets}
+
+    def without_span(self, reference: MultidocReference) -> list[MultidocTrain]:
+        """Only the yes/no head learns from it."""
+        example = self.train_example(self.as_tested(), yesno.head_targets(reference))
+        if not example["length"]:
+            self._counts["dropped: no text to read"] += 1
+            return []
+        self._counts["label: yes or no, without a span"] += 1
+        if yesno.is_bare(reference):
+            self._counts[_LABEL_F1] += 100
+            example["bare"] = next(filter(None, map(str.strip, reference["answers"])))
+        return [example]
+
+    def taught(self, teacher: Probabilities) -> list[MultidocTrain]:
+        """Labelled by the teacher alone."""
+        passages = self.as_tested()
+        soft = on_tokens(teacher, word_offsets(joined(passages).positions))
+        if soft.sum(0).min() < _LEAST_TAUGHT:
+            self._counts[NOTHING_TAUGHT] += 1
+            return []
+        self._counts[TEACHER_ALONE] += 1
+        targets = teacher["yesno"].tolist() if "yesno" in teacher else yesno.NO_TARGETS
+        example = self.train_example(passages, targets)
+        return [{**example, "span": soft.argmax(0).tolist(), "teacher": soft, "unlabelled": True}]
+
+
 def _as_written(answer: str, text: str) -> str:
     """The answer as `text` spells it, since other spacing, width or form would give other words."""
     span = None if answer in text else locate_answer(text, [(answer, None)], Counter())
     return text[span[0] : span[1]] if span else answer
 
 
-def _searched(pages: list[Page], passages: list[Passage]) -> list[Words]:
+def _searched(pages: list[Page], passages: list[Passage]) -> list[list[str]]:
     """Where the file marks documents as selected, only those are searched for labels."""
     selected = [page.document.is_selected for page in pages]
     return [

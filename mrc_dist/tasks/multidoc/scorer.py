@@ -21,7 +21,7 @@ ORDERS = (1, 2, 3, 4)
 _RULE_CHARACTERS = 300
 _CHARACTERS = 0x110000  # in Unicode
 
-Share = TypeVar("Share", float, np.ndarray)
+Ratio = TypeVar("Ratio", float, np.ndarray)
 
 
 def rouge_l(prediction: str, references: Sequence[str], agree: Sequence[bool], bonus: int) -> float:
@@ -39,8 +39,12 @@ def rouge_l(prediction: str, references: Sequence[str], agree: Sequence[bool], b
     return f_measure(precision, recall)
 
 
-def f_measure(precision: Share, recall: Share) -> Share:
+def f_measure(precision: Ratio, recall: Ratio) -> Ratio:
     return (1 + GAMMA**2) * precision * recall / (recall + GAMMA**2 * precision + (recall == 0))
+
+
+def code_points(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
 
 
 def clipped_matches(prediction: str, references: Sequence[str]) -> list[int]:
@@ -52,8 +56,7 @@ def clipped_matches(prediction: str, references: Sequence[str]) -> list[int]:
         return [0] * len(ORDERS)
     texts = [prediction, *references]
     owners = np.repeat(np.arange(len(texts)), [len(text) + 1 for text in texts])
-    joined = " ".join(texts) + " " * len(ORDERS)
-    codes = np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), "<i4").astype(np.int64)
+    codes = code_points(" ".join(texts) + " " * len(ORDERS)).astype(np.int64)
     # Each text ends on a code of its own, so an n-gram that runs past its end matches nothing.
     codes[np.bincount(owners).cumsum() - 1] = _CHARACTERS + np.arange(len(texts))
     grams = np.stack([codes[order - 1 :][: len(owners)] for order in ORDERS])
