@@ -42,7 +42,7 @@ class Encoder(nn.Module):
         replace_dropouts(network)
         for module in network.modules():
             if isinstance(module, nn.LayerNorm):
-                module.register_forward_pre_hook(_in_fp32)
+                module.register_forward_pre_hook(in_fp32)
         if gradient_checkpointing:
             self._recompute_layers()
 
@@ -130,7 +130,7 @@ class Classifier(Encoder):
         return pools_first and super()._packs
 
 
-def _in_fp32(norm: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+def in_fp32(norm: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
     """As a GPU's autocast does. A CPU would sum the norm's gradient over the tokens in 16 bits."""
     return (inputs[0].float(), *inputs[1:]) if torch.is_autocast_enabled("cpu") else inputs
 

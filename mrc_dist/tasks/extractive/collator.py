@@ -37,13 +37,10 @@ class ExtractiveCollator(Collator[TaskConfig, ExtractiveTrain, ExtractiveEval]):
         pairs = [self._labelled_window(example, seed) for example in examples]
         spans = [window_spans for _, window_spans in pairs]
         most = max(map(len, spans))
-        weights = np.zeros((len(spans), most), np.float32)
-        for row, window_spans in zip(weights, spans, strict=True):
-            row[: len(window_spans)] = 1 / len(window_spans)
         batch: SpanBatch[np.ndarray] = {
             **self._batch([window for window, _ in pairs]),
             "spans": np.stack([np.resize(window_spans, (most, 2)) for window_spans in spans]),
-            "weights": weights,
+            "weights": soft_labels.padded([np.full(len(own), 1 / len(own)) for own in spans]),
         }
         if self.config.distils:
             rows = [self._targets(one, *pair) for one, pair in zip(examples, pairs, strict=True)]
@@ -62,9 +59,8 @@ class ExtractiveCollator(Collator[TaskConfig, ExtractiveTrain, ExtractiveEval]):
         """With its answers, (questions, 2). [CLS] stands for an answer that is not there."""
         if self.pretraining:
             seeds = [seed, zlib.crc32(example["ids"].tobytes())]
-            masked = cloze(
-                example["ids"], example["clusters"], question_token(self.tokenizer), seeds
-            )
+            mark = question_token(self.tokenizer)
+            masked = cloze(example["ids"], example["clusters"], mark, seeds)
             window = self._cloze_window(masked.ids, masked.marks)
             return window, np.array(masked.spans) + window.input.start
         (window,) = windows(self.config, self.tokenizer, example["question"], example["ids"])

@@ -13,11 +13,7 @@ from mrc_dist.formats.rows import peek
 from mrc_dist.settings import DataSettings
 from mrc_dist.store.storage import to_json
 from mrc_dist.tasks.extractive.recurring import text_records
-from mrc_dist.tasks.extractive.schema import (
-    ExtractiveData,
-    ExtractiveEval,
-    SpanPrediction,
-)
+from mrc_dist.tasks.extractive.schema import ExtractiveData, ExtractiveEval, SpanPrediction
 from mrc_dist.tasks.files import AnswerLine, Files
 
 

@@ -19,12 +19,7 @@ from mrc_dist.formats.squad import SquadQuestion
 from mrc_dist.store import storage
 from mrc_dist.tasks.explaining import MOST_REPEATS, relevance
 from mrc_dist.tasks.extractive.recurring import Cluster, cloze, recurring_spans
-from mrc_dist.tasks.extractive.schema import (
-    ABSTAINS,
-    ExtractiveEval,
-    ExtractiveTrain,
-    TaskConfig,
-)
+from mrc_dist.tasks.extractive.schema import ABSTAINS, ExtractiveEval, ExtractiveTrain, TaskConfig
 from mrc_dist.tasks.extractive.scorer import reference_of
 from mrc_dist.tasks.extractive.windows import (
     by_passage,
@@ -36,11 +31,12 @@ from mrc_dist.tasks.extractive.windows import (
 from mrc_dist.tasks.files import offsets_of, texts_of
 from mrc_dist.tasks.inputs.tokens import TokenInputs
 from mrc_dist.tasks.interface import Preparer
-from mrc_dist.tasks.schema import Compute
+from mrc_dist.tasks.schema import Compute, Example
 from mrc_dist.tasks.soft_labels import NOTHING_TAUGHT, TEACHER_ALONE, on_tokens
 from mrc_dist.tasks.spans import best_span
 from mrc_dist.text.segmenting import Segmenter
-from mrc_dist.text.shortening import asking_part
+
+_NOT_HELD = "dropped: the context does not hold the answer"
 
 
 class ExtractivePreparer(Preparer[TaskConfig, ExtractiveTrain, ExtractiveEval]):
@@ -77,14 +73,12 @@ class ExtractivePreparer(Preparer[TaskConfig, ExtractiveTrain, ExtractiveEval]):
             longest = self.config.model.answer_pieces
             span = None if unanswerable else best_span(soft[:, 0], soft[:, 1], longest)[1:]
         else:
-            span, unanswerable = _answer_span(question, offsets, counts), question.is_impossible
+            place, unanswerable = question.locate(counts), question.is_impossible
+            span = covering(offsets, *place) if place and not unanswerable else None
         if unanswerable:
             counts["kept: unanswerable"] += 1
         elif not span:
-            reason = (
-                "the context does not hold the answer" if question.answer_texts else "no answer"
-            )
-            counts[f"dropped: {reason}"] += 1
+            counts[_NOT_HELD if question.answer_texts else "dropped: no answer"] += 1
             return []
         examples: list[ExtractiveTrain] = []
         every = windows(self.config, self.tokenizer, question_ids, ids, breaks)
@@ -115,9 +109,10 @@ class ExtractivePreparer(Preparer[TaskConfig, ExtractiveTrain, ExtractiveEval]):
     def eval_example(self, record: Record, counts: Counter[str]) -> ExtractiveEval | None:
         question = SquadQuestion.read(fields_of(record))
         ids, offsets, breaks = self._context(question, record)
-        span = _answer_span(question, offsets, Counter())
-        if span and not question.states_offset:
-            span = covering(offsets, *_likeliest_place(question)) or span
+        place = None if question.is_impossible else question.locate(Counter())
+        span = covering(offsets, *place) if place else None
+        if place and span and not question.states_offset:
+            span = covering(offsets, *_most_relevant_repeat(question, place)) or span
         best = _text_of(question.context, offsets, *span) if span else ""
         return {
             "id": question.id,
@@ -146,10 +141,11 @@ class ExtractivePreparer(Preparer[TaskConfig, ExtractiveTrain, ExtractiveEval]):
         return np.concatenate(ids), np.concatenate(offsets), [*accumulate(map(len, ids[:-1]))]
 
     def _question_ids(self, question: SquadQuestion, counts: Counter[str]) -> np.ndarray:
-        ids, offsets = self.tokenizer.encode(question.question)
-        if len(ids) > (limit := self.config.data.question_pieces):
+        limit = self.config.data.question_pieces
+        ids = self.tokenizer.encode_question(question.question, limit)
+        if len(ids) == limit < len(self.inputs.encode(question.question)):
             counts["cut: longer than data.question_pieces"] += 1
-        return ids[asking_part(question.question, offsets, limit)]
+        return ids
 
     def passages(self, example: ExtractiveEval) -> list[str]:
         return [example["context"]]
@@ -183,9 +179,8 @@ def _drawn(examples: list[ExtractiveTrain], empty: float, question: str) -> list
 def _repeats_answer(question: SquadQuestion, offsets: np.ndarray) -> bool:
     """Whether those tokens hold an answer. If so, they may be right too."""
     text = question.context[offsets[0, 0] : offsets[-1, 1]] if len(offsets) else ""
-    return bool(
-        locate_answer(text, [(answer, None) for answer in question.answer_texts], Counter())
-    )
+    answers = [(answer, None) for answer in question.answer_texts]
+    return bool(locate_answer(text, answers, Counter()))
 
 
 def _text_of(text: str, offsets: np.ndarray, first: int, last: int) -> str:
@@ -194,20 +189,10 @@ def _text_of(text: str, offsets: np.ndarray, first: int, last: int) -> str:
     return text[start:end]
 
 
-def _answer_span(
-    question: SquadQuestion, offsets: np.ndarray, counts: Counter[str]
-) -> tuple[int, int] | None:
-    characters = question.locate(counts)
-    return covering(offsets, *characters) if characters and not question.is_impossible else None
-
-
-def _likeliest_place(question: SquadQuestion) -> tuple[int, int]:
-    """Of the places that hold the answer, the one whose text is most about the question."""
-    context, first = question.context, question.locate(Counter()) or (0, 0)
-    answer = context[slice(*first)]
-    repeats = (
-        found.span() for found in islice(re.finditer(re.escape(answer), context), MOST_REPEATS)
-    )
+def _most_relevant_repeat(question: SquadQuestion, first: tuple[int, int]) -> tuple[int, int]:
+    """Of the places that hold the same text as `first`, the one most about the question."""
+    context, answer = question.context, question.context[slice(*first)]
+    repeats = (one.span() for one in islice(re.finditer(re.escape(answer), context), MOST_REPEATS))
     whole = [(a, b) for a, b in repeats if holds(context[max(a - 1, 0) : b + 1], answer)]
     return max([first, *whole], key=lambda place: relevance(question.question, context, *place))
 
@@ -220,10 +205,8 @@ class ClozePreparer(ExtractivePreparer):
         text, examples = fields_of(record)["question"], list[ExtractiveTrain]()
         for ids, _, clusters in self._windows(text, counts):
             counts["mean: recurring spans"] += len(clusters)
-            example = ExtractiveTrain(
-                id=generated_id(text), length=len(ids), question_text=text[:200], ids=ids
-            )
-            examples.append({**example, "clusters": clusters})
+            about = Example(id=generated_id(text), length=len(ids), question_text=text[:200])
+            examples.append({**about, "ids": ids, "clusters": clusters})
         return examples
 
     def eval_example(self, record: Record, counts: Counter[str]) -> ExtractiveEval | None:

@@ -52,15 +52,12 @@ def windows(
         question = np.concatenate([question, [question_token(tokenizer)], tokenizer.encode(".")[0]])
     room = window_size(config, tokenizer) - tokenizer.specials - len(question)
     advance = min(config.data.window_advance, room)
-    bounds = [
-        (first, min(first + room, end))
-        for start, end in pairwise([0, *breaks, len(context)])
-        for first in range(start, max(end - room, start) + advance, advance)
-    ]
-    return [
-        Window(tokenizer.pair(question, context[first:stop]), marks, first, stop)
-        for first, stop in bounds
-    ]
+    every = []
+    for start, end in pairwise([0, *breaks, len(context)]):
+        for first in range(start, max(end - room, start) + advance, advance):
+            stop = min(first + room, end)
+            every.append(Window(tokenizer.pair(question, context[first:stop]), marks, first, stop))
+    return every
 
 
 def by_passage(offsets: np.ndarray, retrieved: list[Retrieved] | None) -> np.ndarray:

@@ -5,7 +5,7 @@ starts and ends. An input holds one question or, in pre-training, several.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 from torch import Tensor, nn
 
@@ -20,13 +20,9 @@ class Asked(NamedTuple):
     marks: Tensor  # (inputs, questions): each [QUESTION]'s place in the states
 
 
-class Head(Protocol):
-    def scores(self, states: Tensor, asked: Asked) -> Tensor: ...
-
-
 class Extractor(nn.Module):
     def __init__(
-        self, settings: ExtractiveModel, layers: InputLayers, head_class: Callable[..., nn.Module]
+        self, settings: ExtractiveModel, layers: InputLayers, head_class: Callable[..., Any]
     ) -> None:
         super().__init__()
         self.encoder = layers.encoder(settings)
@@ -36,5 +32,5 @@ class Extractor(nn.Module):
         """Only [CLS] and the context can be pointed at."""
         states = self.encoder(batch)
         asked = Asked(Sequences(batch["token_lengths"], states.device), batch["marks"])
-        scores = cast(Head, self.head).scores(states, asked).float()
+        scores = self.head.scores(states, asked).float()
         return mask_scores(scores, batch["allowed"][:, None, :, None])

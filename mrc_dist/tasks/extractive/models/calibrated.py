@@ -12,7 +12,7 @@ KEYS = "encoder encoder_layers gradient_checkpointing dropout gates kl kl_weight
 _OPEN = 3.0  # a gate with this bias passes 95%, so that pre-training is kept
 
 
-class Calibrated(Qass):
+class GatedQass(Qass):
     def __init__(self, settings: ExtractiveModel, width: int) -> None:
         super().__init__(settings, width)
         self.gates = settings.gates
@@ -40,4 +40,4 @@ class Calibrated(Qass):
 
 
 def build(settings: ExtractiveModel, layers: InputLayers) -> nn.Module:
-    return Extractor(settings, layers, Calibrated)
+    return Extractor(settings, layers, GatedQass)

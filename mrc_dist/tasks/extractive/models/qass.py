@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from mrc_dist.nn.encoder import in_fp32
 from mrc_dist.tasks.extractive.models import Asked, Extractor
 from mrc_dist.tasks.extractive.schema import ExtractiveModel
 from mrc_dist.tasks.inputs.layers import InputLayers
@@ -15,10 +16,10 @@ class _Transform(nn.Module):
         super().__init__()
         self.dense = nn.Linear(width, width)
         self.LayerNorm = nn.LayerNorm(width)
+        self.LayerNorm.register_forward_pre_hook(in_fp32)
 
     def forward(self, states: Tensor) -> Tensor:
-        # On 16-bit input, a CPU would sum the norm's gradient over the tokens in 16 bits.
-        return self.LayerNorm(nn.functional.gelu(self.dense(states)).float())
+        return self.LayerNorm(nn.functional.gelu(self.dense(states)))
 
 
 class Qass(nn.Module):

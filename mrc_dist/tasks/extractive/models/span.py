@@ -1,7 +1,5 @@
 """BERT's plain head: one linear layer."""
 
-from typing import cast
-
 from torch import Tensor, nn
 
 from mrc_dist.tasks.extractive.models import Asked, Extractor
@@ -12,7 +10,7 @@ from mrc_dist.tasks.inputs.published import Published, as_reader
 KEYS = "encoder encoder_layers gradient_checkpointing dropout"
 
 
-class Span(nn.Linear):
+class SpanHead(nn.Linear):
     def __init__(self, settings: ExtractiveModel, width: int) -> None:
         super().__init__(width, 2)
 
@@ -21,7 +19,7 @@ class Span(nn.Linear):
 
 
 def build(settings: ExtractiveModel, layers: InputLayers) -> nn.Module:
-    return Extractor(settings, layers, Span)
+    return Extractor(settings, layers, SpanHead)
 
 
 def publish(model: Extractor) -> Published:
@@ -30,4 +28,4 @@ def publish(model: Extractor) -> Published:
         "The logits score each token as the answer's start and end. The first token stands for "
         "no answer."
     )
-    return as_reader(model.encoder, cast(Span, model.head), usage)
+    return as_reader(model.encoder, model.head, usage)
