@@ -14,6 +14,7 @@ from mrc_dist.formats.rows import read_rows
 from mrc_dist.retrieval.questions import PASSAGE_FIELDS, as_passage
 from mrc_dist.settings import DataSettings
 from mrc_dist.store import storage
+from mrc_dist.store.storage import to_json
 from mrc_dist.tasks.schema import Eval, P
 
 BETWEEN_PASSAGES = "\n\n"
@@ -110,7 +111,7 @@ class Files(Generic[Eval, P]):
 
     def submission(self, example: Eval, prediction: P) -> bytes:
         """The question's entry in the benchmark's official format."""
-        return storage.to_json(prediction)
+        return to_json(prediction)
 
     @contextmanager
     def writing(self, url: str, submission: bool) -> Iterator[Callable[[Eval, P], None]]:
@@ -124,11 +125,8 @@ class Files(Generic[Eval, P]):
                     if not self.submits_empty_answers:
                         return
                     prediction = cast(P, {"id": prediction["id"], "answer": ""})
-                file.write(next(gaps))
-                if submission:
-                    file.write(self.submission(example, prediction))
-                else:
-                    file.write(storage.to_json(prediction))
+                entry = self.submission(example, prediction) if submission else to_json(prediction)
+                file.write(next(gaps) + entry)
 
             file.write(opening)
             yield add

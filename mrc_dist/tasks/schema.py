@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, NotRequired, Protocol
+from typing import TYPE_CHECKING, Generic, NotRequired, Protocol, TypedDict
 
-from typing_extensions import TypedDict, TypeVar
+from typing_extensions import TypeVar
 
 if TYPE_CHECKING:
     import numpy as np

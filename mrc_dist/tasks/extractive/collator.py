@@ -3,7 +3,6 @@ import zlib
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import chain
-from pathlib import Path
 from typing import final
 
 import numpy as np
@@ -27,11 +26,6 @@ from mrc_dist.tasks.schema import Probabilities
 @final
 class ExtractiveCollator(Collator[TaskConfig, ExtractiveTrain, ExtractiveEval]):
     inputs: TokenInputs
-
-    def __init__(self, config: TaskConfig, assets: Path) -> None:
-        super().__init__(config, assets)
-        self.tokenizer = self.inputs.tokenizer
-        self.pretraining = config.data.recurring_spans
 
     def collate(self, examples: Sequence[ExtractiveTrain], seed: int) -> SpanBatch[np.ndarray]:
         pairs = [self._labelled_window(example, seed) for example in examples]
@@ -57,25 +51,25 @@ class ExtractiveCollator(Collator[TaskConfig, ExtractiveTrain, ExtractiveEval]):
 
     def _labelled_window(self, example: ExtractiveTrain, seed: int) -> tuple[Window, np.ndarray]:
         """With its answers, (questions, 2). [CLS] stands for an answer that is not there."""
-        if self.pretraining:
+        if self.config.data.recurring_spans:
             seeds = [seed, zlib.crc32(example["ids"].tobytes())]
-            mark = question_token(self.tokenizer)
+            mark = question_token(self.inputs.tokenizer)
             masked = cloze(example["ids"], example["clusters"], mark, seeds)
             window = self._cloze_window(masked.ids, masked.marks)
             return window, np.array(masked.spans) + window.input.start
-        (window,) = windows(self.config, self.tokenizer, example["question"], example["ids"])
+        (window,) = windows(self.config, self.inputs.tokenizer, example["question"], example["ids"])
         span = example["span"]
         return window, np.array([span]) + window.input.start if span else np.array([[0, 0]])
 
     def _cloze_window(self, ids: np.ndarray, marks: list[int]) -> Window:
-        single = self.tokenizer.single(ids)
+        single = self.inputs.tokenizer.single(ids)
         return Window(single, [single.start + mark for mark in marks], 0, len(ids))
 
     def _windows(self, example: ExtractiveEval) -> list[Window]:
-        if self.pretraining:
+        if self.config.data.recurring_spans:
             return [self._cloze_window(example["ids"], [example["mark"]])]
         question, breaks = example["question"], example.get("breaks", [])
-        return windows(self.config, self.tokenizer, question, example["ids"], breaks)
+        return windows(self.config, self.inputs.tokenizer, question, example["ids"], breaks)
 
     def _batch(self, inputs: Sequence[Window]) -> WindowBatch[np.ndarray]:
         batch = collate_inputs([window.input for window in inputs])

@@ -37,14 +37,9 @@ def passages(
     was_read = set(map(tuple, probabilities["positions"][:, [DOCUMENT, PARAGRAPH]].tolist()))
     for document, paragraph in marks.keys() - was_read:
         text = text_of(example, document, paragraph)
-        shown.append(
-            {
-                "title": f"document {document + 1}, paragraph {paragraph + 1}, which was left out",
-                "text": text,
-                "shades": [],
-                "marks": [*marks[document, paragraph], (0, len(text), "left out")],
-            }
-        )
+        title = f"document {document + 1}, paragraph {paragraph + 1}, which was left out"
+        own: list[Mark] = [*marks[document, paragraph], (0, len(text), "left out")]
+        shown.append({"title": title, "text": text, "shades": [], "marks": own})
     return shown
 
 

@@ -1,8 +1,6 @@
 """The task's config keys, and the types of its data."""
 
-from typing import TYPE_CHECKING, Annotated, Generic, Literal, NotRequired
-
-from typing_extensions import TypedDict
+from typing import TYPE_CHECKING, Annotated, Generic, Literal, NotRequired, TypedDict
 
 from mrc_dist.settings import Config, Count, Listed, Natural, Width
 from mrc_dist.tasks.inputs.settings import ReaderModel, WordData
@@ -98,11 +96,9 @@ class MultidocEval(Passages, EvalExample[MultidocReference, MultidocPrediction])
     texts: dict[str, str]  # by "DOCUMENT PARAGRAPH": those that were read, or hold `nearest`
     nearest: NotRequired[list[list[int]]]  # the span nearest to a reference, as `positions.runs`
     ceilings: NotRequired[list[float]]  # by document, the best ROUGE-L of a span that was read
-    read_right: NotRequired[bool]  # whether a span that was read is like a reference, and is right
     ceiling: NotRequired[float]  # and that of any span of any document
-    lost: NotRequired[
-        str | None
-    ]  # what earlier releases stored instead: why the answer was not read
+    read_right: NotRequired[bool]  # whether a span that was read is like a reference, and is right
+    lost: NotRequired[str | None]  # earlier releases have only this: why the answer was not read
 
 
 def text_of(example: MultidocEval, document: int, paragraph: int) -> str:

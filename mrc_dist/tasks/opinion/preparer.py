@@ -34,6 +34,7 @@ class OpinionPreparer(Preparer[TaskConfig, OpinionTrain, OpinionEval]):
 
     vocabulary_keys = ("model.tokens",)
     teachers = ("opinion",)
+    augment = staticmethod(augmented)
 
     def __init__(self, config: TaskConfig, assets: Path | None) -> None:
         super().__init__(config, assets)
@@ -100,11 +101,6 @@ class OpinionPreparer(Preparer[TaskConfig, OpinionTrain, OpinionEval]):
 
     def passages(self, example: OpinionEval) -> list[str]:
         return [example["passage"]["text"]]
-
-    def augment(
-        self, train: Iterable[OpinionTrain], counts: Counter[str]
-    ) -> Iterator[OpinionTrain]:
-        return augmented(train, counts)
 
     def make_assets(
         self, train: Iterable[OpinionTrain], folder: Path, compute: Compute

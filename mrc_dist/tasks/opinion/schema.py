@@ -1,9 +1,8 @@
 """The task's config keys, and the types of its data."""
 
-from typing import TYPE_CHECKING, Annotated, Generic, Literal, NotRequired
+from typing import TYPE_CHECKING, Annotated, ClassVar, Generic, Literal, NotRequired, TypedDict
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from mrc_dist.settings import Config, Count, Depth, Share, Width, needing
 from mrc_dist.tasks.inputs.settings import VECTOR_KEYS, ReaderModel, WordData
@@ -15,15 +14,12 @@ if TYPE_CHECKING:
 
 class OpinionData(WordData):
     word_keys = VECTOR_KEYS  # an encoder's text too is cut to length in the segmenter's words
+    retrieved_passages: ClassVar[int] = 1
 
     min_count: Count = 5
     augment: bool = False
     passage_words: Count = 300
     question_words: Count = 60
-
-    @property
-    def retrieved_passages(self) -> int:
-        return 1
 
 
 class OpinionModel(ReaderModel):

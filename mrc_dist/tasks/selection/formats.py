@@ -29,6 +29,8 @@ _DRAWN_FROM = 2000  # answers, so that the work for a question does not grow wit
 _MOST_QUESTIONS, _MOST_BAD_ROWS = 1_000_000, 50_000  # of a file, which is held whole
 _MOST_UNSCORED = 1000  # candidates that a file of ranks may leave out, for each that it lists
 _FAQ = "read as an FAQ, since there is no column `label`"
+_THREE_CELLS = "expected a question, an answer and a label, with tabs between"
+_ANSWER_FIELDS = ("answer", "sentence", "answers")
 _LABELS = {"": None} | dict.fromkeys(["1", "true", "yes", "是"], True)
 _LABELS |= dict.fromkeys(["0", "false", "no", "否"], False)
 
@@ -42,7 +44,7 @@ def _label(value: object) -> bool | None:
     return _LABELS[text]
 
 
-Label = Annotated[bool | None, BeforeValidator(_label)]
+_IsRight = Annotated[bool | None, BeforeValidator(_label)]
 
 
 def _labels(value: object) -> object:
@@ -54,7 +56,7 @@ class Question(Form):
     id: Id = ""  # `read_question` generates one if it is absent
     question: str
     candidates: Texts
-    labels: Annotated[list[Label], BeforeValidator(_labels)] = []
+    labels: Annotated[list[_IsRight], BeforeValidator(_labels)] = []
     missed: list[str] = []  # right answers that are not among the candidates
 
     def reference(self) -> SelectionReference | None:
@@ -67,11 +69,11 @@ class Question(Form):
 class _Row(Form):
     id: Id | None = Field(None, validation_alias=AliasChoices("questionid", "question_id", "qid"))
     question: str
-    label: Label = None
+    label: _IsRight = None
 
 
 def _answers(fields: Fields) -> list[str]:
-    name = next((name for name in ("answer", "sentence", "answers") if name in fields), None)
+    name = next((name for name in _ANSWER_FIELDS if name in fields), None)
     if name is None:
         raise BadRecord("the field answer is missing")
     answers = answer_texts(fields, name)
@@ -82,12 +84,7 @@ def _answers(fields: Fields) -> list[str]:
 
 def _only_asks(fields: Fields) -> bool:
     """Such a row may yet get its candidates from a corpus."""
-    return "question" in fields and not fields.keys() & {
-        "candidates",
-        "answer",
-        "sentence",
-        "answers",
-    }
+    return "question" in fields and not fields.keys() & {"candidates", *_ANSWER_FIELDS}
 
 
 def read_question(record: Record) -> Question:
@@ -113,11 +110,8 @@ def read_question(record: Record) -> Question:
 def _headless(url: str, encoding: str) -> Iterator[Record]:
     for number, line in lines(url, encoding):
         cells = line.rstrip().split("\t")
-        body: Fields | BadRecord = BadRecord(
-            "expected a question, an answer and a label, with tabs between"
-        )
-        if len(cells) == 3:
-            body = dict(zip(("question", "answer", "label"), cells, strict=True))
+        fields = dict(zip(("question", "answer", "label"), cells, strict=False))
+        body = fields if len(cells) == 3 else BadRecord(_THREE_CELLS)
         yield Record(url, f"line {number}", body)
 
 
@@ -140,11 +134,11 @@ def grouped(rows: Iterable[Record]) -> Iterator[Record]:
                 raise UserError(f"{record.where}: {cause}.") from None
             questions[number,] = record._replace(body=BadRecord(str(error)), parsed=True)
             continue
-        if row is None and not questions:  # no row has come that it must wait behind
-            yield record
-            continue
         if row is None:
-            questions[number,] = record
+            if questions:  # it must wait behind the rows that came before it
+                questions[number,] = record
+            else:
+                yield record
             continue
         new: Fields = {"id": row.id, "question": row.question, "candidates": [], "labels": []}
         key = row.question if row.id is None else row.id
@@ -182,9 +176,8 @@ def _with_pools(questions: list[Record]) -> Iterator[Record]:
             others = texts[first + _smallest(pairs, POOL)].tolist()
             wrong = [text for text in others if text not in right][: max(POOL - len(right), 0)]
             labels = [True] * len(right) + [False] * len(wrong)
-            record = record._replace(
-                body=record.body | {"candidates": [*right, *wrong], "labels": labels}
-            )
+            pool = {"candidates": [*right, *wrong], "labels": labels}
+            record = record._replace(body=record.body | pool)
         yield record
 
 
@@ -240,10 +233,9 @@ class SelectionFiles(Files[SelectionEval, Ranking]):
         except BadRecord:  # it only asks, or is reported when it is converted
             return record
         reference = question.reference()
-        fields = {"id": question.id, "question": question.question}
-        return Record(
-            record.file, record.place, fields | {"answers": reference and reference["answers"]}
-        )
+        fields: Fields = {"id": question.id, "question": question.question}
+        fields["answers"] = reference and reference["answers"]
+        return Record(record.file, record.place, fields)
 
     def recognises(self, reference: Set[str], prediction: Set[str]) -> bool:
         if "probability" in prediction and "probabilities" not in prediction:
@@ -257,14 +249,14 @@ class SelectionFiles(Files[SelectionEval, Ranking]):
         for number, line in lines(url, "utf-8"):
             record = Record(url, f"line {number}", line, parsed=False)
             with located(record):
-                if line.lstrip().startswith("{") and is_withheld(record.value()):
-                    yield record, {"id": AnswerLine.read(record.value()).id, "answer": ""}
-                elif line.lstrip().startswith("{"):
-                    ours = _PredictionLine.read(record.value())
-                    yield record, _ranking(ours.id, ours.probabilities, ours.answer)
-                else:
+                if not line.lstrip().startswith("{"):
                     question, candidate, score = _trec_line(line)
                     trec.setdefault(question, (record, {}))[1][candidate] = score
+                elif is_withheld(value := record.value()):
+                    yield record, {"id": AnswerLine.read(value).id, "answer": ""}
+                else:
+                    ours = _PredictionLine.read(value)
+                    yield record, _ranking(ours.id, ours.probabilities, ours.answer)
         for question, (record, scores) in trec.items():
             if max(scores) >= _MOST_UNSCORED * len(scores):
                 raise UserError(f"{record.where}: most of {question}'s candidates have no score.")

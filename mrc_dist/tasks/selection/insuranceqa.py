@@ -1,5 +1,6 @@
 """InsuranceQA V1 and V2. Words are coded, and answers stand in a file beside the questions."""
 
+import functools
 import re
 
 from mrc_dist.errors import BadRecord, UserError
@@ -42,12 +43,9 @@ def records(url: str) -> list[Record]:
     def decoded(codes: str) -> str:
         return " ".join(vocabulary[code] for code in codes.split())
 
-    answers: dict[str, str] = {}
-
+    @functools.cache
     def answer(number: str) -> str:
-        if number not in answers:
-            answers[number] = decoded(coded_answers[number])
-        return answers[number]
+        return decoded(coded_answers[number])
 
     def question(number: int, cells: list[str]) -> Fields:
         if len(cells) == 2:  # V1's training file

@@ -9,6 +9,7 @@ import numpy as np
 from mrc_dist.formats.records import Record
 from mrc_dist.store import storage
 from mrc_dist.tasks.interface import Preparer
+from mrc_dist.tasks.schema import Example
 from mrc_dist.tasks.selection.formats import Question, read_question
 from mrc_dist.tasks.selection.schema import SelectionEval, SelectionTrain, TaskConfig
 from mrc_dist.tasks.soft_labels import TEACHER_ALONE
@@ -47,16 +48,14 @@ class SelectionPreparer(Preparer[TaskConfig, SelectionTrain, SelectionEval]):
         if not wrong:
             counts["dropped: no wrong candidate"] += 1
             return []
-        examples = [
-            SelectionTrain(
-                id=question.id, question_text=query, length=len(text), right=text, wrong=wrong
-            )
-            for text in sorted(right)
-        ]
-        for example in examples:
-            if example["right"] in teacher:  # not so an answer that the candidates miss
-                example["teacher"] = np.array([teacher[t] for t in (example["right"], *wrong)])
+        examples = []
+        for text in sorted(right):
+            asked = Example(id=question.id, question_text=query, length=len(text))
+            example: SelectionTrain = {**asked, "right": text, "wrong": wrong}
+            if text in teacher:  # not so an answer that the candidates miss
+                example["teacher"] = np.array([teacher[one] for one in (text, *wrong)])
                 example["unlabelled"] = unlabelled
+            examples.append(example)
         return examples
 
     def eval_example(self, record: Record, counts: Counter[str]) -> SelectionEval:

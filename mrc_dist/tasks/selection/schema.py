@@ -1,9 +1,8 @@
 """The task's config keys, and the types of its data."""
 
-from typing import TYPE_CHECKING, Generic, Literal, NotRequired, Self
+from typing import TYPE_CHECKING, ClassVar, Generic, Literal, NotRequired, Self, TypedDict
 
 from pydantic import model_validator
-from typing_extensions import TypedDict
 
 from mrc_dist.settings import Config, Count, Positive, Share, Width, needing
 from mrc_dist.tasks.inputs.settings import WordData, WordModel
@@ -14,11 +13,9 @@ if TYPE_CHECKING:
 
 
 class SelectionData(WordData):
-    negatives: Count = 50
+    retrieved_passages: ClassVar[int] = 20
 
-    @property
-    def retrieved_passages(self) -> int:
-        return 20
+    negatives: Count = 50
 
 
 class SelectionModel(WordModel):

@@ -5,7 +5,7 @@ starts and ends. An input holds one question or, in pre-training, several.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
