@@ -8,7 +8,7 @@ import pytest
 from mrc_dist.documents.passages import passages_of
 from mrc_dist.documents.wrapping import rejoined
 from mrc_dist.formats.locating import locate_answer
-from mrc_dist.tasks.multidoc.formats import Document
+from mrc_dist.tasks.multidoc.formats import DocumentForm
 from mrc_dist.tasks.multidoc.passages import Page, best_recall, reconstructed
 from mrc_dist.text.cleaning import clean
 from mrc_dist.text.segmenting import Segmenter
@@ -17,7 +17,7 @@ N = 100_000
 
 
 def choose_passages():
-    page = Page(0, Document(paragraphs=["a b."] * 3000), Segmenter("rjieba"))
+    page = Page(0, DocumentForm(paragraphs=["a b."] * 3000), Segmenter("rjieba"))
     answers = [list(map(str, range(4 * N)))]
     return best_recall([page], answers), reconstructed(page, answers)
 

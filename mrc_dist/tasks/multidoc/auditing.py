@@ -11,7 +11,7 @@ from mrc_dist.tasks.interface import RIGHT
 from mrc_dist.tasks.multidoc import yesno
 from mrc_dist.tasks.multidoc.ceilings import Ceiling, ceilings
 from mrc_dist.tasks.multidoc.formats import Marked
-from mrc_dist.tasks.multidoc.passages import Page, Passage, joined
+from mrc_dist.tasks.multidoc.passages import Excerpt, Page, joined
 from mrc_dist.tasks.multidoc.positions import Spelled, runs
 from mrc_dist.tasks.multidoc.schema import MultidocEval, MultidocReference
 from mrc_dist.text.cleaning import clean_text
@@ -33,7 +33,7 @@ def add_ceilings(
     example: MultidocEval,
     reference: MultidocReference,
     pages: list[Page],
-    read: list[Passage],
+    read: list[Excerpt],
     marked: Marked | None,
 ) -> None:
     """`pages` are all the question's documents, and `read` has a passage of each that is read."""
@@ -71,7 +71,7 @@ def _places(
     question: str,
     references: list[str],
     page: Page,
-    passage: Passage,
+    passage: Excerpt,
     text: Spelled,
     best: Ceiling,
     is_read: bool,

@@ -27,7 +27,7 @@ from mrc_dist.tasks.multidoc.positions import (
 from mrc_dist.tasks.multidoc.schema import (
     MultidocEval,
     MultidocPrediction,
-    Span,
+    Quote,
     TaskConfig,
     text_of,
 )
@@ -85,7 +85,7 @@ class MultidocDecoder(RankingDecoder[TaskConfig, MultidocEval, MultidocPredictio
 
     def _places(
         self, example: MultidocEval, probabilities: Probabilities, count: int
-    ) -> dict[Located, list[Span]]:
+    ) -> dict[Located, list[Quote]]:
         """Enough places for that many answers, each with its spans."""
         is_worded = self.wording.get(self._head_label(probabilities))
         if is_worded and example["type"] in yesno.TYPES and probabilities["yesno"][-1] > 0.5:
@@ -98,7 +98,7 @@ class MultidocDecoder(RankingDecoder[TaskConfig, MultidocEval, MultidocPredictio
 
     def _bare_places(
         self, example: MultidocEval, probabilities: Probabilities
-    ) -> dict[Located, list[Span]]:
+    ) -> dict[Located, list[Quote]]:
         """A yes or a no has no span. It cites what was read of the likeliest document."""
         words, _ = max(by_document(probabilities, "start"), key=lambda one: one[1].sum())
         document, bounds = int(words[0, DOCUMENT]), _bounds(self._text_at(example, words)[1])
@@ -127,8 +127,8 @@ class MultidocDecoder(RankingDecoder[TaskConfig, MultidocEval, MultidocPredictio
             for expected, first, last in expected_spans(positions, words, start, end, longest):
                 yield expected, positions[first : last + 1]
 
-    def _text_at(self, example: MultidocEval, positions: np.ndarray) -> tuple[str, list[Span]]:
-        answer, answer_spans = "", list[Span]()
+    def _text_at(self, example: MultidocEval, positions: np.ndarray) -> tuple[str, list[Quote]]:
+        answer, answer_spans = "", list[Quote]()
         for document, paragraph, *bounds in runs(positions):
             whole = text_of(example, document, paragraph)
             start, end = whole_graphemes(whole, *bounds)
@@ -168,7 +168,7 @@ def _is_bare(prediction: MultidocPrediction) -> bool:
     return bool(prediction["answer"]) and not prediction["spans"]
 
 
-def _bounds(parts: list[Span]) -> tuple[int, int]:
+def _bounds(parts: list[Quote]) -> tuple[int, int]:
     return min(part["start"] for part in parts), max(part["end"] for part in parts)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from mrc_dist.tasks.multidoc.passages import Passage
+from mrc_dist.tasks.multidoc.passages import Excerpt
 from mrc_dist.tasks.multidoc.positions import run_starts
 
 Rows = list[tuple[float, ...]]  # one for each word of all passages
@@ -17,10 +17,10 @@ _LONGEST_QUESTION = 2000  # characters, for the edit distance, whose cost is qua
 _SENTENCE_ENDS = frozenset("。！？!?；;….")
 
 
-class Asked(NamedTuple):
+class Segmented(NamedTuple):
     question: list[str]
     type: str
-    passages: Sequence[Passage]  # none is empty
+    passages: Sequence[Excerpt]  # none is empty
     titles: Sequence[str]  # of their documents
 
     @property
@@ -37,7 +37,7 @@ def found_in(words: list[str], others: list[str]) -> Rows:
     ]
 
 
-def _in_documents(asked: Asked) -> Rows:
+def _in_documents(asked: Segmented) -> Rows:
     """How often the other passages hold the word, and on average its characters, as n/(n+1)."""
     rows: Rows = []
     words, characters = Counter(asked.words), Counter("".join(asked.words))
@@ -51,7 +51,7 @@ def _in_documents(asked: Asked) -> Rows:
     return rows
 
 
-def _windows(asked: Asked) -> list[list[str]]:
+def _windows(asked: Segmented) -> list[list[str]]:
     """For each word, a window around it that is as long as the question."""
     width = max(len(asked.question), 1)
     return [
@@ -61,19 +61,19 @@ def _windows(asked: Asked) -> list[list[str]]:
     ]
 
 
-def _edit(asked: Asked) -> Rows:
+def _edit(asked: Segmented) -> Rows:
     text = "".join(asked.question)[:_LONGEST_QUESTION]
     windows = map("".join, _windows(asked))
     return [(Levenshtein.normalized_distance(window, text),) for window in windows]
 
 
-def _jaccard(asked: Asked) -> Rows:
+def _jaccard(asked: Segmented) -> Rows:
     words = set(asked.question)
     windows = map(set, _windows(asked))
     return [(1 - len(window & words) / len(window | words),) for window in windows]
 
 
-def _layout(asked: Asked) -> np.ndarray:
+def _layout(asked: Segmented) -> np.ndarray:
     """What a passage's words alone do not show, though answers tend to be whole paragraphs.
 
     Whether the word begins or ends a paragraph or a sentence, how early its paragraph is and how
@@ -91,7 +91,7 @@ def _layout(asked: Asked) -> np.ndarray:
     return np.concatenate(rows)
 
 
-def _topic(asked: Asked) -> Rows:
+def _topic(asked: Segmented) -> Rows:
     """The share of the question's characters in the word's paragraph and in its document's title.
 
     And that of the title's characters in the question.
@@ -111,13 +111,13 @@ def _share(characters: set[str], found: set[str]) -> float:
     return len(characters & found) / max(len(characters), 1)
 
 
-def _type(asked: Asked) -> Rows:
+def _type(asked: Segmented) -> Rows:
     """DuReader's two types of question that have short answers."""
     return [(asked.type == "ENTITY", asked.type == "YES_NO")] * len(asked.words)
 
 
 # Each with its width.
-_FEATURES: dict[str, tuple[Callable[[Asked], Rows | np.ndarray], int]] = {
+_FEATURES: dict[str, tuple[Callable[[Segmented], Rows | np.ndarray], int]] = {
     "in_question": (lambda asked: found_in(asked.words, asked.question), 2),
     "in_documents": (_in_documents, 2),
     "edit": (_edit, 1),
@@ -132,7 +132,7 @@ def width_of(names: Sequence[str]) -> int:
     return sum(_FEATURES[name][1] for name in names)
 
 
-def word_features(names: Sequence[str], asked: Asked) -> np.ndarray:
+def word_features(names: Sequence[str], asked: Segmented) -> np.ndarray:
     """(words of all passages, total width of the named features)."""
     if not asked.passages:
         return np.empty((0, width_of(names)), np.float16)

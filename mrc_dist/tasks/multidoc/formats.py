@@ -34,7 +34,7 @@ _SOURCES, _TYPES = ("search", "zhidao"), ("DESCRIPTION", "ENTITY", "YES_NO")
 Opinions = Annotated[Texts, AfterValidator(lambda labels: [s.strip().title() for s in labels])]
 
 
-class Document(Form):
+class DocumentForm(Form):
     title: str = ""
     paragraphs: Texts
     is_selected: bool = False
@@ -45,7 +45,7 @@ class Question(Form):
 
     question_id: Id = Field(validation_alias=AliasChoices("question_id", "id"))
     question: str
-    documents: list[Document]
+    documents: list[DocumentForm]
     question_type: Annotated[str, AfterValidator(lambda kind: kind.strip().upper())] = ""
     source: Annotated[str, AfterValidator(lambda source: source.strip().lower())] = ""
     answers: list[str] = []
@@ -85,7 +85,7 @@ def read_question(record: Record, counts: Counter[str]) -> tuple[Question, Marke
         question = Question(
             question_id=single.id,
             question=single.question,
-            documents=[Document(paragraphs=[single.context])],
+            documents=[DocumentForm(paragraphs=[single.context])],
             answers=single.answer_texts,
         )
         span = single.locate(counts)

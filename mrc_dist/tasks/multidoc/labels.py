@@ -15,7 +15,7 @@ _MOST_REPEATS = 10  # of one answer in one passage
 _ROUNDING = 1e-6  # more than that of an F1 in fp32
 
 
-class Label(NamedTuple):
+class SpanLabel(NamedTuple):
     passage: int
     start: int
     end: int  # inclusive
@@ -28,7 +28,9 @@ def overlap(words: Sequence[str], target: Counter[str]) -> int:
     return sum([n if n < target[word] else target[word] for word, n in shared.items()])
 
 
-def best_label(passages: Sequence[Sequence[str]], answers: Sequence[Sequence[str]]) -> Label | None:
+def best_label(
+    passages: Sequence[Sequence[str]], answers: Sequence[Sequence[str]]
+) -> SpanLabel | None:
     """Ties go to the earliest passage, the earliest start, then the latest end.
 
     At best a span is just the words that its passage shares with the answer. Pairs of the two are
@@ -40,19 +42,19 @@ def best_label(passages: Sequence[Sequence[str]], answers: Sequence[Sequence[str
         for number, words in enumerate(passages)
         if words and (shared := overlap(words[:SEARCHED_WORDS], answer))
     ]
-    labels: list[Label] = []
+    labels: list[SpanLabel] = []
     best_f1 = 0.0
     for bound, number, answer in sorted(pairs, key=lambda pair: -pair[0]):
         if bound < best_f1 - _ROUNDING:
             break
-        labels.append(Label(number, *_best_span(passages[number][:SEARCHED_WORDS], answer)))
+        labels.append(SpanLabel(number, *_best_span(passages[number][:SEARCHED_WORDS], answer)))
         best_f1 = max(best_f1, labels[-1].f1)
     return max(labels, key=lambda s: (s.f1, -s.passage, -s.start, s.end), default=None)
 
 
 def good_labels(
     passages: Sequence[Sequence[str]], answers: Sequence[Sequence[str]], best_f1: float
-) -> list[Label]:
+) -> list[SpanLabel]:
     """Each place where a passage matches an answer nearly as well as the best label does.
 
     A place is its best span. The spans that overlap it would only blur its two ends.
@@ -69,7 +71,7 @@ def good_labels(
                     place = number, left + start, left + end
                     f1s[place] = max(f1, f1s.get(place, 0))
                     gaps += [(left, left + start), (left + end + 1, right)]
-    return [Label(*place, f1) for place, f1 in sorted(f1s.items())]
+    return [SpanLabel(*place, f1) for place, f1 in sorted(f1s.items())]
 
 
 def span_targets(example: MultidocTrain) -> np.ndarray:

@@ -9,7 +9,7 @@ from itertools import chain, islice, pairwise
 
 import numpy as np
 
-from mrc_dist.tasks.multidoc.formats import Document
+from mrc_dist.tasks.multidoc.formats import DocumentForm
 from mrc_dist.tasks.multidoc.labels import overlap
 from mrc_dist.tasks.multidoc.positions import (
     COLUMNS,
@@ -31,7 +31,7 @@ _MOST_COUNTS = 10**6  # words times paragraphs, beyond which bounds cost more th
 
 
 @dataclass
-class Passage:
+class Excerpt:
     words: list[str]
     find_positions: Callable[[], np.ndarray]  # most training examples need none
 
@@ -40,14 +40,14 @@ class Passage:
         """(words, COLUMNS), as positions.py describes."""
         return self.find_positions()
 
-    def cut(self, start: int, stop: int) -> "Passage":
-        return Passage(self.words[start:stop], lambda: self.positions[start:stop])
+    def cut(self, start: int, stop: int) -> "Excerpt":
+        return Excerpt(self.words[start:stop], lambda: self.positions[start:stop])
 
 
-def joined(parts: Sequence[Passage]) -> Passage:
+def joined(parts: Sequence[Excerpt]) -> Excerpt:
     empty = np.empty((0, COLUMNS), np.int32)
     words = list(chain.from_iterable(part.words for part in parts))
-    return Passage(words, lambda: np.concatenate([empty, *(part.positions for part in parts)]))
+    return Excerpt(words, lambda: np.concatenate([empty, *(part.positions for part in parts)]))
 
 
 @dataclass
@@ -55,13 +55,13 @@ class Page:
     """A document whose paragraphs are segmented only when a strategy needs them."""
 
     number: int
-    document: Document
+    document: DocumentForm
     segmenter: Segmenter | TokenSegmenter
 
     def text(self, paragraph: int) -> str:
         return self.document.title if paragraph == TITLE else self.document.paragraphs[paragraph]
 
-    def paragraph(self, number: int) -> Passage:
+    def paragraph(self, number: int) -> Excerpt:
         segmented = self.segmenter(self.text(number))
 
         def find_positions() -> np.ndarray:
@@ -70,22 +70,22 @@ class Page:
             positions[:, [START, END]] = segmented.offsets
             return positions
 
-        return Passage(segmented.words, find_positions)
+        return Excerpt(segmented.words, find_positions)
 
-    def paragraphs(self) -> Iterator[Passage]:
+    def paragraphs(self) -> Iterator[Excerpt]:
         paragraphs = map(self.paragraph, range(len(self.document.paragraphs)))
         return (paragraph for paragraph in paragraphs if paragraph.words)
 
-    def spelled(self, passage: Passage) -> Spelled:
+    def spelled(self, passage: Excerpt) -> Spelled:
         return spelled(passage.positions, lambda _, n: self.text(n), self.segmenter.cleaning)
 
-    def in_letters(self, passage: Passage) -> Passage:
+    def in_letters(self, passage: Excerpt) -> Excerpt:
         """With each token's text for its id. One that has no character of its own is a space."""
         text = self.spelled(passage)
         words = [text.between(n, n).lower() or " " for n in range(len(passage.words))]
-        return Passage(words, passage.find_positions)
+        return Excerpt(words, passage.find_positions)
 
-    def pieces(self, passage: Passage, limit: int) -> Iterator[Passage]:
+    def pieces(self, passage: Excerpt, limit: int) -> Iterator[Excerpt]:
         """Of at most `limit` words. Each ends with a sentence, if one ends in its second half."""
         start = 0
         while len(passage.words) - start > limit:
@@ -99,7 +99,7 @@ class Page:
         ending = self.text(word[PARAGRAPH])[word[END] - 1 : word[END] + 1]
         return word[PARAGRAPH] != following[PARAGRAPH] or bool(_SENTENCE_END.match(ending))
 
-    def sentences(self) -> Iterator[Passage]:
+    def sentences(self) -> Iterator[Excerpt]:
         for paragraph in self.paragraphs():
             text = self.text(paragraph.positions[0, PARAGRAPH])
             ends = [match.end() for match in _SENTENCE_END.finditer(text)]
@@ -108,12 +108,12 @@ class Page:
                 yield paragraph.cut(start, stop)
 
 
-def _f1s(parts: Sequence[Passage], target: Counter[str]) -> list[float]:
+def _f1s(parts: Sequence[Excerpt], target: Counter[str]) -> list[float]:
     size = target.total()
     return [2 * overlap(part.words, target) / (len(part.words) + size) for part in parts]
 
 
-def best_recall(pages: Sequence[Page], targets: Sequence[Sequence[str]]) -> list[Passage]:
+def best_recall(pages: Sequence[Page], targets: Sequence[Sequence[str]]) -> list[Excerpt]:
     """Each page's paragraph with the highest word recall of any one target; ties go to the shorter.
 
     Segmenting is the main cost. So paragraphs are tried in the order of an upper bound on their
@@ -124,7 +124,7 @@ def best_recall(pages: Sequence[Page], targets: Sequence[Sequence[str]]) -> list
     texts = [text for page in with_a_choice for text in page.document.paragraphs]
     all_bounds = iter(_recall_bounds(pages[0].segmenter, texts, sized) if texts else [])
 
-    def best_of(page: Page) -> Passage:
+    def best_of(page: Page) -> Excerpt:
         if len(page.document.paragraphs) == 1:
             return page.paragraph(0)
         bounds = list(islice(all_bounds, len(page.document.paragraphs)))
@@ -157,7 +157,7 @@ def _recall_bounds(
     return bounds.tolist()
 
 
-def reconstructed(page: Page, targets: Sequence[Sequence[str]]) -> Passage:
+def reconstructed(page: Page, targets: Sequence[Sequence[str]]) -> Excerpt:
     """The sentences, sorted by their best word F1 against any target; ties keep their order."""
     sentences = list(page.sentences())
     f1 = np.max([_f1s(sentences, Counter(target)) for target in targets], axis=0).tolist()
@@ -170,7 +170,7 @@ def reconstructed(page: Page, targets: Sequence[Sequence[str]]) -> Passage:
     return joined([sentences[number] for number in order])
 
 
-def _first_paragraphs(page: Page, limit: int) -> Passage:
+def _first_paragraphs(page: Page, limit: int) -> Excerpt:
     parts = []
     for paragraph in page.paragraphs():
         parts.append(paragraph)
@@ -180,7 +180,7 @@ def _first_paragraphs(page: Page, limit: int) -> Passage:
     return joined(parts)
 
 
-def _title_and_top_paragraphs(page: Page, question: Counter[str]) -> Passage:
+def _title_and_top_paragraphs(page: Page, question: Counter[str]) -> Excerpt:
     paragraphs = list(page.paragraphs())
     f1 = _f1s(paragraphs, question)
     order = sorted(range(len(f1)), key=lambda number: (-f1[number], len(paragraphs[number].words)))
@@ -188,7 +188,7 @@ def _title_and_top_paragraphs(page: Page, question: Counter[str]) -> Passage:
     return joined([page.paragraph(TITLE), *(paragraphs[number] for number in sorted(top))])
 
 
-def choose(strategy: str, page: Page, question: Sequence[str], source: str, limit: int) -> Passage:
+def choose(strategy: str, page: Page, question: Sequence[str], source: str, limit: int) -> Excerpt:
     """A passage of at most `limit` words, chosen without looking at the answer."""
     if strategy == "by_source":
         strategy = "best" if source == "zhidao" else "fused"

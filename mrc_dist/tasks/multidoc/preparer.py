@@ -13,12 +13,12 @@ from mrc_dist.tasks.interface import Preparer
 from mrc_dist.tasks.multidoc import yesno
 from mrc_dist.tasks.multidoc.assets import LabelAssets, inherit
 from mrc_dist.tasks.multidoc.auditing import add_ceilings
-from mrc_dist.tasks.multidoc.features import Asked, word_features
+from mrc_dist.tasks.multidoc.features import Segmented, word_features
 from mrc_dist.tasks.multidoc.formats import Marked, Question, read_question
-from mrc_dist.tasks.multidoc.labels import Label, best_label, good_labels
+from mrc_dist.tasks.multidoc.labels import SpanLabel, best_label, good_labels
 from mrc_dist.tasks.multidoc.passages import (
+    Excerpt,
     Page,
-    Passage,
     best_recall,
     choose,
     joined,
@@ -180,20 +180,20 @@ class _Reading:
         answers = self._question.answers[:MOST_ANSWERS]
         return [self._preparer.segmenter(_as_written(answer, text)).words for answer in answers]
 
-    def choose(self, strategy: str) -> list[Passage]:
+    def choose(self, strategy: str) -> list[Excerpt]:
         words, source = self._asked.at(self._kept), self._question.source
         return [choose(strategy, page, words, source, self._limit) for page in self.pages]
 
-    def as_tested(self) -> list[Passage]:
+    def as_tested(self) -> list[Excerpt]:
         passages = self.choose(self._data.dev_passages)
         self.count_cut(passages)
         return passages
 
-    def count_cut(self, passages: list[Passage]) -> None:
+    def count_cut(self, passages: list[Excerpt]) -> None:
         if any(len(passage.words) >= self._limit for passage in passages):
             self._counts["cut: a passage reaches data.passage_words"] += 1
 
-    def example(self, passages: list[Passage]) -> Passages:
+    def example(self, passages: list[Excerpt]) -> Passages:
         question, settings = self._question, self._preparer.config.model
         read = [
             (page, piece)
@@ -216,11 +216,11 @@ class _Reading:
                 words = [question.question[start:end].strip().lower() for start, end in offsets]
                 pieces = [page.in_letters(piece) for page, piece in read]
             titles = [page.document.title for page, _ in read]
-            asked = Asked(words, question.question_type, pieces, titles)
+            asked = Segmented(words, question.question_type, pieces, titles)
             example["features"] = word_features(settings.features, asked)
         return example
 
-    def train_example(self, passages: list[Passage], targets: list[float]) -> MultidocTrain:
+    def train_example(self, passages: list[Excerpt], targets: list[float]) -> MultidocTrain:
         """As yet without a span."""
         read = self.example(passages)
         selected = [self.pages[rank].document.is_selected for rank in read["ranks"]]
@@ -257,7 +257,7 @@ def _as_written(answer: str, text: str) -> str:
     return text[span[0] : span[1]] if span else answer
 
 
-def _searched(pages: list[Page], passages: list[Passage]) -> list[list[str]]:
+def _searched(pages: list[Page], passages: list[Excerpt]) -> list[list[str]]:
     """Where the file marks documents as selected, only those are searched for labels."""
     selected = [page.document.is_selected for page in pages]
     return [
@@ -267,8 +267,8 @@ def _searched(pages: list[Page], passages: list[Passage]) -> list[list[str]]:
 
 
 def _cut_around(
-    passages: list[Passage], label: Label, limit: int, counts: Counter[str]
-) -> tuple[list[Passage], Label]:
+    passages: list[Excerpt], label: SpanLabel, limit: int, counts: Counter[str]
+) -> tuple[list[Excerpt], SpanLabel]:
     """A gold paragraph may be longer than a passage; it is then cut around its answer."""
     if label.end - label.start >= limit:
         counts["cut: answer longer than data.passage_words"] += 1
@@ -281,10 +281,10 @@ def _cut_around(
     return passages, label._replace(start=label.start - first, end=label.end - first)
 
 
-def _marked_label(passage: Passage, marked: Marked) -> Label | None:
+def _marked_label(passage: Excerpt, marked: Marked) -> SpanLabel | None:
     """None too if sorting the sentences has split the answer."""
     starts, ends = passage.positions[:, [START, END]].T
     inside = np.flatnonzero((ends > marked.start) & (starts < marked.end))
     if not len(inside) or inside[-1] - inside[0] >= len(inside):
         return None
-    return Label(0, int(inside[0]), int(inside[-1]), 1.0)
+    return SpanLabel(0, int(inside[0]), int(inside[-1]), 1.0)

@@ -78,7 +78,7 @@ class MultidocReference(Reference):
     source: str
 
 
-class Span(TypedDict):
+class Quote(TypedDict):
     paragraph: int | None  # None for the title
     start: int
     end: int  # exclusive
@@ -86,7 +86,7 @@ class Span(TypedDict):
 
 class MultidocPrediction(Prediction, total=False):
     document: int | None
-    spans: list[Span]
+    spans: list[Quote]
     yesno: str | None
 
 

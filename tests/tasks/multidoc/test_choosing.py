@@ -8,8 +8,8 @@ import torch
 
 import mrc_dist
 from mrc_dist.tasks.multidoc.collator import _windows
-from mrc_dist.tasks.multidoc.features import Asked, word_features
-from mrc_dist.tasks.multidoc.formats import Document
+from mrc_dist.tasks.multidoc.features import Segmented, word_features
+from mrc_dist.tasks.multidoc.formats import DocumentForm
 from mrc_dist.tasks.multidoc.labels import good_labels, span_targets
 from mrc_dist.tasks.multidoc.passages import Page, choose
 from mrc_dist.text.segmenting import Segmenter
@@ -109,8 +109,8 @@ def test_windows_score_each_token_once_with_text_around_it(size, overlap):
 
 
 def test_features_show_paragraphs_titles_and_the_type():
-    page = Page(0, Document(paragraphs=["a b . c", "d e"]), Segmenter("rjieba"))
-    asked = Asked(["a", "d", "e", "z"], "ENTITY", [choose("fused", page, [], "", 9)], ["A y"])
+    page = Page(0, DocumentForm(paragraphs=["a b . c", "d e"]), Segmenter("rjieba"))
+    asked = Segmented(["a", "d", "e", "z"], "ENTITY", [choose("fused", page, [], "", 9)], ["A y"])
     layout, topic, kind = (
         word_features([n], asked).T.tolist() for n in ("layout", "topic", "type")
     )
@@ -118,7 +118,7 @@ def test_features_show_paragraphs_titles_and_the_type():
     assert marks == ["100010", "000101", "100110", "001101"]
     assert topic == [[0.25] * 4 + [0.5] * 2, [0.25] * 6, [0.5] * 6]
     assert kind == [[1] * 6, [0] * 6]
-    assert word_features(["layout", "type"], Asked([], "", [], [])).shape == (0, 10)
+    assert word_features(["layout", "type"], Segmented([], "", [], [])).shape == (0, 10)
 
 
 def test_an_encoders_features_compare_text_and_not_ids(tmp_path, on, encoder):

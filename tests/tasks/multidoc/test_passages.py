@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from mrc_dist.tasks.multidoc.formats import Document
+from mrc_dist.tasks.multidoc.formats import DocumentForm
 from mrc_dist.tasks.multidoc.passages import Page, best_recall, joined
 from mrc_dist.text.segmenting import Segmenter
 
@@ -23,7 +23,7 @@ def test_skipping_hopeless_paragraphs_changes_no_choice(library, cleaning):
         return max(shares, default=0), -len(words)
 
     for _ in range(400):
-        documents = [Document(paragraphs=texts(chance.randrange(8))) for _ in range(3)]
+        documents = [DocumentForm(paragraphs=texts(chance.randrange(8))) for _ in range(3)]
         pages = [Page(number, document, segmenter) for number, document in enumerate(documents)]
         targets = [segmenter(text).words for text in texts(chance.randrange(4))]
         for page, found in zip(pages, best_recall(pages, targets), strict=True):
