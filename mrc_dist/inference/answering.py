@@ -89,7 +89,7 @@ class Answering:
             return line, answers if line["answer"] else []
         passages, answers, top = [*map(as_passage, example["retrieved"])], [], self.top or 1
         if passages and line["answer"]:
-            located = decoder.locate(example, reading.average, [one.text for one in passages], top)
+            located = decoder.locate(example, reading.average, top)
             places = cited(located, passages, self.retriever.corpus, top, self.mark)
             pairs = zip(places, best, strict=False)
             answers = [Line(place) | _only(["confidence"], same) for place, same in pairs]

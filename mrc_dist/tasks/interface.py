@@ -22,9 +22,9 @@ from mrc_dist.settings import Config
 from mrc_dist.store.schemas import Explanation
 from mrc_dist.tasks.answers import Located
 from mrc_dist.tasks.files import Files
-from mrc_dist.tasks.inputs.choice import inputs_for
-from mrc_dist.tasks.inputs.words import SEGMENTER_KEYS
-from mrc_dist.tasks.schema import Batch, Compute, Eval, Example, P, Probabilities, R
+from mrc_dist.tasks.inputs.tokens import TokenInputs
+from mrc_dist.tasks.inputs.words import SEGMENTER_KEYS, WordInputs
+from mrc_dist.tasks.schema import Batch, Compute, Eval, Example, Labels, P, Probabilities, R
 
 C = TypeVar("C", bound=Config, default=Config)
 Train = TypeVar("Train", bound=Example, default=Example)
@@ -33,6 +33,10 @@ RIGHT = 50  # by default, an answer whose first metric is below this counts as m
 # `Network.outputs` with numpy on both sides, so that another runtime can stand in for torch.
 Forward = Callable[[Batch], np.ndarray]
 Predict = Callable[[Sequence[Eval]], list[Probabilities]]
+
+
+def inputs_for(config: Config, assets: Path | None) -> WordInputs | TokenInputs:
+    return (TokenInputs if config.model.uses_encoder else WordInputs)(config, assets)
 
 
 class Preparer(ABC, Generic[C, Train, Eval]):
@@ -146,10 +150,8 @@ class Explainer(ABC, Generic[Eval, P]):
     """A decoder that also extends this shows where its answers come from."""
 
     @abstractmethod
-    def locate(
-        self, example: Eval, probabilities: Probabilities, passages: Sequence[str], count: int = 1
-    ) -> Iterator[Located]:
-        """For a record that holds those passages: the places of its best `count` answers, or more.
+    def locate(self, example: Eval, probabilities: Probabilities, count: int) -> Iterator[Located]:
+        """Where its best `count` answers, or more, stand in the passages that it was given.
 
         Merged, they must give `ranked`'s answers in its order.
         """
@@ -165,6 +167,16 @@ class Explainer(ABC, Generic[Eval, P]):
     def points_lost(self, example: Eval, answer: P) -> dict[str, float]:
         """By those causes, what the answer's first metric lacks of 100. Empty if unknown."""
         return {}
+
+
+class RankingDecoder(Decoder[C, Eval, P], Explainer[Eval, P]):
+    """It answers with the first of `ranked`."""
+
+    @abstractmethod
+    def ranked(self, example: Eval, probabilities: Probabilities, count: int) -> list[P]: ...
+
+    def decode(self, example: Eval, probabilities: Probabilities) -> P:
+        return self.ranked(example, probabilities, 1)[0]
 
 
 class Scorer(ABC, Generic[R, P]):
@@ -216,6 +228,10 @@ class Scorer(ABC, Generic[R, P]):
 
         A last row and column may count all that has no class.
         """
+        return None
+
+    def labels(self, prediction: P, reference: R) -> Labels | None:
+        """Where answers carry a label, such as Yes or No. A confusion matrix's are its classes."""
         return None
 
     def groups(self, reference: R) -> dict[str, str]:

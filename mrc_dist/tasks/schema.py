@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, NotRequired, Protocol
+from typing import TYPE_CHECKING, Generic, NotRequired, Protocol, TypedDict
 
-from typing_extensions import TypedDict, TypeVar
+from typing_extensions import TypeVar
 
 if TYPE_CHECKING:
     import numpy as np
@@ -83,6 +83,11 @@ class Prediction(TypedDict):
     answer: str
     probability: NotRequired[float]  # a submission has none
     confidence: NotRequired[float]  # the chance that it is right, if the model is calibrated
+
+
+class Labels(TypedDict):
+    answer: str | None
+    references: list[str | None]  # one for each reference
 
 
 class Example(TypedDict):

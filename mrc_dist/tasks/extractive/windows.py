@@ -8,9 +8,8 @@ import numpy as np
 
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Retrieved
-from mrc_dist.retrieval.questions import as_passage
 from mrc_dist.tasks.extractive.schema import TaskConfig
-from mrc_dist.tasks.files import offsets_of
+from mrc_dist.tasks.files import offsets_of, texts_of
 from mrc_dist.tasks.spans import long_offsets
 from mrc_dist.text.tokenizer import EncoderInput, Tokenizer
 
@@ -53,20 +52,17 @@ def windows(
         question = np.concatenate([question, [question_token(tokenizer)], tokenizer.encode(".")[0]])
     room = window_size(config, tokenizer) - tokenizer.specials - len(question)
     advance = min(config.data.window_advance, room)
-    bounds = [
-        (first, min(first + room, end))
-        for start, end in pairwise([0, *breaks, len(context)])
-        for first in range(start, max(end - room, start) + advance, advance)
-    ]
-    return [
-        Window(tokenizer.pair(question, context[first:stop]), marks, first, stop)
-        for first, stop in bounds
-    ]
+    every = []
+    for start, end in pairwise([0, *breaks, len(context)]):
+        for first in range(start, max(end - room, start) + advance, advance):
+            stop = min(first + room, end)
+            every.append(Window(tokenizer.pair(question, context[first:stop]), marks, first, stop))
+    return every
 
 
 def by_passage(offsets: np.ndarray, retrieved: list[Retrieved] | None) -> np.ndarray:
     """Offsets in a context that may join retrieved passages, as `long_offsets`."""
-    starts = np.array(offsets_of([as_passage(one).text for one in retrieved or []]))
+    starts = np.array(offsets_of(texts_of(retrieved)))
     passage = np.searchsorted(starts, offsets[:, 0], "right") - 1
     return long_offsets(passage, 0, offsets - starts[passage, None])
 
