@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import Any
 
-from mrc_dist.launch import USER_STDERR
+from mrc_dist.launch.ray.private import USER_STDERR
 from mrc_dist.store import layout, storage
 
 

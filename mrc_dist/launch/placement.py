@@ -8,6 +8,7 @@ from mrc_dist.errors import NoRoom, UserError
 from mrc_dist.settings import Resources
 from mrc_dist.threads import usable_threads
 
+BOOT_SECONDS = 600  # that a new node is waited for, and that work must take to be worth one
 _MAX_CPUS_WITH_A_GPU = 4
 _MAX_CPUS_FOR_A_MODEL = 4
 
@@ -152,6 +153,20 @@ def model_worker(nodes: Sequence[Node], wants_gpu: bool) -> ResourceRequest:
     return ResourceRequest(1, 1, int(min(max(share, 1), _MAX_CPUS_FOR_A_MODEL)), gpus, timeout=0)
 
 
+def cpus_to_ask(capacity: Sequence[Node], free: int, most: int, core_seconds: float) -> int:
+    """More than are `free` on any node, if waiting for them halves a long job. Otherwise 0."""
+    cpus = min(int(max((node.cpus for node in _for_cpu_work(capacity)), default=0)), most)
+    is_long = core_seconds / max(free, 1) > BOOT_SECONDS
+    return cpus if is_long and cpus >= 2 * free else 0
+
+
+def _for_cpu_work(nodes: Sequence[Node]) -> Sequence[Node]:
+    """No GPU node is started for its CPUs, if another kind can be."""
+    if any(node.cpus and not node.gpus and not node.up for node in nodes):
+        return [node for node in nodes if node.up or not node.gpus]
+    return nodes
+
+
 def gpus_for(resources: Resources, nodes: Sequence[Node]) -> float:
     if resources.gpus_per_worker != "auto":
         return resources.gpus_per_worker
@@ -160,8 +175,7 @@ def gpus_for(resources: Resources, nodes: Sequence[Node]) -> float:
 
 def _cpus_for(nodes: Sequence[Node], gpus: float, workers: int) -> int:
     """The most CPUs that each worker can get without fewer workers fitting."""
-    if not gpus and any(node.cpus and not node.gpus and not node.up for node in nodes):
-        nodes = [node for node in nodes if node.up or not node.gpus]  # start no GPU for its CPUs
+    nodes = nodes if gpus else _for_cpu_work(nodes)
     wanted = min(workers, _room(nodes, 1, gpus))
     largest = _MAX_CPUS_WITH_A_GPU if gpus else int(max((node.cpus for node in nodes), default=1))
     for cpus in range(largest, 1, -1):

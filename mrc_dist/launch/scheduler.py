@@ -13,7 +13,8 @@ from itertools import count, islice
 from threading import Event
 from typing import Protocol
 
-from mrc_dist.launch import OnEvent, SizedRun, placement
+from mrc_dist.launch import placement
+from mrc_dist.launch.base import OnEvent, SizedRun
 from mrc_dist.launch.placement import Node, ResourceRequest, ScaleRequest, place, room
 from mrc_dist.training.run import Ended, Progress, Run
 

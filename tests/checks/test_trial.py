@@ -6,7 +6,7 @@ from mrc_dist.checks import doctor, trial
 from mrc_dist.config.loading import load_experiments
 from mrc_dist.config.recipes import recipe_names
 from mrc_dist.errors import UserError
-from mrc_dist.launch.inline import InlineLauncher
+from mrc_dist.launch import Launcher
 from mrc_dist.launch.placement import ResourceRequest
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.store import lease
@@ -21,7 +21,7 @@ def test_each_task_takes_two_steps(task, small, tmp_path):
     events = []
     with lease.hold(str(tmp_path), print) as held:
         run = Run("trial", f"{tmp_path}/run", config, 1, trial.prepare(config), held)
-        InlineLauncher().train([(run, ResourceRequest(1, 1, 1, 0, 60))], Event(), events.append)
+        Launcher().train([(run, ResourceRequest(1, 1, 1, 0, 60))], Event(), events.append)
     assert (events[-1].outcome, events[-2].step) == ("done", 2)
 
 
@@ -43,4 +43,4 @@ def test_every_recipe_keeps_its_model_and_batch(recipe):
 def test_doctor_says_when_the_runs_can_never_fit():
     experiments = load_experiments(["demo"], {"resources.workers": 9999})
     with pytest.raises(UserError, match="can never fit"):
-        doctor._runs(InlineLauncher(), experiments)
+        doctor._runs(Launcher(), experiments)

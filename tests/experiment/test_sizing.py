@@ -6,7 +6,7 @@ import pytest
 
 from mrc_dist import launch
 from mrc_dist.experiment import sizing
-from mrc_dist.launch.inline import InlineLauncher
+from mrc_dist.launch import Launcher
 from mrc_dist.launch.placement import Node, ScaleRequest
 from mrc_dist.training.run import Progress
 from tests.support import arguments
@@ -14,7 +14,7 @@ from tests.support import arguments
 HEAD = Node("head", 0, 0)
 
 
-class Cluster(InlineLauncher):
+class Cluster(Launcher):
     """Each call of `capacity` takes the next of `capacities`. The last one stays."""
 
     one_machine = False
@@ -69,7 +69,7 @@ def test_a_cluster_that_cannot_grow_is_given_up_on(run_on):
 
 
 def test_one_machine_fails_at_once(run_on):
-    ended = run_on(InlineLauncher(), "resources.cpus_per_worker=9999")
+    ended = run_on(Launcher(), "resources.cpus_per_worker=9999")
     assert (ended.status, "can never fit" in ended.err, "Waiting" in ended.err) == (2, True, False)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from mrc_dist import launch
 from mrc_dist.errors import Halted
-from mrc_dist.launch.inline import InlineLauncher
+from mrc_dist.launch import Launcher
 from tests.support import arguments, train
 
 
@@ -22,7 +22,7 @@ def hidden(folder):
 
 @pytest.mark.parametrize("unshared", ["out", "cache"])
 def test_the_driver_names_the_node_and_the_path(mrc, tmp_path, tiny, monkeypatch, unshared):
-    class TwoNodes(InlineLauncher):
+    class TwoNodes(Launcher):
         one_machine = False
 
         def on_every_node(self, function):
@@ -40,7 +40,7 @@ def test_the_driver_names_the_node_and_the_path(mrc, tmp_path, tiny, monkeypatch
 
 @pytest.mark.parametrize("unshared", ["out", "cache"])
 def test_a_node_that_joins_later_halts_the_job(tmp_path, tiny, monkeypatch, unshared):
-    class LateNode(InlineLauncher):
+    class LateNode(Launcher):
         def train(self, runs, stop, on_event):
             run, _ = runs[0]
             run.require_storage()

@@ -12,7 +12,7 @@ import pytest
 import mrc_dist
 from mrc_dist import launch
 from mrc_dist.inference import predicting
-from mrc_dist.launch.inline import InlineLauncher
+from mrc_dist.launch import Launcher
 from mrc_dist.shards import plan
 from scripts.gpu_check.encoders import save_encoder
 from tests.support import PAPER_TASKS, ROOT, SAMPLES, read_lines, write_lines
@@ -53,7 +53,7 @@ def asked(tmp_path):
     return [questions, f"--corpus={tmp_path}/documents"]
 
 
-class Elsewhere(InlineLauncher):
+class Elsewhere(Launcher):
     """Its workers get only pickles, and copies of the models that are gone once they are loaded."""
 
     def __init__(self, folder):

@@ -9,7 +9,6 @@ from pathlib import Path
 from threading import Event
 
 from mrc_dist.launch.placement import ResourceRequest
-from mrc_dist.launch.ray.cores import run_on_a_node
 from mrc_dist.launch.ray.launcher import RayLauncher
 from mrc_dist.training.run import Run
 from tests.support import config_of
@@ -41,6 +40,7 @@ def main(marks):
     (marks / "text/part").write_text("words")
     with closing(RayLauncher()) as launcher:
         ray, holders = launcher.ray, []
+        from mrc_dist.launch.ray.cores import run_on_a_node
 
         def run_beside(cpus):
             """Another job takes that many CPUs first, and waits for them if need be."""

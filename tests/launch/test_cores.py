@@ -2,8 +2,7 @@ import sys
 
 import pytest
 
-from mrc_dist.launch.placement import Node
-from mrc_dist.launch.ray.cores import cpus_to_ask
+from mrc_dist.launch.placement import Node, cpus_to_ask
 from tests.support.jobs import Job
 
 HEAD, SMALL = Node("head", 0, 0), Node("small", 2, 0)

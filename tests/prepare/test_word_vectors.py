@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from mrc_dist.errors import UserError
-from mrc_dist.launch.inline import InlineLauncher
+from mrc_dist.launch import Launcher
 from mrc_dist.launch.placement import Node
 from mrc_dist.shards.verification import verify
 from mrc_dist.store import layout, storage
@@ -21,7 +21,7 @@ SHORT = {"data.vectors": "word2vec", "data.vector_epochs": 1, "train.max_steps":
 @pytest.fixture(autouse=True)
 def _much_text_and_three_cores(monkeypatch):
     monkeypatch.setattr(word2vec, "PART_CHARACTERS", 200)
-    monkeypatch.setattr(InlineLauncher, "nodes", lambda self: [Node("here", 3, 0)])
+    monkeypatch.setattr(Launcher, "nodes", lambda self: [Node("here", 3, 0)])
 
 
 @pytest.fixture

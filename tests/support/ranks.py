@@ -6,8 +6,7 @@ import os
 
 import pytest
 
-from mrc_dist.launch import environment
-from mrc_dist.launch.inline import InlineLauncher
+from mrc_dist.launch.base import Launcher, environment
 from mrc_dist.training.run import Ended
 
 _PRELOADED = [
@@ -54,7 +53,7 @@ def _serve(rank, size, store, pipe):
         pipe.send(train(run, ranks, lambda progress, at=stop_at: progress.step >= at))
 
 
-class WorkerGroup(InlineLauncher):
+class WorkerGroup(Launcher):
     """With `stop_at`, a run is asked to stop once it has reported that step."""
 
     def __init__(self, size, folder):

@@ -4,21 +4,20 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from mrc_dist.errors import Halted
-from mrc_dist.launch import T
-from mrc_dist.launch.placement import Node
-from mrc_dist.store import storage
+from mrc_dist.launch.base import Launcher, T
+from mrc_dist.launch.placement import BOOT_SECONDS, Node, cpus_to_ask
+from mrc_dist.launch.ray.calls import LOST, MAX_LOSSES, Pieces, received, result, send
+from mrc_dist.launch.ray.requests import one_of
 from mrc_dist.tasks.schema import Say, ThreadedWork
 
-if TYPE_CHECKING:
-    from mrc_dist.launch.ray.launcher import RayLauncher
-
-_BOOT_SECONDS = 600  # that a new node is waited for, and that the work must take to be worth one
 _START_SECONDS = 60  # that CPUs which seemed free are waited for
 _POLL_SECONDS = 1
-_LOSSES = 3
 
 
 class _Worker:
@@ -31,39 +30,20 @@ class _Worker:
     def say(self, text: str) -> None:
         self._news = text
 
-    def run(self, job: ThreadedWork[T], files: dict[str, Any], threads: int) -> T:
-        import ray
-
-        with storage.scratch() as folder:
-            for name, content in files.items():
-                Path(folder, name).write_bytes(ray.get(content))
-            return job(Path(folder), threads, self.say)
+    def run(self, job: ThreadedWork[T], files: Pieces, threads: int) -> T:
+        with received(files) as folder:
+            return job(folder, threads, self.say)
 
 
-def cpus_to_ask(capacity: Sequence[Node], free: int, most: int, core_seconds: float) -> int:
-    """More than are `free` on any node, if waiting for them halves a long job. Otherwise 0."""
-    if any(node.cpus and not node.gpus and not node.up for node in capacity):
-        capacity = [node for node in capacity if node.up or not node.gpus]  # no GPU for its CPUs
-    cpus = min(int(max((node.cpus for node in capacity), default=0)), most)
-    is_long = core_seconds / max(free, 1) > _BOOT_SECONDS
-    return cpus if is_long and cpus >= 2 * free else 0
-
-
-def run_on_a_node(
-    launcher: "RayLauncher", job: ThreadedWork[T], folder: Path, most: int, say: Say
-) -> T:
-    """The files travel through Ray. If no node has a CPU to spare, the driver does the work."""
-    ray = launcher.ray
-    files = {path.name: ray.put(path.read_bytes()) for path in folder.iterdir()}
-    for _ in range(_LOSSES + 1):
-        with (
-            suppress(ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError),
-            ExitStack() as held,
-        ):
+def run_on_a_node(launcher: Launcher, job: ThreadedWork[T], folder: Path, most: int, say: Say) -> T:
+    """If no node has a CPU to spare, the driver does the work."""
+    files = send(folder)
+    for _ in range(MAX_LOSSES + 1):
+        with suppress(*LOST), ExitStack() as held:
             threads, worker = min(_free_cpus(launcher.nodes()), most), None
             if larger := cpus_to_ask(launcher.capacity(), threads, most, job.core_seconds):
-                say(f"waiting up to {_BOOT_SECONDS} s for a node with {larger} free CPUs")
-                worker = _started(held, larger, _BOOT_SECONDS)
+                say(f"waiting up to {BOOT_SECONDS} s for a node with {larger} free CPUs")
+                worker = _started(held, larger, BOOT_SECONDS)
                 threads = larger if worker else min(_free_cpus(launcher.nodes()), most)
             if threads and not worker:
                 worker = _started(held, threads, _START_SECONDS)
@@ -74,8 +54,7 @@ def run_on_a_node(
             while not ray.wait([reply], timeout=_POLL_SECONDS)[0]:
                 if news := ray.get(worker.news.remote()):
                     say(news)
-            result: T = launcher.result(reply)
-            return result
+            return result(reply)
     raise Halted(
         "The worker that prepares the model's assets keeps dying, perhaps for lack of memory. "
         "The same command continues the work."
@@ -84,8 +63,6 @@ def run_on_a_node(
 
 def _free_cpus(nodes: Sequence[Node]) -> int:
     """On any one node. Ray tells only their sum, so fewer are tried until a node has them."""
-    import ray
-
     time.sleep(_POLL_SECONDS)  # until Ray has heard that our own tasks have ended
     cpus = int(min(max(node.cpus for node in nodes), ray.available_resources().get("CPU", 0)))
     while cpus:
@@ -98,10 +75,6 @@ def _free_cpus(nodes: Sequence[Node]) -> int:
 
 def _reserved(held: ExitStack, cpus: int, seconds: float, among: Sequence[Node] = ()) -> Any:
     """A placement group until `held` closes, or None. Without `among`, a node may start for it."""
-    import ray
-
-    from mrc_dist.launch.ray.requests import one_of
-
     selectors = [one_of(node.id for node in among)] if among else None
     group = ray.util.placement_group([{"CPU": cpus}], bundle_label_selector=selectors)
     if not group.wait(seconds):
@@ -116,9 +89,6 @@ def _started(held: ExitStack, cpus: int, seconds: float) -> Any:
 
     Only the wait for CPUs has a limit. A node may then take longer to install the job's libraries.
     """
-    import ray
-    from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
-
     if not (group := _reserved(held, cpus, seconds)):
         return None
     place = PlacementGroupSchedulingStrategy(group)

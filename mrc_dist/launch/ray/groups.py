@@ -17,9 +17,9 @@ from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer
 
 from mrc_dist.errors import Halted
-from mrc_dist.launch import ONE_ARENA, RAY_STOPPED
 from mrc_dist.launch.placement import ResourceRequest
 from mrc_dist.launch.ray.mailbox import Mailbox
+from mrc_dist.launch.ray.private import RAY_STOPPED
 from mrc_dist.launch.ray.requests import NODE_ID, one_of
 from mrc_dist.launch.ray.worker import serve
 from mrc_dist.launch.scheduler import GroupEvent, GroupExited, WorkerGroups
@@ -79,7 +79,8 @@ class RayWorkerGroups(WorkerGroups):
         strategy: str = "PACK",
     ) -> None:
         resources = {"CPU": request.cpus} | ({"GPU": request.gpus} if request.gpus else {})
-        variables = dict(ONE_ARENA)
+        # Training runs off the main thread, but glibc keeps large blocks only in its main arena.
+        variables = {"MALLOC_ARENA_MAX": "1"}
         # Ray may import torch in a worker before it imports this package.
         variables["TORCH_DISABLE_NATIVE_JIT"] = os.environ.get("TORCH_DISABLE_NATIVE_JIT", "1")
         limits = {field.name: 0 for field in fields(FailureConfig) if field.name in _RETRY_LIMITS}

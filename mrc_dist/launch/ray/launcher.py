@@ -16,23 +16,10 @@ import psutil
 
 from mrc_dist import libraries
 from mrc_dist.errors import Halted, UserError
-from mrc_dist.launch import (
-    FROM_OUTSIDE,
-    RAY_STOPPED,
-    Item,
-    Launcher,
-    Loadable,
-    OnEvent,
-    SizedRun,
-    T,
-    connected,
-    has_cluster,
-)
+from mrc_dist.launch.base import Item, Launcher, Loadable, OnEvent, SizedRun, T
 from mrc_dist.launch.placement import Node, ScaleRequest
-from mrc_dist.launch.ray.cores import run_on_a_node
 from mrc_dist.launch.ray.kinds import Kind, accelerator_of, read_kinds, with_startable
-from mrc_dist.launch.ray.pool import Pool
-from mrc_dist.launch.ray.private import private_ray
+from mrc_dist.launch.ray.private import RAY_STOPPED, private_ray
 from mrc_dist.launch.scheduler import Scheduler
 from mrc_dist.tasks.schema import Map, Say, ThreadedWork
 from mrc_dist.training.run import Ended, Progress
@@ -40,12 +27,24 @@ from mrc_dist.training.run import Ended, Progress
 if TYPE_CHECKING:
     from mrc_dist.launch.ray.requests import ScaleRequests
 
+FROM_OUTSIDE = ("http://", "https://", "ray://")  # addresses that are no part of a cluster
 _HEAD = "node:__internal_head__"
 _DRIVER_ONLY_SECONDS = 20  # work that the driver finishes by then is not worth a node
 _REPLY_SECONDS = 1800 + 600  # a node may first install cluster/runtime_env.yaml's libraries
 
 
+def connected() -> bool:
+    """Whether the calling program has its own connection to Ray."""
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
+def has_cluster() -> bool:
+    return connected() or bool(os.environ.get("RAY_ADDRESS"))
+
+
 class RayLauncher(Launcher):
+    """Ray must be started before it is imported anywhere else. `nodes` starts it."""
+
     def __init__(self) -> None:
         self._cleanup = ExitStack()
         self._private = not has_cluster()
@@ -128,13 +127,13 @@ class RayLauncher(Launcher):
         if head["NodeID"] == self.ray.get_runtime_context().get_node_id():
             return read_kinds(logs)
         on_head = self.ray.remote(num_cpus=0, resources={_HEAD: 0.001})(read_kinds)
-        return list(self.result(on_head.remote(logs), timeout=_REPLY_SECONDS))
+        return self.ray.get(on_head.remote(logs), timeout=_REPLY_SECONDS)
 
     def capacity(self) -> list[Node]:
         return with_startable(self.nodes(), self.kinds)
 
     def _new_requests(self) -> "ScaleRequests":
-        self.nodes()  # Ray must be started before it is imported anywhere else
+        self.nodes()
         from mrc_dist.launch.ray.requests import ScaleRequests
 
         requests = ScaleRequests()
@@ -169,29 +168,39 @@ class RayLauncher(Launcher):
                 yield function(item)
         finally:
             self.request_nodes([])
+        from mrc_dist.launch.ray.calls import result
+
         remote, shared = self.ray.remote(_apply), self.ray.put(function)
         in_flight: deque[Any] = deque()
         for item in remaining:
             in_flight.append(remote.remote(shared, item))
             if len(in_flight) > 2 * cpus:
-                yield self.result(in_flight.popleft())
+                yield result(in_flight.popleft())
         while in_flight:
-            yield self.result(in_flight.popleft())
+            yield result(in_flight.popleft())
 
     def on_cores(self, job: ThreadedWork[T], folder: Path, most: int, say: Say) -> T:
         if self.one_machine:
             return super().on_cores(job, folder, most, say)
         if job.core_seconds < _DRIVER_ONLY_SECONDS:
             return job(folder, 1, say)
+        self.nodes()
+        from mrc_dist.launch.ray.cores import run_on_a_node
+
         return run_on_a_node(self, job, folder, most, say)
 
     @contextmanager
     def workers(self, *models: Loadable) -> Iterator[Map]:
+        self.nodes()
+        from mrc_dist.launch.ray.pool import Pool
+
         with closing(Pool(self, models)) as pool:
             yield pool.map
 
     def on_every_node(self, function: Callable[[], T]) -> dict[str, T | Exception]:
         remote = self.ray.remote(num_cpus=0)(_apply)
+        from mrc_dist.launch.ray.calls import result
+
         calls = {
             node: remote.options(label_selector={"ray.io/node-id": node.id}).remote(function)
             for node in self.nodes()
@@ -201,22 +210,14 @@ class RayLauncher(Launcher):
         for node, call in calls.items():
             name = f"{node.address} ({node.id[-6:]})"
             try:
-                replies[name] = self.result(call, timeout=max(deadline - time.monotonic(), 1))
+                replies[name] = result(call, timeout=max(deadline - time.monotonic(), 1))
             except (self.ray.exceptions.RayError, OSError, UserError) as error:
                 if any(other.id == node.id for other in self.nodes()):  # unless it has left
                     replies[name] = error
         return replies
 
-    def result(self, call: Any, timeout: float | None = None) -> Any:
-        try:
-            return self.ray.get(call, timeout=timeout)
-        except self.ray.exceptions.RayTaskError as error:
-            if isinstance(error.cause, UserError | OSError | Halted):
-                raise error.cause from None
-            raise
-
     def train(self, runs: Sequence[SizedRun], stop: Event, on_event: OnEvent) -> None:
-        self.nodes()  # Ray must be started before it is imported anywhere else
+        self.nodes()
         from mrc_dist.launch.ray.groups import RayWorkerGroups
 
         def report(event: Progress | Ended) -> None:

@@ -6,43 +6,32 @@ Ray's tasks would not do: their processes move between GPUs, and keep a model's 
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from functools import cache, cached_property
+from typing import Any
+
+import ray
 
 from mrc_dist.errors import Halted
-from mrc_dist.launch import Item, Loadable, T
+from mrc_dist.launch.base import Item, Launcher, Loadable, T
 from mrc_dist.launch.gpus import require_gpu
-from mrc_dist.launch.placement import ResourceRequest, model_worker, room
-from mrc_dist.store import checksums, storage
+from mrc_dist.launch.placement import model_worker, room
+from mrc_dist.launch.ray.calls import LOST, MAX_LOSSES, Pieces, received, result, send
 
-if TYPE_CHECKING:
-    from mrc_dist.launch.ray.launcher import RayLauncher
-
-Pieces = dict[str, list[Any]]  # references to each file's bytes, by its path within a folder
-
-_PIECE_BYTES = 64 << 20
 _QUEUED = 2  # calls for each worker, so that it has the next one while the driver is busy
-_LOSSES = 3  # of workers, by one call or by loading
 _POLL_SECONDS = 5
 _ON_CPUS = "To use CPUs instead, give predict --device cpu, or run resources.gpus_per_worker=0."
 
 
 class _Worker:
     def __init__(self) -> None:
-        import ray
+        self._function = cache(ray.get)
 
-        self._get, self._function = ray.get, cache(ray.get)
-
-    def load(self, models: list[tuple[Loadable, Pieces | None]], on_gpu: bool) -> None:
+    def load(self, models: list[tuple[Loadable, Pieces]], on_gpu: bool) -> None:
         if on_gpu:  # so that the CPU never stands in for it
             require_gpu(0, _ON_CPUS)
         for model, files in models:
-            with storage.scratch() as folder:
-                for path, pieces in (files or {}).items():
-                    with storage.writing(f"{folder}/{path}") as file:
-                        file.writelines(map(self._get, pieces))
-                model.load_in_worker(Path(folder) if files else None, on_gpu)
+            with received(files) as folder:
+                model.load_in_worker(folder if files else None, on_gpu)
 
     def apply(self, shared: list[Any], item: object) -> object:
         """In a list, the function is not unpickled again for each item."""
@@ -60,10 +49,12 @@ class _Call:
 
 
 class Pool:
-    """Ray and the workers start when there is work. Several maps may run at once."""
+    """The workers start when there is work. Several maps may run at once."""
 
-    def __init__(self, launcher: "RayLauncher", models: Sequence[Loadable]) -> None:
+    def __init__(self, launcher: Launcher, models: Sequence[Loadable]) -> None:
         self._launcher, self._models = launcher, models
+        self._size = model_worker(launcher.capacity(), any(model.wants_gpu for model in models))
+        self._actor = ray.remote(num_cpus=self._size.cpus, num_gpus=self._size.gpus)(_Worker)
         self._waiting: deque[_Call] = deque()
         self._loading: dict[Any, Any] = {}  # workers, by the reply that is awaited
         self._running: dict[Any, tuple[Any, _Call]] = {}  # workers and their calls, likewise
@@ -71,10 +62,10 @@ class Pool:
         self._lost_loading = 0
 
     def map(self, function: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
-        shared = cache(lambda: self._launcher.ray.put(function))
+        shared = ray.put(function)
         calls: deque[_Call] = deque()
         for item in items:
-            calls.append(_Call(function, shared(), item))
+            calls.append(_Call(function, shared, item))
             self._waiting.append(calls[-1])
             self._collect(seconds=0)
             self._hand_out()
@@ -85,11 +76,7 @@ class Pool:
 
     def close(self) -> None:
         for worker in [*self._ready, *self._loading.values()]:
-            self._launcher.ray.kill(worker)
-
-    @cached_property
-    def _size(self) -> ResourceRequest:
-        return model_worker(self._launcher.capacity(), any(m.wants_gpu for m in self._models))
+            ray.kill(worker)
 
     def _room_now(self) -> int:
         return room(self._launcher.nodes(), self._size)
@@ -117,52 +104,44 @@ class Pool:
 
     def _collect(self, seconds: float) -> None:
         """Take all the replies that have come, after waiting that long for the first."""
-        ray, awaited = self._launcher.ray, [*self._loading, *self._running]
+        awaited = [*self._loading, *self._running]
         ray.wait(awaited, timeout=seconds)
         for reply in ray.wait(awaited, num_returns=len(awaited), timeout=0)[0]:
             worker, call = self._running.pop(reply, None) or (self._loading.pop(reply), None)
             try:
-                result = self._launcher.result(reply)
-            except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError):
+                value = result(reply)
+            except LOST:
                 self._lose(worker, call)
                 continue
             if call is None:
                 self._ready[worker], self._lost_loading = 0, 0
                 continue
-            call.done, call.result = True, result
+            call.done, call.result = True, value
             if worker in self._ready:
                 self._ready[worker] -= 1
 
     def _lose(self, worker: Any, call: _Call | None) -> None:
-        self._launcher.ray.kill(worker)
+        ray.kill(worker)
         del self._ready[worker]
         if call:
             call.losses += 1
             self._waiting.appendleft(call)
         else:
             self._lost_loading += 1
-        if (call.losses if call else self._lost_loading / max(self._room_now(), 1)) > _LOSSES:
+        if (call.losses if call else self._lost_loading / max(self._room_now(), 1)) > MAX_LOSSES:
             raise Halted(
                 "The model's workers keep dying, perhaps for lack of memory. "
                 "The same command continues the work."
             )
 
     @cached_property
-    def _actor(self) -> Any:
-        size = {"num_cpus": self._size.cpus, "num_gpus": self._size.gpus}
-        return self._launcher.ray.remote(**size)(_Worker)
-
-    @cached_property
-    def _sent(self) -> list[tuple[Loadable, Pieces | None]]:
+    def _sent(self) -> list[tuple[Loadable, Pieces]]:
         near = self._launcher.one_machine
-        return [(model, None if near else self._send(model)) for model in self._models]
+        return [(model, {} if near else _send_model(model)) for model in self._models]
 
-    def _send(self, model: Loadable) -> Pieces:
-        """Through Ray, since other nodes may see neither the driver's files nor the hub."""
-        files: Pieces = {}
-        for name, folder in model.folders():
-            for path in checksums.files_in(folder):
-                with (folder / path).open("rb") as file:
-                    pieces = iter(partial(file.read, _PIECE_BYTES), b"")
-                    files[f"{name}/{path}"] = [*map(self._launcher.ray.put, pieces)]
-        return files
+
+def _send_model(model: Loadable) -> Pieces:
+    files: Pieces = {}
+    for name, folder in model.folders():
+        files |= send(folder, prefix=f"{name}/")
+    return files

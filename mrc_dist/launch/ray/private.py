@@ -7,16 +7,20 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from tempfile import gettempdir
 
 import psutil
 
 from mrc_dist.errors import Halted
-from mrc_dist.launch import RAY_STOPPED, USER_STDERR, environment
+from mrc_dist.launch.base import environment
 from mrc_dist.launch.ray import cleanup
 from mrc_dist.store import storage
 
+RAY_STOPPED = "Ray has stopped. The same command continues the work."
+# The descriptor that still reaches the user, while descriptor 2 is diverted to the log.
+USER_STDERR = ContextVar("USER_STDERR", default=2)
 # Ray reads a token once a process, so every private Ray of this process shares it.
 _TOKEN = secrets.token_hex(32)
 _SERVERS = {"gcs_server", "raylet"}
