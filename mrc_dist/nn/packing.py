@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mrc_dist.nn import unpadded
 from mrc_dist.nn.attention import mask_scores
 from mrc_dist.nn.padding import Sequences
+from mrc_dist.nn.unpadded import Stretch, UnpaddedAttention
 
 _COUNT_FROM_ZERO = ("albert", "bert", "distilbert", "electra", "ernie", "modernbert", "splinter")
 _COUNT_FROM_PADDING = ("camembert", "roberta", "xlm-roberta")
@@ -75,20 +75,19 @@ class _OneByOne:
     def __init__(self, sequences: Sequences, attended: Tensor) -> None:
         self._tokens = list(map(slice, sequences.firsts, sequences.firsts + sequences.lengths))
         self._attended = attended
-        self._spans: dict[int | None, list[unpadded.Span]] = {}  # by window
+        self._stretches: dict[int | None, list[Stretch]] = {}  # by window
 
     def attend(
         self, inputs: list[Tensor], scale: float, dropout: float, window: int | None
     ) -> Tensor:
-        if window not in self._spans:
-            self._spans[window] = [self._span(tokens, window) for tokens in self._tokens]
-        query, key, value = inputs
-        return unpadded.attend(query, key, value, self._spans[window], scale, dropout)
+        if window not in self._stretches:
+            self._stretches[window] = [self._stretch(tokens, window) for tokens in self._tokens]
+        return UnpaddedAttention.apply(*inputs, self._stretches[window], scale, dropout)
 
-    def _span(self, tokens: slice, window: int | None) -> unpadded.Span:
+    def _stretch(self, tokens: slice, window: int | None) -> Stretch:
         mask = _within(window, self._attended[tokens])
         bias = None if mask.all() else mask_scores(torch.zeros(mask.shape), mask)
-        return unpadded.Span(tokens, bias)
+        return Stretch(tokens, bias)
 
 
 def _within(window: int | None, mask: Tensor) -> Tensor:

@@ -5,11 +5,12 @@ import pytest
 import torch
 import transformers
 
-from mrc_dist.nn import packing, unpadded
+from mrc_dist.nn import packing
 from mrc_dist.nn.devices import to_device
 from mrc_dist.nn.dropout import Dropout
 from mrc_dist.nn.encoder import MAX_PADDED, PADDED_FAMILIES, Classifier, Encoder
 from mrc_dist.nn.padding import GROUP_COST, Sequences
+from mrc_dist.nn.unpadded import Stretch, UnpaddedAttention
 from tests.support.fake_cuda import CUDA, fake_cuda, move
 from tests.support.short_sums import FEW, ShortSums
 
@@ -102,11 +103,11 @@ def test_without_gradients_a_cpu_reads_a_large_batch_in_parts(kind):
 def test_attention_with_dropout_is_the_formula_under_the_same_masks():
     torch.manual_seed(0)
     inputs = [torch.randn(12, 2, 4, dtype=torch.float64, requires_grad=True) for _ in range(3)]
-    spans = [unpadded.Span(slice(0, 5), None), unpadded.Span(slice(5, 12), torch.randn(7))]
+    stretches = [Stretch(slice(0, 5), None), Stretch(slice(5, 12), torch.randn(7))]
 
-    def formula(span):
-        query, key, value = (part[span.tokens].transpose(0, 1) for part in inputs)
-        scores = 0.5 * query @ key.mT + (0 if span.bias is None else span.bias)
+    def formula(stretch):
+        query, key, value = (part[stretch.tokens].transpose(0, 1) for part in inputs)
+        scores = 0.5 * query @ key.mT + (0 if stretch.bias is None else stretch.bias)
         return (Dropout(0.3)(scores.softmax(-1)) @ value).transpose(0, 1)
 
     def with_gradients(attend):
@@ -115,8 +116,8 @@ def test_attention_with_dropout_is_the_formula_under_the_same_masks():
         return result, torch.autograd.grad(result.sin().sum(), inputs)
 
     torch.testing.assert_close(
-        with_gradients(lambda: unpadded.attend(*inputs, spans, 0.5, 0.3)),
-        with_gradients(lambda: torch.cat([formula(span) for span in spans])),
+        with_gradients(lambda: UnpaddedAttention.apply(*inputs, stretches, 0.5, 0.3)),
+        with_gradients(lambda: torch.cat([formula(stretch) for stretch in stretches])),
     )
 
 

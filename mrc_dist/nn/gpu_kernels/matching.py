@@ -13,8 +13,8 @@ import triton.language as tl
 from torch import Tensor
 
 from mrc_dist.nn.gpu_kernels.recurrence import (
-    Array,
-    Block,
+    Ptr,
+    Tile,
     cell_gradient,
     cell_step,
     join_gates,
@@ -29,9 +29,9 @@ from mrc_dist.nn.padding import Sequences
 
 @triton.jit(do_not_specialize=["count", "longest"])
 def _forward(
-    layout: Array, count: Block, sizes: Array, longest: Block, questions: Array, salience: Array,
-    weights: Array, inputs: Array, rows: Array, attended: Array, normalisers: Array, cells: Array,
-    states: Array, before: Array,
+    layout: Ptr, count: Tile, sizes: Ptr, longest: Tile, questions: Ptr, salience: Ptr,
+    weights: Ptr, inputs: Ptr, rows: Ptr, attended: Ptr, normalisers: Ptr, cells: Ptr,
+    states: Ptr, before: Ptr,
     HIDDEN: tl.constexpr, WIDTH: tl.constexpr, CHUNK: tl.constexpr,
 ) -> None:  # fmt: skip
     """`rows` gets each word's query and gates, and `attended` its mean of the question's values."""
@@ -87,9 +87,9 @@ def _forward(
 
 @triton.jit(do_not_specialize=["count", "longest"])
 def _backward(
-    layout: Array, count: Block, sizes: Array, longest: Block, questions: Array, salience: Array,
-    transposed: Array, rows: Array, attended: Array, normalisers: Array, cells: Array,
-    d_states: Array, d_sums: Array, d_questions: Array, d_salience: Array,
+    layout: Ptr, count: Tile, sizes: Ptr, longest: Tile, questions: Ptr, salience: Ptr,
+    transposed: Ptr, rows: Ptr, attended: Ptr, normalisers: Ptr, cells: Ptr,
+    d_states: Ptr, d_sums: Ptr, d_questions: Ptr, d_salience: Ptr,
     HIDDEN: tl.constexpr, WIDTH: tl.constexpr, CHUNK: tl.constexpr,
 ) -> None:  # fmt: skip
     way = tl.program_id(1)
@@ -148,7 +148,7 @@ def _backward(
 
 
 @triton.jit
-def _columns(HIDDEN: tl.constexpr, WIDTH: tl.constexpr) -> tuple[Block, ...]:
+def _columns(HIDDEN: tl.constexpr, WIDTH: tl.constexpr) -> tuple[Tile, ...]:
     """The units, which of them are real, and the (4, WIDTH) places of their gates."""
     units = tl.arange(0, WIDTH)
     return units, units < HIDDEN, tl.arange(0, 4)[:, None] * HIDDEN + units[None, :]
@@ -156,8 +156,8 @@ def _columns(HIDDEN: tl.constexpr, WIDTH: tl.constexpr) -> tuple[Block, ...]:
 
 @triton.jit
 def _load_rows(
-    array: Array, starts: Block, real: Block, HIDDEN: tl.constexpr, WIDTH: tl.constexpr
-) -> tuple[Block, ...]:
+    array: Ptr, starts: Tile, real: Tile, HIDDEN: tl.constexpr, WIDTH: tl.constexpr
+) -> tuple[Tile, ...]:
     """Their terms of the attention, (CHUNK, WIDTH), and of the gates, (CHUNK, 4, WIDTH)."""
     units, mine, four = _columns(HIDDEN, WIDTH)
     places, mask = array + starts[:, None], real[:, None] & mine[None, :]
@@ -166,12 +166,12 @@ def _load_rows(
 
 
 @triton.jit
-def _unstacked(gates: Block, WIDTH: tl.constexpr) -> tuple[Block, ...]:
+def _unstacked(gates: Tile, WIDTH: tl.constexpr) -> tuple[Tile, ...]:
     return split_gates(gates.T.reshape(WIDTH, 2, 2))
 
 
 @triton.jit
-def _stacked(i: Block, f: Block, g: Block, o: Block) -> Block:
+def _stacked(i: Tile, f: Tile, g: Tile, o: Tile) -> Tile:
     return join_gates(i, f, g, o).reshape(i.shape[0], 4).T
 
 

@@ -17,8 +17,8 @@ from torch import Tensor
 
 from mrc_dist.nn.padding import Sequences
 
-Array: TypeAlias = tl.tensor  # addresses in the GPU's memory
-Block: TypeAlias = tl.tensor  # numbers that a program holds
+Ptr: TypeAlias = tl.tensor  # addresses in the GPU's memory
+Tile: TypeAlias = tl.tensor  # numbers that a program holds
 
 # A program's sequences and units. Each thread needs a number of its own: `_receive` would not
 # check a second thread's copy.
@@ -29,8 +29,8 @@ _IN_TEAMS = not triton.knobs.runtime.interpret
 
 @triton.jit(do_not_specialize=["count"])
 def _forward(
-    layout: Array, count: Block, mail: Array, weights: Array, inputs: Array, gates: Array,
-    cells: Array, states: Array, before: Array,
+    layout: Ptr, count: Tile, mail: Ptr, weights: Ptr, inputs: Ptr, gates: Ptr,
+    cells: Ptr, states: Ptr, before: Ptr,
     HIDDEN: tl.constexpr, WIDTH: tl.constexpr, UNITS: tl.constexpr, ROWS: tl.constexpr,
 ) -> None:  # fmt: skip
     """A team's mail is its state. `before` keeps that for each word, for the weights' gradient."""
@@ -59,8 +59,8 @@ def _forward(
 
 @triton.jit(do_not_specialize=["count"])
 def _backward(
-    layout: Array, count: Block, mail: Array, weights: Array, d_states: Array, gates: Array,
-    cells: Array, d_sums: Array,
+    layout: Ptr, count: Tile, mail: Ptr, weights: Ptr, d_states: Ptr, gates: Ptr,
+    cells: Ptr, d_sums: Ptr,
     HIDDEN: tl.constexpr, WIDTH: tl.constexpr, UNITS: tl.constexpr, ROWS: tl.constexpr,
 ) -> None:  # fmt: skip
     """A team's mail is each program's term of the state's gradient."""
@@ -94,18 +94,18 @@ def _backward(
 
 
 @triton.jit
-def _team() -> Block:
+def _team() -> Tile:
     return (tl.program_id(2) * tl.num_programs(1) + tl.program_id(1)).to(tl.int64)
 
 
 @triton.jit
-def _group(layout: Array, count: Block, leftward: Block, ROWS: tl.constexpr) -> tuple[Block, ...]:
+def _group(layout: Ptr, count: Tile, leftward: Tile, ROWS: tl.constexpr) -> tuple[Tile, ...]:
     members = tl.program_id(2) * ROWS + tl.arange(0, ROWS)[:, None]
     return walk(layout, count, members, leftward)
 
 
 @triton.jit
-def walk(layout: Array, count: Block, members: Block, leftward: Block) -> tuple[Block, ...]:
+def walk(layout: Ptr, count: Tile, members: Tile, leftward: Tile) -> tuple[Tile, ...]:
     """The rows that these sequences begin with, the stride to the next, and their lengths."""
     firsts = tl.load(layout + count + members, members < count, 0)
     lengths = tl.load(layout + 2 * count + members, members < count, 0).to(tl.int32)
@@ -115,8 +115,8 @@ def walk(layout: Array, count: Block, members: Block, leftward: Block) -> tuple[
 
 @triton.jit
 def _own_weights(
-    weights: Array, like: Array, HIDDEN: tl.constexpr, WIDTH: tl.constexpr, UNITS: tl.constexpr
-) -> tuple[Block, ...]:
+    weights: Ptr, like: Ptr, HIDDEN: tl.constexpr, WIDTH: tl.constexpr, UNITS: tl.constexpr
+) -> tuple[Tile, ...]:
     """This program's units, and their (4 × UNITS, WIDTH) weights, with a unit's gates together."""
     first, rows = tl.program_id(0) * UNITS, tl.arange(0, 4 * UNITS)[:, None]
     units, gates, every = first + rows // 4, rows % 4, tl.arange(0, WIDTH)[None, :]
@@ -126,7 +126,7 @@ def _own_weights(
 
 
 @triton.jit
-def _send(places: Array, values: Block, mask: Block, step: Block, SLOT: tl.constexpr) -> None:
+def _send(places: Ptr, values: Tile, mask: Tile, step: Tile, SLOT: tl.constexpr) -> None:
     """Steps use two slots in turn, as no program can be two steps ahead of its team.
 
     A number's last bit differs from that of the one it replaces, so it needs no flag or fence.
@@ -136,7 +136,7 @@ def _send(places: Array, values: Block, mask: Block, step: Block, SLOT: tl.const
 
 
 @triton.jit
-def _receive(places: Array, mask: Block, step: Block, SLOT: tl.constexpr) -> Block:
+def _receive(places: Ptr, mask: Tile, step: Tile, SLOT: tl.constexpr) -> Tile:
     """Waits for what `_send` sends for this step. The mail begins as the first step's zeros."""
     places, stamp = places + step % 2 * SLOT, (step + 1) // 2 % 2
     bits = tl.load(places, mask, stamp, volatile=True)
@@ -147,9 +147,9 @@ def _receive(places: Array, mask: Block, step: Block, SLOT: tl.constexpr) -> Blo
 
 @triton.jit
 def _load_step(
-    gates: Array, cells: Array, d_states: Array, row: Block, stride: Block, own: Block, left: Block,
+    gates: Ptr, cells: Ptr, d_states: Ptr, row: Tile, stride: Tile, own: Tile, left: Tile,
     HIDDEN: tl.constexpr,
-) -> tuple[Block, ...]:  # fmt: skip
+) -> tuple[Tile, ...]:  # fmt: skip
     """A word's gates, the cell before it, and its state's gradient, with `left` words to go."""
     live = (left > 0) & (own < HIDDEN)
     i, f, g, o = _load_gates(gates, row, own, live, HIDDEN)
@@ -159,8 +159,8 @@ def _load_step(
 
 @triton.jit
 def _load_gates(
-    array: Array, row: Block, own: Block, mask: Block, HIDDEN: tl.constexpr
-) -> tuple[Block, ...]:
+    array: Ptr, row: Tile, own: Tile, mask: Tile, HIDDEN: tl.constexpr
+) -> tuple[Tile, ...]:
     places = array + row * 4 * HIDDEN + own
     i, f = tl.load(places, mask, 0), tl.load(places + HIDDEN, mask, 0)
     return i, f, tl.load(places + 2 * HIDDEN, mask, 0), tl.load(places + 3 * HIDDEN, mask, 0)
@@ -168,7 +168,7 @@ def _load_gates(
 
 @triton.jit
 def _store_gates(
-    array: Array, row: Block, own: Block, i: Block, f: Block, g: Block, o: Block, mask: Block,
+    array: Ptr, row: Tile, own: Tile, i: Tile, f: Tile, g: Tile, o: Tile, mask: Tile,
     HIDDEN: tl.constexpr,
 ) -> None:  # fmt: skip
     places = array + row * 4 * HIDDEN + own
@@ -179,7 +179,7 @@ def _store_gates(
 
 
 @triton.jit
-def split_gates(together: Block) -> tuple[Block, ...]:
+def split_gates(together: Tile) -> tuple[Tile, ...]:
     """(..., 2, 2) to four of (...)."""
     even, odd = together.split()
     i, g = even.split()
@@ -188,17 +188,17 @@ def split_gates(together: Block) -> tuple[Block, ...]:
 
 
 @triton.jit
-def join_gates(i: Block, f: Block, g: Block, o: Block) -> Block:
+def join_gates(i: Tile, f: Tile, g: Tile, o: Tile) -> Tile:
     return tl.join(tl.join(i, g), tl.join(f, o))
 
 
 @triton.jit
-def tanh(x: Block) -> Block:
+def tanh(x: Tile) -> Tile:
     return 2 * tl.sigmoid(2 * x) - 1
 
 
 @triton.jit
-def cell_step(i: Block, f: Block, g: Block, o: Block, cell: Block) -> tuple[Block, ...]:
+def cell_step(i: Tile, f: Tile, g: Tile, o: Tile, cell: Tile) -> tuple[Tile, ...]:
     """From the gates' sums: the gates, and the next cell and state."""
     i, f, g, o = tl.sigmoid(i), tl.sigmoid(f), tanh(g), tl.sigmoid(o)
     cell = f * cell + i * g
@@ -207,9 +207,9 @@ def cell_step(i: Block, f: Block, g: Block, o: Block, cell: Block) -> tuple[Bloc
 
 @triton.jit
 def cell_gradient(
-    i: Block, f: Block, g: Block, o: Block, cell: Block, earlier: Block, d_state: Block,
-    d_cell: Block,
-) -> tuple[Block, ...]:  # fmt: skip
+    i: Tile, f: Tile, g: Tile, o: Tile, cell: Tile, earlier: Tile, d_state: Tile,
+    d_cell: Tile,
+) -> tuple[Tile, ...]:  # fmt: skip
     """The gradients of the gates' sums, and of the `earlier` cell."""
     squashed = tanh(cell)
     d_cell += d_state * o * (1 - squashed * squashed)

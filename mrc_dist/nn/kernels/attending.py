@@ -11,13 +11,13 @@ from torch import Tensor
 
 from mrc_dist.nn.kernels.functions import dot, exp
 from mrc_dist.nn.kernels.products import add_product, panels_of
-from mrc_dist.nn.kernels.running import Array, Arrays, Share, compiled, run, shares
+from mrc_dist.nn.kernels.running import F32, Arrays, Share, compiled, run, shares
 
 _BLOCK = 128  # queries
 
 
 @compiled
-def _against(left: Array, right: Array) -> Array:
+def _against(left: F32, right: F32) -> F32:
     """left @ right.T"""
     sums = np.zeros((len(left), len(right)), np.float32)
     add_product(sums, left, panels_of(right.T))
@@ -74,7 +74,7 @@ class Attending(torch.autograd.Function):
     """softmax(queries @ keys.T) @ values. Each is (words, width), and contiguous."""
 
     @staticmethod
-    def forward(context: Any, lengths: Array, *given: Tensor) -> Tensor:
+    def forward(context: Any, lengths: np.ndarray, *given: Tensor) -> Tensor:
         attended = torch.zeros_like(given[2])
         totals = attended.new_zeros(len(attended))  # each query's sum of exp(score - peak)
         peaks = torch.full_like(totals, -np.inf)

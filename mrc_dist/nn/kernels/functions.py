@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mrc_dist.nn.kernels.running import Array, compiled
+from mrc_dist.nn.kernels.running import F32, compiled
 
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 # tanh(x) = x P(x²)/Q(x²), to within 4e-7 for |x| ≤ 9.
@@ -41,7 +41,7 @@ def exp(x: Any) -> Any:
 
 
 @partial(compiled, fastmath={"contract", "reassoc"})
-def dot(left: Array, right: Array) -> Any:
+def dot(left: F32, right: F32) -> Any:
     total = ZERO
     for j in range(len(left)):
         total += left[j] * right[j]

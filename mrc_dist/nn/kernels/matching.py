@@ -14,7 +14,7 @@ from torch import Tensor
 from mrc_dist.nn.kernels.functions import ONE, ZERO, dot, exp, tanh
 from mrc_dist.nn.kernels.products import add_product, panels_of
 from mrc_dist.nn.kernels.recurrence import cell_gradient, cell_step, states_before, word_at
-from mrc_dist.nn.kernels.running import Array, Arrays, Share, compiled, run, shares
+from mrc_dist.nn.kernels.running import F32, Arrays, Share, compiled, run, shares
 
 
 @compiled
@@ -50,7 +50,7 @@ def _forward(share: Share, arrays: Arrays) -> None:
 
 
 @compiled
-def _softmax(scores: Array) -> None:
+def _softmax(scores: F32) -> None:
     peak, total = scores[0], ZERO
     for score in scores:
         peak = max(peak, score)
@@ -107,7 +107,7 @@ class Matching(torch.autograd.Function):
     """`fixed` is weights, salience, questions, and the length of each passage's question."""
 
     @staticmethod
-    def forward(context: Any, inputs: Tensor, lengths: Array, *fixed: Tensor) -> Tensor:
+    def forward(context: Any, inputs: Tensor, lengths: np.ndarray, *fixed: Tensor) -> Tensor:
         weights, _, questions, _ = fixed
         widths = (inputs.shape[2], questions.shape[1], weights.shape[1], weights.shape[1])
         kept = [inputs.new_empty(*inputs.shape[:2], width) for width in widths]

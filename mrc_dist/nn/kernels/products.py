@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from mrc_dist.nn.kernels.running import Array, compiled
+from mrc_dist.nn.kernels.running import F32, compiled
 
 _, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()  # what numba compiles for
 # A tile of sums fills three quarters of the vector registers.
@@ -58,7 +58,7 @@ def _tile(typing: Any, rows: Any, sums: Any, left: Any, panel: Any) -> Any:
 
 
 @partial(compiled, signature="f4[:, :, ::1](i8, i8)")
-def new_panels(depth: int, columns: int) -> Array:
+def new_panels(depth: int, columns: int) -> F32:
     """Zeros for a (depth, columns) matrix. Rows begin where cache lines do."""
     count = -(-columns // WIDTH)
     spare = np.zeros(count * depth * WIDTH + 16, np.float32)
@@ -67,7 +67,7 @@ def new_panels(depth: int, columns: int) -> Array:
 
 
 @compiled
-def panels_of(matrix: Array) -> Array:
+def panels_of(matrix: F32) -> F32:
     panels = new_panels(*matrix.shape)
     for k in range(len(matrix)):
         for p in range(len(panels)):
@@ -78,7 +78,7 @@ def panels_of(matrix: Array) -> Array:
 
 
 @partial(compiled, signature="void(f4[:, :], f4[:, :], f4[:, ::1])")
-def _add_panel(sums: Array, left: Array, panel: Array) -> None:
+def _add_panel(sums: F32, left: F32, panel: F32) -> None:
     row = 0
     while row + ROWS <= len(sums):
         _tile(ROWS, sums[row:], left[row:], panel)
@@ -93,7 +93,7 @@ def _add_panel(sums: Array, left: Array, panel: Array) -> None:
 
 
 @partial(compiled, signature="void(f4[:, ::1], f4[:, :], f4[:, :, ::1])")
-def add_product(sums: Array, left: Array, panels: Array) -> None:
+def add_product(sums: F32, left: F32, panels: F32) -> None:
     """sums += left @ the matrix that `panels` holds."""
     for p in range(len(panels)):
         first, count = p * WIDTH, sums.shape[1] - p * WIDTH

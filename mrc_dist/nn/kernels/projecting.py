@@ -8,7 +8,7 @@ from torch import Tensor
 
 from mrc_dist.nn.kernels.functions import dot
 from mrc_dist.nn.kernels.products import WIDTH, add_product, new_panels, panels_of
-from mrc_dist.nn.kernels.running import Array, Arrays, Share, compiled, run, shares
+from mrc_dist.nn.kernels.running import Arrays, Share, compiled, run, shares
 
 _BLOCK = 48  # rows of a matrix's gradient that are made, and then used while still in the cache
 
@@ -65,7 +65,7 @@ class Projecting(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(context: Any, lengths: Array, *given: Tensor) -> Tensor:
+    def forward(context: Any, lengths: np.ndarray, *given: Tensor) -> Tensor:
         words, base, *_ = given
         sums = words.new_empty(len(words), base.shape[1])
         run(_forward, shares(lengths), *given, sums)

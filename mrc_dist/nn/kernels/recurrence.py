@@ -13,7 +13,7 @@ from torch import Tensor
 
 from mrc_dist.nn.kernels.functions import HALF, ONE, tanh
 from mrc_dist.nn.kernels.products import add_product, panels_of
-from mrc_dist.nn.kernels.running import Array, Arrays, Share, compiled, run, shares
+from mrc_dist.nn.kernels.running import F32, Arrays, Share, compiled, run, shares
 
 _BLOCK = 48  # sequences that take a step together; their gates stay in the cache
 
@@ -75,7 +75,7 @@ def word_at(step: int, direction: int, first: int, length: int) -> int:
 
 
 @compiled
-def cell_step(sums: Array, more: Array, gate: Array, cell: Array, state: Array) -> None:
+def cell_step(sums: F32, more: F32, gate: F32, cell: F32, state: F32) -> None:
     """Fills `gate` from the two terms of its sums, and takes `cell` and `state` on one step."""
     hidden = len(cell)
     for quarter in range(4):
@@ -93,7 +93,7 @@ def cell_step(sums: Array, more: Array, gate: Array, cell: Array, state: Array) 
 
 @compiled
 def cell_gradient(
-    gate: Array, cell: Array, before: Array, d_out: Array, d_state: Array, d_c: Array, d_gate: Array
+    gate: F32, cell: F32, before: F32, d_out: F32, d_state: F32, d_c: F32, d_gate: F32
 ) -> None:
     """Fills `d_gate`, and takes the cell's gradient `d_c` back one step."""
     i, f, g, o = quarters(gate)
@@ -111,7 +111,7 @@ def cell_gradient(
 
 
 @compiled
-def quarters(row: Array) -> tuple[Array, Array, Array, Array]:
+def quarters(row: F32) -> tuple[F32, F32, F32, F32]:
     size = len(row) // 4
     return row[:size], row[size : 2 * size], row[2 * size : 3 * size], row[3 * size :]
 
@@ -125,7 +125,7 @@ class Recurrence(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        context: Any, inputs: Tensor, rows: Tensor | None, weights: Tensor, lengths: Array
+        context: Any, inputs: Tensor, rows: Tensor | None, weights: Tensor, lengths: np.ndarray
     ) -> Tensor:
         directions, width, hidden = weights.shape
         own_rows = torch.arange(len(inputs)) if rows is None else rows
@@ -147,7 +147,7 @@ class Recurrence(torch.autograd.Function):
         return d_sums, None, d_weights, None
 
 
-def states_before(states: Tensor, lengths: Array) -> Iterator[Tensor]:
+def states_before(states: Tensor, lengths: np.ndarray) -> Iterator[Tensor]:
     """For each direction, the (words, hidden) state just before each word is read."""
     for direction in range(states.shape[1]):
         before = states[:, direction].roll(-1 if direction else 1, 0)

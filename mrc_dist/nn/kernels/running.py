@@ -10,18 +10,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-Array = np.ndarray
-Arrays = tuple[Array, ...]
+F32 = np.ndarray  # of float32
+Arrays = tuple[np.ndarray, ...]
 
 
 class Share(NamedTuple):
-    """One thread's sequences, longest first."""
+    """One thread's sequences, longest first. numba cannot open its cache if this is renamed."""
 
     number: int  # among the shares of its direction
     direction: int  # 1 reads backwards
-    indices: Array
-    firsts: Array  # where each starts
-    lengths: Array
+    indices: np.ndarray
+    firsts: np.ndarray  # where each starts
+    lengths: np.ndarray
 
 
 def compiled(function: Callable[..., Any], signature: str | None = None, **more: Any) -> Any:
@@ -32,7 +32,7 @@ def compiled(function: Callable[..., Any], signature: str | None = None, **more:
         return numba.njit(signature, **options)(function)
 
 
-def shares(lengths: Array, directions: int = 1) -> list[Share]:
+def shares(lengths: np.ndarray, directions: int = 1) -> list[Share]:
     order, firsts = np.argsort(-lengths, kind="stable"), lengths.cumsum() - lengths
     count = min(math.ceil(torch.get_num_threads() / directions), len(lengths))
     # Dealt back and forth, so that no share gets the longest of every round.
