@@ -67,6 +67,10 @@ def summary_lines(title: str, manifest: schemas.Manifest | schemas.AssetsManifes
     yield from (f"  {place}" for place in manifest.get("first_skipped", []))
 
 
+def _show(content: RenderableType, style: str | None = None) -> None:
+    console(sys.stdout).print(plain(content) if isinstance(content, str) else content, style=style)
+
+
 def show_json(value: Mapping[str, object]) -> None:
     print(json.dumps(value))
 
@@ -96,23 +100,22 @@ def _formatted(scores: schemas.Scores | None, metrics: list[str], digits: int = 
 
 
 def show_scores(scores: schemas.Scores) -> None:
-    out = console(sys.stdout)
-    out.print(_by_group(scores, list(schemas.metrics(scores)), 4))
+    _show(_by_group(scores, list(schemas.metrics(scores)), 4))
     if "classes" in scores:
-        out.print(_by_class(scores))
+        _show(_by_class(scores))
     if "withheld" in scores:
         given, right = scores["given"], scores["right"]
         precision = f": precision {right / given:.3f}" if given else ""
-        out.print(
+        _show(
             f"{counted(scores['withheld'], 'answer was', 'answers were')} withheld. "
             f"Of the {given:,} given, {counted(right, 'is', 'are')} right{precision}."
         )
     if missing := scores["missing"]:
-        out.print(f"Counted as unanswered: {counted(missing, 'question')} without a prediction.")
+        _show(f"Counted as unanswered: {counted(missing, 'question')} without a prediction.")
     if unmatched := scores["unmatched"]:
-        out.print(f"Ignored: {counted(unmatched, 'prediction')} without a question.")
+        _show(f"Ignored: {counted(unmatched, 'prediction')} without a question.")
     for line in _unscored_lines(scores):
-        out.print(line)
+        _show(line)
 
 
 def _unscored_lines(scores: schemas.Scores) -> Iterator[str]:
@@ -123,14 +126,14 @@ def _unscored_lines(scores: schemas.Scores) -> Iterator[str]:
 
 
 def show_results(output: str, results: schemas.Results) -> None:
-    out, cells, metrics = console(sys.stdout), results["cells"], results["metrics"]
+    cells, metrics = results["cells"], results["metrics"]
     splits = scored_splits(results)
     columns = [(split, metric) for split in splits for metric in metrics]
 
     def row(title: str, by_split: list[schemas.Scores | None]) -> list[str]:
         return [title, *(text for scores in by_split for text in _formatted(scores, metrics))]
 
-    out.print(plain(f"\n{output}"), style="bold")
+    _show(f"\n{output}", style="bold")
     if len(cells) == 1:
         (cell,) = cells
         rows = [row(f"seed {run['seed']}", [run.get(s) for s in splits]) for run in cell["runs"]]
@@ -140,31 +143,30 @@ def show_results(output: str, results: schemas.Results) -> None:
             rows.append(row(title, [cell["ensemble"].get(split) for split in splits]))
         if "against" in cell:
             rows.append(row(RULE, [rule_scores(cell, split) for split in splits]))
-        out.print(table(["", *map(" ".join, columns)], rows))
+        _show(table(["", *map(" ".join, columns)], rows))
         dev = cell["ensemble"].get("dev")
         if dev and ("by" in dev or "classes" in dev):
-            out.print("\nThe ensemble on dev" if several else "\nOn dev", style="bold")
-            out.print(_by_class(dev) if "classes" in dev else _by_group(dev, metrics, 2))
+            _show("\nThe ensemble on dev" if several else "\nOn dev", style="bold")
+            _show(_by_class(dev) if "classes" in dev else _by_group(dev, metrics, 2))
     for title, grid in (gain_grids if len(cells) == 1 else grids)(results).items():
         if title:
-            out.print(plain(f"\n{title}"), style="bold")
-        out.print(table(*grid))
+            _show(f"\n{title}", style="bold")
+        _show(table(*grid))
     on_dev = (cell["ensemble"]["dev"] for cell in cells if "dev" in cell["ensemble"])
     unscored = (line for scores in on_dev for line in _unscored_lines(scores))
     for note in [*notes(results), *(f"On dev, {line.lower()}" for line in dict.fromkeys(unscored))]:
-        out.print(plain(note))
+        _show(note)
     for run in (run for cell in cells for run in cell["runs"]):
         if run["status"] != "done":
-            out.print(plain(f"Missing from the ensemble: {run['path']}. {run.get('error', '')}"))
+            _show(f"Missing from the ensemble: {run['path']}. {run.get('error', '')}")
 
 
 def show_calibration(calibration: Calibration) -> None:
     from mrc_dist.confidence.summary import described, precision_table
 
-    out = console(sys.stdout)
-    out.print("\nPrecision against coverage", style="bold")
-    out.print(table(*precision_table(calibration), left=0))
-    out.print("\n".join(described(calibration)))
+    _show("\nPrecision against coverage", style="bold")
+    _show(table(*precision_table(calibration), left=0))
+    _show("\n".join(described(calibration)))
 
 
 def _place(source: Source) -> str:
@@ -174,86 +176,82 @@ def _place(source: Source) -> str:
 
 
 def show_answers(answers: list[Cited]) -> None:
-    out = console(sys.stdout)
     for answer in answers:
-        out.print(plain(answer["answer"]), style="bold")
+        _show(answer["answer"], style="bold")
         best, *others = map(_place, answer["sources"])
         confidence = f"confidence {answer['confidence']:.2f}, " if "confidence" in answer else ""
-        out.print(plain(f"  {confidence}probability {answer['probability']:.2f}; {best}"))
+        _show(f"  {confidence}probability {answer['probability']:.2f}; {best}")
         for place in others[:_OTHER_SOURCES]:
-            out.print(plain(f"  also {place}"))
+            _show(f"  also {place}")
         if "source_count" in answer:
-            out.print(f"  and {answer['source_count'] - 1 - _OTHER_SOURCES:,} more")
+            _show(f"  and {answer['source_count'] - 1 - _OTHER_SOURCES:,} more")
         elif more := len(others[_OTHER_SOURCES:]):
-            out.print(f"  and {more:,} more, which --json lists")
-        out.print(plain("  " + " ".join(answer["context"].split())) + "\n", style="dim")
+            _show(f"  and {more:,} more, which --json lists")
+        _show("  " + " ".join(answer["context"].split()) + "\n", style="dim")
     if not answers:
-        out.print("No answer.")
+        _show("No answer.")
 
 
 def show_comparison(comparison: Comparison) -> None:
-    out = console(sys.stdout)
     headers = [comparison["metric"], "questions", "A", "B", "B − A", "95% interval", "ensembles"]
     shown, of_side = (7, "'s ensemble") if comparison["seeds"] else (6, "")
     for pair in comparison["pairs"]:
-        out.print(plain(f"\nA: {pair['a']}\nB: {pair['b']}"), style="bold")
+        _show(f"\nA: {pair['a']}\nB: {pair['b']}", style="bold")
         rows = []
         for name, group in pair["differences"].items():
             interval = "{:+.2f} to {:+.2f}".format(*group["interval"])
             means = [f"{group['a']:.2f}", f"{group['b']:.2f}", f"{group['difference']:+.2f}"]
             ensembles = f"{group['ensembles']:+.2f}"
             rows.append([name, f"{group['questions']:,}", *means, interval, ensembles])
-        out.print(table(headers[:shown], (row[:shown] for row in rows)))
+        _show(table(headers[:shown], (row[:shown] for row in rows)))
         for side in ("b", "a"):
             wins = [question for question in pair["flipped"] if question["right"] == side]
-            out.print(f"Only {side.upper()}{of_side} is right on {counted(len(wins), 'question')}.")
+            _show(f"Only {side.upper()}{of_side} is right on {counted(len(wins), 'question')}.")
             if wins:
                 rows = [
                     [shortened(q[key]) for key in ("id", "question", "a", "b")] for q in wins[:5]
                 ]
-                out.print(table(["id", "question", "A", "B"], rows, left=4))
+                _show(table(["id", "question", "A", "B"], rows, left=4))
     for folder in comparison["unpaired"]:
-        out.print(plain(f"No cell pairs with {folder}."))
+        _show(f"No cell pairs with {folder}.")
     for note in comparison["notes"]:
-        out.print(plain(note))
+        _show(note)
 
 
 def show_dry_run(plan: DryRun) -> None:
-    out = console(sys.stdout)
     left = sum(not run.done for run in plan.runs)
     runs = counted(len(plan.runs), "run")
-    out.print(plain(f"{plan.output}: {runs}, {left} to train"), style="bold")
+    _show(f"{plan.output}: {runs}, {left} to train", style="bold")
     columns = {name: [run.facts[name] for run in plan.runs] for name in plan.runs[0].facts}
     for name in [name for name, values in columns.items() if len(set(values)) == 1]:
-        out.print(plain(f"  {name}: {columns.pop(name)[0]}"))
+        _show(f"  {name}: {columns.pop(name)[0]}")
     places = ["done" if run.done else ", ".join(run.addresses) or "in turn" for run in plan.runs]
     columns = {"run": [run.path for run in plan.runs], **columns, "where": places}
-    out.print(table(list(columns), zip(*columns.values(), strict=True), left=len(columns)))
+    _show(table(list(columns), zip(*columns.values(), strict=True), left=len(columns)))
     for message in plan.missing:
-        out.print(plain(message))
+        _show(message)
     if plan.missing:
-        out.print("The disk needed can be estimated once those files are there.")
+        _show("The disk needed can be estimated once those files are there.")
     else:
         free = "" if plan.free_bytes is None else f"; {size(plan.free_bytes)} is free"
-        out.print(f"Disk: about {size(plan.peak_bytes)} more at the peak{free}.")
+        _show(f"Disk: about {size(plan.peak_bytes)} more at the peak{free}.")
 
 
 def show_status(experiments: list[ExperimentStatus]) -> None:
-    out = console(sys.stdout)
     for experiment in experiments:
         driver, runs = experiment["driver"], experiment["runs"]
         held = f"driven by process {driver['pid']} on {driver['host']}" if driver else "no driver"
-        out.print(plain(f"{experiment['output']}: {held}"), style="bold")
+        _show(f"{experiment['output']}: {held}", style="bold")
         rows = []
         for run in runs:
             step, steps = run.get("step") or 0, run.get("steps") or 0
             pace = run.get("loss"), run.get("speed"), run.get("seconds_left")
             cells = progress_cells(Progress(run["path"], run["state"], step, steps, *pace))
             rows.append([run["path"], run["state"], *cells, duration(run.get("age"))])
-        out.print(table(["run", "state", *PROGRESS_HEADERS, "last heard"], rows, left=2))
+        _show(table(["run", "state", *PROGRESS_HEADERS, "last heard"], rows, left=2))
         for run in runs:
             if run.get("error"):
-                out.print(plain(f"{run['path']}: {run['error']}"))
+                _show(f"{run['path']}: {run['error']}")
 
 
 def show_findings(findings: Iterable[Finding]) -> bool:
