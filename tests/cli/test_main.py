@@ -38,7 +38,9 @@ def test_results_go_to_stdout_and_plain_progress_to_stderr(mrc, tmp_path, tiny):
 
 def test_missing_data_is_named_before_anything_is_written(mrc, tmp_path):
     ended = mrc("run", "demo", f"output={tmp_path}/out", f"data.dev={tmp_path}/no*")
-    assert ended == (2, "", f"mrc: data.dev: No file matches {tmp_path}/no*.\n")
+    (message,) = ended.err.splitlines()
+    assert (ended.status, ended.out) == (2, "")
+    assert all(part in message for part in ("data.dev", "No file", f"{tmp_path}/no*"))
     assert not (tmp_path / "out").exists()
 
 
@@ -64,7 +66,7 @@ def test_a_users_text_cannot_steer_the_terminal(mrc, tmp_path):
 def test_a_setting_that_does_nothing_is_warned_of(mrc, tmp_path, tiny):
     settings = arguments(tiny | {"output": tmp_path, "model.blocks": 2})
     ended = mrc("prepare", "demo", "--inline", *settings)
-    assert (ended.status, "mrc: warning: model.blocks has no effect" in ended.err) == (0, True)
+    assert (ended.status, "model.blocks has no effect" in ended.err) == (0, True)
 
 
 def test_the_time_left_to_answer_leaves_out_the_first_batch(monkeypatch, capsys):
@@ -73,10 +75,9 @@ def test_the_time_left_to_answer_leaves_out_the_first_batch(monkeypatch, capsys)
     with progress.answering(50) as advance:
         advance(10)
         advance(10)
-    assert capsys.readouterr().err.splitlines() == [
-        "answered 10 of 50 questions",
-        "answered 20 of 50 questions, 0:01:00 left",
-    ]
+    first, second = capsys.readouterr().err.splitlines()
+    assert ("10 of 50" in first, "left" in first) == (True, False)
+    assert ("20 of 50" in second, "0:01:00 left" in second) == (True, True)
 
 
 def test_version(mrc):

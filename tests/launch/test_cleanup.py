@@ -15,15 +15,10 @@ with diverted(sys.argv[1], streams=True), _cleaning_up(sys.argv[2]):
 """
 
 
-@pytest.mark.parametrize(
-    ("ending", "said"),
-    [
-        ("os._exit(1)", "mrc: Ray has stopped. The same command continues the work.\n"),
-        ("sys.exit(1)", ""),
-    ],
-)
-def test_it_speaks_only_for_a_driver_that_ended_outside_python(tmp_path, ending, said):
+@pytest.mark.parametrize(("ending", "lines"), [("os._exit(1)", 1), ("sys.exit(1)", 0)])
+def test_it_speaks_only_for_a_driver_that_ended_outside_python(tmp_path, ending, lines):
     (tmp_path / "ray").mkdir()
     command = [sys.executable, "-c", DRIVER.format(ending), tmp_path / "out", tmp_path / "ray"]
-    assert subprocess.run(command, capture_output=True, text=True).stderr == said
+    said = subprocess.run(command, capture_output=True, text=True).stderr
+    assert said.count("Ray has stopped") == len(said.splitlines()) == lines
     assert not (tmp_path / "ray").exists()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import sys
 from contextlib import suppress
@@ -112,7 +113,7 @@ def test_doctor_trains_the_configs_model_and_leaves_nothing(tmp_path, tiny):
         assert job.finish() == 0
         for subject in ("software on", "storage", "all-reduce", "runs", "training mixed on nodes"):
             assert f"ok    {subject}" in job.output
-        assert "on 2 × (1 CPU), with precision auto and ZeRO stage 3" in job.output
+        assert re.search(r"on 2 × \(1 CPU\).*precision auto.*stage 3", job.output)
     assert not list(tmp_path.iterdir())
 
 

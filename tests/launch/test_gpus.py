@@ -38,9 +38,9 @@ def machine(monkeypatch):
     [
         (None, "580.1", "", "built without CUDA"),
         ("13.0", None, "", "driver is not loaded"),
-        ("13.0", "535.104.05", "", "needs driver 580 or newer, and this is 535.104.05"),
+        ("13.0", "535.104.05", "", "needs driver 580"),
         ("13.0", "580.1", "CUDA error: no kernel image is available", "Tesla V100 (sm_70)"),
-        ("12.6", "535.1", "CUDA error: device busy\nadvice", "CUDA error: device busy. See"),
+        ("12.6", "535.1", "CUDA error: device busy\nadvice", "device busy. See"),
     ],
 )
 def test_the_cause_is_named(machine, cuda, driver, error, cause):

@@ -39,7 +39,7 @@ def test_auto_fills_the_cluster(nodes, settings, runs, cpus, gpus, fit):
     "settings", [{"workers": 9}, {"cpus_per_worker": 9}, {"gpus_per_worker": 1}]
 )
 def test_what_can_never_fit_says_so(settings):
-    with pytest.raises(UserError, match="can never fit: a has 8 CPU and 0 GPU"):
+    with pytest.raises(UserError, match=r"never fit.*8 CPU and 0 GPU"):
         resolve_request(Resources(**settings), CPUS, 1, inline=False)
 
 

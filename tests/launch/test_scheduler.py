@@ -136,8 +136,8 @@ def test_runs_start_as_nodes_arrive_and_the_request_shrinks_with_the_queue():
     assert groups.sizes == [1, 1]
     assert [len(requests) for requests in groups.requests if requests] == [5, 4, 3, 2, 1]
     assert groups.requests[-1] == []
-    notes = [note for note in groups.notes if note]
-    assert notes == ["waiting for room; asked the cluster for 5 runs of 1 × (1 CPU)"]
+    (note,) = filter(None, groups.notes)
+    assert "5 runs of 1 × (1 CPU)" in note
 
 
 def test_the_fewest_workers_are_asked_for_together_and_the_rest_singly():

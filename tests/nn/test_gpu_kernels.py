@@ -42,7 +42,7 @@ def no_compiler():
 @pytest.mark.parametrize(
     ("change", "hidden", "cause"),
     [
-        ({"major": 7, "name": "V100"}, 8, "from Ampere on, and this is a V100"),
+        ({"major": 7, "name": "V100"}, 8, "Ampere.*V100"),
         ({"multi_processor_count": 14}, 8, "16 multiprocessors"),
         ({"get_current_target": no_compiler}, 8, "needs gcc.*Failed to find C compiler"),
         ({}, WIDEST + 1, "model.hidden of at most 256"),

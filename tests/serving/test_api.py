@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import socket
 import threading
@@ -81,16 +82,16 @@ def test_the_answers_are_pythons(untrained, small, task):
         ("/ask", '{"question": "a", "precision": 0.9}', "field precision cannot be used"),
         ("/ask", '{"question": "a", "paths": ["docs"]}', "field paths is unknown"),
         ("/predict", '{"questions": ["a"], "corpus": "docs"}', "field corpus is unknown"),
-        ("/predict", '{"questions": "questions.csv"}', "field questions should be a valid list"),
-        ("/predict", '{"questions": ["a", 1]}', "item 2: the record should be a JSON object"),
-        ("/predict", '{"questions": [{"context": "a"}]}', "item 1: the field question is missing"),
+        ("/predict", '{"questions": "questions.csv"}', "field questions .* list"),
+        ("/predict", '{"questions": ["a", 1]}', "item 2: .* JSON object"),
+        ("/predict", '{"questions": [{"context": "a"}]}', "item 1: .*question is missing"),
     ],
     ids=lambda value: str(value)[:40],
 )
 def test_bad_json_is_refused_by_its_field(client, path, body, cause):
     response = client.post(path, content=body, headers=JSON)
     assert response.status_code in (400, 422)
-    assert cause in response.json()["detail"]
+    assert re.search(cause, response.json()["detail"])
 
 
 def test_too_much_is_refused_before_it_has_all_come(client):

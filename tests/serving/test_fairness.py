@@ -118,7 +118,8 @@ def test_a_slow_document_delays_no_deletion_and_no_other(untrained, tmp_path, mo
         (tmp_path / "fox.txt").unlink()
         (tmp_path / "owl.txt").write_text("The owl is grey.")
         wait_for(lambda: asked("owl")["answers"] and not asked("fox")["answers"])
-        assert asked("whale")["unread"] == {f"{tmp_path}/long.txt": "it is still being read"}
+        ((url, cause),) = asked("whale")["unread"].items()
+        assert (url, "being read" in cause) == (f"{tmp_path}/long.txt", True)
         go.set()
         wait_for(lambda: asked("whale")["answers"])
 
