@@ -1,6 +1,7 @@
 """One config while overrides are applied to it, and the cells that it then spans."""
 
 import json
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Annotated, get_args, get_origin
 
 from pydantic import JsonValue, ValidationError
 
-from mrc_dist.config import deepspeed, effects, hints, recipes, sweep
+from mrc_dist.config import deepspeed, hints, recipes, sweep
 from mrc_dist.config.values import checked_size, read_value, resolved
 from mrc_dist.errors import UserError
 from mrc_dist.settings import Config, Flat
@@ -71,9 +72,9 @@ class Builder:
         self.name = path.stem if is_file else name.replace("/", "-")
         read = recipes.read(path)
         self.base: Flat = {"output": f"runs/{self.name}", **read.settings}
-        self._own = set(read.own)  # the keys that the user set, as opposed to a recipe
-        self._warnings = list(map(effects.given_twice, read.twice))
-        self.origins = dict(read.origins)  # by key, and by "sweep.AXIS"
+        self._own = read.own  # the keys that the user set, as opposed to a recipe
+        self._warnings = read.warnings
+        self.origins = read.origins  # by key, and by "sweep.AXIS"
         self.origins |= {key: _OVERRIDE for key in overrides if recipes.is_sweep(key)}
         task = overrides.get("task", self.base.get("task"))
         if task not in TASKS:
@@ -98,15 +99,14 @@ class Builder:
         self._axes_before_overrides = dict(self.axes)
         for key, value in self.base.items():
             self._check_key(key, value, _within(self.origins.get(key)))
-        for axis, points in self.axes.items():
-            for key in dict.fromkeys(key for point in points for key in point.settings):
-                origin = self.origins[f"sweep.{axis}"]
-                self._check_key(key, None, " in the sweep" + _within(origin, "of"))
-                if not _can_be_swept(key):
-                    raise UserError(f"{key} cannot be swept: it is the same for all cells.")
         late = set() if any(map(recipes.is_sweep, overrides)) else read.late - overrides.keys()
         for axis, points in self.axes.items():
-            self._warnings += effects.of_axis(axis, points, late)
+            where = " in the sweep" + _within(self.origins[f"sweep.{axis}"], "of")
+            for key in dict.fromkeys(key for point in points for key in point.settings):
+                self._check_key(key, None, where)
+                if not _can_be_swept(key):
+                    raise UserError(f"{key} cannot be swept: it is the same for all cells.")
+            self._warnings += sweep.axis_warnings(axis, points, late)
 
     def swept(self) -> frozenset[str]:
         return frozenset(k for points in self.axes.values() for p in points for k in p.settings)
@@ -161,7 +161,7 @@ class Builder:
             return
         before = dict(self.axes)
         sweep.narrow(self.axes, key, [value], partial(self.typed, key))
-        self._warnings += effects.of_narrowing(key, value, before, self.axes)
+        self._warnings += sweep.narrowing_warnings(key, value, before, self.axes)
         for axis in self.axes.keys() - {key}:
             if self.axes[axis] != before[axis]:
                 self.origins[f"sweep.{axis}"] += f", changed on {_OVERRIDE}"
@@ -192,9 +192,8 @@ class Builder:
             flat = config.flat()
             settings = {axis: point.label or flat[axis] for axis, point in points.items()}
             equal.setdefault(json.dumps(flat), []).append(Cell(settings, config))
-        self._warnings += effects.of_merging(
-            [[c.settings for c in same] for same in equal.values()]
-        )
+        merged = [[cell.settings for cell in same] for same in equal.values()]
+        self._warnings += sweep.merging_warnings(merged)
         cells = [first for first, *_ in equal.values()]
         self._check_select(cells)
         return cells
@@ -225,7 +224,7 @@ class Builder:
         return f"The sweep has {', '.join(self.axes) or 'none'}."
 
     def _check_limits(self) -> None:
-        cells, seeds = sweep.size(self.axes), self.base.get("seeds")
+        cells, seeds = math.prod(map(len, self.axes.values())), self.base.get("seeds")
         if cells * (max(len(seeds), 1) if isinstance(seeds, list) else 1) > MAX_RUNS:
             raise UserError(
                 f"{self.name}: sweep and seeds make more than the limit of {MAX_RUNS:,} runs. "
@@ -241,13 +240,15 @@ class Builder:
             )
 
     def warnings(self, unread: Mapping[str, str]) -> list[str]:
-        """`unread` is what `effects.unread_in_all` gives."""
-        swept = self.swept()
-        chosen = (key for key in unread if key in self._own or key in swept)
-        warnings = [*self._warnings, *(effects.no_effect(key, unread[key]) for key in chosen)]
+        """`unread` has the keys that no cell reads, each with what it needs."""
+        chosen = self._own | self.swept()
+        idle = {key: needs for key, needs in unread.items() if key in chosen}
         if "baseline" in self._own and self.base["baseline"] and not self.axes:
-            warnings.append(effects.no_effect("baseline", "a sweep"))
-        return warnings
+            idle["baseline"] = "a sweep"
+        return self._warnings + [
+            f"{key} has no effect: it is read only with {needs}. Set that, or remove the key."
+            for key, needs in idle.items()
+        ]
 
     def _baseline(self, given: str) -> str | None:
         """`given`, checked against the sweep and spelt as the tables spell it."""
@@ -262,7 +263,7 @@ class Builder:
             return None
         raise UserError(f"baseline={given} is no AXIS=VALUE of the sweep ({', '.join(self.axes)}).")
 
-    def _config_at(self, points: Mapping[str, sweep.Point]) -> Config:
+    def _config_at(self, points: Mapping[str, sweep.AxisPoint]) -> Config:
         return self._config({k: v for point in points.values() for k, v in point.settings.items()})
 
     def _config(self, settings: Flat) -> Config:

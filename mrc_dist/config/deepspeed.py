@@ -4,13 +4,12 @@ DeepSpeed ignores a key that it does not know or use, and many that it does use 
 training/zero.py relies on. So only the listed keys pass, and a test trains with each.
 """
 
-import difflib
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, JsonValue, TypeAdapter, ValidationError
 
-from mrc_dist.config import values
+from mrc_dist.config import hints, values
 from mrc_dist.errors import UserError
 from mrc_dist.settings import Config, Count, Flat, Natural, Positive
 from mrc_dist.store import storage
@@ -95,11 +94,16 @@ def read(given: Flat, configs: Sequence[Config]) -> Flat:
             continue
         if refused in _OFFLOADS and flat.get(f"{refused}.device") == "none":
             continue
+        if refused:
+            faults[refused] = _REASONS[refused]
+            continue
         if key not in PASSED:
-            faults[refused or key] = _REASONS[refused] if refused else _unknown(key)
+            meant = hints.nearest(key, [*_REASONS, *PASSED], likeness=0.8)
+            hint = f"did you mean {meant}" if meant else "docs/memory.md lists the keys that are"
+            faults[key] = f"it is not supported; {hint}"
             continue
         try:
-            value = _typed(key, value)
+            value = TypeAdapter(PASSED[key][0]).validate_python(value)
         except ValidationError as error:
             faults[key] = f"it cannot be {value!r:.50}. {error.errors()[0]['msg']}"
         if needs := _unmet(key, flat, configs):
@@ -133,19 +137,6 @@ def _leaves(mapping: Flat, prefix: str = "") -> Iterator[tuple[str, JsonValue]]:
             yield from _leaves(value, f"{prefix}{key}.")
         elif value is not None:
             yield f"{prefix}{key}", values.resolved(value, as_text=False)
-
-
-def _typed(key: str, value: JsonValue) -> JsonValue:
-    return TypeAdapter(PASSED[key][0]).validate_python(value)
-
-
-def _unknown(key: str) -> str:
-    known = {one.rpartition(".")[2]: one for one in [*_REASONS, *PASSED]}
-    near = difflib.get_close_matches(key.rpartition(".")[2], known, n=1, cutoff=0.8)
-    hint = (
-        f"; did you mean {known[near[0]]}" if near else "; docs/memory.md lists the keys that are"
-    )
-    return f"it is not supported{hint}"
 
 
 def _unmet(key: str, flat: Flat, configs: Sequence[Config]) -> str | None:

@@ -43,7 +43,6 @@ _OTHER_NAMES = {
     "resources.workers": "num_workers num_gpus gpus world_size",
     "resources.gpus_per_worker": "device devices use_gpu cuda",
 }
-_SIMILAR = 0.7  # the least likeness of a misspelling
 
 
 def unknown_key(key: str, where: str, task: str, known: Collection[str]) -> str:
@@ -58,28 +57,19 @@ def unknown_key(key: str, where: str, task: str, known: Collection[str]) -> str:
     return f"{key}{where} is not a setting. {hint}"
 
 
-def nearest(key: str, known: Collection[str]) -> str | None:
+def nearest(key: str, known: Collection[str], likeness: float = 0.7) -> str | None:
     """A misplaced or misspelt key, or one that another trainer calls so. Sections break ties."""
-
-    def name_of(dotted: str) -> str:
-        return dotted.rpartition(".")[2]
-
-    def closest(candidates: Collection[str]) -> str:
-        return difflib.get_close_matches(key, candidates, n=1, cutoff=0)[0]
-
     key = key.lower().replace("-", "_").lstrip("_")
     spellings: dict[str, list[str]] = {}
     for one in known:
-        spellings.setdefault(name_of(one), []).append(one)
+        spellings.setdefault(one.rpartition(".")[2], []).append(one)
     for one in filter(known.__contains__, _OTHER_NAMES):
         for name in _OTHER_NAMES[one].split():
             spellings.setdefault(name, [one])
-    names = difflib.get_close_matches(name_of(key), spellings, n=1, cutoff=_SIMILAR)
-    if names:
-        return closest(spellings[names[0]])
-    # Only the section may be right, as in train.rl.
-    siblings = [one for one in known if sorted(one) == sorted(key)]
-    return closest(siblings) if siblings else None
+    names = difflib.get_close_matches(key.rpartition(".")[2], spellings, n=1, cutoff=likeness)
+    # If no name is alike, the letters may still be right, as in train.rl.
+    meant = spellings[names[0]] if names else [one for one in known if sorted(one) == sorted(key)]
+    return difflib.get_close_matches(key, meant, n=1, cutoff=0)[0] if meant else None
 
 
 def for_several_values(key: str, value: JsonValue, takes_list: bool, can_be_swept: bool) -> str:

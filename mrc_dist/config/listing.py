@@ -55,10 +55,9 @@ def _settings(
     for key, field in builder.fields.items():
         if key in always_swept:
             continue
-        if key in builder.base:
-            value = builder.typed(key, builder.base[key]) if key in experiment.swept else flat[key]
-        else:
-            value = field.default if key in experiment.swept else flat[key]
+        value = flat[key]
+        if key in experiment.swept:  # the first cell may have a value of its own
+            value = builder.typed(key, builder.base[key]) if key in builder.base else field.default
         origin = builder.origins.get(key, "default")
         if key == "baseline" and value and not _has_cell(experiment, str(value)):
             yield key, value, f"{origin}; no cell has that value", False
@@ -73,9 +72,6 @@ def _has_cell(experiment: Experiment, setting: str) -> bool:
 
 
 class _OneLine(yaml.SafeDumper):
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
     def represent_text(self, text: str) -> yaml.Node:
         """Only double quotes escape line breaks and control characters."""
         return self.represent_scalar(

@@ -8,7 +8,7 @@ from operator import itemgetter
 
 from pydantic import JsonValue
 
-from mrc_dist.config import effects, recipes
+from mrc_dist.config import recipes
 from mrc_dist.config.builder import Builder, Cell
 from mrc_dist.config.values import checked_size, read_value
 from mrc_dist.errors import UserError
@@ -68,7 +68,7 @@ def built(
             nested = key == "output" and value and len(builders) > 1
             builder.override(key, f"{value}/{builder.name}" if nested else value)
     grids = [builder.cells() for builder in builders]
-    unread = [effects.unread_in_all([cell.config for cell in cells]) for cells in grids]
+    unread = [_unread_in_all(cells) for cells in grids]
     for key in overrides:  # it is enough that one of the configs reads an override
         if any(b.knows(key) and key not in keys for b, keys in zip(builders, unread, strict=True)):
             for keys in unread:
@@ -87,3 +87,12 @@ def built(
         if len(set(values)) < len(values):
             raise UserError(f"Two of the configs have the same {label}: {', '.join(values)}.")
     return list(zip(builders, experiments, strict=True))
+
+
+def _unread_in_all(cells: Sequence[Cell]) -> dict[str, str]:
+    """The keys that no cell reads, each with what it needs. An empty key asks for nothing."""
+    unread = cells[0].config.unread()
+    for cell in cells[1:]:
+        unread = {key: unread[key] for key in cell.config.unread() if key in unread}
+    filled = {k for cell in cells for k, v in cell.config.flat().items() if v not in (None, [], {})}
+    return {key: needs for key, needs in unread.items() if key in filled}

@@ -64,7 +64,7 @@ class Read(NamedTuple):
     settings: Flat  # under dotted keys
     own: set[str]  # the keys whose values come from the user's files, not from a recipe
     late: set[str]  # those of them that were set on top of an inherited sweep
-    twice: list[str]  # those that a file gives both in a section and with a dot
+    warnings: list[str]
     origins: dict[str, str]  # by key: "the recipe NAME", or a file's path
 
 
@@ -89,7 +89,10 @@ def read(path: Path, extended_by: tuple[Path, ...] = ()) -> Read:
         own, origin = set(), f"{_RECIPE}{name}"
     late = set() if any(map(is_sweep, flat)) else inherited.late | own
     in_sections = dotted({key: settings[key] for key in _SECTIONS if key in settings})
-    twice = [key for key in in_sections if key in settings and key not in _SECTIONS]
+    warnings = inherited.warnings + [
+        f"{key} is given both in its section and with a dot. The later counts; remove the other."
+        for key in in_sections
+        if key in settings and key not in _SECTIONS
+    ]
     origins = inherited.origins | dict.fromkeys(flat, origin)
-    merged = inherited.settings | flat
-    return Read(merged, inherited.own | own, late, inherited.twice + twice, origins)
+    return Read(inherited.settings | flat, inherited.own | own, late, warnings, origins)

@@ -1,10 +1,10 @@
-"""A sweep's axes, how overrides narrow them, and the grid that they span."""
+"""A sweep's axes, how overrides narrow them, the grid that they span, and their warnings."""
 
 import json
-import math
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence, Set
 from itertools import product
+from typing import NamedTuple
 
 from pydantic import JsonValue
 
@@ -13,15 +13,14 @@ from mrc_dist.errors import UserError
 from mrc_dist.settings import Flat
 
 
-@dataclass(frozen=True)
-class Point:
+class AxisPoint(NamedTuple):
     """One value of an axis. `label` is None where the axis is a key, and its value the label."""
 
     label: str | None
     settings: Flat
 
 
-Axes = dict[str, list[Point]]
+Axes = dict[str, list[AxisPoint]]
 
 
 def read_axes(sweep: JsonValue) -> Axes:
@@ -32,16 +31,16 @@ def read_axes(sweep: JsonValue) -> Axes:
     return {axis: _points(axis, values) for axis, values in dotted(sweep or {}).items()}
 
 
-def _points(axis: str, given: JsonValue) -> list[Point]:
+def _points(axis: str, given: JsonValue) -> list[AxisPoint]:
     values = given if isinstance(given, list) else [given]
     if not values:
         raise UserError(f"sweep.{axis} has no value.")
     entries = [dotted(value) for value in values if isinstance(value, dict)]
     if "." in axis or not entries:
-        return [Point(None, {axis: value}) for value in values]
+        return [AxisPoint(None, {axis: value}) for value in values]
     if len(entries) < len(values) or not all(entry.get("name", "") != "" for entry in entries):
         raise UserError(f"Each entry of sweep.{axis} needs a name, as in {{name: a, train.lr: 1}}.")
-    return [Point(str(entry.pop("name")), entry) for entry in entries]
+    return [AxisPoint(str(entry.pop("name")), entry) for entry in entries]
 
 
 def select(axes: Axes, axis: str, names: JsonValue) -> None:
@@ -72,7 +71,7 @@ def narrow(
         if matching:
             axes[axis] = matching
         elif len(setting_it) == len(points):
-            axes[axis] = [Point(p.label, p.settings | {key: values[0]}) for p in points]
+            axes[axis] = [AxisPoint(p.label, p.settings | {key: values[0]}) for p in points]
 
 
 def shown(value: JsonValue) -> str:
@@ -89,10 +88,41 @@ def without(settings: Flat, axes: Collection[str]) -> Flat:
     return {axis: value for axis, value in settings.items() if axis not in axes}
 
 
-def size(axes: Axes) -> int:
-    return math.prod(map(len, axes.values()))
-
-
-def grid(axes: Axes) -> Iterator[dict[str, Point]]:
+def grid(axes: Axes) -> Iterator[dict[str, AxisPoint]]:
     for points in product(*axes.values()):
         yield dict(zip(axes, points, strict=True))
+
+
+def axis_warnings(axis: str, points: Sequence[AxisPoint], late: Set[str]) -> Iterator[str]:
+    """`late` are the keys that the user's file sets on top of the sweep that it extends."""
+    for key in points[0].settings:
+        if key in late and all(key in point.settings for point in points):
+            yield (
+                f"{key} has no effect outside the sweep, which sets it in every cell. Remove it "
+                f"from your file, or narrow the sweep with the override {key}=VALUE."
+            )
+    for name, count in Counter(point.label for point in points if point.label).items():
+        if count > 1:
+            yield f"sweep.{axis} has {count} entries named {name}. Give each a name of its own."
+
+
+def narrowing_warnings(key: str, value: JsonValue, before: Axes, after: Axes) -> Iterator[str]:
+    """An override of a key drops the points that lack its value, which is easily overlooked."""
+    for axis, points in after.items():
+        if len(points) < len(before[axis]):
+            kept = ", ".join(point.label or shown(value) for point in points)
+            yield (
+                f"{key}={shown(value)} narrows the sweep: of the {len(before[axis])} values of "
+                f"{axis}, it keeps only {kept}. To train them all, leave that override out."
+            )
+
+
+def merging_warnings(equal: Sequence[Sequence[Flat]]) -> Iterator[str]:
+    """`equal` has, for each cell that is trained, the points of the grid that it stands for."""
+    if merged := [same for same in equal if len(same) > 1]:
+        kept, dropped = map(label, merged[0][:2])
+        yield (
+            f"Cells with equal settings are trained once, so the sweep's {sum(map(len, equal)):,} "
+            f"cells become {len(equal):,}: {dropped} is reported as {kept}. "
+            "Make their settings differ, or remove one."
+        )

@@ -1,12 +1,14 @@
-"""A document's text as passages."""
+"""A document's text as passages, and where each stands: on which page, and under which titles."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
+from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
+from pathlib import PurePath
 from typing import NamedTuple
 
-from mrc_dist.documents.document import Heading
+from mrc_dist.documents.document import LONGEST_HEADING, Document, Heading
 from mrc_dist.documents.wrapping import GONE, LINE_END
 from mrc_dist.formats.characters import whole_graphemes
 
@@ -18,6 +20,8 @@ _SPACE = re.compile(r"\s*")
 _SENTENCE_BREAK = re.compile(rf"[。！？!?]|\.\s|{LINE_END}")
 _WORD_BREAK = re.compile(r"[，,；;\s]")
 _STRIPPED = re.compile(rf"[^\s{GONE}](?:.*[^\s{GONE}])?", re.DOTALL)
+_FIRST_LINE = re.compile(rf"\s*+([^\r\n]{{1,{LONGEST_HEADING}}}+)(?<![.。])[\r\n]")
+_NO_WORD = re.compile(r"_|(?<!\d)(?!(?:19|20)\d\d(?!\d))\d+")  # a serial number, but not a year
 
 
 class Passage(NamedTuple):
@@ -42,6 +46,28 @@ class Passage(NamedTuple):
     def page_at(self, place: int) -> int | None:
         """The page of a place that `in_file` gave."""
         return self.page and self.page + bisect_right(self.page_turns, place)
+
+
+def placed_passages(url: str, document: Document) -> Iterator[tuple[Passage, str]]:
+    """Each with what is above it: the file's name, its title, and the headings of its section."""
+    text, pages = document.text, document.pages
+    first_line = found[1] if (found := _FIRST_LINE.match(text)) else ""
+    titles = [_NO_WORD.sub(" ", PurePath(url).stem), document.title[:LONGEST_HEADING], first_line]
+    waiting, trail = deque(document.headings), list[Heading]()
+    for start, end in passages_of(text, document.headings):
+        while waiting and waiting[0].start < end:
+            heading = waiting.popleft()
+            trail = [*(higher for higher in trail if higher.level < heading.level), heading]
+        page = bisect_right(pages, start)
+        passage = Passage(
+            url,
+            start,
+            text[start:end],
+            page=page or None,
+            heading=trail[-1].text if trail else None,
+            page_turns=tuple(pages[page : bisect_left(pages, end)]),
+        )
+        yield passage, "; ".join(titles + [heading.text for heading in trail])
 
 
 def passages_of(text: str, headings: Sequence[Heading] = ()) -> Iterator[tuple[int, int]]:

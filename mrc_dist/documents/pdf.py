@@ -14,7 +14,7 @@ import regex
 from pypdfium2 import raw
 
 from mrc_dist.documents.document import CELL, Document, Unreadable, assembled
-from mrc_dist.documents.typeset import Line, pieces_of, without_running_lines
+from mrc_dist.documents.typeset import PrintedLine, pieces_of, without_running_lines
 from mrc_dist.documents.wrapping import CHINESE
 
 _LOCKED = (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY)
@@ -70,7 +70,7 @@ def _tidied(text: str) -> str:
     return _UNNAMED.sub("", _SYMBOL_BULLET.sub("•", _LEADER.sub(CELL, text))).strip()
 
 
-def _is_picture(page: pdfium.PdfPage, lines: list[Line]) -> bool:
+def _is_picture(page: pdfium.PdfPage, lines: list[PrintedLine]) -> bool:
     if sum(len(line.text) for line in lines) > _STAMP:
         return False
     boxes = [image.get_bounds() for image in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])]
@@ -78,7 +78,7 @@ def _is_picture(page: pdfium.PdfPage, lines: list[Line]) -> bool:
     return area > (math.prod(page.get_size()) / 2 if lines else 0)
 
 
-def _lines(page: pdfium.PdfPage, number: int) -> Iterator[Line]:
+def _lines(page: pdfium.PdfPage, number: int) -> Iterator[PrintedLine]:
     characters = page.get_textpage()
     rows: list[list[_Glyph]] = []
     for glyph in _glyphs(characters):
@@ -96,7 +96,7 @@ def _lines(page: pdfium.PdfPage, number: int) -> Iterator[Line]:
             continue
         top, bottom = sorted(-(complex(*xy) * usual.turn).imag for xy in [(x0, y0), (x1, y1)])
         word = next((a for a, b in pairwise(row) if _may_wrap(a, b)), row[-1])
-        yield Line(
+        yield PrintedLine(
             text=_text(row),
             page=number,
             left=min(glyph.left for glyph in row),

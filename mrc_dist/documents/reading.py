@@ -4,13 +4,13 @@ A few bytes of PDF, Word or HTML can unpack to gigabytes, or crash the library t
 those are read by a second process, with limited memory and time, which runs this module.
 """
 
-import importlib
 import os
 import pickle
 import resource
 import signal
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import PurePath
 
@@ -19,12 +19,24 @@ from mrc_dist.documents.text import read_text
 from mrc_dist.formats.records import LONGEST_RECORD
 from mrc_dist.store import storage
 
-_MODULES = {".pdf": "pdf", ".docx": "docx", ".html": "html", ".htm": "html", ".xhtml": "html"}
-SUFFIXES = (".txt", ".md", ".markdown", *_MODULES)
+# A new type of file needs its suffix here, and its reader in `_reader`.
+_READ_APART = (".pdf", ".docx", ".html", ".htm", ".xhtml")
+SUFFIXES = (".txt", ".md", ".markdown", *_READ_APART)
 _MOST_TEXT = 4 * LONGEST_RECORD
 _MOST_BYTES = 200_000_000  # with pictures
 _MEMORY, _SECONDS = 900_000_000, 120
 _TOO_MUCH = f"it is damaged, or needs over {_MEMORY // 10**6} MB or {_SECONDS} seconds"
+
+
+def _reader(suffix: str) -> Callable[[bytes, str], Document]:
+    """Only the second process imports these, and only those that it needs."""
+    if suffix == ".pdf":
+        from mrc_dist.documents.pdf import read
+    elif suffix == ".docx":
+        from mrc_dist.documents.docx import read
+    else:
+        from mrc_dist.documents.html import read
+    return read
 
 
 class DocumentReader:
@@ -34,13 +46,13 @@ class DocumentReader:
 
     def read(self, url: str, stamp: str) -> Document:
         """Raises Unreadable for a fault of the file's, and OSError for one that may pass."""
-        module = _MODULES.get(PurePath(url).suffix.lower())
-        if storage.size(url) > (most := _MOST_BYTES if module else _MOST_TEXT):
+        suffix = PurePath(url).suffix.lower()
+        if storage.size(url) > (most := _MOST_BYTES if suffix in _READ_APART else _MOST_TEXT):
             raise Unreadable(f"it has more than {most:,} bytes")
         content = _as_listed(url, stamp) if storage.is_local(url) else storage.read(url)
-        if not module:
+        if suffix not in _READ_APART:
             return read_text(content, self._codec)
-        result = self._in_process(module, content)
+        result = self._in_process(suffix, content)
         if isinstance(result, Exception):
             raise result
         return result
@@ -51,7 +63,7 @@ class DocumentReader:
             process.kill()
             process.communicate()
 
-    def _in_process(self, module: str, content: bytes) -> Document | Exception:
+    def _in_process(self, suffix: str, content: bytes) -> Document | Exception:
         process = self._process = self._process or subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
@@ -61,7 +73,7 @@ class DocumentReader:
         )
         assert process.stdin and process.stdout
         with suppress(BrokenPipeError, EOFError, pickle.UnpicklingError):
-            pickle.dump((module, content, self._codec), process.stdin)
+            pickle.dump((suffix, content, self._codec), process.stdin)
             process.stdin.flush()
             return pickle.load(process.stdout)
         status = process.wait()
@@ -79,13 +91,13 @@ def _as_listed(path: str, stamp: str) -> bytes:
         return file.read()
 
 
-def _result(module: str, content: bytes, codec: str) -> Document | Exception:
+def _result(suffix: str, content: bytes, codec: str) -> Document | Exception:
     try:
-        read = importlib.import_module(f"mrc_dist.documents.{module}").read
+        read = _reader(suffix)
     except ImportError as error:
         return OSError(f"it needs the library {error.name}, which is not installed")
     try:
-        document: Document = read(content, codec)
+        document = read(content, codec)
     except Unreadable as cause:
         return cause
     except MemoryError:

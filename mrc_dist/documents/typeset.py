@@ -24,7 +24,7 @@ _NEAR = 6  # lines on each side, which show how wide a column is
 _NARROWEST = 12  # column, in ems
 
 
-class Line(NamedTuple):
+class PrintedLine(NamedTuple):
     """In points."""
 
     text: str
@@ -38,26 +38,26 @@ class Line(NamedTuple):
     bold: bool
 
 
-def _ends(line: Line) -> bool:
+def _ends(line: PrintedLine) -> bool:
     """With the end of a sentence."""
     return bool(_ENDS.search(line.text[-60:]))
 
 
-def _body_size(lines: list[Line]) -> float:
+def _body_size(lines: list[PrintedLine]) -> float:
     characters = Counter[float]()
     for line in lines:
         characters[line.size] += len(line.text)
     return max(characters, key=characters.__getitem__, default=0)
 
 
-def without_running_lines(pages: list[list[Line]]) -> list[Line]:
+def without_running_lines(pages: list[list[PrintedLine]]) -> list[PrintedLine]:
     """Headers and footers repeat, but for the page's number, and stand apart at an edge."""
     lines = [line for page in pages for line in page]
     body = _body_size(lines)
     seen = Counter(form for line in lines if _is_at_edge(line) for form in _forms(line))
     places = {(line.text, line.page, round(line.base)) for line in lines}
 
-    def is_running(line: Line) -> bool:
+    def is_running(line: PrintedLine) -> bool:
         if line.size > 1.1 * body:  # a heading, where it first appears
             return (line.text, line.page - 1, round(line.base)) in places
         above_text = line.base / line.height < (0.04 if line.page == 1 else 0.07)
@@ -83,11 +83,11 @@ def without_running_lines(pages: list[list[Line]]) -> list[Line]:
     return [line for line in lines if line not in running]
 
 
-def _is_at_edge(line: Line) -> bool:
+def _is_at_edge(line: PrintedLine) -> bool:
     return not 0.15 < line.base / line.height < 0.85
 
 
-def _forms(line: Line) -> set[tuple[str, int]]:
+def _forms(line: PrintedLine) -> set[tuple[str, int]]:
     """What is equal for a line and its like on another page."""
     text = line.text[:200]
     counted = (
@@ -97,9 +97,9 @@ def _forms(line: Line) -> set[tuple[str, int]]:
     return {(form, round(line.base / 3)) for form in (text, *counted)}
 
 
-def pieces_of(lines: list[Line]) -> Iterator[Piece]:
+def pieces_of(lines: list[PrintedLine]) -> Iterator[Piece]:
     layout, hyphens = _Layout(lines), _Hyphens(lines)
-    paragraphs: list[tuple[str, list[Line]]] = []
+    paragraphs: list[tuple[str, list[PrintedLine]]] = []
     for n, line in enumerate(lines):
         if gap := layout.gap_before(n):
             paragraphs.append((gap, []))
@@ -116,7 +116,7 @@ def pieces_of(lines: list[Line]) -> Iterator[Piece]:
 class _Layout:
     """How this document sets the lines within a sentence tells which others end a paragraph."""
 
-    def __init__(self, lines: list[Line]) -> None:
+    def __init__(self, lines: list[PrintedLine]) -> None:
         self._lines, self._body = lines, _body_size(lines)
         self._body_is_bold = 2 * sum(line.bold for line in lines) > len(lines)
         inner = [
@@ -150,7 +150,7 @@ class _Layout:
         stands_apart = step > 1.12 or _ends(last) or self._is_indented(n)
         return PARAGRAPH if stands_apart and not BEGINS.match(line.text) else "\n"
 
-    def level(self, paragraph: list[Line]) -> int:
+    def level(self, paragraph: list[PrintedLine]) -> int:
         """Of a heading, and otherwise 0. Larger type gives a smaller number."""
         last = paragraph[-1]
         if CELL in last.text or last.text.endswith((".", "。")) or not _WORD.search(last.text):
@@ -182,11 +182,11 @@ class _Layout:
         is_counted = self._raggedness > 1 and len(self._lines[n].text) > 0.93 * longest
         return self._room(n) > self._raggedness + 0.4 and not is_counted
 
-    def _near(self, n: int) -> list[Line]:
+    def _near(self, n: int) -> list[PrintedLine]:
         return self._lines[max(n - _NEAR, 0) : n + _NEAR + 1]
 
     @staticmethod
-    def _step(line: Line, following: Line) -> float:
+    def _step(line: PrintedLine, following: PrintedLine) -> float:
         """In ems. It is 0 on to another page or column."""
         return max(following.base - line.base, 0) / line.size * (line.page == following.page)
 
@@ -215,7 +215,7 @@ class _Layout:
 class _Hyphens:
     """Whether a hyphen that ends a line belongs to its word, by the document's other words."""
 
-    def __init__(self, lines: list[Line]) -> None:
+    def __init__(self, lines: list[PrintedLine]) -> None:
         text = " ".join(line.text for line in lines).lower().replace("\u2010", "-")
         whole = re.sub(r"\b\w+- \w+", " ", text)
         self._words = {*_WORD.findall(whole), *_COMPOUND.findall(whole)}

@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice, product
 
 from mrc_dist.errors import BadRecord, UserError
-from mrc_dist.formats.records import LONGEST_RECORD, CutOff, Row, lines
+from mrc_dist.formats.records import LONGEST_RECORD, CutOff, TableRow, lines
 
 HEADER_WITHIN = 50  # rows
 _LONGEST_HEADER = 100_000
@@ -18,7 +18,7 @@ _ESCAPED_CELL = re.compile(r'(?:^|\t)"[^"]*+(?:""[^"]*+)++"(?=[\t\r\n]|$)')
 csv.field_size_limit(max(csv.field_size_limit(), LONGEST_RECORD))
 
 
-def rows(url: str, encoding: str, is_header: Callable[[list[str]], bool]) -> Iterator[Row]:
+def rows(url: str, encoding: str, is_header: Callable[[list[str]], bool]) -> Iterator[TableRow]:
     header, separator = _header(url, encoding, is_header)
     # Other separators always go with quoting. With tabs, sets such as WikiQA leave quotes as text.
     quote = '"' if separator != "\t" or _is_quoted(url, encoding, header) else None

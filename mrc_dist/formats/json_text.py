@@ -64,7 +64,7 @@ def _problem(error: json.JSONDecodeError, column: int) -> str:
     return f"this is not JSON ({error.msg.removesuffix(' at')} at column {column})"
 
 
-class Document:
+class ValueStream:
     """JSON values, indented or not. Of an array, only one item is held at a time."""
 
     def __init__(self, url: str, blocks: Iterator[str]) -> None:

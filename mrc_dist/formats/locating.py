@@ -15,16 +15,14 @@ _WITHIN_WORD = regex.compile(
     r"|(?<=\d)(?:\.?\d|,\d{3}(?!\d))|(?<=\d\.)\d|(?<=\d,)\d{3}(?!\d)"
 )
 
-Span = tuple[int, int]  # start and exclusive end
-
 
 def locate_answer(
     context: str, answers: Sequence[tuple[str, int | None]], counts: Counter[str]
-) -> Span | None:
-    """The first of these (text, stated offset) that `context` holds; exact texts go first.
+) -> tuple[int, int] | None:
+    """Start and exclusive end of the first of these (text, stated offset) that `context` holds.
 
-    Unless its offset says so, an answer never begins or ends within a word. A wrong offset is
-    repaired to the nearest occurrence of the text.
+    Exact texts go first. Unless its offset says so, an answer never begins or ends within a word.
+    A wrong offset is repaired to the nearest occurrence of the text.
     """
     answers = [(given, stated) for given, stated in answers if given.strip()][:MOST_ANSWERS]
     for given, stated in sorted(answers, key=lambda answer: answer[0].strip() not in context):
@@ -42,11 +40,11 @@ def holds(context: str, answer: str) -> bool:
     return any(not _splits_word(context, span) for span in _places(context, answer))
 
 
-def _find(context: str, text: str, offset: int | None) -> Span | None:
+def _find(context: str, text: str, offset: int | None) -> tuple[int, int] | None:
     if offset is not None and context.startswith(text, offset):
         return offset, offset + len(text)
 
-    def rank(span: Span) -> tuple[bool, bool, int]:
+    def rank(span: tuple[int, int]) -> tuple[bool, bool, int]:
         start, exact = span[0], context.startswith(text, span[0])
         return start != offset, not exact, abs(start - (offset or 0))
 
@@ -60,7 +58,7 @@ def _find(context: str, text: str, offset: int | None) -> Span | None:
     return None
 
 
-def _places(context: str, text: str) -> Iterator[Span]:
+def _places(context: str, text: str) -> Iterator[tuple[int, int]]:
     sought, searched = folded(text), folded(context)
     step = 1 + len(sought) // 32  # trying every overlap of a long text would take quadratic time
     start = searched.find(sought)
@@ -69,6 +67,6 @@ def _places(context: str, text: str) -> Iterator[Span]:
         start = searched.find(sought, start + step)
 
 
-def _splits_word(context: str, span: Span) -> bool:
+def _splits_word(context: str, span: tuple[int, int]) -> bool:
     """Whether the span starts or ends inside a word, as the answer 5 would in 2015."""
     return any(_WITHIN_WORD.match(context, edge) for edge in span)

@@ -26,7 +26,7 @@ MOST_EMPTY_LINES = 2_000_000  # in a row; a spreadsheet has 1,048,576
 
 # A user's record, as the file gave it: nothing about it is known until a Form has checked it.
 Fields = dict[str, Any]
-Row = tuple[str, list[str] | BadRecord]  # of a table: its place, and its cells
+TableRow = tuple[str, list[str] | BadRecord]  # its place, and its cells
 
 
 class CellText(str):
@@ -130,7 +130,7 @@ def lines(url: str, encoding: str, blank: bool = False) -> Iterator[tuple[int, s
 def json_records(url: str, encoding: str) -> Iterator[Record]:
     """JSON lines, or the values of an array or an indented file. All of them stream."""
     if not _is_json_lines(url, encoding):
-        for place, text in json_text.Document(url, _blocks(url, encoding)).records():
+        for place, text in json_text.ValueStream(url, _blocks(url, encoding)).records():
             yield Record(url, place, text, parsed=False)
         return
     try:

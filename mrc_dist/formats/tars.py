@@ -1,6 +1,6 @@
 """The user's own webdataset shards, in which each sample's `.json` is a record.
 
-webdataset gets only an open stream, and gives only bytes: it opens no URL and decodes nothing.
+webdataset only groups the files into samples: it opens no URL and decodes nothing.
 """
 
 import bz2
@@ -11,7 +11,7 @@ import tarfile
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from mrc_dist import libraries
 from mrc_dist.errors import BadRecord, UserError
@@ -22,6 +22,8 @@ from mrc_dist.store import storage
 # By content, since `ShardWriter(compress=True)` keeps whatever name it is given.
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
 _DAMAGE = (tarfile.TarError, EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError)
+# webdataset's own files, and hidden ones, such as the `._NAME` of macOS.
+_NO_FIELD = re.compile(r"^__[^/]*__(?:$|/)|(?:^|/)\.[^/]*$")
 _FURTHER_JSON = "ignored: a sample's further .json fields, which a dot in a key may cause"
 _PREPARED_FIELDS = {"id", "question_text", "length"}  # every example has them
 
@@ -34,7 +36,7 @@ def records(url: str, encoding: str) -> Iterator[Record]:
     key = None
     try:
         with storage.open_binary(url) as file:
-            for sample in group_by_keys(_Tar(url, _unpacked(url, file)).files()):
+            for sample in group_by_keys(_fields(url, _unpacked(url, file))):
                 record = _record(url, sample, encoding)
                 if key is None and _is_prepared(sample["__key__"], record):
                     raise UserError(
@@ -48,8 +50,8 @@ def records(url: str, encoding: str) -> Iterator[Record]:
     except _DAMAGE:
         cause = "is no tar file, or is" if key is None else f"is, after sample {key},"
         raise UserError(f"{url} {cause} cut off or damaged.") from None
-    except OSError as error:  # webdataset appends " @ STREAM" to any message
-        raise UserError(f"{url}: {error.strerror or str(error).partition(' @ ')[0]}") from None
+    except OSError as error:
+        raise UserError(f"{url}: {error.strerror or error}") from None
     except ValueError as error:
         if not (name := re.match("(.*): duplicate file name", str(error.args[0]))):
             raise
@@ -87,49 +89,37 @@ def _is_prepared(key: str, record: Record) -> bool:
     return False
 
 
-class _Tar:
+class _Blocks:
     """Hands tarfile one block at a time, and so knows at which one it stopped.
 
     tarfile takes a missing or damaged header for the end of the archive, without an error.
     """
 
-    def __init__(self, url: str, file: IO[bytes]) -> None:
-        self._url, self._file = url, file
-        self._block = b""
-        self._unread: list[str] = []  # the names of fields that were passed over
-        self._json, self._size = "", 0  # the field that is being read, and its bytes so far
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.last = file, b""
 
     def read(self, size: int) -> bytes:
-        self._block = self._file.read(tarfile.BLOCKSIZE)
-        self._size += len(self._block)
-        if self._json and self._size > LONGEST_VALUE:
-            raise OSError(f"{self._json} has over {LONGEST_VALUE:,} bytes, too many for a record.")
-        return self._block
+        self.last = self._file.read(tarfile.BLOCKSIZE)
+        return self.last
 
-    def files(self) -> Iterator[dict[str, Any]]:
-        """Every field of every sample. All but `.json` come empty, as they may be large."""
-        from webdataset.tariterators import tar_file_iterator
 
-        for file in tar_file_iterator(self, select_files=self._is_wanted):
-            self._json = ""
-            yield from self._passed_over()
-            yield file | {"__url__": self._url}
-        if self._block != bytes(tarfile.BLOCKSIZE):
-            raise EOFError
-        while rest := self._file.read(1 << 20):  # this also verifies a compressed file's checksum
-            if rest.strip(b"\0"):
-                raise UserError(f"{self._url} goes on after its end: it is damaged, or two tars.")
-        yield from self._passed_over()
-
-    def _is_wanted(self, name: str) -> bool:
-        if storage.name(name).startswith("."):  # such as the `._NAME` files of macOS
-            return False
-        if name.lower().endswith(".json"):
-            self._json, self._size = name, 0
-        else:
-            self._unread.append(name)
-        return bool(self._json)
-
-    def _passed_over(self) -> list[dict[str, Any]]:
-        names, self._unread = self._unread, []
-        return [{"fname": name, "data": b"", "__url__": self._url} for name in names]
+def _fields(url: str, file: IO[bytes]) -> Iterator[dict[str, Any]]:
+    """Every field of every sample. All but `.json` come empty, as they may be large."""
+    blocks = _Blocks(file)
+    tar: Any = tarfile.open(fileobj=cast(IO[bytes], blocks), mode="r|")  # noqa: SIM115
+    while member := tar.next():
+        tar.members.clear()  # or it would keep them all
+        if not member.isreg() or _NO_FIELD.search(member.name):
+            continue
+        is_json = member.name.lower().endswith(".json")
+        if is_json and member.size > LONGEST_VALUE:
+            raise UserError(
+                f"{url}: {member.name} has over {LONGEST_VALUE:,} bytes, too many for a record."
+            )
+        content = tar.extractfile(member).read() if is_json else b""
+        yield {"fname": member.name, "data": content, "__url__": url}
+    if blocks.last != bytes(tarfile.BLOCKSIZE):
+        raise EOFError
+    while rest := file.read(1 << 20):  # this also verifies a compressed file's checksum
+        if rest.strip(b"\0"):
+            raise UserError(f"{url} goes on after its end: it is damaged, or two tars.")

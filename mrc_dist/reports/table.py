@@ -193,9 +193,8 @@ def _latex(results: Results) -> str:
 
     def table(title: str, grid: Grid) -> str:
         first, *rest = (" & ".join(map(escape, row)) + r" \\" for row in (grid.headers, *grid.rows))
-        opening = (
-            r"\begin{tabular}{" + "l" * grid.left + "r" * (len(grid.headers) - grid.left) + "}"
-        )
+        sides = ("l" * grid.left).ljust(len(grid.headers), "r")
+        opening = rf"\begin{{tabular}}{{{sides}}}"
         lines = [opening, r"\hline", first, r"\hline", *rest, r"\hline", r"\end{tabular}"]
         return (f"{escape(title)}\n\n" if title else "") + "\n".join(lines)
 
@@ -209,45 +208,42 @@ def _csv(results: Results) -> str:
         return "'" + plain if re.match(r"\s*[=+@]|\s*-(?![\d.e-]+$)", plain) else plain
 
     cells, file = results["cells"], io.StringIO()
-    kinds = ["mean", "std", "ensemble"]
-    if any("gain" in cell for cell in cells):
-        kinds.append("gain")
-    columns = list(product(scored_splits(results), results["metrics"], kinds))
+    rows = list(_figures(results))
+    columns = dict.fromkeys(column for row in rows for column in row)
     writer = csv.writer(file)
-    facts = ["runs", "same_training_data"]
-    selected = {one["path"] for one in results.get("selected", [])}
-    last = ["selected"] if selected else []
-    rivals = {name: None for cell in cells for name in _rival_columns(cell, results["metrics"])}
-    writer.writerow(
-        [*map(escape, cells[0]["settings"]), *facts, *map("_".join, columns), *last, *rivals]
-    )
-    for cell in cells:
-        settings = [escape(shown(value)) for value in cell["settings"].values()]
-        by_kind = {"mean": cell["mean"], "std": cell["std"], "gain": cell.get("gain", {})}
-        by_kind["ensemble"] = {split: schemas.metrics(s) for split, s in cell["ensemble"].items()}
-        scores = [by_kind[kind].get(split, {}).get(metric) for split, metric, kind in columns]
-        done = len(cell["runs"]) - len(cell["missing"])
-        is_selected = [cell["path"] in selected] if selected else []
-        against = map(_rival_columns(cell, results["metrics"]).get, rivals)
-        writer.writerow(
-            [*settings, done, cell["same_training_data"], *scores, *is_selected, *against]
-        )
+    writer.writerow([*map(escape, cells[0]["settings"]), *columns])
+    for cell, row in zip(cells, rows, strict=True):
+        settings = (escape(shown(value)) for value in cell["settings"].values())
+        writer.writerow([*settings, *map(row.get, columns)])
     return "\ufeff" + file.getvalue()  # without the byte order mark, Excel misreads Chinese
 
 
-def _rival_columns(cell: CellResult, metrics: list[str]) -> dict[str, float | None]:
-    columns: dict[str, float | None] = {}
-    for split, against in cell.get("against", {}).items():
-        rule = schemas.metrics(against["rule"])
-        columns |= {f"{split}_{metric}_rule": rule.get(metric) for metric in metrics}
-        for rival, gain in (
-            ("rule", against["over_rule"]),
-            ("members", against.get("over_members")),
-        ):
-            if gain:
-                name, (low, high) = f"{split}_{metrics[0]}_over_{rival}", gain["interval"]
-                columns |= {name: gain["difference"], f"{name}_low": low, f"{name}_high": high}
-    return columns
+def _figures(results: Results) -> Iterator[dict[str, object]]:
+    """Each cell's, by the CSV's column."""
+    cells, metrics = results["cells"], results["metrics"]
+    splits: Sequence[str] = scored_splits(results)
+    has_gains = any("gain" in cell for cell in cells)
+    selected = {one["path"] for one in results.get("selected", [])}
+    for cell in cells:
+        row: dict[str, object] = {"runs": len(cell["runs"]) - len(cell["missing"])}
+        row["same_training_data"] = cell["same_training_data"]
+        kinds = {"mean": cell["mean"], "std": cell["std"]}
+        kinds["ensemble"] = {split: schemas.metrics(s) for split, s in cell["ensemble"].items()}
+        if has_gains:
+            kinds["gain"] = cell.get("gain", {})
+        for split, metric, kind in product(splits, metrics, kinds):
+            row[f"{split}_{metric}_{kind}"] = kinds[kind].get(split, {}).get(metric)
+        if selected:
+            row["selected"] = cell["path"] in selected
+        for split, against in cell.get("against", {}).items():
+            rule = schemas.metrics(against["rule"])
+            row |= {f"{split}_{metric}_rule": rule.get(metric) for metric in metrics}
+            gains = {"rule": against["over_rule"], "members": against.get("over_members")}
+            for rival, gain in gains.items():
+                if gain:
+                    name, (low, high) = f"{split}_{metrics[0]}_over_{rival}", gain["interval"]
+                    row |= {name: gain["difference"], f"{name}_low": low, f"{name}_high": high}
+        yield row
 
 
 def write_tables(output: str, results: Results) -> None:

@@ -4,13 +4,12 @@
 the files that wait. Any threads may do either, and no search waits for them.
 """
 
-import os
 import threading
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 
 from mrc_dist.documents.document import Document, Unreadable
-from mrc_dist.documents.listing import Listing
+from mrc_dist.documents.listing import Listing, is_there
 from mrc_dist.documents.passages import Passage
 from mrc_dist.documents.reading import DocumentReader
 from mrc_dist.errors import UserError
@@ -33,8 +32,7 @@ class Corpus:
         self._paths = sorted({storage.resolve(path) for path in paths})
         self._codec = codec_for(encoding)
         self.index = Index(storage.fingerprint([self._paths, self._codec]))
-        self._listing: Listing | None = None
-        self._stamps: dict[str, str] = {}  # of the files that the index should hold
+        self._listing = Listing([])  # of the files that the index should hold
         self.waiting: list[str] = []  # to be read, from the end
         self._reading: set[str] = set()
         self._step: dict[str, IndexedFile | None] = {}  # read or removed, but not yet in the index
@@ -47,7 +45,7 @@ class Corpus:
     @property
     def version(self) -> str:
         """It differs after an `update` that found any change."""
-        return storage.fingerprint([self._codec, self._stamps])
+        return storage.fingerprint([self._codec, self._listing.stamps])
 
     def update(self) -> None:
         with self._updating:
@@ -75,17 +73,17 @@ class Corpus:
     def look(self) -> None:
         listing = Listing(self._paths)
         with self._lock:
-            is_new = not self._listing or listing.stamps != self._stamps
-            before, self._listing, self._stamps = self._stamps, listing, listing.stamps
-            indexed = {url: facts.stamp for url, facts in self.index.files().items()}
-            changed = {url for url, stamp in self._stamps.items() if indexed.get(url) != stamp}
+            before, self._listing = self._listing.stamps, listing
+            files = self.index.files()
+            indexed = {url: facts.stamp for url, facts in files.items()}
+            changed = {url for url, stamp in listing.stamps.items() if indexed.get(url) != stamp}
             # A changed file's old text may answer until the next look, and no longer.
             outdated = {url for url in changed & indexed.keys() if indexed[url] != before.get(url)}
-            gone = indexed.keys() - self._stamps.keys() | (outdated if before else set())
+            gone = indexed.keys() - listing.stamps.keys() | (outdated if before else set())
             self.waiting = sorted(changed - self._reading - self._step.keys(), reverse=True)
             self._step = dict.fromkeys(gone) | self._step
-            self._take_step()
-        if is_new:
+            self._take_step(files)
+        if not before or listing.stamps != before:
             self.index.purge_others(self._is_stale)
         listing.require_paths()
 
@@ -107,10 +105,10 @@ class Corpus:
         with self._lock:
             if not self.waiting:
                 if self._step:
-                    self._take_step()
+                    self._take_step(self.index.files())
                 return None
             self._reading.add(url := self.waiting.pop())
-            return url, self._stamps[url]
+            return url, self._listing.stamps[url]
 
     def _add(self, url: str, file: IndexedFile | None, fault: str | None) -> None:
         with self._lock:
@@ -122,19 +120,18 @@ class Corpus:
             elif fault:
                 self._faults[url] = fault
             if self._characters >= _STEP_CHARACTERS:
-                self._take_step()
+                self._take_step(self.index.files())
 
-    def _take_step(self) -> None:
-        assert self._listing
+    def _take_step(self, indexed: dict[str, Facts]) -> None:
         step, self._step, self._characters = self._step, {}, 0
-        indexed = self.index.files()
+        stamps = self._listing.stamps
         for url, file in step.items():
-            if file and file.facts.stamp != self._stamps.get(url):  # since it was read
+            if file and file.facts.stamp != stamps.get(url):  # since it was read
                 step[url] = None
         if step := {url: file for url, file in step.items() if file or url in indexed}:
             self.index.replace(step)
             indexed = self.index.files()
-        unread = {url: self._faults.get(url, _WAITS) for url in self._stamps if url not in indexed}
+        unread = {url: self._faults.get(url, _WAITS) for url in stamps if url not in indexed}
         for url, (_, fault, scanned) in sorted(indexed.items()):
             if fault or scanned:
                 unread |= {url: fault} if fault else {f"{url}, {scanned}": _SCANNED}
@@ -143,11 +140,11 @@ class Corpus:
 
     def _is_stale(self, url: str, stamp: str) -> bool:
         """For a file of any corpus. No store is contacted that was not named."""
-        if url in self._stamps:
-            return stamp != self._stamps[url]
+        if url in self._listing.stamps:
+            return stamp != self._listing.stamps[url]
         if not storage.is_local(url):
             return any(f"{url}/".startswith(f"{path}/") for path in self._paths)
-        return not os.path.exists(url) or stamp != storage.stamp(url)
+        return not is_there(url) or stamp != storage.stamp(url)
 
 
 def _read(url: str, stamp: str, reader: DocumentReader) -> IndexedFile:

@@ -26,7 +26,7 @@ _PAGES = 1000  # that are copied between two queries
 class _Version:
     """An open file, which stays readable when it is replaced or deleted."""
 
-    def __init__(self, path: Path, options: str) -> None:
+    def __init__(self, path: Path, options: str = "immutable=1&mode=ro") -> None:
         self.file = path.open("rb")
         weakref.finalize(self, self.file.close)
         self.connection = sqlite3.connect(
@@ -36,7 +36,6 @@ class _Version:
             cached_statements=0,  # threads would share them
         )
         weakref.finalize(self, self.connection.close)
-        self._summed = self._stamp()
 
     def checksum(self) -> str:
         self._summed = self._stamp()
@@ -61,7 +60,7 @@ class Database:
 
     def rows(self, query: str, values: Any = ()) -> list[Any]:
         with self._explained():
-            version = self._current()
+            version = self._current()  # held, since it closes when it is dropped
             return version.connection.execute(query, values).fetchall()
 
     def change(self, action: Action) -> None:
@@ -76,7 +75,7 @@ class Database:
     def peek(self, query: str) -> list[Any]:
         """Quickly, of every stored version and without verifying any. Nothing, if it fails."""
         with suppress(OSError, sqlite3.DatabaseError):
-            versions = [_Version(path, "immutable=1&mode=ro") for path in self._stored()]
+            versions = [_Version(path) for path in self._stored()]
             return [row for version in versions for row in version.connection.execute(query)]
         return []
 
@@ -102,7 +101,7 @@ class Database:
     def _intact(self) -> _Version | None:
         for path in self._stored():
             try:
-                version = _Version(path, "immutable=1&mode=ro")
+                version = _Version(path)
             except (FileNotFoundError, sqlite3.OperationalError):
                 if path.exists():
                     raise

@@ -12,8 +12,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from mrc_dist.documents.document import Document
-from mrc_dist.documents.outline import placed_passages
-from mrc_dist.documents.passages import Passage
+from mrc_dist.documents.passages import Passage, placed_passages
 from mrc_dist.formats.characters import folded
 from mrc_dist.retrieval.database import Database
 from mrc_dist.retrieval.terms import sought_by, terms_of
@@ -111,10 +110,10 @@ class Index:
         return self._passages(_SEARCH, terms=query, count=count, without=json.dumps([*without]))
 
     def copies(self, passage: Passage, most: int) -> tuple[list[Passage], int]:
-        """The first places that have this passage, its own among them, and how many do in all."""
+        """The first `most` places that have this passage, and how many do in all."""
         first = self._passages(_COPIES, most=most, **passage._asdict())
         if len(first) < most:
-            return first or [passage], len(first) or 1  # there is none if its file has changed
+            return first or [passage], len(first) or 1  # none, once it has left the index
         ((count,),) = self._database.rows(f"SELECT count(*) {_OF_COPIES}", passage._asdict())
         return first, count
 

@@ -66,13 +66,13 @@ def is_on_hub(source: str) -> bool:
     return storage.is_local(source) and not os.path.isabs(source)
 
 
-def pinned(name: str, subject: str = "") -> str:
+def pinned(name: str, subject: str) -> str:
     """`owner/name@commit`, for the revision that a name on the hub stands for now."""
     _keep_to_itself()
     from huggingface_hub import hf_hub_download
 
     repository, _, revision = name.partition("@")
-    with _explained(subject or name):
+    with _explained(subject):
         config = hf_hub_download(repository, layout.ENCODER_CONFIG, revision=revision or None)
     return f"{repository}@{Path(config).parent.name}"
 

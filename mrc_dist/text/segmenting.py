@@ -52,8 +52,16 @@ class Segmenter:
     dictionary: str = ""
     tagging: bool = False
 
+    @functools.lru_cache(maxsize=64)  # noqa: B019  Neighbouring questions often share a passage.
     def __call__(self, text: str) -> Words:
-        return _segment(self, text)
+        split = _splitter(self.library, self.dictionary, self.tagging)
+        tokens = list(split(self._cleaned(text)))
+        tags = []
+        if self.tagging:
+            tags = [tag for token, tag in tokens if not token.isspace()]
+            tokens = [token for token, _ in tokens]
+        words = " ".join(tokens).lower().split()
+        return Words(words, tags, lambda: _offsets(text, self.cleaning, tokens, len(words)))
 
     def most(self, words: Sequence[str], texts: Sequence[str]) -> np.ndarray:
         """(texts, words): an upper bound on each word's count, found without segmenting.
@@ -61,7 +69,7 @@ class Segmenter:
         It counts the places where one, two or three characters hash as the word's beginning does.
         """
         # Unlike `lower`, `casefold` maps a letter the same way whatever its neighbours are.
-        texts = [(clean_text(text) if self.cleaning else text).casefold() for text in texts]
+        texts = [self._cleaned(text).casefold() for text in texts]
         width = len(_HASH_WEIGHTS)
         beginnings = "".join([word.casefold()[:width].ljust(width, "\0") for word in words])
         hashes = _codes(beginnings).reshape(-1, width) @ _HASH_WEIGHTS >> 16
@@ -83,11 +91,10 @@ class Segmenter:
         """
         split = _splitter(self.library, self.dictionary, False)
         words = (word for word, frequency, _ in _entries(self.dictionary) if frequency != "0")
-        return [
-            word
-            for word in dict.fromkeys(words)
-            if list(split(clean_text(word) if self.cleaning else word)) != [word]
-        ]
+        return [word for word in dict.fromkeys(words) if [*split(self._cleaned(word))] != [word]]
+
+    def _cleaned(self, text: str) -> str:
+        return clean_text(text) if self.cleaning else text
 
 
 def _entries(dictionary: str) -> list[tuple[str, ...]]:
@@ -98,18 +105,6 @@ def _entries(dictionary: str) -> list[tuple[str, ...]]:
 def _codes(text: str) -> np.ndarray:
     """A lone surrogate becomes "?", as it does for rjieba."""
     return np.frombuffer(text.encode("utf-32-le", "replace"), "<u4")
-
-
-@functools.lru_cache(maxsize=64)  # neighbouring questions often share a passage
-def _segment(segmenter: Segmenter, text: str) -> Words:
-    split = _splitter(segmenter.library, segmenter.dictionary, segmenter.tagging)
-    tokens = list(split(clean_text(text) if segmenter.cleaning else text))
-    tags = []
-    if segmenter.tagging:
-        tags = [tag for token, tag in tokens if not token.isspace()]
-        tokens = [token for token, _ in tokens]
-    words = " ".join(tokens).lower().split()
-    return Words(words, tags, lambda: _offsets(text, segmenter.cleaning, tokens, len(words)))
 
 
 def _offsets(text: str, cleaning: bool, tokens: list[str], words: int) -> np.ndarray:

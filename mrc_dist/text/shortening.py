@@ -1,6 +1,7 @@
 """What is kept of a question or a passage that is longer than a model can read at once."""
 
 from collections.abc import Sequence
+from itertools import compress, pairwise
 
 import numpy as np
 import regex
@@ -34,15 +35,9 @@ def asking_part(question: str, offsets: np.ndarray, limit: int) -> np.ndarray:
 def asking_sentences(question: str) -> str:
     """All of them, if none seems to ask."""
     ends = [match.end() for match in _SENTENCE_END.finditer(question)]
-    starts = np.array([0, *ends])
-    doubt = _doubt(question, starts)
-    bounds = zip(
-        starts.tolist(),
-        [*ends, len(question)],
-        doubt <= max(doubt.min(), len(_SIGNS) - 1),
-        strict=True,
-    )
-    return " ".join(question[start:end] for start, end, asks in bounds if asks)
+    doubt = _doubt(question, np.array([0, *ends]))
+    sentences = (question[start:end] for start, end in pairwise([0, *ends, len(question)]))
+    return " ".join(compress(sentences, doubt <= max(doubt.min(), len(_SIGNS) - 1)))
 
 
 def _doubt(question: str, places: np.ndarray) -> np.ndarray:

@@ -104,10 +104,6 @@ class Tokenizer:
         return self._loaded.longest
 
     @property
-    def size(self) -> int:
-        return self._loaded.backend.get_vocab_size()
-
-    @property
     def specials(self) -> int:
         """How many tokens a pair has besides its texts'."""
         return sum(map(len, self._loaded.specials))
@@ -168,9 +164,8 @@ class TokenSegmenter:
         ids, offsets = self.tokenizer.encode(cleaned.text)
         real = offsets[:, 0] < offsets[:, 1]  # a token for a bare space covers no text
         starts, ends = cleaned.starts[offsets[real, 0]], cleaned.ends[offsets[real, 1] - 1]
-        return Words(
-            list(map(str, ids[real].tolist())), [], lambda: np.stack([starts, ends], axis=1)
-        )
+        words = list(map(str, ids[real].tolist()))
+        return Words(words, [], lambda: np.stack([starts, ends], axis=1))
 
     def most(self, words: Sequence[str], texts: Sequence[str]) -> np.ndarray:
         """Ids cannot be looked for in the text, so any text may hold them all."""

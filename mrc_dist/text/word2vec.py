@@ -18,10 +18,10 @@ PART_CHARACTERS = 250_000  # of one file, which is a thread's unit of work
 _PARTS_A_THREAD = 4  # at least, so that the parts in progress have nearly one learning rate
 _SECONDS_A_WORD = 7e-6  # roughly, on one core
 
-Say = Callable[[str], None]
+_Reach = Callable[[float], None]  # is told the share of the work that is done
 
 
-class Trained(NamedTuple):
+class TrainedVectors(NamedTuple):
     table: np.ndarray  # (vocabulary, width). A word without a vector has a row of NaN.
     threads: int
 
@@ -51,7 +51,7 @@ def most_threads(folder: Path) -> int:
 
 @dataclass(frozen=True)
 class Word2Vec:
-    """A `Job`. Threads update one table without locks, so only one thread repeats exactly."""
+    """A `ThreadedWork`. Threads update one table without locks, so only one repeats exactly."""
 
     vocabulary: Vocabulary
     counts: Counter[str]  # of all the folder's words
@@ -62,26 +62,27 @@ class Word2Vec:
     def core_seconds(self) -> float:
         return self.counts.total() * self.epochs * _SECONDS_A_WORD
 
-    def __call__(self, folder: Path, threads: int, say: Say) -> Trained:
+    def __call__(self, folder: Path, threads: int, say: Callable[[str], None]) -> TrainedVectors:
         from gensim.models import word2vec
 
         table = np.full((len(self.vocabulary), self.width), np.nan, np.float32)
         if not self.vocabulary.ids:
-            return Trained(table, 1)
+            return TrainedVectors(table, 1)
         model = word2vec.Word2Vec(vector_size=self.width, sg=1, epochs=self.epochs, workers=1)
-        progress = _Progress(threads, say)
+        title = f"Word2Vec on {threads} thread{'s' if threads > 1 else ''}"
+        say(f"{title}: building its vocabulary")
         if threads == 1:
             sentences = word2vec.PathLineSentences(str(folder))
             model.build_vocab(sentences, trim_rule=self._trim_rule)
-            _train_in_order(model, sentences, progress)
+            _train_in_order(model, sentences, _progress(title, say))
         else:  # a lone surrogate is not in the files, and gensim could not encode it
             counts = {w: n for w, n in self.counts.items() if _is_utf8(w)}
             model.build_vocab_from_freq(counts, trim_rule=self._trim_rule)
-            _train_on_threads(model, sorted(folder.iterdir()), threads, progress)
+            _train_on_threads(model, sorted(folder.iterdir()), threads, _progress(title, say))
         for word, row in self.vocabulary.ids.items():
             if word in model.wv:
                 table[row] = model.wv[word]
-        return Trained(table, threads)
+        return TrainedVectors(table, threads)
 
     def _trim_rule(self, word: str, *_: int) -> int:
         from gensim.utils import RULE_DEFAULT, RULE_KEEP
@@ -93,32 +94,27 @@ def _is_utf8(word: str) -> bool:
     return word.encode(errors="ignore").decode() == word
 
 
-class _Progress:
-    def __init__(self, threads: int, say: Say) -> None:
-        self._title = f"Word2Vec on {threads} thread{'s' if threads > 1 else ''}"
-        self._say = say
-        say(f"{self._title}: building its vocabulary")
+def _progress(title: str, say: Callable[[str], None]) -> _Reach:
+    began = time.monotonic()
 
-    def begin(self) -> None:
-        self._began = time.monotonic()
-        self._say(f"{self._title}: 0%")
+    def reach(share: float) -> None:
+        left = (time.monotonic() - began) * (1 - share) / share
+        say(f"{title}: {share:.0%}, time left {timedelta(seconds=round(left))}")
 
-    def reach(self, share: float) -> None:
-        left = (time.monotonic() - self._began) * (1 - share) / share
-        self._say(f"{self._title}: {share:.0%}, time left {timedelta(seconds=round(left))}")
+    say(f"{title}: 0%")
+    return reach
 
 
-def _train_in_order(model: Any, sentences: Iterable[list[str]], progress: _Progress) -> None:
+def _train_in_order(model: Any, sentences: Iterable[list[str]], reach: _Reach) -> None:
     def log_progress(jobs: object, reports: object, epoch: int, done: int, *_: object) -> None:
-        progress.reach((epoch + done / model.corpus_count) / model.epochs)
+        reach((epoch + done / model.corpus_count) / model.epochs)
 
     model._log_progress = log_progress  # once a second; gensim's callbacks come once an epoch
-    progress.begin()
     model.train(sentences, total_examples=model.corpus_count, epochs=model.epochs)
-    progress.reach(1)
+    reach(1)
 
 
-def _train_on_threads(model: Any, parts: list[Path], threads: int, progress: _Progress) -> None:
+def _train_on_threads(model: Any, parts: list[Path], threads: int, reach: _Reach) -> None:
     """Each thread takes the next part, and reads and trains on it without Python's lock.
 
     `model.train` would hold that lock for a twentieth of the work, which is all that 20 cores
@@ -134,7 +130,6 @@ def _train_on_threads(model: Any, parts: list[Path], threads: int, progress: _Pr
         most_words = text.count(b" ") + text.count(b"\n")
         train_epoch_sg(model, str(part), 0, words, number, None, most_words, work, None, False)
 
-    progress.begin()
     with ThreadPoolExecutor(threads) as pool:
         for done, _ in enumerate(pool.map(train, range(len(passes)), passes), 1):
-            progress.reach(done / len(passes))
+            reach(done / len(passes))

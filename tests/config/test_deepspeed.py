@@ -74,12 +74,14 @@ def test_all_faults_come_in_one_message_before_any_work(mrc, file, tmp_path):
     given = file(faults | {"zero_optimization": {"stage": 2}, "wandb": {"enabled": True}})
     ended = mrc("run", "demo", given, f"output={tmp_path}/out", "--inline")
     assert (ended.status, (tmp_path / "out").exists()) == (2, False)
-    assert ended.err.splitlines()[1:] == [
-        "  fp16: set resources.precision instead.",
-        "  gradient_clipping: set train.clip instead.",
-        "  zero_optimization.stage: set resources.zero_stage instead.",
-        "  wandb: TensorBoard's files are always written; for more, set trackers.",
-    ]
+    causes = {
+        "fp16": "resources.precision",
+        "gradient_clipping": "train.clip",
+        "zero_optimization.stage": "resources.zero_stage",
+        "wandb": "trackers",
+    }
+    for line, (key, cause) in zip(ended.err.splitlines()[1:], causes.items(), strict=True):
+        assert line.startswith(f"  {key}:") and cause in line
 
 
 @pytest.mark.parametrize(

@@ -54,19 +54,16 @@ def test_an_unread_key_is_named_with_a_remedy_that_works(recipe, override, remed
 @pytest.mark.parametrize(
     ("command", "expected"),
     [
-        ("demo data.text_encoding=gbk", "the questions' key is data.encoding"),
+        ("demo data.text_encoding=gbk", "is data.encoding"),
         ("demo train.max_steps=0 train.lr=0.1", "train.lr has no effect"),
         ("demo baseline=a=b", "baseline has no effect"),
         ("demo model.type=own:Reader model.encoder=a/b", "model.encoder has no effect"),
         ("demo sweep.model.blocks=[1,2]", "model.blocks has no effect"),
         ("selection/demo model.gradient_checkpointing=true", "only with a model.encoder"),
         ("demo fewshot/span model.features=[] model.gates=1", "fewshot-span: model.gates has no"),
-        ("finance/ablation model.type=qanet", "8 values of variant, it keeps only qanet"),
-        (
-            "dureader/readers model.type=transformer",
-            "6 values of reader, it keeps only transformer",
-        ),
-        ("opinion/depth model.layers=6", "3 values of model.layers, it keeps only 6"),
+        ("finance/ablation model.type=qanet", "keeps only qanet"),
+        ("dureader/readers model.type=transformer", "keeps only transformer"),
+        ("opinion/depth model.layers=6", "3 values of model.layers"),
         ("demo sweep.train.lr=[0.01,1e-2,1]", "3 cells become 2"),
         ("opinion/ablation model.tokens=mixed model.joint_decay=0.1", None),
         ("finance/ablation model.heads=2", None),

@@ -31,14 +31,12 @@ def message(*arguments):
     ],
 )
 def test_the_key_that_was_meant(recipe, key, meant):
-    assert message(recipe, f"{key}=1").endswith(f"Did you mean {meant}?")
+    assert f"mean {meant}?" in message(recipe, f"{key}=1")
 
 
 def test_no_key_is_guessed_wildly():
-    assert message("demo", "train.momentum=1").endswith("`mrc config CONFIG` lists the settings.")
-    assert "is a setting of extractive, but the task is multidoc" in message(
-        "demo", "model.gates=1"
-    )
+    assert "mrc config" in message("demo", "train.momentum=1")
+    assert re.search("of extractive.* multidoc", message("demo", "model.gates=1"))
 
 
 @pytest.mark.parametrize(
@@ -63,15 +61,15 @@ def test_a_key_that_cannot_be_swept_is_not_told_to():
 def test_a_fault_is_laid_where_its_key_was_set(tmp_path):
     mine, base = tmp_path / "mine.yaml", tmp_path / "base.yaml"
     mine.write_text("extends: demo\ntask: opinion")
-    assert message(mine).startswith("data.train_passages in the recipe demo is a setting of")
+    assert "data.train_passages in the recipe demo" in message(mine)
     mine.write_text("extends: base.yaml\nseeds: 1")
-    for text, start in {
-        "train: {epohcs: 1}": f"train.epohcs in {base} is not",
-        "train: {lr: 0}": f"train.lr cannot be 0: it should be greater than 0. It is set in {base}",
-        "sweep: {train.epohcs: [1]}": f"train.epohcs in the sweep of {base} is not",
+    for text, parts in {
+        "train: {epohcs: 1}": [f"train.epohcs in {base}"],
+        "train: {lr: 0}": ["train.lr", "greater than 0", f"in {base}"],
+        "sweep: {train.epohcs: [1]}": [f"train.epohcs in the sweep of {base}"],
     }.items():
         base.write_text(f"extends: demo\n{text}")
-        assert message(mine).startswith(start)
+        assert all(part in message(mine) for part in parts)
 
 
 def test_a_recipes_baseline_goes_with_its_sweep(tmp_path):

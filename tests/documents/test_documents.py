@@ -13,7 +13,7 @@ from reportlab.pdfgen.canvas import Canvas
 
 from mrc_dist.documents import docx, html, pdf, reading
 from mrc_dist.documents.document import Unreadable
-from mrc_dist.documents.outline import placed_passages
+from mrc_dist.documents.passages import placed_passages
 from mrc_dist.documents.text import read_text
 from mrc_dist.retrieval.corpus import Corpus
 from mrc_dist.store import storage

@@ -122,7 +122,7 @@ def test_numbers_in_brackets(saved, name, context, texts):
 @pytest.mark.parametrize("name", ["answers", "documents", "yesno_answers"])
 def test_a_shortened_cell_is_named(saved, name):
     row = {"question": "Which?", "documents": "a", name: np.array(["a"] * 2000)}
-    with pytest.raises(BadRecord, match=f"the field {name} holds a list that was saved with"):
+    with pytest.raises(BadRecord, match=f"field {name} .*saved with"):
         multidoc.read_question(*saved("multidoc", row, kind="csv"), Counter())
 
 

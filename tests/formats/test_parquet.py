@@ -10,13 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mrc_dist.errors import UserError
-from mrc_dist.formats import parquet, tables
+from mrc_dist.formats import parquet
+from mrc_dist.formats.rows import read_rows
 from mrc_dist.tasks import TASKS, task_named
 from tests.support import SAMPLES, config_of
 
 
 def read(path, **columns):
-    return [record.value() for record in tables.records(str(path), "utf-8", columns)]
+    return [record.value() for record in read_rows(str(path), "utf-8", columns)]
 
 
 texts = st.none() | st.text('a雨😀 ["\r\n\0', max_size=5)

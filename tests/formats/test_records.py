@@ -138,7 +138,7 @@ def test_a_document_may_break_its_lines_anywhere(tmp_path, text):
         (b'[\n{"a": 1},\n{"a": tr', "line 3: the JSON is cut off"),
         (b'[\n{"a": 1}\n', "the JSON is cut off"),
         (b'[{"a": 1},]', "line 1: this is not JSON"),
-        (b'{\n "a": 1,\n "b": "\xe9\x9b', "line 3: the file is cut off inside a character"),
+        (b'{\n "a": 1,\n "b": "\xe9\x9b', "line 3: .*inside a character"),
         (b"\n[ ]", "line 2: the list is empty"),
         (b"[" * 100_000, "line 1: the JSON is nested too deeply"),
     ],

@@ -103,7 +103,7 @@ def test_the_reading_code_is_that_of_readers_and_not_of_models(tmp_path, monkeyp
         "tasks/multidoc/models/mixed.py": False,
         "tasks/opinion/formats.py": False,
         "tasks/multidoc/formats.py": True,
-        "formats/tables.py": True,
+        "formats/rows.py": True,
     }.items():
         before = version("multidoc")
         (package / name).write_text("corrected")

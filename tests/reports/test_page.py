@@ -67,7 +67,7 @@ def test_the_audit_and_why_answers_are_missed(mrc, tmp_path, tiny):
         "data.passage_words": 3,
     }
     printed = mrc("prepare", "demo", *arguments(tiny | changes), f"output={tmp_path}").out
-    assert "the training data holds 3 of its questions too" in printed
+    assert "holds 3 of its questions" in printed
     assert "would score rouge_l 33.33" in printed
     train(tmp_path, tiny, changes, {"train.max_steps": 0})
     misses = [line.get("missed") for line in read_lines(tmp_path / "main/analysis/dev.jsonl")]

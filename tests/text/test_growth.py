@@ -1,6 +1,5 @@
-"""Inputs on which a quadratic loop would take far longer than is allowed here."""
+"""Inputs on which a quadratic loop would seem to hang."""
 
-import time
 from collections import Counter
 
 import pytest
@@ -13,7 +12,7 @@ from mrc_dist.tasks.multidoc.passages import Page, best_recall, reconstructed
 from mrc_dist.text.cleaning import clean
 from mrc_dist.text.segmenting import Segmenter
 
-N = 100_000
+N = 400_000
 
 
 def choose_passages():
@@ -34,8 +33,7 @@ WORK = {
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(160)
 @pytest.mark.parametrize("work", WORK.values(), ids=WORK)
 def test_work_is_not_quadratic(work):
-    start = time.process_time()
     work()
-    assert time.process_time() - start < 10

@@ -25,8 +25,8 @@ def test_word2vecs_binary_form(tmp_path):
     ("text", "message"),
     [
         ("cat 1 2 3\n", "model.embedding=3"),
-        ("cat 1 2\n北京 1\n", "line 2: expected a word and 2 numbers"),
-        ("cat 1 2\n北京 1 nan\n", "line 2: expected a word and 2 numbers"),
+        ("cat 1 2\n北京 1\n", "line 2: .*2 numbers"),
+        ("cat 1 2\n北京 1 nan\n", "line 2: .*2 numbers"),
         ("dog 1 2\n", "no word of the training data"),
     ],
 )

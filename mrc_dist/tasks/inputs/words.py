@@ -134,7 +134,7 @@ class WordInputs:
         counts: Counter[str],
         split: Callable[[str], list[str]],
         compute: Compute,
-    ) -> word2vec.Trained:
+    ) -> word2vec.TrainedVectors:
         """`text` holds the training text, whose words are counted. data.vector_corpus joins it."""
         data = self.data
         if data.vector_corpus:

@@ -4,7 +4,7 @@ import re
 
 from mrc_dist.errors import BadRecord, UserError
 from mrc_dist.formats.records import Fields, Record, lines
-from mrc_dist.formats.tables import may_be_tabbed
+from mrc_dist.formats.rows import may_be_tabbed
 from mrc_dist.store import storage
 
 _CODED = re.compile(r"(?:^|\t)idx_\d+(?: idx_\d+)* ?\t")
