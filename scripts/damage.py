@@ -5,52 +5,51 @@ import json
 import random
 import re
 import shutil
+from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
-import pytest
-
-from mrc_dist.cli.main import main
-from tests.support import SAMPLES
+from scripts.files import SAMPLES, read_lines
+from scripts.runs import exit_status
 
 QUESTIONS = SAMPLES / "multidoc.test.jsonl"
 _DELETE = re.compile(r"[Dd]elete (/\S+) (?:and run|to start)")
 
 
-def delete(path, chance):
+def delete(path: Path, chance: random.Random) -> None:
     path.unlink()
 
 
-def cut(path, chance):
+def cut(path: Path, chance: random.Random) -> None:
     content = path.read_bytes()
     path.write_bytes(content[: chance.randrange(len(content))])
 
 
-def flip(path, chance):
+def flip(path: Path, chance: random.Random) -> None:
     content = bytearray(path.read_bytes())
     content[chance.randrange(len(content))] ^= 1 << chance.randrange(8)
     path.write_bytes(content)
 
 
+Kind = Callable[[Path, random.Random], None]
 KINDS = (delete, cut, flip)
 
 
-def mrc(*arguments):
-    """The exit status and all that was printed. It runs here, since a start takes seconds."""
+def mrc(*arguments: object) -> tuple[int, str]:
+    """The exit status and all that was printed."""
     printed = io.StringIO()
-    with redirect_stdout(printed), redirect_stderr(printed), pytest.raises(SystemExit) as ended:
-        main([str(argument) for argument in arguments])
-    return ended.value.code, printed.getvalue()
+    with redirect_stdout(printed), redirect_stderr(printed):
+        return exit_status(*arguments), printed.getvalue()
 
 
-def outcome(output):
+def outcome(output: Path) -> dict[Path, object]:
     """All that no fault may change: every file's content, without timings and paths."""
     unsteady = ("lease", "logs", "experiment*.json", "threads.json", "report.html", "results.json")
-    files = {}
+    files: dict[Path, object] = {}
     for path in stored_files(output):
         name = path.relative_to(output)
         if path.name == "metrics.jsonl":
-            files[name] = [json.loads(line)["loss"] for line in path.read_bytes().splitlines()]
+            files[name] = [line["loss"] for line in read_lines(path)]
         elif path.name == "result.json":
             result = json.loads(path.read_bytes())
             files[name] = [result[key] for key in ("steps", "dev", "dev_curve")]
@@ -62,12 +61,12 @@ def outcome(output):
     return files
 
 
-def stored_files(folder):
+def stored_files(folder: Path) -> list[Path]:
     """Without the drafts of killed writers, and without empty files, which cannot be cut."""
     return sorted(path for path in folder.rglob("[!.]*") if path.is_file() and path.stat().st_size)
 
 
-def answers(model, scratch):
+def answers(model: Path, scratch: Path) -> bytes | None:
     """What `predict` gives, or None if it refuses."""
     target = scratch / "answers.jsonl"
     status, _ = mrc("predict", model, QUESTIONS, "-o", target)
@@ -77,7 +76,9 @@ def answers(model, scratch):
 class Damage:
     """`run(output)` gives the command that makes `finished`, and continues `stopped`."""
 
-    def __init__(self, run, finished, stopped, scratch):
+    def __init__(
+        self, run: Callable[[Path], list[str]], finished: Path, stopped: Path, scratch: Path
+    ) -> None:
         self._run, self._scratch = run, scratch
         self._outcome, self._answers = outcome(finished), answers(finished, scratch)
         self._finished, self._export = finished, scratch / "export"
@@ -90,7 +91,7 @@ class Damage:
             for kind in KINDS
         ]
 
-    def __call__(self, folder, name, kind, seed):
+    def __call__(self, folder: Path, name: Path, kind: Kind, seed: int) -> str:
         """How it ended: "mended", "remedied", or what went wrong."""
         copy = self._scratch / "damaged"
         shutil.rmtree(copy, ignore_errors=True)
@@ -104,7 +105,7 @@ class Damage:
             mrc(*reading)  # either may refuse, but a traceback ends this script
         return self._rerun(copy, name)
 
-    def _rerun(self, copy, name):
+    def _rerun(self, copy: Path, name: Path) -> str:
         status, said = mrc(*self._run(copy))
         remedy = _DELETE.search(said)
         if remedy:
@@ -121,7 +122,7 @@ class Damage:
             return "OTHER ANSWERS"
         return "remedied" if remedy else "mended"
 
-    def _reexported(self, copy, name):
+    def _reexported(self, copy: Path, name: Path) -> str:
         status, said = mrc("predict", copy, QUESTIONS, "-o", self._scratch / "answers.jsonl")
         if status:
             if str(copy / name) not in said:

@@ -17,7 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from scripts.damage import Damage, outcome
-from tests.support.jobs import Job
+from scripts.jobs import Job
 
 SETTINGS = [
     "seeds=[1,2]",
@@ -41,27 +41,27 @@ MOMENTS = {
 }
 
 
-def command(output, inline=True):
+def command(output: Path, inline: bool = True) -> list[str]:
     return ["run", "demo", *SETTINGS, f"output={output}", *(["--inline"] if inline else [])]
 
 
-def start(output, inline):
+def start(output: Path, inline: bool) -> Job:
     return Job.mrc(*command(output, inline))
 
 
-def result(output, inline):
+def result(output: Path, inline: bool) -> dict[Path, object]:
     with start(output, inline) as job:
         assert job.finish() == 0
     return outcome(output)
 
 
-def stop(output, inline):
+def stop(output: Path, inline: bool) -> None:
     """Leave the second run unfinished, with two checkpoints."""
     with start(output, inline) as job:
         job.until(lambda: any(output.glob("main/seed-2/checkpoints/step-*8.*")), pause=0.002)
 
 
-def kill(output, inline, moment, chance, seconds):
+def kill(output: Path, inline: bool, moment: str, chance: random.Random, seconds: float) -> None:
     pattern, longest = MOMENTS[moment]
     after = chance.choice(["", "main/seed-1/checkpoints/step-*8.*"]) if longest == 0 else ""
     with start(output, inline) as job:
@@ -73,7 +73,7 @@ def kill(output, inline, moment, chance, seconds):
         job.kill()
 
 
-def fill_disk(output, inline):
+def fill_disk(output: Path, inline: bool) -> None:
     with start(output, inline) as job:
         job.until(lambda: any(output.glob("main/seed-*/checkpoints/step-*")))
         with open(output / "ballast", "wb", buffering=0) as ballast:
@@ -88,7 +88,7 @@ def fill_disk(output, inline):
     (output / "ballast").unlink()
 
 
-def main():
+def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=40)
     parser.add_argument("--damages", type=int, help="try only a sample of this size")
@@ -101,7 +101,7 @@ def main():
         unbroken = result(Path(scratch, "unbroken"), inline)
         seconds = time.monotonic() - started
 
-        def restart(output, fault):
+        def restart(output: Path, fault: str) -> None:
             same.append(result(output, inline) == unbroken)
             print(f"{fault}: {'the same' if same[-1] else 'ANOTHER'} result", flush=True)
 
@@ -121,7 +121,7 @@ def main():
                 subprocess.run(["umount", disk], check=True)
         stop(Path(scratch, "stopped"), inline)
         damage = Damage(command, Path(scratch, "unbroken"), Path(scratch, "stopped"), Path(scratch))
-        cases, endings = damage.cases, Counter()
+        cases, endings = damage.cases, Counter[str]()
         if options.damages is not None:
             cases = chance.sample(cases, options.damages)
         for folder, name, kind in cases:

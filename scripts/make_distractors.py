@@ -11,21 +11,24 @@ import random
 import re
 import sys
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 from mrc_dist.formats import squad
 
 
-def excerpts(context):
-    cuts = [
-        0,
-        *(end.end() for end in re.finditer(r"[。！？]|[.!?] (?=[A-Z])", context)),
-        len(context),
-    ]
+def squad_questions(file: Path) -> list[squad.SquadQuestion]:
+    records = squad.records(str(file), "utf-8", {})
+    return [squad.SquadQuestion.read(record.value()) for record in records]
+
+
+def excerpts(context: str) -> list[tuple[int, int]]:
+    ends = (end.end() for end in re.finditer(r"[。！？]|[.!?] (?=[A-Z])", context))
+    cuts = [0, *ends, len(context)]
     return [(cuts[n], cuts[min(n + 2, len(cuts) - 1)]) for n in range(max(len(cuts) - 2, 1))]
 
 
-def lines(passages, chance):
+def lines(passages: dict[str, list[squad.SquadQuestion]], chance: random.Random) -> Iterator[str]:
     contexts = list(passages)
     for context, questions in passages.items():
         for question in questions:
@@ -41,21 +44,20 @@ def lines(passages, chance):
                 for text, (a, b) in parts
             ]
             chance.shuffle(documents)
-            line = {"question_id": question.id, "question": question.question}
+            line: dict[str, object] = {"question_id": question.id, "question": question.question}
             line |= {"documents": documents, "answers": question.answer_texts}
             yield json.dumps(line, ensure_ascii=False) + "\n"
 
 
-def main(file, folder):
+def main(file: Path, folder: Path) -> None:
     passages = defaultdict(list)
-    for record in squad.records(file, "utf-8", {}):
-        question = squad.SquadQuestion.read(record.value())
+    for question in squad_questions(file):
         passages[question.context].append(question)
-    Path(folder).mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     for split in ("train", "dev"):
         own = {c: passages[c] for n, c in enumerate(passages) if (n % 10 == 0) == (split == "dev")}
-        Path(folder, f"{split}.jsonl").write_text("".join(lines(own, random.Random(0))), "utf-8")
+        (folder / f"{split}.jsonl").write_text("".join(lines(own, random.Random(0))), "utf-8")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(*map(Path, sys.argv[1:]))

@@ -4,16 +4,20 @@ python scripts/make_samples.py
 """
 
 import json
-import random
+from collections.abc import Callable
 from pathlib import Path
+from random import Random
 
 FOLDER = Path(__file__).parents[1] / "configs" / "samples"
 
 FIRSTS = "青白云松石金柳枫桃梅竹荷鹤龙凤月星雪清碧"
 SECONDS = "溪岭湾桥塘浦峰谷川泉林河湖岩港"
 
-# For each kind of fact: its question type, ways to ask, ways to state it, and its values.
-FACTS = [
+Row = dict[str, object]
+# A kind of fact: its question type, ways to ask, ways to state it, and its values.
+Fact = tuple[str, list[str], list[str], list[str]]
+
+FACTS: list[Fact] = [
     (
         "ENTITY",
         ["{town}有什么特产", "{town}的特产是什么", "去{town}买什么带回家"],
@@ -107,15 +111,15 @@ ENGLISH_FACTS = [
 ]
 
 
-def town(rng):
+def town(rng: Random) -> str:
     return rng.choice(FIRSTS) + rng.choice(SECONDS) + "镇"
 
 
-def sentence(rng, name, fact, value=None):
+def sentence(rng: Random, name: str, fact: Fact, value: str | None = None) -> str:
     return rng.choice(fact[2]).format(town=name, value=value or rng.choice(fact[3]))
 
 
-def document(rng, name, stated, unstated):
+def document(rng: Random, name: str, stated: list[str], unstated: Fact) -> Row:
     """A page about a town that holds the `stated` sentences, and no `unstated` fact."""
     others = rng.sample([fact for fact in FACTS if fact is not unstated], 3 - len(stated))
     sentences = [*stated, *(sentence(rng, name, fact) for fact in others), rng.choice(ASIDES)]
@@ -126,7 +130,7 @@ def document(rng, name, stated, unstated):
     }
 
 
-def multidoc_question(rng, number, labelled):
+def multidoc_question(rng: Random, number: int, labelled: bool) -> Row:
     """One page answers. Another gives the same kind of fact for a different town."""
     name, fact = town(rng), rng.choice(FACTS)
     other = next(other for other in iter(lambda: town(rng), None) if other != name)
@@ -154,7 +158,7 @@ def multidoc_question(rng, number, labelled):
     return question
 
 
-def opinion_question(rng, number, labelled):
+def opinion_question(rng: Random, number: int, labelled: bool) -> Row:
     """The passage affirms what is asked, denies it, or speaks of something else."""
     name, (activity, other) = town(rng), rng.sample(ACTIVITIES, 2)
     question, yes, no = rng.choice(ASKINGS)
@@ -167,16 +171,14 @@ def opinion_question(rng, number, labelled):
     rng.shuffle(sentences)
     rng.shuffle(options)
     row = {"id": number, "question": question.format(town=name, activity=activity)}
-    return (
-        row | {"passage": "".join(sentences), "options": options} | label(labelled, answer=answer)
-    )
+    row |= {"passage": "".join(sentences), "options": options}
+    return row | label(labelled, answer=answer)
 
 
-def extractive_question(rng, number, labelled):
+def extractive_question(rng: Random, number: int, labelled: bool) -> Row:
     """In English, for the small encoders. A paragraph gives four facts, and one is asked for."""
-    name = rng.choice(["Ash", "Elm", "Fern", "Stone", "Wil", "Oak"]) + rng.choice(
-        ["ford", "ton", "by"]
-    )
+    name = rng.choice(["Ash", "Elm", "Fern", "Stone", "Wil", "Oak"])
+    name += rng.choice(["ford", "ton", "by"])
     facts = [(asked, said, rng.choice(values)) for asked, said, values in ENGLISH_FACTS]
     rng.shuffle(facts)
     context = " ".join(said.format(town=name, value=value) for _, said, value in facts)
@@ -185,7 +187,7 @@ def extractive_question(rng, number, labelled):
     return row | label(labelled, answer=value)
 
 
-def selection_question(rng, number, labelled):
+def selection_question(rng: Random, number: int, labelled: bool) -> Row:
     """One sentence of each kind about a town. The kind that was asked for is right."""
     name, asked = town(rng), rng.choice(FACTS)
     facts = rng.sample(FACTS, len(FACTS))
@@ -194,13 +196,13 @@ def selection_question(rng, number, labelled):
     return row | label(labelled, labels=[int(fact is asked) for fact in facts])
 
 
-def label(labelled, **fields):
+def label(labelled: bool, **fields: object) -> Row:
     return fields if labelled else {}
 
 
-def write_guide(folder):
+def write_guide(folder: Path) -> None:
     """A spreadsheet, and the documents that answer it: a paragraph for each town."""
-    rng, rows = random.Random("guide"), []
+    rng, rows = Random("guide"), []
     (folder / "documents").mkdir(parents=True, exist_ok=True)
     names = rng.sample([first + second + "镇" for first in FIRSTS for second in SECONDS], 40)
     for part in range(4):
@@ -217,9 +219,9 @@ def write_guide(folder):
     (folder / "questions.csv").write_text("".join(",".join(row) + "\n" for row in lines), "utf-8")
 
 
-def write(name, make, sizes):
-    rng, number = random.Random(name), 0
-    for split, size in sizes.items():
+def write(name: str, make: Callable[[Random, int, bool], Row], train: int) -> None:
+    rng, number = Random(name), 0
+    for split, size in {"train": train, "dev": 100, "test": 20}.items():
         rows = [make(rng, number + n, split != "test") for n in range(1, size + 1)]
         lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
         (FOLDER / f"{name}.{split}.jsonl").write_text(lines, "utf-8")
@@ -227,8 +229,8 @@ def write(name, make, sizes):
 
 
 if __name__ == "__main__":
-    write("multidoc", multidoc_question, {"train": 400, "dev": 100, "test": 20})
-    write("extractive", extractive_question, {"train": 200, "dev": 100, "test": 20})
-    write("selection", selection_question, {"train": 200, "dev": 100, "test": 20})
+    write("multidoc", multidoc_question, train=400)
+    write("extractive", extractive_question, train=200)
+    write("selection", selection_question, train=200)
     write_guide(FOLDER / "guide")
-    write("opinion", opinion_question, {"train": 400, "dev": 100, "test": 20})
+    write("opinion", opinion_question, train=400)

@@ -11,6 +11,7 @@ from reportlab.lib.styles import ParagraphStyle
 from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfbase.cidfonts import UnicodeCIDFont
 from reportlab.pdfbase.ttfonts import TTFont
+from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import Paragraph, SimpleDocTemplate
 
 # Debian's fonts-dejavu-core and fonts-wqy-microhei. Without them, rare characters are lost.
@@ -61,10 +62,10 @@ def write_pdf(path: Path, title: str, paragraphs: list[str]) -> None:
         "body", fontSize=11, leading=15, firstLineIndent=22, alignment=TA_JUSTIFY, wordWrap=wrap
     )
 
-    def number(canvas, document):
+    def number(canvas: Canvas, document: SimpleDocTemplate) -> None:
         canvas.drawCentredString(document.pagesize[0] / 2, 36, str(document.page))
 
-    def decorate(canvas, document):
+    def decorate(canvas: Canvas, document: SimpleDocTemplate) -> None:
         number(canvas, document)
         line = Paragraph(in_fonts(title[:40]), ParagraphStyle("small", fontSize=8))
         line.wrapOn(canvas, document.width, 20)

@@ -10,12 +10,12 @@ import re
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack
 from importlib import metadata
 from pathlib import Path
 
 from mrc_dist.libraries import OLDEST_RAY
-from scripts.namespaces import ENVIRONMENT, RAY, connect
+from scripts.files import Row
+from scripts.namespaces import ENVIRONMENT, Hosts
 
 OLDEST, PINNED = "{}.{}.0".format(*OLDEST_RAY), metadata.version("ray")
 HOST = "127.0.0.1"
@@ -26,7 +26,7 @@ print(requests.get(sys.argv[1], headers=token).text)
 """
 
 
-def with_ray(version):
+def with_ray(version: str) -> dict[str, str]:
     """The variables with which this Python imports that Ray."""
     if version == PINNED:
         return {}
@@ -39,22 +39,19 @@ def with_ray(version):
     return {"PYTHONPATH": str(folder)}
 
 
-def submit(version, output, arguments):
+def submit(version: str, output: str, arguments: list[str]) -> None:
     """Run the job, and print what the dashboard knows of it."""
-    with ExitStack() as stack:
-        on, _ = connect(stack, [HOST], with_ray(version))
-        small = ["--num-gpus=0", "--object-store-memory=200000000"]
-        head = on(HOST, RAY, "start", "--block", "--head", f"--node-ip-address={HOST}", *small)
-        head.until(lambda: "--block" in head.output)
+    with Hosts() as hosts:
+        hosts.connect([HOST], with_ray(version))
+        hosts.start_ray(HOST, "--head")
 
-        def dashboard(path):
+        def dashboard(path: str) -> Row:
             url = f"{ENVIRONMENT['RAY_API_SERVER_ADDRESS']}/api/{path}"
-            fetch = on(HOST, sys.executable, "-c", FETCH, url)
+            fetch = hosts.start(HOST, sys.executable, "-c", FETCH, url)
             assert fetch.finish() == 0
             return json.loads(fetch.output)
 
-        run = [sys.executable, "-m", "mrc_dist", "run", *arguments, f"output={output}"]
-        job = on(HOST, RAY, "job", "submit", "--working-dir=.", "--", *run)
+        job = hosts.submit(HOST, ["--working-dir=."], "run", *arguments, f"output={output}")
         assert job.finish(24 * 3600) == 0
         print(job.output)
         print(f"The dashboard of Ray {dashboard('version')['ray_version']} lists:")
@@ -65,14 +62,14 @@ def submit(version, output, arguments):
                 print(f"  task {task['name']}: {task['state']}")
 
 
-def losses(output):
+def losses(output: Path) -> dict[Path, list[str]]:
     return {
         path.relative_to(output): re.findall(r'"loss": ([^,]+)', path.read_text())
         for path in output.glob("*/seed-*/metrics.jsonl")
     }
 
 
-def main(arguments):
+def main(arguments: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for version in (OLDEST, PINNED):
             submit(version, f"{folder}/{version}", arguments)

@@ -11,11 +11,11 @@ import torch
 from hypothesis import settings
 
 from mrc_dist import launch
-from mrc_dist.cli.main import main
 from mrc_dist.nn import devices
 from mrc_dist.nn.recurrent import choose_kernels
 from scripts.gpu_check.encoders import save_encoder
 from scripts.reader import tiny_settings
+from scripts.runs import exit_status
 from tests.support import SAMPLES, read_lines, train, write_lines
 from tests.support.ranks import WorkerGroup
 
@@ -114,9 +114,7 @@ def mrc(capfd):
 
     def call(*arguments):
         capfd.readouterr()
-        with pytest.raises(SystemExit) as ended:
-            main([str(argument) for argument in arguments])
-        return Finished(ended.value.code, *capfd.readouterr())
+        return Finished(exit_status(*arguments), *capfd.readouterr())
 
     return call
 

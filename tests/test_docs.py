@@ -12,8 +12,8 @@ import pytest
 import mrc_dist
 from mrc_dist.tasks import TASKS, config_type
 from scripts.gpu_check.encoders import save_encoder
+from scripts.jobs import Job
 from tests.support import ROOT, SAMPLES, train, write_lines
-from tests.support.jobs import Job
 
 PAGES = [
     ROOT / "README.md",

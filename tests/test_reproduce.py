@@ -8,11 +8,10 @@ import pytest
 import transformers
 
 from mrc_dist.text.tokenizer import Tokenizer
-from scripts.make_samples import FOLDER as SAMPLES
 from scripts.reproduce import plain, unspaced, untrained
 from scripts.reproduce.__main__ import TABLES, main
 from scripts.reproduce.distractors import write_questions
-from tests.support import ROOT, read_lines
+from tests.support import ROOT, SAMPLES, read_lines
 
 TOWNS = ("青河", "白石", "红叶", "金沙", "黑水", "绿柳", "蓝田", "黄岩")
 
@@ -138,4 +137,4 @@ def test_a_missing_file_or_table_is_named(tmp_path, capsys, table, cause):
 
 def test_the_results_page_names_every_table():
     page = (ROOT / "docs/results.md").read_text("utf-8")
-    assert [name for name in TABLES if f"`{name}`" not in page] == []
+    assert [table for table in TABLES if f"`{table.__name__}`" not in page] == []

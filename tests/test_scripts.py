@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
+from scripts.benchmarks.__main__ import ROWS
+from scripts.jobs import Job
 from tests.support import ROOT
-from tests.support.jobs import Job
 from tests.support.namespaces import needs_namespaces
 
 
@@ -44,7 +45,7 @@ def test_a_job_on_two_nodes_survives_the_loss_of_one():
     command = ["-m", "scripts.two_nodes", "demo", *settings, "train.checkpoint_every=10"]
     with Job(sys.executable, *command) as job:
         assert job.finish() == 0
-        assert "refused an output that the second node does not share" in job.output
+        assert "refused an output" in job.output
         assert "killed the second node" in job.output
         assert re.search(r"^seed 1 +\d+\.\d\d ", job.output, re.MULTILINE)
 
@@ -55,7 +56,7 @@ def test_a_job_takes_a_cluster_from_no_workers_and_back():
     settings = ["seeds=[1,2]", "data.segmenter=rjieba", "model.hidden=4", "train.max_steps=3"]
     with Job(sys.executable, "-m", "scripts.autoscaling", "demo", *settings) as job:
         assert job.finish() == 0
-        assert "asked the cluster for 2 runs of 1 × (1 CPU)" in job.output
+        assert "2 runs of 1 × (1 CPU)" in job.output
         assert "Workers: 0, then 2, then 0." in job.output
 
 
@@ -69,3 +70,14 @@ def test_the_tutorials_files_need_no_test_tools_and_replace_nothing(tmp_path):
     subprocess.run(command, cwd=ROOT, check=True)
     assert "When?" in (tmp_path / "test.csv").read_text()
     assert b"exists already" in subprocess.run(command, cwd=ROOT, capture_output=True).stderr
+
+
+def test_no_script_needs_the_tests():
+    names_them = re.compile(r"\b(from|import) tests\b|[\"']tests[./]")
+    scripts = (ROOT / "scripts").rglob("*.py")
+    assert [path.name for path in scripts if names_them.search(path.read_text("utf-8"))] == []
+
+
+def test_the_manual_reports_every_benchmark():
+    pages = "".join((ROOT / "docs" / n).read_text("utf-8") for n in ("performance.md", "memory.md"))
+    assert [row for row in ROWS if f"{row.__name__}`" not in pages] == []

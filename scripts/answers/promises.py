@@ -6,68 +6,72 @@ Each model answers a pool of questions once. Every draw then calibrates on a few
 counts the right answers among those that the promise lets through of the others.
 """
 
-import gzip
 import json
 import pickle
 import random
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 import mrc_dist
+from mrc_dist.confidence.calibration import Calibration
 from mrc_dist.confidence.features import Candidate, candidates
 from mrc_dist.confidence.fitting import Fitting
-from mrc_dist.exports import to_onnx
 from mrc_dist.tasks import task_named
+from mrc_dist.tasks.schema import EvalExample
 from scripts.answers import sheets
+from scripts.files import Row, mrqa_questions, read_lines
+from scripts.runs import exit_status
+from scripts.work import MINILM, ROBERTA_SQUAD
 
-CHECKPOINT = "deepset/roberta-base-squad2"
-ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 POOL, OTHERS, EPOCHS, DRAWS = 2000, 1200, 6, 200
 SCORER = task_named("extractive").scorer
 
 
 class Answered(NamedTuple):
-    example: dict
+    example: EvalExample
     candidates: list[Candidate]
     f1: float
 
 
-def pool_of(data):
+Column = tuple[Calibration, list[Answered]]  # with the questions that it is scored on
+
+
+def pool_of(data: Path) -> list[Row]:
     """Questions of SQuAD 2.0's dev set that have an answer, each with its paragraph."""
     articles = sheets.articles_in(min(data.rglob("*dev-v2.0*.json*")), with_context=True)
     return [*{row["question"].strip(): row for row in sheets.shuffled_rows(articles)}.values()]
 
 
-def on_other_paragraphs(data, rows):
+def on_other_paragraphs(data: Path, rows: list[Row]) -> list[Row]:
     """From MRQA's form of SQuAD's dev set. The margin was chosen without these."""
     known = {row["context"] for row in rows}
-    lines = gzip.decompress(min(data.rglob("squad/dev.jsonl.gz")).read_bytes()).splitlines()
     others = {
-        one["question"]: {"context": line["context"], "answers": json.dumps(one["answers"])}
-        for line in map(json.loads, lines[1:])
-        if line["context"] not in known
-        for one in line["qas"]
+        one["question"]: {"context": one["context"], "answers": json.dumps(one["answers"])}
+        for one in mrqa_questions(read_lines(min(data.rglob("squad/dev.jsonl.gz"))))
+        if one["context"] not in known
     }
     return [{"question": q} | others[q] for q in random.Random(2).sample([*others], OTHERS)]
 
 
-def answered(name, pool, stored):
+def answered(name: str | Path, pool: Path, stored: Path) -> list[Answered]:
     if not stored.exists():
         model, answers = mrc_dist.load(name), []
         for example, members, _ in model.read(model.records([str(pool)], "utf-8", {}), None)[0]:
             found = candidates(model.ensemble.decoder, example, members)
-            kept = {key: example[key] for key in ("question_text", "reference")}
-            answers.append((kept, found, SCORER.measure(found[0].answer, kept["reference"])[0]))
+            assert example["reference"]
+            kept = {key: example.get(key) for key in ("question_text", "reference")}
+            answers.append((kept, found, SCORER.measure(found[0].answer, example["reference"])[0]))
         stored.write_bytes(pickle.dumps(answers))
     return [Answered(*one) for one in pickle.loads(stored.read_bytes())]
 
 
-def epochs(data, work, dev):
+def epochs(data: Path, work: Path, dev: Path) -> Iterator[Path]:
     """The weights after each epoch on 1,024 questions."""
-    settings = {"model.encoder": ENCODER, "train.epochs": 1, "train.lr": 1e-4, "data.dev": dev}
+    settings = {"model.encoder": MINILM, "train.epochs": 1, "train.lr": 1e-4, "data.dev": dev}
     settings["data.train"] = min(data.rglob("*seed-42-num-examples-1024*"))
     settings |= {"train.schedule": "constant", "train.warmup": 0, "resources.cpus_per_worker": 1}
     for epoch in range(1, EPOCHS + 1):
@@ -78,14 +82,16 @@ def epochs(data, work, dev):
         yield output
 
 
-def fitted_on(answers, chose_weights=False):
+def fitted_on(answers: list[Answered], chose_weights: bool = False) -> Calibration:
     fitting = Fitting(SCORER)
     for one in answers:
         fitting.add(one.example, one.candidates)
-    return fitting.fit(0.0, None, chose_weights=chose_weights)
+    calibration = fitting.fit(0.0, None, chose_weights=chose_weights)
+    assert calibration, "the questions are too few"
+    return calibration
 
 
-def met(calibration, asked, precision):
+def met(calibration: Calibration, asked: list[Answered], precision: float) -> tuple[float, float]:
     """The share of `asked` that gets an answer, and the share of those answers that is right."""
     point = calibration.promise(precision).point
     answers = [one for one in asked if one.candidates[0].role == "first"]
@@ -96,18 +102,18 @@ def met(calibration, asked, precision):
     return len(right) / len(asked), right.mean() if len(right) else np.nan
 
 
-def draws(pool, size):
+def draws(pool: list[Answered], size: int) -> Iterator[list[np.ndarray]]:
     """Two samples of that size, and the rest of the pool."""
     chance = np.random.default_rng(0)
     return (np.split(chance.permutation(len(pool)), [size, 2 * size]) for _ in range(DRAWS))
 
 
-def at(answers, places):
+def at(answers: list[Answered], places: np.ndarray) -> list[Answered]:
     return [answers[place] for place in places]
 
 
-def show(title, cases, precisions):
-    """`cases` has, for each draw, a calibration and its questions for each column."""
+def show(title: str, cases: list[list[Column]], precisions: tuple[float, ...]) -> None:
+    """`cases` has the columns of each draw."""
     for precision in precisions:
         figures = [[met(*column, precision) for column in case] for case in cases]
         cells = (
@@ -119,7 +125,7 @@ def show(title, cases, precisions):
         print(f"{title}, asked {precision}:", *cells, flush=True)
 
 
-def chosen_on_dev(by_epoch, size):
+def chosen_on_dev(by_epoch: list[list[Answered]], size: int) -> None:
     cases = []
     for dev, fresh, rest in draws(by_epoch[0], size):
         best = max(by_epoch, key=lambda answers: sum(one.f1 for one in at(answers, dev)))
@@ -129,7 +135,9 @@ def chosen_on_dev(by_epoch, size):
     show(f"{size} other questions; dev; dev with the margin", cases, (0.7, 0.8, 0.9))
 
 
-def in_int8(title, original, export, precisions):
+def in_int8(
+    title: str, original: list[Answered], export: list[Answered], precisions: tuple[float, ...]
+) -> None:
     cases = []
     for fitted, _, rest in draws(original, 300):
         calibration = fitted_on(at(original, fitted))
@@ -137,8 +145,7 @@ def in_int8(title, original, export, precisions):
     show(f"{title} and its int8 export", cases, precisions)
 
 
-def main(data, work):
-    work.mkdir(parents=True, exist_ok=True)
+def main(data: Path, work: Path) -> None:
     rows = pool_of(data)
     pool = sheets.write_sheet(work / "pool.csv", rows[:POOL])
     outputs = list(epochs(data, work, sheets.write_sheet(work / "dev.csv", rows[:10])))
@@ -147,10 +154,10 @@ def main(data, work):
     print("F1 by epoch:", *(f"{np.mean([a.f1 for a in one]):.1%}" for one in by_epoch))
     for size in (50, 100, 300):
         chosen_on_dev(by_epoch, size)
-    models = {"MiniLM": (outputs[-1], (0.7, 0.8)), "RoBERTa": (CHECKPOINT, (0.95, 0.97))}
+    models = {"MiniLM": (str(outputs[-1]), (0.7, 0.8)), "RoBERTa": (ROBERTA_SQUAD, (0.95, 0.97))}
     for title, (name, precisions) in models.items():
         if not (export := work / f"{title}-int8").exists():
-            to_onnx.export(name, str(export), int8=True, trust_code=False)
+            assert exit_status("export", name, export, "--format=onnx", "--int8") == 0
         original = answered(name, pool, work / f"{title}.pickle")
         in_int8(title, original, answered(export, pool, export.with_suffix(".pickle")), precisions)
 

@@ -2,89 +2,103 @@
 
 import functools
 import time
+from collections.abc import Callable
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
-from mrc_dist.config.loading import load_experiments
 from mrc_dist.experiment.driver import run_experiments
 from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.nn.devices import choose_device, to_device
-from mrc_dist.shards import plan
-from mrc_dist.shards.dataset import Dataset
-from scripts.reader import Reader
+from mrc_dist.training.run import Ended, Progress
+from scripts.benchmarks.tools import T, timed
+from scripts.reader import PreparedReader
+from scripts.runs import Overrides, experiment_of
 
 ON_GPU = torch.cuda.is_available()
 
 
-def prepared(recipe, cache, steps, overrides=None):
-    """The config, the reader, and the examples of seed 1's first `steps` batches."""
-    (assets,), (shards,) = cache.glob("assets-*"), cache.glob("train-*")
-    config, dataset = load_experiments([recipe], overrides or {})[0].config, Dataset(str(shards))
-    chosen = plan.global_batches(dataset.bounds, 1, config.train.batch_size, 0, steps)
-    return config, Reader(config, assets), list(dataset.stream(chosen))
+def stepper(
+    model: nn.Module, loss_of: Callable[[T], Tensor], bf16: bool, captured: bool = False
+) -> Callable[[T], Tensor]:
+    """A function that trains `model` on a batch on its device, and returns the loss."""
+    adam = torch.optim.Adam(model.parameters(), 1e-5, fused=True, capturable=captured)
+    device = next(model.parameters()).device
 
-
-def stepper(model, loss_of):
-    """A function that trains `model` on a batch on its device, and returns the seconds."""
-    device, adam = choose_device(None), torch.optim.Adam(model.parameters(), fused=True)
-
-    def step(batch):
-        started = time.perf_counter()
+    def step(batch: T) -> Tensor:
         adam.zero_grad()
-        with torch.autocast(device.type, torch.bfloat16, enabled=ON_GPU):
+        with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
             loss = loss_of(batch)
         loss.backward()
         adam.step()
-        loss.item()
-        return time.perf_counter() - started
+        return loss.detach()
 
     return step
 
 
-class _Turns(Watcher):
-    """After each step of the stack, the other side takes one. A busy machine slows both alike."""
-
-    def __init__(self, other):
-        self.other, self.ours, self.theirs, self.since = other, [], [], time.perf_counter()
-
-    def run_changed(self, event):
-        if getattr(event, "step", 0) > len(self.ours):
-            self.ours.append(time.perf_counter() - self.since)
-            self.theirs.append(self.other(len(self.theirs)))
-            self.since = time.perf_counter()
+def timed_stepper(model: nn.Module, loss_of: Callable[[T], Tensor]) -> Callable[[T], float]:
+    """The same, but it returns the seconds."""
+    step = stepper(model, loss_of, bf16=ON_GPU)
+    return lambda batch: timed(lambda: step(batch).item())[0]
 
 
-def against_stack(recipe, overrides, other):
-    """The seconds of each step of the whole stack, and those that `other(step)` returns."""
-    turns = _Turns(other)
-    run_experiments(load_experiments([recipe], overrides | {"train.log_every": 1}), True, turns)
-    assert len(turns.ours) == overrides["train.max_steps"]
-    return np.array(turns.ours), np.array(turns.theirs)
+class _Steps(Watcher):
+    def __init__(self, after_step: Callable[[], None]) -> None:
+        self._after_step, self._done = after_step, 0
+
+    def run_changed(self, event: Progress | Ended) -> None:
+        if isinstance(event, Progress) and event.step > self._done:
+            self._done += 1
+            self._after_step()
 
 
-def stack_cost(recipe, overrides, cache, warm):
-    """The share that the stack adds to the steps after the first `warm`, and its standard error.
+def run_stack(recipe: str, settings: Overrides, after_step: Callable[[], None]) -> None:
+    """A whole inline run."""
+    run_experiments([experiment_of(recipe, settings)], True, _Steps(after_step))
+
+
+def against_stack(recipe: str, settings: Overrides, other: Callable[[int], float]) -> np.ndarray:
+    """(2, steps): the seconds of the whole stack's steps, and those that `other(step)` returns.
+
+    After each step of the stack, the other side takes one, so a busy machine slows both alike.
+    """
+    turns: list[tuple[float, float]] = []
+    since = time.perf_counter()
+
+    def take_turn() -> None:
+        nonlocal since
+        turns.append((time.perf_counter() - since, other(len(turns))))
+        since = time.perf_counter()
+
+    run_stack(recipe, settings | {"train.log_every": 1}, take_turn)
+    assert len(turns) == settings["train.max_steps"]
+    return np.transpose(turns)
+
+
+def stack_cost(recipe: str, settings: Overrides, warm: int, steps: int) -> str:
+    """What the stack adds to so many steps, after the first `warm`.
 
     The bare loop gets the timed batches half a round apart, or it would reuse the stack's kernels.
     """
-    _, reader, batches = prepared(recipe, cache, overrides["train.max_steps"])
-    timed, device = np.arange(warm, len(batches)), choose_device(None)
-    order = [*range(warm), *np.roll(timed, len(timed) // 2)]
+    reader, device = PreparedReader(recipe, settings), choose_device(None)
+    batches = list(reader.batches(warm + steps))
+    order = [*range(warm), *np.roll(range(warm, warm + steps), steps // 2)]
 
     @functools.cache
-    def bare():  # built once the stack has set up the process
+    def bare() -> Callable[[dict[str, object]], float]:  # once the stack has set up the process
         model = reader.build(True).to(device)
-        return stepper(model, lambda batch: reader.losses(model, batch, 0)["loss"])
+        return timed_stepper(model, lambda batch: reader.losses(model, batch, 0)["loss"])
 
-    def other(step):
+    def other(step: int) -> float:
         return bare()(to_device(reader.collate(batches[order[step]], 0), device))
 
-    stack, alone = (seconds[warm:] for seconds in against_stack(recipe, overrides, other))
-    return added_share(np.roll(alone, -(len(alone) // 2)), stack)
+    turns = against_stack(recipe, settings | {"train.max_steps": warm + steps}, other)
+    stack, alone = turns[:, warm:]
+    return added_share(np.roll(alone, -(steps // 2)), stack)
 
 
-def added_share(before, after):
-    """How much longer the same steps take `after`, as a share, and its standard error."""
+def added_share(before: np.ndarray, after: np.ndarray) -> str:
+    """How much longer the same steps take `after`, as a share, with its standard error."""
     added = (after - before) / before.mean()
-    return added.mean(), added.std(ddof=1) / len(added) ** 0.5
+    return f"{added.mean():+.1%} ± {added.std(ddof=1) / len(added) ** 0.5:.1%}"

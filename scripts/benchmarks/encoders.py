@@ -4,97 +4,97 @@ In training each side has a process, and they take turns step by step. `Trainer`
 its own grouping of the whole data by length. We get the same windows, in random batches.
 """
 
-import gzip
-import json
-import multiprocessing
-import re
+import os
 import time
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
-from itertools import chain
+from itertools import chain, repeat
+from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import cast
 from unittest import mock
 
 import numpy as np
 import torch
 
 import mrc_dist
-from mrc_dist.config.loading import load_experiments
-from mrc_dist.experiment.driver import run_experiments
-from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.nn.devices import tune_cpu
 from mrc_dist.shards import plan
+from mrc_dist.tasks.extractive.schema import SpanBatch
+from mrc_dist.tasks.schema import Batch
 from mrc_dist.text import hub
 from scripts.benchmarks import exports
-from scripts.benchmarks.tools import apart, in_turns, timed
-from tests.support import config_of, parts, write_lines
+from scripts.benchmarks.bare import run_stack
+from scripts.benchmarks.tools import SPAWN, Lines, apart, in_turns, mrc, peak_bytes, squad, timed
+from scripts.files import Row, read_lines, write_lines
+from scripts.reader import PreparedReader
+from scripts.runs import Overrides, config_of
+from scripts.work import DISTILBERT
 
 RECIPE = "fewshot/span"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _GROUPED_BATCHES = 50  # that `Trainer` sorts together
 
 
-class _Turn(Watcher):
+EndStep = Callable[[], None]
+
+
+def _serve(pipe: Connection, train: Callable[[EndStep], None]) -> None:
     """In a side's process: reports each step's seconds, then waits to be asked for the next."""
+    since = time.perf_counter()
 
-    def __init__(self, pipe):
-        self._pipe, self._steps, self._since = pipe, 0, time.perf_counter()
+    def end_step() -> None:
+        nonlocal since
+        pipe.send(time.perf_counter() - since)
+        pipe.recv()
+        since = time.perf_counter()
 
-    def run_changed(self, event):
-        if getattr(event, "step", 0) > self._steps:
-            self.end_step()
-
-    def end_step(self):
-        self._pipe.send(time.perf_counter() - self._since)
-        self._pipe.recv()
-        self._steps, self._since = self._steps + 1, time.perf_counter()
-
-
-def _serve(pipe, train, *given):
-    train(_Turn(pipe), *given)
-    pipe.send(int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024)
+    train(end_step)
+    pipe.send(peak_bytes(os.getpid()))
 
 
 class _Side:
     """A process that has taken its first step. `advance` gives the seconds of each further one,
     and after the last the peak of its resident bytes."""
 
-    def __init__(self, train, *given):
-        context = multiprocessing.get_context("spawn")
-        self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs, train, *given))
+    def __init__(self, train: Callable[[EndStep], None]) -> None:
+        self._pipe, theirs = SPAWN.Pipe()
+        self._process = SPAWN.Process(target=_serve, args=(theirs, train))
         self._process.start()
         theirs.close()
         self._pipe.recv()
 
-    def advance(self):
+    def advance(self) -> float:
         self._pipe.send(None)
         return self._pipe.recv()
 
-    def close(self):
+    def close(self) -> None:
         self._process.terminate()
         self._process.join()
 
 
-def _ours(turn, settings, batches):
+def _ours(settings: Overrides, batches: list[np.ndarray], end_step: EndStep) -> None:
     """A whole inline run, which then scores two questions and saves its model."""
     with mock.patch.object(plan, "global_batches", lambda *_: iter(batches)):
-        run_experiments(load_experiments([RECIPE], settings), True, turn)
+        run_stack(RECIPE, settings, end_step)
 
 
-def _theirs(turn, settings, windows):
+def _theirs(settings: Overrides, windows: list[Row], end_step: EndStep) -> None:
     tune_cpu()
     library, config = hub.transformers(), config_of(RECIPE, settings)
     library.logging.set_verbosity_error()
-    torch.set_num_threads(config.resources.cpus_per_worker)
+    from transformers import Trainer, TrainerCallback
 
-    class Trainer(library.Trainer):
-        def _get_train_sampler(self, *_):
+    torch.set_num_threads(int(config.resources.cpus_per_worker))
+
+    class InOrder(Trainer):
+        def _get_train_sampler(self, *_: object) -> torch.utils.data.Sampler[int]:
             return torch.utils.data.SequentialSampler(windows)
 
-    class Turns(library.TrainerCallback):
-        def on_step_end(self, *_, **__):
-            turn.end_step()
+    class Turns(TrainerCallback):
+        def on_step_end(self, *_: object, **__: object) -> None:
+            end_step()
 
     arguments = library.TrainingArguments(
         f"{config.output}-trainer",
@@ -108,17 +108,19 @@ def _theirs(turn, settings, windows):
     )
     # With dropout on a CPU, this attention is faster than the default.
     network = library.AutoModelForQuestionAnswering.from_pretrained(
-        config.model.encoder, attn_implementation="eager"
+        settings["model.encoder"], attn_implementation="eager"
     )
-    tokenizer = library.AutoTokenizer.from_pretrained(config.model.encoder)
-    trainer = Trainer(
+    tokenizer = library.AutoTokenizer.from_pretrained(settings["model.encoder"])
+    trainer = InOrder(
         network, arguments, train_dataset=windows, processing_class=tokenizer, callbacks=[Turns]
     )
     trainer.remove_callback(library.PrinterCallback)
     trainer.train()
 
 
-def _batches(lengths, size, steps):
+def _batches(
+    lengths: np.ndarray, size: int, steps: int
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Each side's. The first, which is not timed, is the largest that it would meet in an epoch."""
     from transformers.trainer_pt_utils import LengthGroupedSampler
 
@@ -132,28 +134,32 @@ def _batches(lengths, size, steps):
     return [epoch[lengths[epoch].sum(1).argmax()], *mixed], [grouped[0], *chosen]
 
 
-def _window(batch):
+def _window(collated: Batch) -> Row:
+    batch = cast(SpanBatch[torch.Tensor], collated)
     ids, segments, _ = batch["tokens"].T.tolist()
     start, end = batch["spans"][0, 0].tolist()
     inputs = {"input_ids": ids, "token_type_ids": segments}
     return inputs | {"start_positions": start, "end_positions": end}
 
 
-def _compare(name, train, encoder, steps, folder):
+def _compare(name: str, train: Path, encoder: str, steps: int, folder: Path) -> Lines:
     question = {"question": "Which?", "context": "This one.", "answers": ["This"]}
     dev = write_lines(folder / "dev.jsonl", [question | {"id": str(n)} for n in range(2)])
-    settings = {"data.train": str(train), "data.dev": str(dev), "data.cache": str(folder / "cache")}
-    settings |= {"model.encoder": encoder, "train.max_steps": 1 + steps, "seeds": [1]}
-    settings |= {"train.eval_every": "end", "resources.gpus_per_worker": 0}
-    settings |= {"output": str(folder / name), "resources.cpus_per_worker": torch.get_num_threads()}
-    with hub.quiet():
-        reader, _, examples, _ = parts(folder / name, RECIPE, settings)
-    windows = [_window(reader.collate([example], 0)) for example in examples]
+    settings = {"data.train": train, "data.dev": dev, "model.encoder": encoder, "seeds": [1]}
+    settings |= {"output": folder / name, "data.cache": folder / f"{name}-cache"}
+    settings |= {"train.max_steps": 1 + steps, "train.eval_every": "end"}
+    settings |= {
+        "resources.gpus_per_worker": 0,
+        "resources.cpus_per_worker": torch.get_num_threads(),
+    }
+    mrc("prepare", RECIPE, "--inline", settings=settings)
+    reader = PreparedReader(RECIPE, settings)
+    windows = [_window(reader.collate([example], 0)) for example in reader.dataset]
     lengths = np.array([len(window["input_ids"]) for window in windows])
-    batches, grouped = _batches(lengths, reader.collator.config.train.batch_size, steps)
+    batches, grouped = _batches(lengths, reader.config.train.batch_size, steps)
     with (
-        closing(_Side(_ours, settings, batches)) as ours,
-        closing(_Side(_theirs, settings, [windows[n] for n in chain(*grouped)])) as theirs,
+        closing(_Side(partial(_ours, settings, batches))) as ours,
+        closing(_Side(partial(_theirs, settings, [windows[n] for n in chain(*grouped)]))) as theirs,
     ):
         seconds, their_seconds = map(sum, in_turns(steps, ours.advance, theirs.advance))
         peak, their_peak = ours.advance(), theirs.advance()
@@ -170,28 +176,23 @@ def _compare(name, train, encoder, steps, folder):
     )
 
 
-def _squad(data, folder):
-    """A quarter of the passages, which is enough for `Trainer` to group as it would all."""
-    with gzip.open(data / "squad/dev.jsonl.gz") as file:
-        return write_lines(folder / "squad.jsonl", [json.loads(line) for line in file][::4])
+def _on_both(data: Path, folder: Path, encoders: list[str], steps: list[int]) -> Lines:
+    # A quarter of SQuAD's passages is enough for `Trainer` to group as it would all.
+    english = write_lines(folder / "squad.jsonl", read_lines(data / "squad/dev.jsonl.gz")[::4])
+    yield from _compare("SQuAD", english, encoders[0], steps[0], folder)
+    yield from _compare("CMRC", data / "cmrc2018/cmrc2018_dev.json", encoders[1], steps[1], folder)
 
 
-def _cmrc(data):
-    return data / "cmrc2018/cmrc2018_dev.json"
+def fine_tune(data: Path, folder: Path, model: str = "", steps: int = 0) -> Lines:
+    encoders = [model or "google-bert/bert-base-uncased", model or "google-bert/bert-base-chinese"]
+    return _on_both(data, folder, encoders, [steps or 4, steps or 3])
 
 
-def fine_tune(data, folder, model=None, steps=None):
-    english, chinese = "google-bert/bert-base-uncased", "google-bert/bert-base-chinese"
-    yield from _compare("SQuAD", _squad(data, folder), model or english, steps or 4, folder)
-    yield from _compare("CMRC", _cmrc(data), model or chinese, steps or 3, folder)
+def multilingual(data: Path, folder: Path, model: str = MULTILINGUAL, steps: int = 0) -> Lines:
+    return _on_both(data, folder, [model, model], [steps or 6, steps or 4])
 
 
-def multilingual(data, folder, model=MULTILINGUAL, steps=None):
-    yield from _compare("SQuAD", _squad(data, folder), model, steps or 6, folder)
-    yield from _compare("CMRC", _cmrc(data), model, steps or 4, folder)
-
-
-def _predictions(model, rows, questions):
+def _predictions(model: str, rows: list[Row], questions: int) -> dict[str, list[exports.Timed]]:
     """Each side's seconds and answers, for some of the batches of `rows` sorted by length."""
     tune_cpu()
     loaded, tokenizer = mrc_dist.load(model, device="cpu"), hub.transformers().AutoTokenizer
@@ -200,17 +201,17 @@ def _predictions(model, rows, questions):
     batches = [[rows[n] for n in batch] for batch in np.array_split(order, len(rows) // 16)]
     count = min(max(questions // 16, 1), len(batches))
     chosen = [batches[int((n + 0.5) * len(batches) / count)] for n in range(count)]
-    sides = {"ours": lambda batch: [line["answer"] for line in loaded.predict(batch)]}
-    longest = loaded.ensemble.config.model.answer_pieces
-    sides |= {kind: exports.plain_reader(model, kind, longest) for kind in ("sdpa", "eager")}
+    longest = cast(int, loaded.ensemble.config.flat()["model.answer_pieces"])
+    sides = {kind: exports.plain_reader(model, kind, longest) for kind in ("sdpa", "eager")}
+    sides["ours"] = lambda batch: [line["answer"] for line in loaded.predict(batch)]
     for side in sides.values():
         side(chosen[-1][:4])
-    turns = (partial(next, map(partial(timed, side), chosen)) for side in sides.values())
+    turns = (map(timed, repeat(side), chosen).__next__ for side in sides.values())
     return dict(zip(sides, in_turns(count, *turns), strict=True))
 
 
-def predict(data, folder, model=exports.MODEL, questions=192):
-    results = apart(_predictions, model, exports.squad(data, None), questions)
+def predict(data: Path, folder: Path, model: str = DISTILBERT, questions: int = 192) -> Lines:
+    results = apart(_predictions, model, squad(data), questions)
     seconds = {side: sum(spent for spent, _ in found) for side, found in results.items()}
     answers = {side: [one for _, some in found for one in some] for side, found in results.items()}
     count = len(answers["ours"])

@@ -2,10 +2,14 @@
 
 import gc
 import os
+import sys
 import tempfile
 import tracemalloc
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from itertools import accumulate
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
@@ -14,8 +18,10 @@ from torch.testing._internal.distributed.fake_pg import FakeStore
 
 from mrc_dist.nn.encoder import Encoder
 from mrc_dist.tasks.multidoc.models.transformer import Transformer
+from mrc_dist.tasks.network import Network
+from mrc_dist.tasks.schema import Batch
 from mrc_dist.training.ranks import Ranks
-from tests.support import config_of
+from scripts.runs import Overrides, config_of
 
 TOKENS = 4  # so that activations are next to nothing
 
@@ -23,46 +29,51 @@ TOKENS = 4  # so that activations are next to nothing
 class Alike(Ranks):
     """Every other rank is taken to say the same as this one."""
 
-    def sum(self, values):
+    def sum(self, values: torch.Tensor) -> list[float]:
         return (values * self.size).tolist()
 
 
-class TinyInputs:
+class TinyInputs(Network):
     """A reader of one short sequence."""
 
-    loss_names = ("loss",)
     batch = {
         "tokens": torch.tensor([[5, 0, 1]] * TOKENS),
         "token_lengths": np.array([TOKENS]),
         "in_passage": torch.arange(TOKENS),
     }
 
-    def losses(self, model, batch, epoch):
-        return {"loss": model(batch).words.float().square().sum()}
+    def losses(self, model: torch.nn.Module, batch: Batch, epoch: int) -> dict[str, torch.Tensor]:
+        return {"loss": self.outputs(model, batch).float().square().sum()}
+
+    def outputs(self, model: torch.nn.Module, batch: Batch) -> torch.Tensor:
+        return model(batch).words
 
 
 class Allocations:
     """The peak of torch's CPU allocator within each named phase, and its level at the start."""
 
-    def __init__(self):
-        self.peaks, self.before = {}, {}
+    def __init__(self) -> None:
+        self.peaks: dict[str, int] = {}
+        self.before: dict[str, int] = {}
         self._profile = torch.profiler.profile(profile_memory=True)
 
-    def __enter__(self):
+    def __enter__(self) -> Self:
         gc.collect()  # what an earlier measurement left must not be freed within this one
         self._profile.start()
         return self
 
-    def phase(self, name):
+    def phase(self, name: str) -> AbstractContextManager[object]:
         gc.collect()
         return torch.profiler.record_function(f"phase {name}")
 
-    def __exit__(self, *_):
+    def __exit__(self, *_: object) -> None:
         self._profile.stop()
+        assert self._profile.profiler and self._profile.profiler.kineto_results
         events = sorted(self._profile.profiler.kineto_results.events(), key=lambda e: e.start_ns())
         changes = [event for event in events if event.name() == "[memory]"]
         times = [event.start_ns() for event in changes]
-        levels = list(accumulate((event.nbytes() for event in changes), initial=0))
+        sizes = (event.nbytes() for event in changes)  # type: ignore[attr-defined]
+        levels = list(accumulate(sizes, initial=0))
         for event in (event for event in events if event.name().startswith("phase ")):
             first, last = np.searchsorted(times, [event.start_ns(), event.end_ns()])
             name = event.name().removeprefix("phase ")
@@ -70,7 +81,7 @@ class Allocations:
 
 
 @contextmanager
-def one_of(size, rank):
+def one_of(size: int, rank: int) -> Iterator[Ranks]:
     ranks = Alike(rank, size, torch.device("cpu"))
     os.environ.update(ranks.variables)
     dist.init_process_group("fake", rank=rank, world_size=size, store=FakeStore())
@@ -80,7 +91,9 @@ def one_of(size, rank):
         dist.destroy_process_group()
 
 
-def measure(bert, resources, size, rank=0):
+def measure(
+    bert: dict[str, int], resources: Overrides, size: int, rank: int = 0
+) -> dict[str, float]:
     """In fp32 model sizes: the peaks of training and scoring, and what saving and resuming add.
 
     `bert` holds the arguments of a BertConfig. Call this in a process with no process group.
@@ -91,8 +104,9 @@ def measure(bert, resources, size, rank=0):
         from mrc_dist.training import checkpoints, fragments, sparse_embeddings
         from mrc_dist.training.engine import Engine, MicroBatch, RankBatches
 
-        sparse_embeddings.MIN_SIZE = float("inf")  # embeddings are dense, as on a GPU
-        config, reader = config_of("demo", resources), TinyInputs()
+        sparse_embeddings.MIN_SIZE = sys.maxsize  # embeddings are dense, as on a GPU
+        config = config_of("demo", resources)
+        reader = TinyInputs(config, Path(folder))
         batches = RankBatches(
             [MicroBatch(reader.batch, 0)] * config.resources.accumulation, 0, size
         )

@@ -1,15 +1,19 @@
 """One few-shot run as a transformers script: trainer_script.py ENCODER TRAIN DEV STEPS FOLDER"""
 
-import gzip
-import json
 import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mrc_dist.cli.garbage import collect_less
+from scripts.files import Row, read_lines
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 
-def features(tokenizer, path):
-    with (gzip.open if path.endswith(".gz") else open)(path, "rb") as file:
-        lines = [json.loads(line) for line in file][1:]
+def features(tokenizer: "PreTrainedTokenizerBase", path: str) -> Iterator[tuple[Row, list[str]]]:
+    _, *lines = read_lines(Path(path))
     for line, asked in ((one, asked) for one in lines for asked in one["qas"]):
         cut = tokenizer(
             asked["question"], line["context"], max_length=384, truncation="only_second"
@@ -22,7 +26,7 @@ def features(tokenizer, path):
         yield dict(cut, start_positions=start, end_positions=end), asked["answers"]
 
 
-def main(encoder, train, dev, steps, folder):
+def main(encoder: str, train: str, dev: str, steps: str, folder: str) -> None:
     """With the process settings of `mrc run`, of which the first must precede the imports."""
     collect_less()
     import transformers
@@ -43,7 +47,7 @@ def main(encoder, train, dev, steps, folder):
     )
     tune_products(trainer.model)
     trainer.train()
-    questions, total = list(features(tokenizer, dev)), 0
+    questions, total = list(features(tokenizer, dev)), 0.0
     scores = trainer.predict([inputs for inputs, _ in questions]).predictions
     for (inputs, answers), start, end in zip(questions, *scores, strict=True):
         _, first, last = best_span(softmax(start), softmax(end), 10)

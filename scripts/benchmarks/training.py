@@ -1,104 +1,87 @@
 """Training at the papers' sizes: the whole stack, against tuned PyTorch and against a bare loop."""
 
-import multiprocessing
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from typing import NamedTuple
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_map_only
 
-from mrc_dist.config.loading import load_experiments
 from mrc_dist.nn.devices import choose_device, to_device, tune_cpu, tune_gpu, tune_products
+from mrc_dist.tasks.schema import Example
 from scripts.benchmarks import tuned
-from scripts.benchmarks.bare import (
-    ON_GPU,
-    added_share,
-    against_stack,
-    prepared,
-    stack_cost,
-    stepper,
-)
-from scripts.benchmarks.tools import apart, in_turns, mrc, opinions, raw_dureader
-from scripts.reader import ALL_LOSSES
-from tests.support import logged, read_lines, write_lines
+from scripts.benchmarks.bare import ON_GPU, added_share, against_stack, stack_cost, timed_stepper
+from scripts.benchmarks.tools import SPAWN, Lines, apart, in_turns, mrc, run_on
+from scripts.reader import ALL_LOSSES, PreparedReader
+from scripts.runs import Overrides, config_of, logged
 
 WARM, STEPS = (20, 60) if ON_GPU else (3, 15)
 TURNS = 48  # of the stack and a bare loop; their difference is small beside a step's noise
-
-
-class Row(NamedTuple):
-    recipe: str
-    baseline: type
-    groups: tuple  # the numbers of groups of like length that the baseline tries on a CPU
-
-
-MIXED = Row("dureader/mixed", tuned.Mixed, (8, 14, 22))
-STACKED = Row("opinion/stacked", tuned.Stacked, (8, 14, 22, 32))
-MATCH_LSTM = Row("finance/match_lstm", tuned.MatchLSTM, (1, 2, 3, 5))
-RECURRENT = (MIXED, STACKED, MATCH_LSTM)
+MIXED, STACKED, MATCH_LSTM = RECURRENT = "dureader/mixed", "opinion/stacked", "finance/match_lstm"
+# The numbers of groups of like length that the baseline tries on a CPU.
+_GROUPS = {MIXED: (8, 14, 22), STACKED: (8, 14, 22, 32), MATCH_LSTM: (1, 2, 3, 5)}
 
 
 class _Baseline:
     """It has its own process, with our settings, so that neither fills the other's caches."""
 
+    take_step: Callable[[int], float]
+
     @classmethod
-    def start(cls, row, cache):
+    def start(cls, recipe: str, settings: Overrides) -> str:
         """Choose the quickest number of groups and library for products, and say which."""
         tune_cpu()
         tune_gpu()
-        config, cls.reader, cls.batches = prepared(row.recipe, cache, STEPS)
-        words = len(cls.reader.collator.inputs.vocabulary)
-        cls.model = row.baseline(config.model, words, packs=False).to(choose_device(None))
-        cls.train = stepper(cls.model, cls.model)
-        matmul, tried = torch.backends.mkldnn.matmul, (1, 2, 4, 8) if ON_GPU else row.groups
+        reader = PreparedReader(recipe, settings)
+        batches, model = list(reader.batches(STEPS)), tuned.build(reader).to(choose_device(None))
+        train = timed_stepper(model, model)
+        matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
 
-        def seconds(groups, precision):
-            cls.groups, matmul.fp32_precision = groups, precision
-            return min(cls.step(0), cls.step(0))
+        def step(number: int, groups: int, precision: str) -> float:
+            matmul.fp32_precision = precision
+            return train(model.batch_of(reader, batches[number], groups))
 
-        ours = matmul.fp32_precision
-        found = {(groups, ours): seconds(groups, ours) for groups in tried}
-        groups, _ = min(found, key=found.get)
-        if ours == "bf16":  # which here means oneDNN in fp32
-            found[groups, "ieee"] = seconds(groups, "ieee")
-        cls.groups, matmul.fp32_precision = min(found, key=found.get)
-        library = "oneDNN" if matmul.fp32_precision == "bf16" else "torch's default"
-        return f"{cls.groups} groups, products by {library}"
+        @cache
+        def seconds(groups: int, precision: str) -> float:
+            return min(step(0, groups, precision), step(0, groups, precision))
+
+        ours, tried = matmul.fp32_precision, (1, 2, 4, 8) if ON_GPU else _GROUPS[recipe]
+        groups = min(tried, key=lambda count: seconds(count, ours))
+        precisions = [ours, "ieee"] if ours == "bf16" else [ours]  # bf16 here means oneDNN in fp32
+        precision = min(precisions, key=lambda name: seconds(groups, name))
+        cls.take_step = lambda number: step(number, groups, precision)
+        library = "oneDNN" if precision == "bf16" else "torch's default"
+        return f"{groups} groups, products by {library}"
 
     @classmethod
-    def step(cls, number):
-        batch = cls.model.arrange(cls.reader.collate(cls.batches[number], 0), cls.groups)
-        return cls.train(tree_map_only(torch.Tensor, lambda t: t.to(choose_device(None)), batch))
+    def step(cls, number: int) -> float:
+        return cls.take_step(number)
 
 
-def _take_turns(row, settings, cache):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        layout = process.submit(_Baseline.start, row, cache).result()
-        ours, theirs = against_stack(
-            row.recipe, settings, lambda step: process.submit(_Baseline.step, step).result()
+def _take_turns(recipe: str, settings: Overrides) -> tuple[str, np.ndarray]:
+    with ProcessPoolExecutor(1, SPAWN) as process:
+        layout = process.submit(_Baseline.start, recipe, settings).result()
+        turns = against_stack(
+            recipe, settings, lambda step: process.submit(_Baseline.step, step).result()
         )
-    return layout, ours[WARM:], theirs[WARM:]
+    return layout, turns[:, WARM:]
 
 
-def prepare(row, data, folder, overrides=None, questions=None):
+def prepare(recipe: str, data: Path, folder: Path, overrides: Overrides | None = None) -> Overrides:
     """The settings of a run on real questions, which this prepares."""
-    path = folder / "train.json"
-    train = opinions(data, path) if row is STACKED else raw_dureader(data, path, questions)
-    dev = write_lines(folder / "dev.json", read_lines(train)[:2])
-    settings = {"data.train": str(train), "data.dev": str(dev), "data.cache": str(folder / "cache")}
-    settings |= {"data.vectors": "random", "data.segmenter": "rjieba", "seeds": [1]}
-    settings |= {"data.augment": False} if row is STACKED else {}
-    settings |= {"train.eval_every": "end", "output": str(folder / "out")}
-    settings |= {"resources.cpus_per_worker": torch.get_num_threads()}  # as the baseline has
+    settings = run_on(recipe, data, folder) | {"data.cache": folder / "cache"}
+    settings |= {"data.augment": False} if recipe == STACKED else {}
+    settings["train.eval_every"] = "end"
+    settings["resources.cpus_per_worker"] = torch.get_num_threads()  # as the baseline has
     settings |= overrides or {}
-    mrc("prepare", row.recipe, "--inline", **settings)
+    mrc("prepare", recipe, "--inline", settings=settings)
     return settings
 
 
-def _compare(row, data, folder):
-    settings = prepare(row, data, folder) | {"train.max_steps": STEPS}
-    layout, ours, theirs = apart(_take_turns, row, settings, folder / "cache")
+def _compare(recipe: str, data: Path, folder: Path) -> Lines:
+    settings = prepare(recipe, data, folder) | {"train.max_steps": STEPS}
+    layout, (ours, theirs) = apart(_take_turns, recipe, settings)
     examples, waited = (
         np.ptp(logged(folder / "out", k)[WARM - 1 :]) for k in ("examples", "waited")
     )
@@ -108,55 +91,49 @@ def _compare(row, data, folder):
     yield f"we are {theirs.sum() / ours.sum():.2f}×; the steps' quartiles {low:.2f} and {high:.2f}"
 
 
-def mixed(data, folder):
+def mixed(data: Path, folder: Path) -> Lines:
     return _compare(MIXED, data, folder)
 
 
-def stacked(data, folder):
+def stacked(data: Path, folder: Path) -> Lines:
     return _compare(STACKED, data, folder)
 
 
-def match_lstm(data, folder):
+def match_lstm(data: Path, folder: Path) -> Lines:
     return _compare(MATCH_LSTM, data, folder)
 
 
-def _steps(overrides, cache):
+def _steps(settings: Overrides) -> Callable[[], float]:
     """A function that collates mixed's next batch, trains on it, and returns the seconds."""
-    _, reader, batches = prepared(MIXED.recipe, cache, STEPS, overrides)
+    reader = PreparedReader(MIXED, settings)
     model = reader.build(True).to(device := choose_device(None))
     tune_products(model)
 
-    def loss(examples):
+    def loss(examples: Sequence[Example]) -> torch.Tensor:
         return reader.losses(model, to_device(reader.collate(examples, 0), device), 0)["loss"]
 
-    return map(stepper(model, loss), batches).__next__
+    return map(timed_stepper(model, loss), list(reader.batches(STEPS))).__next__
 
 
-def _take_steps(*variants):
+def _take_steps(*variants: Overrides) -> np.ndarray:
     tune_cpu()
     tune_gpu()
-    return np.array(in_turns(STEPS, *(_steps(*one) for one in variants)))[:, WARM:]
+    return np.array(in_turns(STEPS, *map(_steps, variants)))[:, WARM:]
 
 
-def losses(data, folder):
-    def variant(name, overrides):
-        (own := folder / name).mkdir()
-        prepare(MIXED, data, own, overrides | {"data.train_passages": "fused"})
-        return overrides, own / "cache"
+def losses(data: Path, folder: Path) -> Lines:
+    def variant(name: str, overrides: Overrides) -> Overrides:
+        return prepare(MIXED, data, folder / name, overrides | {"data.train_passages": "fused"})
 
-    features = {"model.features": load_experiments(["dureader/best"], {})[0].config.model.features}
+    features = {"model.features": config_of("dureader/best", {}).flat()["model.features"]}
     added = {"the further losses": ALL_LOSSES, "those and the features": ALL_LOSSES | features}
     plain = variant("plain", {})
     for name, overrides in added.items():
         before, after = apart(_take_steps, plain, variant(name, overrides))
-        cost, error = added_share(before, after)
-        yield f"{name} add {cost:+.1%} ± {error:.1%} to a step of {before.mean():.1f} s"
+        yield f"{name} add {added_share(before, after)} to a step of {before.mean():.1f} s"
 
 
-def overhead(data, folder):
-    for row in RECURRENT:
-        own = folder / row.baseline.__name__
-        own.mkdir()
-        settings = prepare(row, data, own) | {"train.max_steps": WARM + TURNS}
-        cost, error = apart(stack_cost, row.recipe, settings, own / "cache", WARM)
-        yield f"{row.recipe}: the stack costs {cost:+.1%} ± {error:.1%} of a bare loop"
+def overhead(data: Path, folder: Path, steps: int = TURNS) -> Lines:
+    for recipe in RECURRENT:
+        cost = apart(stack_cost, recipe, prepare(recipe, data, folder / recipe), WARM, steps)
+        yield f"{recipe}: the stack costs {cost} of a bare loop"

@@ -1,55 +1,44 @@
-"""Whole commands, from start to exit."""
+"""Whole commands from start to exit, and whole calls."""
 
-import json
 import os
-import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import product
+from itertools import cycle, islice, product
 from pathlib import Path
 from tempfile import mkdtemp
+from unittest import mock
 
 import numpy as np
 
-from scripts.benchmarks.tools import in_turns, mrc, opinions, raw_dureader, timed
-from tests.support import ROOT, logged, read_lines, write_lines
-from tests.support.jobs import Job
+import mrc_dist
+from scripts.benchmarks.tools import Lines, in_turns, mrc, run_on, timed
+from scripts.files import read_lines, write_texts
+from scripts.jobs import Job
+from scripts.runs import logged
+from scripts.work import SPLINTER, TINY_BERT
 
-TINY = "google/bert_uncased_L-2_H-128_A-2"
-EARLIER = "3f022fb"  # the commit against which the demo is timed
+_SEEDS, _SHOTS = [42, 43, 44, 45, 46], [16, 32, 64, 128]  # of the sweep
 
 
-def start(data, folder):
-    def command(*words):
-        return subprocess.run([sys.executable, "-m", "mrc_dist", *words], capture_output=True)
-
+def start(data: Path, folder: Path) -> Lines:
     for name, words in {"--help": ["--help"], "a config error": ["run", "demo", "sede=1"]}.items():
-        yield f"{name}: {np.median([timed(command, *words)[0] for _ in range(5)]):.2f} s"
+        command = [sys.executable, "-m", "mrc_dist", *words]
+        seconds = [timed(subprocess.run, command, capture_output=True)[0] for _ in range(5)]
+        yield f"{name}: {np.median(seconds):.2f} s"
 
 
-def scaling(data, folder):
-    train, dev = (
-        raw_dureader(data, folder / "train.json"),
-        raw_dureader(data, folder / "dev.json", 2),
-    )
-    settings = {"data__train": train, "data__dev": dev, "data__cache": folder / "cache"}
-    settings |= {"data__segmenter": "rjieba", "data__vectors": "random", "train__eval_every": "end"}
-    settings |= {"train__max_steps": 8, "train__log_every": 1, "resources__cpus_per_worker": 1}
+def scaling(data: Path, folder: Path) -> Lines:
+    settings = run_on("dureader/mixed", data, folder)
+    settings |= {"data.cache": folder / "cache", "train.eval_every": "end"}
+    settings |= {"train.max_steps": 8, "train.log_every": 1, "resources.cpus_per_worker": 1}
 
-    def speed(name, seeds, workers):
-        output = folder / name
-        mrc(
-            "run",
-            "dureader/mixed",
-            output=output,
-            seeds=seeds,
-            resources__workers=workers,
-            **settings,
-        )
+    def speed(name: str, seeds: list[int], workers: int) -> float:
+        own = {"output": folder / name, "seeds": seeds, "resources.workers": workers}
+        mrc("run", "dureader/mixed", settings=settings | own)
         spent = [
-            [np.ptp(logged(output, key, seed)[1:]) for key in ("examples", "seconds")]
+            [np.ptp(logged(folder / name, key, seed)[1:]) for key in ("examples", "seconds")]
             for seed in seeds
         ]
         return sum(examples / seconds for examples, seconds in spent)
@@ -60,35 +49,33 @@ def scaling(data, folder):
     yield f"one run on two workers: {speed('wide', [1], 2) / one:.2f}×"
 
 
-def _to_its_end(*command, **variables):
-    with Job(*command, environment=variables) as job:
-        assert job.process.wait() == 0
-
-
-def sweep(data, folder, steps=20, seeds=range(42, 47), sizes=(16, 32, 64, 128)):
+def sweep(data: Path, folder: Path, steps: int = 20) -> Lines:
     """Two turns each: we train all the runs in both, and the scripts half of them in each."""
-    pattern = f"{data}/squad/fewshot/squad-train-seed-%seed%-num-examples-%shots%.jsonl.gz"
-    dev, runs = data / "squad/dev.small.jsonl", list(product(seeds, sizes))
-    settings = {"data__train": pattern, "data__dev": dev, "sweep__data__shots": list(sizes)}
-    settings |= {"model__type": "span", "model__encoder": TINY, "seeds": list(seeds)}
-    settings |= {"train__max_steps": steps, "train__save_model": False}
+    dev, runs = data / "squad/dev.small.jsonl", list(product(_SEEDS, _SHOTS))
+    settings = {"data.train": data / SPLINTER, "data.dev": dev, "sweep.data.shots": _SHOTS}
+    settings |= {"model.type": "span", "model.encoder": TINY_BERT, "seeds": _SEEDS}
+    settings |= {"train.max_steps": steps, "train.save_model": False}
     halves = iter([runs[::2], runs[1::2]])
 
-    def ours():
-        return mrc("run", "fewshot/calibrated", output=mkdtemp(dir=folder), **settings).seconds
+    def ours() -> float:
+        output = mkdtemp(dir=folder)
+        return mrc("run", "fewshot/calibrated", f"output={output}", settings=settings).seconds
 
-    def script(run, **variables):
-        train = pattern.replace("%seed%", str(run[0])).replace("%shots%", str(run[1]))
-        given = [TINY, train, dev, steps, folder]
-        _to_its_end(sys.executable, "-m", "scripts.benchmarks.trainer_script", *given, **variables)
+    def script(run: tuple[int, int], **variables: str) -> None:
+        (train,) = data.glob(
+            SPLINTER.replace("%seed%", str(run[0])).replace("%shots%", str(run[1]))
+        )
+        command = [sys.executable, "-m", "scripts.benchmarks.trainer_script"]
+        with Job(*command, TINY_BERT, train, dev, steps, folder, environment=variables) as job:
+            assert job.process.wait() == 0
 
-    def theirs():
+    def theirs() -> float:
         return sum(timed(script, run)[0] for run in next(halves))
 
     script(runs[0])  # so that neither side downloads the encoder, or finds the disk cold
     our_turns, their_turns = in_turns(2, ours, theirs)
     seconds, baseline = np.mean(our_turns), sum(their_turns)
-    yield f"{len(runs)} runs of {steps} steps: {_in_seconds(our_turns)}"
+    yield f"{len(runs)} runs of {steps} steps: {seconds:.0f} s"
     yield f"a Trainer script for each, in turn: {baseline:.0f} s, {baseline / seconds:.2f}×"
     cores = len(os.sched_getaffinity(0))
     some = runs[: 2 * cores]
@@ -98,62 +85,44 @@ def sweep(data, folder, steps=20, seeds=range(42, 47), sizes=(16, 32, 64, 128)):
     yield f"{len(some)} of those scripts, one on each core: {spent:.0f} s, {ratio:.2f}× a run"
 
 
-def demo(data, folder, overrides=()):
-    """The second time on a machine: a short run of each side first fills the compilers' caches."""
-    earlier = folder / EARLIER
-    subprocess.run(["git", "archive", "-o", f"{earlier}.tar", EARLIER], cwd=ROOT, check=True)
-    shutil.unpack_archive(f"{earlier}.tar", earlier)
-    private = (earlier / "mrc_dist/launch/private.py").read_text()
-    assert "ray_bootstrap_config.yaml" in private, "its Ray would ask which cloud it is on"
-
-    def run(root, *overrides):
-        """From its own folder, which Ray's workers put first on their path."""
-        output = Path(mkdtemp(dir=folder))
-        command = ["env", "-C", root, sys.executable, "-m", "mrc_dist", "run", "demo", *overrides]
-        started = partial(_to_its_end, PYTHONPATH=str(root), PYTHONDONTWRITEBYTECODE="")
-        seconds, _ = timed(started, *command, f"output={output}")
-        (cell,) = json.loads((output / "results.json").read_text())["cells"]
-        return (
-            seconds,
-            sum(one["steps"] for one in cell["runs"]),
-            cell["ensemble"]["dev"]["rouge_l"],
-        )
-
-    roots = {"now": ROOT, EARLIER: earlier}
-    for root in roots.values():
-        run(root, "seeds=[1]", "train.max_steps=2")
-    means = []
-    sides = in_turns(4, *(partial(run, root, *overrides) for root in roots.values()))
-    for name, turns in zip(roots, sides, strict=True):
-        seconds, steps, scores = zip(*turns, strict=True)
-        means.append(np.mean(seconds))
-        yield f"{name}: {_in_seconds(seconds)}, for {steps[0]} steps and ROUGE-L {scores[0]:.1f}"
-    yield f"{means[1] / means[0]:.2f}×"
+def demo(data: Path, folder: Path) -> Lines:
+    """The second time on a machine: a short run first fills the compilers' caches."""
+    mrc("run", "demo", "seeds=[1]", "train.max_steps=2", f"output={folder}/first")
+    turns = (mrc("run", "demo", f"output={folder}/{number}") for number in range(4))
+    yield ", ".join(f"{spent.seconds:.0f}" for spent in turns) + " s"
 
 
-def _in_seconds(turns):
-    return ", ".join(f"{seconds:.0f}" for seconds in turns) + " s"
-
-
-def memory(data, folder):
+def memory(data: Path, folder: Path, questions: int = 20_000) -> Lines:
     """One process, so that its peak is the whole. A tenth of the questions is held out for dev."""
-    settings = {"data__dev": None, "data__test": None, "data__train_passages": "gold"}
-    settings |= {"data__segmenter": "rjieba", "seeds": [1], "train__epochs": 1, "model__hidden": 8}
     found = []
-    for count in (2000, 20_000):
-        train, output = raw_dureader(data, folder / "train.json", count), folder / str(count)
-        found.append(mrc("run", "demo", "--inline", data__train=train, output=output, **settings))
+    for count in (questions // 10, questions):
+        settings = run_on("demo", data, folder, count) | {"output": folder / str(count)}
+        del settings["data.vectors"]
+        settings |= {"data.dev": None, "data.test": None, "data.train_passages": "gold"}
+        settings |= {"train.epochs": 1, "model.hidden": 8}
+        found.append(mrc("run", "demo", "--inline", settings=settings))
         yield "{:,} questions: {:.0f} s, {:,.0f} MB".format(count, *found[-1])
     yield "{:.1f}× the time, {:.2f}× the memory".format(*np.divide(found[1], found[0]))
 
 
-def checkpointing(data, folder):
-    train = opinions(data, folder / "train.json")
-    dev = write_lines(folder / "dev.json", read_lines(train)[:2])
-    settings = {"data__train": train, "data__dev": dev, "data__vectors": "random", "seeds": [1]}
-    settings |= {"data__segmenter": "rjieba", "train__max_steps": 4, "train__log_every": 1}
+def checkpointing(data: Path, folder: Path) -> Lines:
+    settings = run_on("opinion/stacked", data, folder)
+    settings |= {"train.max_steps": 4, "train.log_every": 1}
     for name, on in {"without": False, "with": True}.items():
-        settings |= {"model__gradient_checkpointing": on, "output": folder / name}
-        peak = mrc("run", "opinion/stacked", "--inline", **settings).megabytes
+        settings |= {"model.gradient_checkpointing": on, "output": folder / name}
+        peak = mrc("run", "opinion/stacked", "--inline", settings=settings).megabytes
         step = np.diff(logged(folder / name, "seconds")).mean()
         yield f"{name}: {peak:,.0f} MB, {step:.1f} s a step"
+
+
+def ask(data: Path, folder: Path) -> Lines:
+    """20,000 documents: DuReader's pages, cut to 1,000 characters and repeated."""
+    questions = [q for file in sorted(data.glob("dureader/*.json")) for q in read_lines(file)]
+    pages = ["\n".join(page["paragraphs"])[:1000] for q in questions for page in q["documents"]]
+    documents = write_texts(folder / "documents", islice(cycle(pages), 20_000))
+    mrc("run", "demo", "--inline", "seeds=[1]", "train.max_steps=1", f"output={folder}/out")
+    with mock.patch.dict(os.environ, XDG_CACHE_HOME=str(folder)):
+        model = mrc_dist.load(folder / "out", device="cpu")
+        first, *rest = (timed(model.ask, q["question"], documents)[0] for q in questions[:51])
+    median, slowest = 1000 * np.median(rest), 1000 * max(rest)
+    yield f"{first:.0f} s to index; then a median of {median:.0f} ms, and at most {slowest:.0f} ms"

@@ -1,7 +1,5 @@
 """BERT-base's memory at each ZeRO stage: on stand-ins for 8 ranks, and on two real workers."""
 
-import re
-import signal
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -9,22 +7,23 @@ from pathlib import Path
 import psutil
 
 from scripts.benchmarks import stand_in
-from scripts.benchmarks.tools import apart
-from tests.support import arguments, read_lines, write_lines
-from tests.support.jobs import Job
+from scripts.benchmarks.tools import Lines, apart, peak_bytes
+from scripts.files import read_lines, write_lines
+from scripts.jobs import Job
+from scripts.runs import Overrides, arguments
 
-BERT_BASE = {}  # BertConfig's defaults
 STEPS = 4
 
 
-def zero(data, folder):
+def zero(data: Path, folder: Path) -> Lines:
     yield from _stand_ins()
     yield from _real_workers(data, folder)
 
 
-def _stand_ins():
-    def sizes(stage, size, rank=0):
-        return apart(stand_in.measure, BERT_BASE, {"resources.zero_stage": stage}, size, rank)
+def _stand_ins() -> Lines:
+    def sizes(stage: int | str, size: int, rank: int = 0) -> dict[str, float]:
+        bert_base: dict[str, int] = {}  # BertConfig's defaults
+        return apart(stand_in.measure, bert_base, {"resources.zero_stage": stage}, size, rank)
 
     line = "{training:.2f} model sizes in training, {scoring:.2f} in scoring"
     yield "one worker, by default: " + line.format(**sizes("auto", 1))
@@ -36,10 +35,10 @@ def _stand_ins():
         yield "  saving adds {saving:.2f}, resuming {resuming:.2f}".format(**worst)
 
 
-def _real_workers(data, folder):
+def _real_workers(data: Path, folder: Path) -> Lines:
     rows = read_lines(data / "squad/dev.small.jsonl")  # a header, then a line a passage
     train, dev = (write_lines(folder / f"{n}.jsonl", rows[:n]) for n in (12, 2))
-    settings = {"data.train": train, "data.dev": dev, "data.cache": folder / "cache"}
+    settings: Overrides = {"data.train": train, "data.dev": dev, "data.cache": folder / "cache"}
     settings |= {"train.max_steps": STEPS, "train.batch_size": 4, "train.log_every": 1}
     settings |= {"train.eval_batch_size": 2, "resources.workers": 2, "resources.gpus_per_worker": 0}
     for stage in (1, 2, 3):
@@ -48,24 +47,17 @@ def _real_workers(data, folder):
         yield f"two workers, stage {stage}, with a checkpoint: {peaks}"
     own["output"] = folder / "plain"
     yield f"two workers, stage 3, with none: {_peaks(own)}"
-    own |= {"output": folder / "continued", "train.eval_every": 1}
-    _peaks(own, stop=True)
-    yield f"two workers, stage 3, continued: {_peaks(own)}"
 
 
-def _peaks(settings, stop=False):
+def _peaks(settings: Overrides) -> str:
     """The workers' highest resident memory, libraries and activations included."""
-    peaks, log = {}, settings["output"] / "main/seed-1/metrics.jsonl"
+    peaks = {}
     with Job.mrc("run", "fewshot/span", *arguments(settings)) as job:
         while job.process.poll() is None:
             with suppress(psutil.Error, OSError, IndexError):
                 for worker in job.workers():
-                    status = Path(f"/proc/{worker.pid}/status").read_text()
-                    peaks[worker.pid] = int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024
-            if stop and log.exists() and log.stat().st_size:
-                job.process.send_signal(signal.SIGTERM)
-                job.process.wait()
+                    peaks[worker.pid] = peak_bytes(worker.pid)
             with suppress(subprocess.TimeoutExpired):
                 job.process.wait(0.3)
-        assert job.finish() == (130 if stop else 0)
+        assert job.finish() == 0
     return " and ".join(f"{peak / 1e9:.2f}" for peak in sorted(peaks.values())[::-1]) + " GB"

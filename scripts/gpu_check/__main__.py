@@ -15,7 +15,7 @@ from scripts.gpu_check.models import MODELS
 PARTS = ("models", "gradients", "resume", "ranks", "speed")
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m scripts.gpu_check", description=__doc__)
     add = parser.add_argument
     add("--cpu", action="store_true", help="let the CPU stand in for a GPU, and time toy sizes")

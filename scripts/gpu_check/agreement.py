@@ -1,17 +1,19 @@
 """Holds a run to the same model's run on the CPU, in fp32 and without ZeRO."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 import torch
 from safetensors.torch import load_file
 
 import mrc_dist
-from scripts.benchmarks.bare import prepared
+from scripts.files import Row, read_lines
 from scripts.gpu_check import waits
 from scripts.gpu_check.models import STEPS, Case
 from scripts.gpu_check.report import Failed
-from scripts.gpu_check.runs import read_lines, train
+from scripts.gpu_check.runs import train
+from scripts.reader import PreparedReader
 
 # As shares of the CPU's largest loss and largest gradient norm. cuDNN rounds fp32 to TF32, which
 # has as few digits as fp16.
@@ -29,7 +31,7 @@ class Reference:
     start: dict[str, np.ndarray]
     moves: dict[str, float]  # how far each weight that has a gradient ends from its start
 
-    def __str__(self):
+    def __str__(self) -> str:
         losses = f"the loss goes from {self.losses[0]:.3f} to {self.losses[-2]:.3f}"
         return f"{losses}, and {len(self.moves)} weights move"
 
@@ -38,13 +40,13 @@ class Reference:
 class Agreement:
     loss: float
     norm: float
-    waits: dict[str, float] | None = None
+    waits: dict[str, float] = field(default_factory=dict)
 
-    def __str__(self):
+    def __str__(self) -> str:
         return f"losses within {self.loss:.2%} and gradient norms within {self.norm:.2%}"
 
 
-def make_reference(folder, model):
+def make_reference(folder: Path, model: str) -> Reference:
     case = Case(folder, model, label="on the CPU")
     untrained = replace(case, label="untrained", overrides={"train.max_steps": 0})
     lines = train(case.recipe, case.settings)
@@ -62,14 +64,13 @@ def make_reference(folder, model):
     return Reference(case, losses, norms, start, moves)
 
 
-def _gradient_sizes(case):
+def _gradient_sizes(case: Case) -> dict[str, float]:
     """For each weight that is trained, as a share of the largest, in its best batch."""
-    cache = case.folder / "prepared" / case.model
-    _, reader, batches = prepared(case.recipe, cache, 2, case.settings)
+    reader = PreparedReader(case.recipe, case.settings)
     torch.manual_seed(1)
     model = reader.build(pretrained=True).train()
     trained, shares = {n: w for n, w in model.named_parameters() if w.requires_grad}, []
-    for examples in batches:  # only some have a yes/no question
+    for examples in reader.batches(2):  # only some have a yes/no question
         model.zero_grad()
         reader.losses(model, reader.collate(examples, 0), 0)["loss"].backward()
         sizes = [0 if w.grad is None else w.grad.abs().max().item() for w in trained.values()]
@@ -77,22 +78,22 @@ def _gradient_sizes(case):
     return dict(zip(trained, np.max(shares, axis=0), strict=True))
 
 
-def _weights(case):
+def _weights(case: Case) -> dict[str, np.ndarray]:
     stored = load_file(case.run_folder / "model" / "model.safetensors")
     return {name: weight.numpy().copy() for name, weight in stored.items()}
 
 
-def _moves(case, start):
+def _moves(case: Case, start: dict[str, np.ndarray]) -> dict[str, float]:
     return {name: float(np.linalg.norm(end - start[name])) for name, end in _weights(case).items()}
 
 
-def check_training(case, reference):
+def check_training(case: Case, reference: Reference) -> Agreement:
     with waits.counted(case.run_folder / "metrics.jsonl", case.device) as seen:
         lines = train(case.recipe, case.settings)
     return replace(compare(case, lines, reference), waits=waits.per_step(seen, STEPS))
 
 
-def compare(case, lines, reference):
+def compare(case: Case, lines: list[Row], reference: Reference) -> Agreement:
     """`lines` are the run's metrics. Raises Failed with every difference that is too large."""
     losses = [line["loss"] for line in lines]
     norms = [line.get("gradient_norm", np.nan) for line in lines]  # none where fp16 overflowed
@@ -115,17 +116,17 @@ def compare(case, lines, reference):
     return found
 
 
-def check_prediction(reference, device):
+def check_prediction(reference: Reference, device: str) -> str:
     """The model that the CPU trained, loaded onto the device."""
     stored = read_lines(reference.case.output / "main" / "predictions.dev.jsonl")
     return _compare_answers(_predict(reference.case, device), stored)
 
 
-def _predict(case, device):
+def _predict(case: Case, device: str) -> list[Row]:
     return mrc_dist.load(case.output, device=device).predict(case.questions)
 
 
-def _compare_answers(found, expected):
+def _compare_answers(found: list[Row], expected: list[Row]) -> str:
     """Where two answers are as good as tied, rounding may choose the other."""
     pairs = list(zip(found, expected, strict=True))
     same = sum(one["answer"] == other["answer"] for one, other in pairs)
@@ -136,12 +137,12 @@ def _compare_answers(found, expected):
     return said
 
 
-def distance(found, expected):
+def distance(found: list[float], expected: list[float]) -> float:
     """The largest difference, as a share of the largest expected value. A NaN stays."""
     if len(found) != len(expected):
         return np.inf
     return float(np.abs(np.subtract(found, expected)).max() / np.abs(expected).max())
 
 
-def shown(values):
+def shown(values: list[float]) -> str:
     return " ".join(f"{value:.4g}" for value in values)

@@ -1,11 +1,13 @@
 """Encoders with random weights, so that neither the check nor most tests need the hub."""
 
 import string
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import torch
 
 from mrc_dist.text import hub
-from scripts.make_samples import FOLDER as SAMPLES
+from scripts.files import SAMPLES
 
 TINY = {
     "hidden_size": 16,
@@ -16,7 +18,13 @@ TINY = {
 }
 
 
-def save_encoder(folder, kind="Bert", head="Model", sizes=TINY, characters=None):
+def save_encoder(
+    folder: Path,
+    kind: str = "Bert",
+    head: str = "Model",
+    sizes: Mapping[str, object] = TINY,
+    characters: Sequence[str] = (),
+) -> str:
     """By default it knows the samples' characters. Without `sizes` it is as large as BERT-base."""
     import transformers
 

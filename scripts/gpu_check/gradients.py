@@ -3,27 +3,31 @@
 Tiny runs hide a sum that rounds at every word, and use only one program of our kernels' teams.
 """
 
-import torch
+from collections.abc import Sequence
+from pathlib import Path
 
-from mrc_dist.config.loading import load_experiments
+import torch
+from torch import Tensor
+
 from mrc_dist.experiment.driver import prepare_experiments
 from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.nn.devices import to_device, tune_gpu
 from mrc_dist.nn.recurrent import Recurrent, choose_kernels
 from mrc_dist.training.optimizer import Counters
-from scripts.benchmarks.bare import prepared
 from scripts.gpu_check import sizes, texts
 from scripts.gpu_check.encoders import save_encoder
 from scripts.gpu_check.machine import suits_triton
 from scripts.gpu_check.models import MODELS
 from scripts.gpu_check.report import Failed
+from scripts.reader import PreparedReader
+from scripts.runs import Overrides, experiment_of
 
 # For a task's models that read words, and for those that read an encoder's tokens.
 _SIZES = {
     "multidoc": (sizes.MIXED, sizes.READER),
     "opinion": (sizes.STACKED, sizes.CLASSIFIER),
     "selection": (sizes.RANKER, sizes.RANKER),
-    "extractive": (None, sizes.EXTRACTOR),
+    "extractive": (sizes.EXTRACTOR, sizes.EXTRACTOR),
 }
 TOLERANCE = {"fp32": 0.02, "fp16": 0.02, "bf16": 0.1}  # as a share of a weight's gradient's norm
 _DTYPES = {"fp32": None, "fp16": torch.float16, "bf16": torch.bfloat16}
@@ -33,7 +37,7 @@ _LEEWAY = {"qanet": 3, "opinion_qanet": 3, "cross_encoder": 3}
 _NEGLIGIBLE = 1e-3  # of the whole gradient's norm. A smaller one is held to that much.
 
 
-def _run_of(name, folder, small):
+def _run_of(name: str, folder: Path, small: bool) -> tuple[str, Overrides]:
     """Its recipe and settings. An encoder is tiny, since a sum's length is that of the text."""
     task, kind, own = MODELS[name]
     uses_encoder, encoder = "model.encoder" in own, None
@@ -41,18 +45,16 @@ def _run_of(name, folder, small):
     settings = sizes.settings(size, folder, None, small, batches=1) | own
     if uses_encoder:
         encoder = save_encoder(folder / "encoder", characters=texts.CHARACTERS)
-    return size.recipe, settings | {
-        "model.type": kind,
-        "model.encoder": encoder,
-        "model.dropout": 0,
-    }
+    settings |= {"model.type": kind, "model.encoder": encoder, "model.dropout": 0}
+    return size.recipe, settings
 
 
-def check(folder, name, device, precisions, small):
+def check(folder: Path, name: str, device: str, precisions: Sequence[str], small: bool) -> str:
     folder = folder / "gradients" / name
     recipe, settings = _run_of(name, folder, small)
-    prepare_experiments(load_experiments([recipe], settings), True, Watcher())
-    _, reader, (examples,) = prepared(recipe, folder / "prepared", 1, settings)
+    prepare_experiments([experiment_of(recipe, settings)], True, Watcher())
+    reader = PreparedReader(recipe, settings)
+    (examples,) = reader.batches(1)
     tune_gpu()
     torch.manual_seed(1)
     model = reader.build(pretrained=True).to(device).train()
@@ -60,7 +62,7 @@ def check(folder, name, device, precisions, small):
     trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
     recurs = any(isinstance(layer, Recurrent) for layer in model.modules())
 
-    def gradient(kernels, precision):
+    def gradient(kernels: str, precision: str) -> dict[str, Tensor]:
         choose_kernels(model, kernels, torch.device(device))
         with torch.autocast(device, _DTYPES[precision], enabled=precision != "fp32"):
             loss = reader.losses(model, batch, 0)["loss"] / len(examples)
@@ -81,7 +83,7 @@ def check(folder, name, device, precisions, small):
     return f"every weight within {'; '.join(said)}"
 
 
-def worst_error(found, expected):
+def worst_error(found: dict[str, Tensor], expected: dict[str, Tensor]) -> tuple[float, str]:
     """The largest relative error, of the whole or of a weight, and its name. A NaN wins.
 
     A bias counts only in the whole. Below a softmax its terms nearly cancel, leaving the rounding.
@@ -92,4 +94,4 @@ def worst_error(found, expected):
     norms = {name: pair for name, pair in norms.items() if not name.endswith("bias")}
     apart, size = torch.stack([whole, *norms.values()]).T
     error, place = (apart / size.maximum(_NEGLIGIBLE * whole[1])).max(0)
-    return error.item(), ["the whole", *norms][place]
+    return error.item(), ["the whole", *norms][int(place)]

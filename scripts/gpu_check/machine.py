@@ -11,7 +11,7 @@ import torch
 from mrc_dist.nn.recurrent import OLDEST_GPU
 
 
-def describe(device):
+def describe(device: str) -> str:
     cpu = torch.cpu.get_capabilities().get("cpu_name", platform.machine())
     hardware = [f"{len(os.sched_getaffinity(0))} cores of {cpu}"]
     versions = [f"Python {platform.python_version()}", f"torch {torch.__version__}"]
@@ -27,5 +27,5 @@ def describe(device):
     return f"{' and '.join(hardware)}; {', '.join(versions)}"
 
 
-def suits_triton(device):
+def suits_triton(device: str) -> bool:
     return device == "cuda" and torch.cuda.get_device_capability()[0] >= OLDEST_GPU

@@ -1,12 +1,14 @@
 """Every built-in model at a tiny size, and the runs that are made of each."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 
+from scripts.files import SAMPLES
 from scripts.gpu_check.machine import suits_triton
-from scripts.make_samples import FOLDER as SAMPLES
 from scripts.reader import ALL_LOSSES, other_models, tiny_settings
+from scripts.runs import Overrides
 
 PRECISIONS = ("fp32", "bf16", "fp16")
 STAGES = (0, 1, 2, 3)
@@ -14,14 +16,15 @@ RECURRENT = ("mixed", "stacked", "match_lstm")  # on which Triton's kernels are 
 QUESTIONS, STEPS = 11, 6  # in batches of 6 and 5
 
 _RECIPES = {"multidoc": "demo", "extractive": "fewshot/demo"}
-_ENCODER = {"model.encoder": ...}
-_SORTED = {"data.train_passages": "sorted", "data.dev_passages": "sorted"}
-_SMOOTH = {"model.margin": 2.0}  # no pair reaches the hinge's corner, where rounding would decide
-_TRITON = "Triton", {"resources.kernels": "triton"}
+_ENCODER: Overrides = {"model.encoder": ...}
+_SORTED: Overrides = {"data.train_passages": "sorted", "data.dev_passages": "sorted"}
+# No pair reaches the hinge's corner, where rounding would decide.
+_SMOOTH: Overrides = {"model.margin": 2.0}
+_TRITON: tuple[str, Overrides] = "Triton", {"resources.kernels": "triton"}
 _CHECKPOINTING = {"model.gradient_checkpointing": True}
 
 # A task, a model.type, and further settings. A model that is not listed gets none.
-MODELS = {
+MODELS: dict[str, tuple[str, str, Overrides]] = {
     "mixed": ("multidoc", "mixed", {}),
     "best": ("multidoc", "mixed", ALL_LOSSES),
     "bidaf": ("multidoc", "bidaf", {}),
@@ -45,7 +48,7 @@ CHECKPOINTED = [
 ]
 
 
-def write_inputs(folder):
+def write_inputs(folder: Path) -> str:
     """The first questions of each task's sample, and an encoder for them."""
     from scripts.gpu_check.encoders import TINY, save_encoder
 
@@ -67,31 +70,32 @@ class Case:
     stage: int = 0
     checkpointing: bool = False
     label: str = ""  # tells apart the runs that differ in `overrides` or in their workers
-    overrides: dict = field(default_factory=dict)
+    overrides: Overrides = field(default_factory=dict)
 
-    def __str__(self):
+    def __str__(self) -> str:
         words = [self.model, self.precision, f"ZeRO-{self.stage}"]
-        return ", ".join(filter(None, [*words, self.checkpointing and "checkpointing", self.label]))
+        words += ["checkpointing" if self.checkpointing else "", self.label]
+        return ", ".join(filter(None, words))
 
     @property
-    def recipe(self):
+    def recipe(self) -> str:
         task = MODELS[self.model][0]
         return _RECIPES.get(task, f"{task}/demo")
 
     @property
-    def questions(self):
+    def questions(self) -> Path:
         return self.folder / f"{MODELS[self.model][0]}.jsonl"
 
     @property
-    def output(self):
+    def output(self) -> Path:
         return self.folder / "runs" / str(self).replace(", ", "-").replace(" ", "-")
 
     @property
-    def run_folder(self):
+    def run_folder(self) -> Path:
         return self.output / "main" / "seed-1"
 
     @property
-    def settings(self):
+    def settings(self) -> Overrides:
         task, kind, own = MODELS[self.model]
         settings = {
             "output": str(self.output),
@@ -125,7 +129,9 @@ class Case:
         return settings | (_CHECKPOINTING if self.checkpointing else {}) | self.overrides
 
 
-def cases(folder, models, device, precisions, small):
+def cases(
+    folder: Path, models: Collection[str], device: str, precisions: Sequence[str], small: bool
+) -> list[Case]:
     """Each model at each precision and stage. With `small`, the models take those in turn."""
     layouts = [(precision, stage) for stage in STAGES for precision in precisions]
     lower = [(precisions[1], stage) for stage in STAGES]

@@ -1,12 +1,13 @@
 """Runs on two real ranks: NCCL between two GPUs, or gloo between two CPU processes."""
 
+from collections.abc import Collection, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from functools import cache
+from functools import cache, partial
+from pathlib import Path
 
 import torch
 
 import mrc_dist
-from mrc_dist.config.loading import load_experiments
 from mrc_dist.prepare.files import Inputs
 from mrc_dist.prepare.identity import provenance
 from mrc_dist.prepare.preparation import Preparation
@@ -17,13 +18,16 @@ from scripts.gpu_check import agreement
 from scripts.gpu_check.models import STAGES, Case
 from scripts.gpu_check.report import Failed
 from scripts.gpu_check.runs import metrics
-from scripts.gpu_check.workers import Pool
+from scripts.gpu_check.workers import Limits, Pool
+from scripts.runs import config_of
 
 _LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
 _PARTING_SECONDS = 3  # for a rank to give its own cause, once the other has failed
 
 
-def cases(folder, models, device, precisions, small):
+def cases(
+    folder: Path, models: Collection[str], device: str, precisions: Sequence[str], small: bool
+) -> list[Case]:
     """An LSTM reader, an encoder, and an encoder with gradient checkpointing."""
     label = "two ranks over " + ("NCCL" if device == "cuda" else "gloo")
     kinds = [("mixed", False), ("reader", False), ("bert_lstm", True)]
@@ -37,13 +41,15 @@ def cases(folder, models, device, precisions, small):
 
 
 class Pair:
-    def __init__(self, folder, variables, modules):
+    def __init__(self, folder: Path, variables: dict[str, str], modules: Sequence[str]) -> None:
         self._pool = Pool(2, folder / "logs" / "rank", variables | _LOOPBACK, modules)
         self._folder = folder
         self._groups = 0
 
-    def check(self, case, reference, seconds, deadline):
-        config = load_experiments([case.recipe], case.settings)[0].config
+    def check(
+        self, case: Case, reference: agreement.Reference, limits: Limits
+    ) -> agreement.Agreement:
+        config = config_of(case.recipe, case.settings)
         files = Inputs({}).files(config, 1)
         data = Preparation(config, files, 1).target  # the reference made it
         if not all(worker.running for worker in self._pool.workers):
@@ -53,7 +59,7 @@ class Pair:
             run = Run(case.model, str(case.run_folder), config, 1, data, held, provenance(files))
             with ThreadPoolExecutor(2) as threads:
                 calls = [
-                    threads.submit(one.call, _train, (run, rank, store), seconds, deadline)
+                    threads.submit(one.call, partial(_train, run, rank, store), limits)
                     for rank, one in enumerate(self._pool.workers)
                 ]
                 wait(calls, return_when=FIRST_EXCEPTION)
@@ -62,26 +68,26 @@ class Pair:
                     self._disband()  # the other rank may be left inside a collective
         if errors := [f"rank {n}: {c.exception()}" for n, c in enumerate(calls) if c.exception()]:
             raise Failed("\n".join(errors))
-        return self._pool.workers[0].call(_compare, (case, reference), seconds, deadline)
+        return self._pool.workers[0].call(partial(_compare, case, reference), limits)
 
-    def _disband(self):
+    def _disband(self) -> None:
         """The next check starts two new processes, which meet anew."""
         for worker in self._pool.workers:
             worker.kill()
         self._groups += 1
 
-    def close(self):
+    def close(self) -> None:
         self._pool.close()
 
 
 @cache
-def _joined(rank, store, on_gpu):
+def _joined(rank: int, store: str, on_gpu: bool) -> Ranks:
     ranks = Ranks(rank, 2, torch.device(f"cuda:{rank}" if on_gpu else "cpu"))
     join(torch.distributed.FileStore(store, 2), ranks, threads=1, timeout=600)
     return ranks
 
 
-def _train(run, rank, store):
+def _train(run: Run, rank: int, store: str) -> None:
     ranks = _joined(rank, store, bool(run.config.resources.gpus_per_worker))
     from mrc_dist.training.worker import train  # DeepSpeed reads its device when it is imported
 
@@ -90,7 +96,7 @@ def _train(run, rank, store):
         raise Failed(ended.message)
 
 
-def _compare(case, reference):
+def _compare(case: Case, reference: agreement.Reference) -> agreement.Agreement:
     mrc_dist.run(case.recipe, case.settings, inline=True)  # the run is done, so this only decodes
     lines = metrics(case.output, case.device == "cuda", workers=2)
     return agreement.compare(case, lines, reference)

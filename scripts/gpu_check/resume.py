@@ -6,11 +6,13 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from pathlib import Path
 
 from scripts.gpu_check.agreement import distance, shown
 from scripts.gpu_check.models import Case
 from scripts.gpu_check.report import Failed
 from scripts.gpu_check.runs import train
+from scripts.runs import Overrides, arguments
 
 MODEL = "reader"
 STEPS = 40
@@ -18,9 +20,9 @@ STEPS = 40
 TOLERANCE = {"cuda": 1e-3, "cpu": 0}
 
 
-def check(folder, device):
-    settings = {"model.dropout": 0.1, "train.epochs": STEPS // 2, "train.checkpoint_every": 5}
-    settings["train.lr"] = 1e-3
+def check(folder: Path, device: str) -> str:
+    settings: Overrides = {"model.dropout": 0.1, "train.lr": 1e-3}
+    settings |= {"train.epochs": STEPS // 2, "train.checkpoint_every": 5}
     killed = Case(folder, MODEL, device, stage=3, label="killed", overrides=settings)
     unbroken = replace(killed, label="unbroken")
     expected = [line["loss"] for line in train(unbroken.recipe, unbroken.settings)]
@@ -35,9 +37,9 @@ def check(folder, device):
     return f"{MODEL} at ZeRO-3, killed after step {saved} of {STEPS}, has losses within {apart:.3%}"
 
 
-def _kill_after_a_checkpoint(case):
+def _kill_after_a_checkpoint(case: Case) -> int:
     """Returns the step that was saved."""
-    settings = [f"{key}={json.dumps(value)}" for key, value in case.settings.items()]
+    settings = arguments(case.settings)
     command = [sys.executable, "-m", "mrc_dist", "run", case.recipe, "--inline", *settings]
     log, saved = case.folder / "logs" / "killed.log", 0
     with log.open("w") as file:
@@ -51,7 +53,7 @@ def _kill_after_a_checkpoint(case):
     return saved
 
 
-def _saved_step(case):
+def _saved_step(case: Case) -> int:
     try:
         return json.loads((case.run_folder / "progress.json").read_bytes())["saved_step"]
     except FileNotFoundError:

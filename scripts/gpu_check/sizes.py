@@ -1,11 +1,12 @@
 """Runs at the recipes' own sizes, on made-up text of real length."""
 
+from pathlib import Path
 from typing import NamedTuple
 
-from mrc_dist.config.loading import load_experiments
 from scripts.gpu_check import texts
 from scripts.gpu_check.encoders import TINY, save_encoder
 from scripts.reader import SPAN_LOSS
+from scripts.runs import Overrides, config_of
 
 
 class Size(NamedTuple):
@@ -30,23 +31,24 @@ _PLAIN_DATA = {
 }
 
 
-def write_encoder(folder, small):
+def write_encoder(folder: Path, small: bool) -> str:
     save_encoder(folder / "timed-encoder", sizes=TINY if small else {}, characters=texts.CHARACTERS)
     return "a tiny BERT" if small else "BERT-base with random weights"
 
 
-def settings(size, folder, encoder, small, batches=10):
+def settings(
+    size: Size, folder: Path, encoder: Path | None, small: bool, batches: int = 10
+) -> Overrides:
     """Those of a run on that many batches, which this writes. With `small` it is a toy."""
-    config = load_experiments([size.recipe], {})[0].config
+    config = config_of(size.recipe, {})
     batch, lengths = (4, (8, 20)) if small else (config.train.batch_size, (size.median, size.most))
-    folder.mkdir(parents=True)
     found = {
-        "output": str(folder / "run"),
+        "output": folder / "run",
         "seeds": [1],
         "data.train": texts.write(folder / "train.jsonl", config.task, batches * batch, *lengths),
         "data.dev": texts.write(folder / "dev.jsonl", config.task, 2, *lengths),
         "data.test": [],
-        "data.cache": str(folder / "prepared"),
+        "data.cache": folder / "prepared",
         "train.batch_size": batch,
         "train.keep": "last",
         "train.save_model": False,
@@ -57,7 +59,7 @@ def settings(size, folder, encoder, small, batches=10):
     if config.task == "multidoc":  # the baselines have only the loss of one span
         found |= SPAN_LOSS
     if config.model.uses_encoder:
-        found["model.encoder"] = str(encoder)
+        found["model.encoder"] = encoder
     elif small:
         found |= {"model.embedding": 8, "model.hidden": 8}
     return found | ({"resources.cpus_per_worker": 1} if small else {})

@@ -5,15 +5,18 @@ import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from torch.utils._pytree import tree_map_only
+from torch.nn import Module
 
 from scripts.benchmarks import tuned
-from scripts.benchmarks.bare import prepared
+from scripts.benchmarks.bare import stepper
 from scripts.gpu_check import sizes
 from scripts.gpu_check.runs import train
+from scripts.reader import PreparedReader
 
 SORTED = "sorted"  # one group a step, of examples that are batched by length
 _GRAPHS = 3  # batches that are captured
@@ -23,16 +26,15 @@ _COLUMNS += ["ours in Triton", "it as CUDA graphs", "peak GB", "its peak GB"]
 
 class Row(NamedTuple):
     size: sizes.Size
-    baseline: type
-    layouts: tuple  # numbers of groups, the likely best first
+    layouts: tuple[int | str, ...]  # numbers of groups, the likely best first
 
 
 ROWS = {
-    "mixed": Row(sizes.MIXED, tuned.Mixed, (1, 2, 4, 8)),
-    "stacked": Row(sizes.STACKED, tuned.Stacked, (1, 2, 4, 8)),
-    "reader": Row(sizes.READER, tuned.EncoderReader, (4, 2, 8, 1)),
-    "classifier": Row(sizes.CLASSIFIER, tuned.EncoderClassifier, (SORTED, 1, 2, 4)),
-    "match_lstm": Row(sizes.MATCH_LSTM, tuned.MatchLSTM, (1, 2)),
+    "mixed": Row(sizes.MIXED, (1, 2, 4, 8)),
+    "stacked": Row(sizes.STACKED, (1, 2, 4, 8)),
+    "reader": Row(sizes.READER, (4, 2, 8, 1)),
+    "classifier": Row(sizes.CLASSIFIER, (SORTED, 1, 2, 4)),
+    "match_lstm": Row(sizes.MATCH_LSTM, (1, 2)),
 }
 
 
@@ -46,7 +48,7 @@ class Speed:
     our_peak: int | None
     their_peak: int | None
 
-    def __str__(self):
+    def __str__(self) -> str:
         return f"{self.ours:,.1f} examples a second, and tuned PyTorch {self.theirs:,.1f}"
 
 
@@ -54,102 +56,77 @@ class Alternatives(NamedTuple):
     in_triton: float
     as_graphs: float
 
-    def __str__(self):
+    def __str__(self) -> str:
         return f"{self.in_triton:,.1f} in Triton, and {self.as_graphs:,.1f} as graphs"
+
+
+class Trial(NamedTuple):
+    folder: Path
+    name: str  # of the model
+    device: str
+    precision: str
+    small: bool
 
 
 class _Timing:
     """One run of ours, and the baseline on the same batches."""
 
-    def __init__(self, folder, name, device, precision, small, kernels):
-        self.row, self.device = ROWS[name], device
+    def __init__(self, trial: Trial, kernels: str) -> None:
+        folder, name, self._device, precision, small = trial
         self.warm, steps = (1, 2) if small else (10, 40)
-        own, recipe = folder / "speed" / f"{name}-{kernels}", self.row.size.recipe
-        settings = sizes.settings(self.row.size, own, folder / "timed-encoder", small)
+        size, own = ROWS[name].size, folder / "speed" / f"{name}-{kernels}"
+        settings = sizes.settings(size, own, folder / "timed-encoder", small)
         settings |= {"train.max_steps": steps, "train.min_steps": steps}
         settings |= {"train.log_every": self.warm, "resources.kernels": kernels}
-        settings |= {"resources.gpus_per_worker": int(device == "cuda")}
-        held = _reset_peak(device)
-        lines = train(recipe, settings | {"resources.precision": precision})
-        self.peak = _peak(device, held)
+        settings |= {"resources.gpus_per_worker": int(self._device == "cuda")}
+        held = _reset_peak(self._device)
+        lines = train(size.recipe, settings | {"resources.precision": precision})
+        self.peak = _peak(held)
         self.examples, seconds = (lines[-1][key] - lines[0][key] for key in ("examples", "seconds"))
         self.speed = self.examples / seconds
-        self.config, self._reader, self._batches = prepared(
-            recipe, own / "prepared", steps, settings
-        )
+        self._reader = PreparedReader(size.recipe, settings)
+        self._batches = list(self._reader.batches(steps))[self.warm :]
+        self.batch = self._reader.config.train.batch_size
 
-    def baseline(self, layout, most=None):
+    def baseline(self, layout: int | str, most: int | None = None) -> tuple[Module, list[object]]:
         """It runs after ours, and so with every setting that our run gave this process."""
-        model = baseline(self.row, self.config.model, self._reader).to(self.device).train()
-        return model, arrange(
-            model, self._reader, self._batches[self.warm :][:most], layout, self.device
-        )
+        model, batches = tuned.build(self._reader).to(self._device).train(), self._batches[:most]
+        if layout == SORTED:
+            ordered = sorted(chain(*batches), key=lambda example: -example["length"])
+            size, layout = len(batches[0]), 1
+            batches = [ordered[start : start + size] for start in range(0, len(ordered), size)]
+        return model, [model.batch_of(self._reader, examples, int(layout)) for examples in batches]
 
 
-def measure(folder, name, device, precision, small):
-    ours = _Timing(folder, name, device, precision, small, "auto")
-
-    def timed(layout, give_up):
-        held = _reset_peak(device)
-        spent = _seconds(*ours.baseline(layout), ours.warm // 2, precision, give_up)
-        return spent, layout, _peak(device, held)
-
-    best = (math.inf, None, None)
+def measure(trial: Trial) -> Speed:
+    ours, row = _Timing(trial, "auto"), ROWS[trial.name]
+    best, tried = math.inf, {}
     try:
-        for layout in ours.row.layouts[: 2 if small else None]:
+        for layout in row.layouts[: 2 if trial.small else None]:
             with suppress(torch.OutOfMemoryError):  # a layout with less padding may still fit
-                best = min(best, timed(layout, give_up=best[0]), key=lambda found: found[0])
-        if math.isinf(best[0]):
+                held = _reset_peak(trial.device)
+                spent = _seconds(*ours.baseline(layout), ours.warm // 2, trial.precision, best)
+                best, tried[spent] = min(best, spent), (layout, _peak(held))
+        if math.isinf(best):
             raise MemoryError("no layout of the baseline fits the GPU")
     except Exception as error:
         error.add_note(f"We had trained {ours.speed:,.1f} examples a second.")
         raise
-    theirs, layout, their_peak = best
-    found = ours.speed, ours.examples / theirs, layout, ours.peak, their_peak
-    return Speed(ours.row.size.recipe, ours.config.train.batch_size, *found)
+    layout, their_peak = tried[best]
+    theirs = ours.examples / best
+    return Speed(row.size.recipe, ours.batch, ours.speed, theirs, layout, ours.peak, their_peak)
 
 
-def measure_alternatives(folder, name, device, precision, small):
+def measure_alternatives(trial: Trial) -> Alternatives:
     """Examples a second of a recurrent model in the two ways that launch fewer kernels."""
-    ours = _Timing(folder, name, device, precision, small, "triton")
-    seconds = _replayed(*ours.baseline(layout=1, most=_GRAPHS), precision)
-    return Alternatives(ours.speed, ours.config.train.batch_size / seconds)
+    ours = _Timing(trial, "triton")
+    seconds = _replayed(*ours.baseline(layout=1, most=_GRAPHS), trial.precision)
+    return Alternatives(ours.speed, ours.batch / seconds)
 
 
-def baseline(row, settings, reader):
-    if settings.uses_encoder:
-        return row.baseline(settings.encoder)
-    return row.baseline(settings, len(reader.collator.inputs.vocabulary), packs=False)
-
-
-def arrange(model, reader, batches, layout, device):
-    """Every batch, padded and already on the device."""
-    if layout == SORTED:
-        ordered = sorted((one for some in batches for one in some), key=lambda one: -one["length"])
-        size, layout = len(batches[0]), 1
-        batches = [ordered[start : start + size] for start in range(0, len(ordered), size)]
-    arranged = [model.arrange(reader.collate(examples, 0), layout) for examples in batches]
-    return tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), arranged)
-
-
-def _stepper(model, precision, captured=False):
-    adam = torch.optim.Adam(model.parameters(), 1e-5, fused=True, capturable=captured)
-    device = next(model.parameters()).device
-
-    def step(batch):
-        adam.zero_grad()
-        with torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16"):
-            loss = model(batch)
-        loss.backward()
-        adam.step()
-        return loss.detach()
-
-    return step
-
-
-def _replayed(model, batches, precision, rounds=10):
+def _replayed(model: Module, batches: list[object], precision: str, rounds: int = 10) -> float:
     """A step's seconds as a CUDA graph. Each batch has its own, so nothing is padded to fit one."""
-    step, graphs = _stepper(model, precision, captured=True), []
+    step, graphs = stepper(model, model, precision == "bf16", captured=True), []
     with torch.cuda.stream(stream := torch.cuda.Stream()):
         torch.cuda.synchronize()
         for batch in batches:
@@ -166,9 +143,11 @@ def _replayed(model, batches, precision, rounds=10):
     return (time.perf_counter() - started) / (rounds * len(graphs))
 
 
-def _seconds(model, batches, warm, precision, give_up):
+def _seconds(
+    model: Module, batches: list[object], warm: int, precision: str, give_up: float
+) -> float:
     """Of a step on each batch, or infinity once it has taken longer than `give_up`."""
-    step = _stepper(model, precision)
+    step = stepper(model, model, precision == "bf16")
     for batch in batches[: max(warm, 1)]:
         step(batch).item()
     started = time.perf_counter()
@@ -183,7 +162,7 @@ def _seconds(model, batches, warm, precision, give_up):
     return seconds
 
 
-def _reset_peak(device):
+def _reset_peak(device: str) -> int | None:
     """Returns the bytes that earlier work still holds."""
     gc.collect()
     if device != "cuda":
@@ -194,11 +173,11 @@ def _reset_peak(device):
     return torch.cuda.memory_allocated()
 
 
-def _peak(device, held):
-    return torch.cuda.max_memory_allocated() - held if device == "cuda" else None
+def _peak(held: int | None) -> int | None:
+    return torch.cuda.max_memory_allocated() - held if held is not None else None
 
 
-def table(speeds, alternatives):
+def table(speeds: dict[str, Speed], alternatives: dict[str, Alternatives]) -> str:
     """Both are by model."""
     rows = [_COLUMNS, ["---"] * len(_COLUMNS)]
     for name, speed in speeds.items():

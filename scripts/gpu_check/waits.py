@@ -4,12 +4,14 @@ import logging
 import traceback
 import warnings
 from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
 import torch
 
+from scripts.gpu_check.models import Case
 from scripts.gpu_check.report import Failed
 
 MOST = 2  # below ZeRO-3, where DeepSpeed waits at every layer
@@ -21,12 +23,12 @@ _PASSING_ON = (str(Path(torch.__file__).parent), logging.__file__, warnings.__fi
 class _Listener(logging.Handler):
     """A run sends warnings to the log. Its metrics have a line for each step that is done."""
 
-    def __init__(self, metrics):
+    def __init__(self, metrics: Path) -> None:
         super().__init__()
-        self.seen = []
+        self.seen: list[tuple[int, str]] = []
         self._metrics = metrics
 
-    def emit(self, record):
+    def emit(self, record: logging.LogRecord) -> None:
         if WARNING in record.getMessage():
             done = self._metrics.read_bytes().count(b"\n") if self._metrics.exists() else 0
             frames = [
@@ -37,7 +39,7 @@ class _Listener(logging.Handler):
 
 
 @contextmanager
-def counted(metrics, device):
+def counted(metrics: Path, device: str) -> Iterator[list[tuple[int, str]]]:
     """Yields a list of (steps done, place in the code), with an entry for each wait."""
     listener, logger = _Listener(metrics), logging.getLogger("py.warnings")
     logger.addHandler(listener)
@@ -50,33 +52,36 @@ def counted(metrics, device):
 
 
 @contextmanager
-def _warning_of_waits(device):
+def _warning_of_waits(device: str) -> Iterator[None]:
     if device != "cuda":
         yield
         return
 
-    def loudly(owner):  # torch's debug mode leaves out waits for an event or for the whole device
-        def synchronize(*arguments, quietly=owner.synchronize, **options):
+    def loudly(quietly: Callable[..., None]) -> Callable[..., None]:
+        def synchronize(*arguments: object, **options: object) -> None:
             warnings.warn(WARNING, stacklevel=2)
             quietly(*arguments, **options)
 
-        return mock.patch.object(owner, "synchronize", synchronize)
+        return synchronize
 
     torch.cuda.set_sync_debug_mode("warn")
     try:
-        with loudly(torch.cuda.Event), loudly(torch.cuda):
+        with (  # torch's debug mode leaves out waits for an event or for the whole device
+            mock.patch("torch.cuda.Event.synchronize", loudly(torch.cuda.Event.synchronize)),
+            mock.patch("torch.cuda.synchronize", loudly(torch.cuda.synchronize)),
+        ):
             yield
     finally:
         torch.cuda.set_sync_debug_mode("default")
 
 
-def per_step(seen, steps):
+def per_step(seen: list[tuple[int, str]], steps: int) -> dict[str, float]:
     """Each place's waits in a step. Those after the last step belong to evaluation."""
     places = Counter(place for done, place in seen if _SETTLING <= done < steps)
     return {place: count / (steps - _SETTLING) for place, count in places.items()}
 
 
-def check(found):
+def check(found: list[tuple[Case, dict[str, float]]]) -> str:
     """`found` pairs each of a model's cases with its waits in a step."""
     by_stage = {}
     for case, places in sorted(found, key=lambda pair: sum(pair[1].values())):
@@ -87,8 +92,8 @@ def check(found):
     said = ", ".join(f"{count:g} at ZeRO-{stage}" for stage, count in counts.items())
     over = [stage for stage, count in counts.items() if count > MOST and stage < 3]
     for stage in over:
-        places = ", ".join(f"{count:g} at {place}" for place, count in by_stage[stage].items())
-        said += f". ZeRO-{stage} is over the target of {MOST}: {places}"
+        where = ", ".join(f"{count:g} at {place}" for place, count in by_stage[stage].items())
+        said += f". ZeRO-{stage} is over the limit of {MOST}: {where}"
     if over:
         raise Failed(said)
     return said

@@ -12,19 +12,26 @@ import subprocess
 import sys
 import time
 import traceback
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from queue import SimpleQueue
+from typing import NamedTuple, cast
 
-from scripts.gpu_check.report import Failed
+from scripts.files import ROOT
+from scripts.gpu_check.report import Failed, Report, T
 
-_ROOT = Path(__file__).parents[2]
 _STACK_SECONDS = 1  # for a hung process to write its stack
 
 
-def _serve(pipe, modules):
+class Limits(NamedTuple):
+    seconds: float  # for one check
+    deadline: float  # for all, on the monotonic clock
+
+
+def _serve(pipe: Connection, modules: Sequence[str]) -> None:
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1, all_threads=False)
     for module in modules:
@@ -34,17 +41,17 @@ def _serve(pipe, modules):
         gc.collect()
         gc.freeze()  # each run collects garbage, and would walk all the libraries' objects
         try:
-            function, arguments = pipe.recv()
+            work = pipe.recv()
         except EOFError:
             return
         try:
-            pipe.send((function(*arguments), None, True))
+            pipe.send((work(), None, True))
         except Exception as error:
             cause = str(error) if isinstance(error, Failed) else traceback.format_exc().strip()
             pipe.send((None, cause, _device_works()))
 
 
-def _device_works():
+def _device_works() -> bool:
     """After an illegal access or a kernel's assertion, CUDA refuses all else in that process."""
     torch = sys.modules.get("torch")
     try:
@@ -58,20 +65,20 @@ def _device_works():
 class Worker:
     """It starts at once and imports `modules`, which no check's own limit then has to allow for."""
 
-    def __init__(self, log, variables, modules=()):
+    def __init__(self, log: Path, variables: dict[str, str], modules: Sequence[str]) -> None:
         self._log = log
         self._variables = variables
         self._modules = modules
         self._closed = False
         self._start()
 
-    def _start(self):
+    def _start(self) -> None:
         self._pipe, theirs = Pipe()
         with theirs, self._log.open("a") as log:
             self._logged = log.tell()  # by the processes before it
-            self._process = subprocess.Popen(
+            self._process: subprocess.Popen[bytes] | None = subprocess.Popen(
                 [sys.executable, "-m", __name__, str(theirs.fileno()), *self._modules],
-                cwd=_ROOT,
+                cwd=ROOT,
                 env=os.environ | self._variables,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -82,11 +89,12 @@ class Worker:
         self._ready = False
 
     @property
-    def running(self):
+    def running(self) -> bool:
         return self._process is not None
 
-    def call(self, function, arguments, seconds, deadline):
-        """Raises Failed after `seconds`, or at `deadline` on the monotonic clock."""
+    def call(self, work: Callable[[], T], limits: Limits) -> T:
+        """`work` is pickled. Raises Failed if it does, or at either limit."""
+        seconds, deadline = limits
         if self._closed or time.monotonic() > deadline:
             raise Failed("not run: the time for this part is over")
         if self._process is None:
@@ -95,11 +103,12 @@ class Worker:
             self._answer(deadline - time.monotonic())
             self._ready = True
         with suppress(BrokenPipeError):  # reading reports it
-            self._pipe.send((function, arguments))
-        return self._answer(min(seconds, deadline - time.monotonic()))
+            self._pipe.send(work)
+        return cast(T, self._answer(min(seconds, deadline - time.monotonic())))
 
-    def _answer(self, seconds):
+    def _answer(self, seconds: float) -> object:
         process = self._process
+        assert process
         if not self._pipe.poll(max(seconds, 0)):
             process.send_signal(signal.SIGUSR1)
             time.sleep(_STACK_SECONDS)
@@ -121,16 +130,16 @@ class Worker:
             raise Failed(cause)
         return found
 
-    def _output(self):
+    def _output(self) -> str:
         with self._log.open(errors="replace") as log:
             log.seek(self._logged)
             return log.read()
 
-    def close(self):
+    def close(self) -> None:
         self._closed = True
         self.kill()
 
-    def kill(self):
+    def kill(self) -> None:
         """The next call starts another process."""
         process, self._process = self._process, None
         if process is not None:
@@ -143,20 +152,23 @@ class Worker:
 class Pool:
     """Workers of one device. Each check goes to the next that is free."""
 
-    def __init__(self, size, logs, variables, modules=()):
+    def __init__(
+        self, size: int, logs: Path, variables: dict[str, str], modules: Sequence[str] = ()
+    ) -> None:
         self.workers = [Worker(Path(f"{logs}-{n}.log"), variables, modules) for n in range(size)]
-        self._free = SimpleQueue()
+        self._free = SimpleQueue[Worker]()
         for worker in self.workers:
             self._free.put(worker)
 
-    def check(self, report, checks, seconds, deadline):
-        """`checks` has a function and its arguments by name. Returns the passed ones' findings."""
+    def check(
+        self, report: Report, checks: Mapping[str, Callable[[], T]], limits: Limits
+    ) -> dict[str, T]:
+        """The findings of those that passed, by name."""
 
-        def one(name):
-            function, *arguments = checks[name]
+        def one(name: str) -> T | None:
             worker = self._free.get()
             try:
-                return report.check(name, worker.call, function, arguments, seconds, deadline)
+                return report.check(name, lambda: worker.call(checks[name], limits))
             finally:
                 self._free.put(worker)
 
@@ -167,7 +179,7 @@ class Pool:
         finally:  # Ctrl-C does not wait for the rest
             threads.shutdown(wait=False, cancel_futures=True)
 
-    def close(self):
+    def close(self) -> None:
         for worker in self.workers:
             worker.close()
 

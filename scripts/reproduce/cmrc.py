@@ -1,14 +1,18 @@
 """The Mixed ensemble and the papers' claims, on CMRC 2018 with retrieved distractors."""
 
-import json
+from pathlib import Path
 
 import mrc_dist
+from mrc_dist.store.schemas import metrics
+from scripts.files import read_lines, write_lines
 from scripts.reproduce import untrained
 from scripts.reproduce.distractors import write_questions
-from scripts.reproduce.stored import gain, measure, scores
-from scripts.reproduce.work import print_table, spread, with_interval, write_rows
+from scripts.reproduce.stored import Cell, gain, measure, scores, train
+from scripts.reproduce.tables import print_table, spread, with_interval
+from scripts.runs import Overrides
+from scripts.work import Work
 
-SPLITS = {"train": "train", "dev": "trial", "test": "dev"}  # CMRC's names for ours
+SPLITS = {"data.train": "train", "data.dev": "trial", "data.test": "dev"}  # by CMRC's names
 METRICS = ("rouge_l", "bleu_4")
 # A claim, the model that has it, and the one that lacks it.
 CLAIMS = (
@@ -19,7 +23,7 @@ CLAIMS = (
 )
 
 
-def ensemble(work):
+def ensemble(work: Work) -> None:
     """The five members and their ensemble, beside a baseline without training."""
     (cell,) = _train(work, "mixed").values()
     answered = cell.members(), cell.ensemble(), cell.ensemble(average="spans")
@@ -40,7 +44,7 @@ def ensemble(work):
     print(f"Whole spans gain {with_interval(gain(together, whole))} over it.\n")
 
 
-def claims(work):
+def claims(work: Work) -> None:
     """What each part of the Mixed and the Match-LSTM readers gains."""
     cells = {"mixed": _train(work, "mixed")["full"]} | _train(work, "ablation")
     runs = {name: measure(cell.members()) for name, cell in cells.items()}
@@ -52,7 +56,7 @@ def claims(work):
     print_table(("claim", "reader", "with", "without", "gain"), rows)
 
 
-def cmrc_parts(work):
+def cmrc_parts(work: Work) -> None:
     """Whether each part of dureader/best does harm where answers are short."""
     (mixed,) = _train(work, "mixed").values()
     variants = {name: cell.members() for name, cell in _train(work, "parts").items()}
@@ -66,24 +70,24 @@ def cmrc_parts(work):
     print(f"On the trial set, expected decoding gains {with_interval(expected)}.\n")
 
 
-def _questions(work, split):
+def _questions(work: Work, split: str) -> Path:
     target = work.folder / f"cmrc/{split}.jsonl"
     if not target.exists():
         write_questions(work.public(f"cmrc2018/cmrc2018_{split}.json*"), target)
     return target
 
 
-def _train(work, recipe):
+def _train(work: Work, recipe: str) -> dict[str, Cell]:
     """Its cells, by variant."""
-    files = {f"data.{ours}": _questions(work, theirs) for ours, theirs in SPLITS.items()}
-    return work.cells(f"cmrc/{recipe}", f"cmrc/{recipe}", files)
+    files: Overrides = {key: _questions(work, split) for key, split in SPLITS.items()}
+    return train(work, f"cmrc/{recipe}", f"cmrc/{recipe}", files)
 
 
-def _baseline(work):
+def _baseline(work: Work) -> tuple[str, dict[str, float]]:
     """The best rule and its scores. It is chosen on dev itself, which favours the baseline."""
     questions, scored = _questions(work, "dev"), {}
-    rows = [json.loads(line) for line in questions.read_bytes().splitlines()]
+    rows = read_lines(questions)
     for rule in untrained.RULES:
-        written = write_rows(work.folder / "cmrc/rule.jsonl", untrained.answers(rule, rows))
-        scored[rule.__name__.replace("_", " ")] = mrc_dist.evaluate(written, questions)
+        written = write_lines(work.folder / "cmrc/rule.jsonl", untrained.answers(rule, rows))
+        scored[rule.__name__.replace("_", " ")] = metrics(mrc_dist.evaluate(written, questions))
     return max(scored.items(), key=lambda one: one[1]["rouge_l"])

@@ -1,37 +1,31 @@
 """Turns single-passage questions into multi-document ones, with distractors that BM25 finds."""
 
-import json
 from pathlib import Path
 
 from mrc_dist.formats import squad
 from mrc_dist.retrieval.corpus import Corpus
-from mrc_dist.store import storage
+from scripts.files import Row, write_lines, write_texts
+from scripts.make_distractors import squad_questions
 
 DOCUMENTS = 5
 
 
-def write_questions(source, target):
+def write_questions(source: Path, target: Path) -> None:
     """A question's documents are its own passage and the four others that match it best.
 
     They are whole passages of the same file, in the search's order. The answer plays no part.
     """
-    records = squad.records(str(source), "utf-8", {})
-    questions = [squad.SquadQuestion.read(record.value()) for record in records]
+    questions, rows = squad_questions(source), []
     passages = list(dict.fromkeys(question.context for question in questions))
-    folder = target.with_suffix("")
-    folder.mkdir(parents=True, exist_ok=True)
-    for number, passage in enumerate(passages):
-        (folder / f"{number}.txt").write_text(passage, "utf-8")
-    corpus = Corpus([str(folder)], "utf-8")
+    corpus = Corpus([str(write_texts(target.with_suffix(""), passages))], "utf-8")
     corpus.update()
-    with storage.writing(str(target)) as file:
-        for question in questions:
-            found = corpus.search(question.question, 4 * DOCUMENTS)  # long passages are in parts
-            ranked = [passages[int(Path(part.file).stem)] for part in found]
-            file.write(json.dumps(_row(question, ranked), ensure_ascii=False).encode() + b"\n")
+    for question in questions:
+        found = corpus.search(question.question, 4 * DOCUMENTS)  # long passages are in parts
+        rows.append(_row(question, [passages[int(Path(part.file).stem)] for part in found]))
+    write_lines(target, rows)
 
 
-def _row(question, ranked):
+def _row(question: squad.SquadQuestion, ranked: list[str]) -> Row:
     chosen = list(dict.fromkeys(ranked))[:DOCUMENTS]
     if question.context not in chosen:
         chosen[DOCUMENTS - 1 :] = [question.context]

@@ -1,12 +1,20 @@
 """Cross-validation on DuReader's real questions, and held-out questions of a bank."""
 
 import zlib
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
 
+import numpy as np
+
+from mrc_dist.tasks.interface import Explainer
 from mrc_dist.tasks.multidoc.formats import source_of
+from scripts.files import Row, read_lines, write_lines
 from scripts.reader import SPAN_LOSS
-from scripts.reproduce.stored import TASK, Cell, by_rule, gain, measure, scores
-from scripts.reproduce.work import print_table, read_rows, spread, with_interval, write_rows
+from scripts.reproduce.stored import Answered, Cell, by_rule, gain, measure, scores, train
+from scripts.reproduce.tables import print_table, spread, with_interval
+from scripts.runs import Overrides
+from scripts.work import Work
 
 FOLDS = 5
 METRICS = ("rouge_l", "bleu_4", "yesno_accuracy")
@@ -16,7 +24,7 @@ PAPER |= {"data.train_passages": "gold", "data.dev_passages": "by_source"}
 PAPER |= {"model.features": ["in_question", "in_documents", "edit", "jaccard"]}
 
 
-def dureader(work):
+def dureader(work: Work) -> None:
     """dureader/small beside the rule and the paper's system, and where their points go."""
     small = _folds(work, "small", {})["full"]
     paper = _folds(work, "paper", PAPER | {"seeds": [1]})["full"]
@@ -29,7 +37,7 @@ def dureader(work):
     _print_lost({"the paper's system": (paper, of_paper), "`dureader/small`": (small, ensemble)})
 
 
-def dureader_pretrained(work):
+def dureader_pretrained(work: Work) -> None:
     """A small reader on a frozen encoder, on the same folds."""
     cells = _folds(work, "pretrained", {}, "dureader/pretrained")["full"]
     answered = _all(cells, Cell.ensemble)
@@ -37,7 +45,7 @@ def dureader_pretrained(work):
     _print_lost({"`dureader/pretrained`": (cells, answered)})
 
 
-def dureader_parts(work):
+def dureader_parts(work: Work) -> None:
     """What each part of dureader/small gains."""
     full = _folds(work, "small", {})["full"]
     variants = _folds(work, "parts", {}, "dureader/parts")
@@ -48,13 +56,13 @@ def dureader_parts(work):
     print_table(("variant", "ROUGE-L", "what the part gains"), rows)
 
 
-def bank(work):
+def bank(work: Work) -> None:
     """Yes/no and entity questions. Three in ten are held out, by a hash of their text."""
-    rows = [row for kind in ("entity", "yesno") for row in read_rows(work.public(f"bank/{kind}*"))]
+    rows = [row for kind in ("entity", "yesno") for row in read_lines(work.public(f"bank/{kind}*"))]
     held_out = [zlib.crc32(row["question"].encode()) % 10 < 3 for row in rows]
     files = _split(work.folder / "bank", rows, held_out)
     small, paper = (
-        work.cells("dureader/small", f"bank/{name}", files | settings)["full"].ensemble()
+        train(work, "dureader/small", f"bank/{name}", files | settings)["full"].ensemble()
         for name, settings in (("small", {}), ("paper", PAPER))
     )
     systems = {"the rule": by_rule(small), "the paper's system": paper, "`dureader/small`": small}
@@ -62,56 +70,60 @@ def bank(work):
         [measure([one for one in all_ if one.example["type"] == kind]) for all_ in systems.values()]
         for kind in ("ENTITY", "YES_NO")
     )
-    rows = [
+    table = [
         (name, *scores(entity), *scores(opinion, "yesno_accuracy"), *scores(opinion))
         for name, entity, opinion in zip(systems, entities, yesno, strict=True)
     ]
     counts = f"{len(entities[0])} entities, ROUGE-L", f"{len(yesno[0])} yes/no, accuracy"
-    print_table(("", *counts, "their ROUGE-L"), rows)
-    accuracy = gain(yesno[0], yesno[2], lambda *one: TASK.scorer.summarise(*one)["yesno_accuracy"])
+    print_table(("", *counts, "their ROUGE-L"), table)
+    accuracy = gain(yesno[0], yesno[2], "yesno_accuracy")
     print(f"The head gains {with_interval(accuracy)} over always Yes.")
-    print(f"Entities gain {with_interval(gain(*entities[1:]))} over the paper's system.\n")
+    over_paper = gain(entities[1], entities[2])
+    print(f"Entities gain {with_interval(over_paper)} over the paper's system.\n")
 
 
-def _labelled(work, split):
+def _labelled(work: Work, split: str) -> list[Row]:
     """In one file they would lose the source that their files' names tell."""
     work.public(pattern := f"dureader/*.{split}*.json*")
     return [
         row | {"source": source_of(str(file))}
         for file in sorted(work.data.glob(pattern))
-        for row in read_rows(file)
+        for row in read_lines(file)
         if any(map(str.strip, row["answers"]))
     ]
 
 
-def _split(folder, rows, held_out):
+def _split(folder: Path, rows: list[Row], held_out: list[bool]) -> Overrides:
     """Dev is then a tenth of the training rows. It chooses each member's epoch."""
-    files = {"data.dev": None}
+    files: Overrides = {"data.dev": None}
     for split, wanted in (("train", False), ("test", True)):
         chosen = [row for row, out in zip(rows, held_out, strict=True) if out == wanted]
-        files[f"data.{split}"] = write_rows(folder / f"{split}.jsonl", chosen)
+        files[f"data.{split}"] = write_lines(folder / f"{split}.jsonl", chosen)
     return files
 
 
-def _folds(work, name, settings, recipe="dureader/small"):
+def _folds(
+    work: Work, name: str, settings: Overrides, recipe: str = "dureader/small"
+) -> dict[str, list[Cell]]:
     """By variant, a cell for each fold."""
-    rows, cells = _labelled(work, "train") + _labelled(work, "dev"), {}
+    rows = _labelled(work, "train") + _labelled(work, "dev")
+    cells: dict[str, list[Cell]] = {}
     for fold in range(FOLDS):
-        folder, held_out = (
-            f"dureader/fold-{fold + 1}",
-            [n % FOLDS == fold for n in range(len(rows))],
-        )
+        folder = f"dureader/fold-{fold + 1}"
+        held_out = [n % FOLDS == fold for n in range(len(rows))]
         files = _split(work.folder / folder, rows, held_out)
-        for variant, cell in work.cells(recipe, f"{folder}/{name}", files | settings).items():
+        for variant, cell in train(work, recipe, f"{folder}/{name}", files | settings).items():
             cells.setdefault(variant, []).append(cell)
     return cells
 
 
-def _all(cells, answers, **changes):
+def _all(
+    cells: list[Cell], answers: Callable[..., list[Answered]], **changes: str
+) -> list[Answered]:
     return [one for cell in cells for one in answers(cell, **changes)]
 
 
-def _print_systems(work, systems, answered):
+def _print_systems(work: Work, systems: dict[str, np.ndarray], answered: list[Answered]) -> None:
     """The last column is on the dev files' questions, which had no part in any choice of ours."""
     rule, dev = measure(by_rule(answered)), {row["question_id"] for row in _labelled(work, "dev")}
     unseen = [one.example["id"] in dev for one in answered]
@@ -120,18 +132,20 @@ def _print_systems(work, systems, answered):
         gains = gain(rule, measured), gain(rule[unseen], measured[unseen])
         figures = (spread(scores(measured, metric)) for metric in METRICS)
         rows.append((name, *figures, *map(with_interval, gains)))
-    gains = f"over the rule, on all {len(unseen)}", f"on the {sum(unseen)} of dev"
-    print_table(("", "ROUGE-L", "BLEU-4", "yes/no", *gains), rows)
+    columns = f"over the rule, on all {len(unseen)}", f"on the {sum(unseen)} of dev"
+    print_table(("", "ROUGE-L", "BLEU-4", "yes/no", *columns), rows)
 
 
-def _print_lost(systems):
+def _print_lost(systems: dict[str, tuple[list[Cell], list[Answered]]]) -> None:
     lost = {name: _lost(cells, answered) for name, (cells, answered) in systems.items()}
     causes = list(dict.fromkeys(cause for one in lost.values() for cause in one))
     print_table(("", *causes), [(name, *map(one.get, causes)) for name, one in lost.items()])
 
 
-def _lost(cells, answered):
-    points_lost, totals = cells[0].decoder().points_lost, Counter()
+def _lost(cells: list[Cell], answered: list[Answered]) -> dict[str, float]:
+    decoder, totals = cells[0].decoder(), defaultdict[str, float](float)
+    assert isinstance(decoder, Explainer)
     for example, (answer,) in answered:
-        totals.update(points_lost(example, answer))
+        for cause, points in decoder.points_lost(example, answer).items():
+            totals[cause] += points
     return {cause: points / len(answered) for cause, points in totals.items()}

@@ -5,6 +5,8 @@ RoBERTa is part of its first token. Questions keep their spaces. To get the same
 path, we write a passage's spaces as tabs, and give the encoder a tokenizer that drops tabs.
 """
 
+from pathlib import Path
+
 from tokenizers import pre_tokenizers
 
 from mrc_dist.text import hub
@@ -12,7 +14,7 @@ from mrc_dist.text import hub
 _AS_TABS = str.maketrans(dict.fromkeys(" \r\n\u202f", "\t"))  # all that 2.9 takes for whitespace
 
 
-def tabbed(value, is_passage=False):
+def tabbed(value: object, is_passage: bool = False) -> object:
     """A record of any depth, with tabs in its passages and in their answers."""
     if isinstance(value, dict):
         return {key: tabbed(v, key in ("context", "answers", "text")) for key, v in value.items()}
@@ -21,7 +23,7 @@ def tabbed(value, is_passage=False):
     return value.translate(_AS_TABS) if is_passage and isinstance(value, str) else value
 
 
-def save_encoder(name, folder):
+def save_encoder(name: str, folder: Path) -> None:
     library = hub.transformers()
     own = library.AutoTokenizer.from_pretrained(name)
     backend = own.backend_tokenizer

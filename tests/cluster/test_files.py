@@ -16,8 +16,8 @@ from packaging.utils import canonicalize_name
 from mrc_dist.config.loading import load_experiments, split_arguments
 from mrc_dist.launch.ray.kinds import Kind, read_kinds
 from mrc_dist.libraries import PYTHONS
+from scripts.jobs import Job
 from tests.support import REAL, ROOT, real_data
-from tests.support.jobs import Job
 
 CLUSTER = ROOT / "cluster"
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from scripts.gpu_check import models, speed
+from scripts.jobs import Job
 from tests.support import ROOT
-from tests.support.jobs import Job
 from tests.support.models import built_in_types
 
 COMMAND = [sys.executable, "-m", "scripts.gpu_check"]

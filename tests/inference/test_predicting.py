@@ -15,8 +15,8 @@ from mrc_dist.inference import predicting
 from mrc_dist.launch.inline import InlineLauncher
 from mrc_dist.shards import plan
 from scripts.gpu_check.encoders import save_encoder
+from scripts.jobs import Job
 from tests.support import PAPER_TASKS, ROOT, SAMPLES, read_lines, write_lines
-from tests.support.jobs import Job
 
 TEXTS = ["the market is a b", "a town market 7", "market 9 c d e", "x y z the market town"]
 OPINIONS = SAMPLES / "opinion.dev.jsonl"

@@ -12,8 +12,8 @@ from mrc_dist.launch.placement import ResourceRequest
 from mrc_dist.launch.ray.cores import run_on_a_node
 from mrc_dist.launch.ray.launcher import RayLauncher
 from mrc_dist.training.run import Run
+from scripts.jobs import wait_for
 from tests.support import config_of
-from tests.support.jobs import wait_for
 
 
 @dataclass

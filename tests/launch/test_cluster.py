@@ -11,8 +11,8 @@ import pytest
 from joblib import cpu_count
 
 from mrc_dist.shards.dataset import Dataset
+from scripts.jobs import Job
 from tests.support import arguments, logged, same_weights, train, weights
-from tests.support.jobs import Job
 
 pytestmark = pytest.mark.ray
 

@@ -4,7 +4,7 @@ import pytest
 
 from mrc_dist.launch.placement import Node
 from mrc_dist.launch.ray.cores import cpus_to_ask
-from tests.support.jobs import Job
+from scripts.jobs import Job
 
 HEAD, SMALL = Node("head", 0, 0), Node("small", 2, 0)
 NEW, NEW_GPU = Node("new", 16, 0, up=False), Node("gpu", 96, 8, up=False)

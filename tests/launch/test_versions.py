@@ -10,9 +10,9 @@ from importlib import metadata
 import pytest
 
 from mrc_dist import libraries
+from scripts.jobs import Job
 from scripts.ray_versions import OLDEST, PINNED, with_ray
 from tests.support import ROOT, arguments
-from tests.support.jobs import Job
 from tests.support.namespaces import needs_namespaces
 
 

@@ -10,10 +10,9 @@ import triton
 from mrc_dist.errors import RunError
 from mrc_dist.nn.lstm import LSTM
 from mrc_dist.nn.recurrent import WIDEST, choose_kernels
-from scripts.benchmarks import gpu_step
-from tests.support import logged, parts, read_lines, train, write_lines
+from scripts.jobs import Job
+from tests.support import launches, logged, parts, read_lines, train, write_lines
 from tests.support.fake_cuda import CUDA
-from tests.support.jobs import Job
 from tests.support.models import settings_of
 
 H100 = {"name": "H100", "major": 9, "multi_processor_count": 132}
@@ -90,7 +89,7 @@ def test_a_steps_launches_are_few_and_do_not_grow_with_its_passages(tmp_path, sm
     recipe, settings = settings_of(name, small, encoder)
     settings |= {} if name == "stacked" else {"model.features": []}
     reader, _, examples, _ = parts(tmp_path, recipe, settings)
-    short = gpu_step.count(reader, examples)
+    short = launches.count(reader, examples)
     for example in examples:
         if name == "stacked":
             own = example["passage"]
@@ -98,7 +97,7 @@ def test_a_steps_launches_are_few_and_do_not_grow_with_its_passages(tmp_path, sm
         else:
             example["passages"] = [" ".join([words] * 8) for words in example["passages"]]
             example["length"] *= 8
-    assert gpu_step.count(reader, examples) == short
+    assert launches.count(reader, examples) == short
     assert short["triton"] >= 6 and short.total() <= 400
 
 

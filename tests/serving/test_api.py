@@ -10,8 +10,8 @@ from prometheus_client.parser import text_string_to_metric_families
 import mrc_dist
 from mrc_dist.retrieval.corpus import Corpus
 from mrc_dist.serving import guard, watching
+from scripts.jobs import wait_for
 from tests.support import PAPER_TASKS, SAMPLES, read_lines
-from tests.support.jobs import wait_for
 from tests.support.servers import served
 
 CORPUS = SAMPLES / "guide/documents"

@@ -16,8 +16,8 @@ import mrc_dist
 from mrc_dist.documents.reading import DocumentReader
 from mrc_dist.retrieval.index import Index
 from mrc_dist.serving import watching
+from scripts.jobs import wait_for
 from tests.support import ROOT, SAMPLES
-from tests.support.jobs import wait_for
 from tests.support.servers import served
 
 SMALL = {"questions": [{"question": "When?", "context": "The market is on Monday."}]}

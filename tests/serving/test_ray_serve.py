@@ -4,8 +4,8 @@ import sys
 import pytest
 
 import mrc_dist
+from scripts.jobs import Job
 from tests.support import SAMPLES
-from tests.support.jobs import Job
 
 CORPUS = SAMPLES / "guide/documents"
 SCRIPT = """

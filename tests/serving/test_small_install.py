@@ -19,8 +19,8 @@ import mrc_dist
 from mrc_dist import libraries
 from mrc_dist.errors import UserError
 from scripts.gpu_check.encoders import save_encoder
+from scripts.jobs import Job
 from tests.support import ROOT, SAMPLES, read_lines
-from tests.support.jobs import Job
 from tests.support.servers import client_of, served
 from tests.test_stored import assert_same
 

@@ -14,14 +14,15 @@ from webdataset import ShardWriter
 import mrc_dist
 from mrc_dist.errors import UserError
 from mrc_dist.store import checksums, patterns, storage
-from tests.support import arguments, logged, read_lines, s3
-from tests.support.jobs import Job, wait_for
+from scripts import s3
+from scripts.jobs import Job, wait_for
+from tests.support import arguments, logged, read_lines
 
 
 @contextmanager
 def serving(failing):
     """An S3 server that fails that share of its requests, and its port."""
-    with Job(sys.executable, "-m", "tests.support.s3", "127.0.0.1", 0, failing) as job:
+    with Job(sys.executable, "-m", "scripts.s3", "127.0.0.1", 0, failing) as job:
         yield job, wait_for(lambda: job.output.partition("listening on ")[2].strip())
 
 

@@ -1,6 +1,5 @@
 """What the tests share: tiny experiments, and ways to read what they leave."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -14,11 +13,15 @@ from mrc_dist.prepare.files import Inputs
 from mrc_dist.prepare.preparation import Preparation
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.tasks import task_named
+from scripts.files import REAL as REAL
+from scripts.files import ROOT as ROOT
+from scripts.files import SAMPLES as SAMPLES
+from scripts.files import read_lines as read_lines
+from scripts.files import write_lines as write_lines
 from scripts.reader import Reader
+from scripts.runs import arguments as arguments
+from scripts.runs import logged as logged
 
-ROOT = Path(__file__).parents[2]
-SAMPLES = ROOT / "configs" / "samples"
-REAL = ROOT.parent / "shared" / "data"
 # The tests that know each task's answers run on these. The others run on every task.
 PAPER_TASKS = ("extractive", "multidoc", "opinion", "selection")
 
@@ -27,32 +30,14 @@ real_data = pytest.mark.skipif(
 )
 
 
-def read_lines(path):
-    return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
-
-
-def write_lines(path, records):
-    lines = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
-    Path(path).write_text(lines, "utf-8")
-    return path
-
-
 def config_of(recipe="demo", overrides=None):
     return load_experiments([recipe], overrides or {})[0].config
-
-
-def arguments(overrides):
-    return [f"{key}={json.dumps(value, default=str)}" for key, value in overrides.items()]
 
 
 def train(output, *overrides, recipe="demo"):
     """Later overrides win. Returns the first cell's entry in the results."""
     merged = {key: value for some in overrides for key, value in some.items()}
     return mrc_dist.run(recipe, merged | {"output": output}, inline=True)["cells"][0]
-
-
-def logged(output, name="loss", seed=1):
-    return [line[name] for line in read_lines(f"{output}/main/seed-{seed}/metrics.jsonl")]
 
 
 def weights(output, seed=1):

@@ -7,7 +7,7 @@ from unittest import mock
 import torch
 from triton.runtime.interpreter import InterpretedFunction, interpreter_builder
 
-from tests.support.jobs import PATIENCE
+from scripts.jobs import PATIENCE
 
 
 @contextmanager

@@ -6,8 +6,8 @@ import sys
 import pytest
 import torch
 
+from scripts.jobs import Job
 from tests.support import train
-from tests.support.jobs import Job
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """moto's S3 server, which may be slow and unreliable on purpose.
 
-python -m tests.support.s3 HOST PORT [SHARE OF REQUESTS THAT FAIL]
+python -m scripts.s3 HOST PORT [SHARE OF REQUESTS THAT FAIL]
 """
 
 import logging
@@ -8,11 +8,12 @@ import random
 import sys
 import threading
 import time
+from wsgiref.types import StartResponse, WSGIEnvironment
 
 SLOW_DOWN = b"<Error><Code>SlowDown</Code><Message>Reduce your request rate.</Message></Error>"
 
 
-def environment(host, port):
+def environment(host: str, port: int) -> dict[str, str]:
     return {
         "AWS_ENDPOINT_URL": f"http://{host}:{port}",
         "AWS_ACCESS_KEY_ID": "test",
@@ -24,14 +25,14 @@ def environment(host, port):
     }
 
 
-def serve(host, port, failing=0.0):
+def serve(host: str, port: str, failing: str = "0") -> None:
     from moto.server import create_backend_app
     from werkzeug.serving import make_server
 
     s3, chance, lock = create_backend_app("s3"), random.Random(0), threading.Lock()
     s3.test_client().put("/bucket")
 
-    def unreliable(request, respond):
+    def unreliable(request: WSGIEnvironment, respond: StartResponse) -> list[bytes]:
         luck = chance.random()
         if luck < float(failing):
             request["wsgi.input"].read(int(request.get("CONTENT_LENGTH") or 0))

@@ -6,16 +6,20 @@ import sys
 import tempfile
 import time
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Self, TypeVar
 
 import psutil
 
-from tests.support import ROOT
+from scripts.files import ROOT
+
+T = TypeVar("T")
 
 PATIENCE = 1500  # seconds. It only ends a hang: a slow, busy machine must never reach it.
 
 
-def wait_for(condition, seconds=PATIENCE, pause=0.02):
+def wait_for(condition: Callable[[], T], seconds: float = PATIENCE, pause: float = 0.02) -> T:
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         if time.monotonic() > deadline:
@@ -27,7 +31,7 @@ def wait_for(condition, seconds=PATIENCE, pause=0.02):
 class Job:
     """A command, and every process that descends from it, found by a mark that they inherit."""
 
-    def __init__(self, *command, environment=None):
+    def __init__(self, *command: object, environment: dict[str, str] | None = None) -> None:
         self._mark = uuid.uuid4().hex
         self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
         self._scratch = tempfile.TemporaryDirectory(prefix="job")  # a killed job cannot tidy up
@@ -44,24 +48,24 @@ class Job:
         )
 
     @classmethod
-    def mrc(cls, *arguments):
+    def mrc(cls, *arguments: object) -> Self:
         return cls(sys.executable, "-m", "mrc_dist", *arguments)
 
-    def __enter__(self):
+    def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind, *_):
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self.kill()
         if kind:
             print(self.output, file=sys.stderr)
         self._scratch.cleanup()
 
     @property
-    def output(self):
+    def output(self) -> str:
         self._log.seek(0)
         return self._log.read()
 
-    def processes(self, name=""):
+    def processes(self, name: str = "") -> list[psutil.Process]:
         """Those whose names begin so. Any process may end while it is looked at."""
         found = []
         for process in psutil.process_iter():
@@ -71,14 +75,19 @@ class Job:
                     found.append(process)
         return found
 
-    def workers(self):
+    def workers(self) -> list[psutil.Process]:
         return self.processes("ray::RayTrain")
 
-    def until(self, condition, seconds=PATIENCE, pause=0.02):
+    def until(
+        self, condition: Callable[[], object], seconds: float = PATIENCE, pause: float = 0.02
+    ) -> None:
         wait_for(lambda: condition() or self.process.poll() is not None, seconds, pause)
         assert self.process.poll() is None, "the job ended early"
 
-    def kill(self):
+    def until_printed(self, text: str) -> None:
+        self.until(lambda: text in self.output)
+
+    def kill(self) -> None:
         self.process.kill()
         while processes := self.processes():
             for process in processes:
@@ -86,7 +95,7 @@ class Job:
                     process.kill()
         self.process.wait()
 
-    def finish(self, seconds=PATIENCE):
+    def finish(self, seconds: float = PATIENCE) -> int:
         """The exit status, once no process is left."""
         status = self.process.wait(seconds)
         wait_for(lambda: not self.processes(), 180, pause=0.2)
