@@ -11,8 +11,8 @@ from threading import Event
 from mrc_dist.launch.placement import ResourceRequest
 from mrc_dist.launch.ray.launcher import RayLauncher
 from mrc_dist.training.run import Run
+from scripts.jobs import wait_for
 from tests.support import config_of
-from tests.support.jobs import wait_for
 
 
 @dataclass
