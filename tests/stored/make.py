@@ -99,7 +99,9 @@ def with_encoders():
         texts = dict.fromkeys(row["context"] for row in rows[number::4])
         Path(f"documents/towns-{number}.txt").write_text("\n\n".join(texts))
     # A calibration counts only distinct questions.
-    asked = ({"question": f"{row['question']} {row['id']}", "answer": row["answer"]} for row in rows)
+    asked = (
+        {"question": f"{row['question']} {row['id']}", "answer": row["answer"]} for row in rows
+    )
     Path("asked.jsonl").write_text("".join(json.dumps(row) + "\n" for row in asked))
     few, model = sample("extractive.train", 8), {"type": "span", "encoder": reader, "dropout": 0}
     data = {"train": "asked.jsonl", "holdout": 0.1, "corpus": "documents"}
