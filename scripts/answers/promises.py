@@ -60,7 +60,7 @@ def on_other_paragraphs(data: Path, rows: list[Row]) -> list[Row]:
 def answered(name: str | Path, pool: Path, stored: Path) -> list[Answered]:
     if not stored.exists():
         model, answers = mrc_dist.load(name), []
-        for example, members, _ in model.read(model.records([str(pool)], "utf-8", {}), None)[0]:
+        for example, members, _ in model.ensemble.read(model.records([str(pool)], "utf-8", {})):
             found = candidates(model.ensemble.decoder, example, members)
             assert example["reference"]
             kept = {key: example.get(key) for key in ("question_text", "reference")}

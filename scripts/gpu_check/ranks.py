@@ -12,6 +12,7 @@ from mrc_dist.prepare.files import Inputs
 from mrc_dist.prepare.identity import provenance
 from mrc_dist.prepare.preparation import Preparation
 from mrc_dist.store import lease
+from mrc_dist.store.folders import RunFolder
 from mrc_dist.training.ranks import Ranks, join
 from mrc_dist.training.run import Run
 from scripts.gpu_check import agreement
@@ -56,7 +57,7 @@ class Pair:
             self._disband()
         store = str(self._folder / f"rendezvous-{self._groups}")
         with lease.hold(str(case.output), print) as held:
-            run = Run(case.model, str(case.run_folder), config, 1, data, held, provenance(files))
+            run = Run(case.model, RunFolder(case.run_folder), config, 1, data, held, provenance(files))
             with ThreadPoolExecutor(2) as threads:
                 calls = [
                     threads.submit(one.call, partial(_train, run, rank, store), limits)

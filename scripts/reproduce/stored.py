@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mrc_dist.evaluation.pairs import paired
-from mrc_dist.inference.member import stored_folder
+from mrc_dist.saved_models.folder import trusted_copy
 from mrc_dist.shards.dataset import Dataset
+from mrc_dist.store.folders import RunFolder
 from mrc_dist.store.schemas import CellResult, Gain
 from mrc_dist.tasks.interface import Decoder
 from mrc_dist.tasks.multidoc.schema import MultidocEval, MultidocPrediction, TaskConfig
@@ -38,7 +39,7 @@ class Cell:
 
     def decoder(self, **changes: str) -> Decoder[TaskConfig, MultidocEval, MultidocPrediction]:
         settings = {f"model.{key}": value for key, value in changes.items()}
-        with stored_folder(f"{self._runs[0]}/model", trust_code=False) as (config, folder):
+        with trusted_copy(RunFolder(self._runs[0]).model, trust_code=False) as (config, folder):
             return TASK.decoder(TaskConfig.from_flat(config.flat() | settings), folder)
 
     def members(self, **changes: str) -> list[Answered]:

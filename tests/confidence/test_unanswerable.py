@@ -1,8 +1,9 @@
 import pytest
 
-from mrc_dist.confidence.unanswerable import search_elsewhere, withheld
+from mrc_dist.confidence.unanswerable import made_unanswerable, search_elsewhere
 from mrc_dist.formats.records import Record
 from mrc_dist.retrieval.corpus import Corpus
+from mrc_dist.retrieval.retriever import Retriever
 from mrc_dist.tasks import task_named
 
 FILLER = " Nothing more is known of it, and nobody has asked about it."
@@ -41,5 +42,5 @@ def test_only_the_share_is_asked_again(tmp_path):
     rows = [{"answer": "Ada Quill"}, {"answer": ""}, {"answer": "Ada", "context": "Ada"}] * 9
     records = [Record("a", "", {"question": "Who built the mill?", **row}) for row in rows]
     corpus, form = corpus_of(tmp_path, own=OWN, other=OTHER), task_named("extractive").files
-    again = [record.body["context"] for record in withheld(records, 1 / 3, corpus, 3, form)]
-    assert again == [OTHER[0] + FILLER] * 3
+    again = made_unanswerable(records, 1 / 3, Retriever(corpus, 3), form)
+    assert [record.body["context"] for record in again] == [OTHER[0] + FILLER] * 3
