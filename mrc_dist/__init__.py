@@ -81,10 +81,10 @@ def evaluate(
     task: str | None = None,
 ) -> Scores:
     """What `mrc evaluate --json` prints."""
-    from mrc_dist.evaluation.scoring import score_files
+    from mrc_dist.evaluation.scoring import Scoring
 
     files = [os.fspath(reference) for reference in references]
-    return score_files(os.fspath(predictions), files, encoding, task=task)
+    return Scoring(files, encoding, False, {}).evaluate(os.fspath(predictions), task)
 
 
 @libraries.explained()

@@ -12,7 +12,7 @@ from mrc_dist.store.schemas import FORMAT
 from tests.support import PAPER_TASKS, ROOT, logged, read_lines, train
 
 # What stored/make.py left. The first release could make only its first part.
-WHOLE = ["format-1-checksums", "main"]
+WHOLE = ["format-1-checksums", "format-2"]
 ALL = ["format-1-finished", *WHOLE]
 
 

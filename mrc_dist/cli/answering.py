@@ -92,7 +92,6 @@ def predict(
     from mrc_dist import launch
     from mrc_dist.cli import progress
     from mrc_dist.inference.destination import destination
-    from mrc_dist.inference.handle import EnsembleHandle
     from mrc_dist.inference.predicting import Predicting
     from mrc_dist.retrieval.corpus import readable_files
     from mrc_dist.store import patterns, storage
@@ -108,8 +107,7 @@ def predict(
     answering = loaded.answering(retriever, precision, top)
     if caveat := answering.policy.caveat:
         note(f"mrc: warning: {caveat}")
-    handle = EnsembleHandle(loaded.names, device, trust_code, loaded=loaded.ensemble)
-    predicting = Predicting(handle, answering, submission, skip_bad_records)
+    predicting = Predicting(loaded.handle, answering, submission, skip_bad_records)
     records = partial(loaded.records, urls, encoding, renamed)
     count = sum(1 for _ in records())
     with closing(launch.launcher(inline=False)) as launcher, progress.answering(count) as advance:

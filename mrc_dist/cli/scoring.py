@@ -28,11 +28,12 @@ def compare(
     """Show whether B is better than A, and on which questions."""
     from mrc_dist.cli import showing
     from mrc_dist.evaluation import comparing_files, comparing_outputs
+    from mrc_dist.evaluation.scoring import Scoring
 
     show = showing.show_json if as_json else showing.show_comparison
     if references:
-        names = columns_of(columns) or {}
-        show(comparing_files.compare(a, b, references, encoding, skip_bad_records, task, names))
+        scoring = Scoring(references, encoding, skip_bad_records, columns_of(columns) or {})
+        show(comparing_files.compare(a, b, scoring, task))
     elif task or columns or skip_bad_records or encoding != "utf-8":
         raise UserError("That option is for reading references. Name them after A and B.")
     else:
@@ -50,11 +51,11 @@ def evaluate(
 ) -> None:
     """Score predictions with the official metrics."""
     from mrc_dist.cli import showing
-    from mrc_dist.evaluation.scoring import score_files
+    from mrc_dist.evaluation.scoring import Scoring
 
-    names = columns_of(columns) or {}
+    scoring = Scoring(references, encoding, skip_bad_records, columns_of(columns) or {})
     show = showing.show_json if as_json else showing.show_scores
-    show(score_files(predictions, references, encoding, skip_bad_records, task, names))
+    show(scoring.evaluate(predictions, task))
 
 
 def status(

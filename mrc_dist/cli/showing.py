@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from mrc_dist.checks.doctor import Finding
     from mrc_dist.checks.dry_run import DryRun
     from mrc_dist.confidence.calibration import Calibration
-    from mrc_dist.evaluation.sides import Comparison
+    from mrc_dist.evaluation.pairs import Comparison
     from mrc_dist.inference.citing import Cited, Source
     from mrc_dist.reports.status import ExperimentStatus
 

@@ -11,10 +11,9 @@ from mrc_dist.confidence.features import FEATURES, Candidate, Standing, candidat
 from mrc_dist.confidence.regression import Regression
 from mrc_dist.errors import UserError, damaged
 from mrc_dist.retrieval.retriever import Retrieval
-from mrc_dist.saved_models.origins import Name, origins_of
+from mrc_dist.saved_models.origins import Name, cell_named
 from mrc_dist.settings import Settings
-from mrc_dist.store import storage
-from mrc_dist.store.folders import CellFolder, cell_of
+from mrc_dist.store.folders import CellFolder
 from mrc_dist.tasks.interface import Decoder
 from mrc_dist.tasks.schema import EvalExample, Prediction, Probabilities
 
@@ -101,11 +100,8 @@ def ranked(
 
 def calibration_of(name: Name) -> Calibration | None:
     """One run of a cell has none: it is their average that is fitted."""
-    return (
-        None
-        if origins_of(name)[0].is_pretrained
-        else read_calibration(cell_of(storage.resolve(name)))
-    )
+    cell = cell_named(name)
+    return read_calibration(cell) if cell else None
 
 
 def read_calibration(cell: CellFolder) -> Calibration | None:

@@ -7,10 +7,11 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from mrc_dist.confidence.calibration import Calibration, Point, Retrieval
+from mrc_dist.confidence.calibration import Calibration, Point
 from mrc_dist.confidence.counting import QuestionCount
 from mrc_dist.confidence.features import FEATURES, Candidate, Standing
 from mrc_dist.confidence.regression import Regression
+from mrc_dist.retrieval.retriever import Retrieval
 from mrc_dist.store import storage
 from mrc_dist.tasks.interface import Scorer
 from mrc_dist.tasks.schema import EvalExample

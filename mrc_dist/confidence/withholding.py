@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mrc_dist.confidence.calibration import Calibration, Promise, Retrieval, calibration_of
+from mrc_dist.confidence.calibration import Calibration, Promise, calibration_of
 from mrc_dist.errors import UserError
+from mrc_dist.retrieval.retriever import Retrieval
 from mrc_dist.saved_models.origins import Name, has_its_members
 
 _NO_CALIBRATION = (

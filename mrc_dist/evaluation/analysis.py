@@ -3,7 +3,7 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import IO, NotRequired
+from typing import IO
 
 import numpy as np
 
@@ -12,14 +12,10 @@ from mrc_dist.shards.format import to_npy
 from mrc_dist.store import layout, schemas, storage
 from mrc_dist.store.folders import CellFolder
 from mrc_dist.tasks.interface import Decoder, Explainer, Scorer
-from mrc_dist.tasks.schema import EvalExample, Labels, Prediction, Probabilities
+from mrc_dist.tasks.schema import EvalExample, Prediction, Probabilities
 
 DRAWS = 1000
 _SAMPLES = 200
-
-
-class _Question(schemas.AnalysedQuestion):
-    labels: NotRequired[Labels]
 
 
 def resamplings(count: int, seed: int) -> Iterator[np.ndarray]:
@@ -72,7 +68,7 @@ class Analysis:
         prefixes = [measure(members[:count]) for count in range(2, len(members))]
         growth = [measured[0], *prefixes, measured[-1]] if len(members) > 1 else [measured[0]]
         self._growth = self._growth + np.array(growth, float)
-        line: _Question = {
+        line: schemas.AnalysedQuestion = {
             "id": example["id"],
             "question": example["question_text"],
             "references": reference["answers"],

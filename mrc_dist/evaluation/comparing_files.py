@@ -1,24 +1,13 @@
 """Compares two files of predictions, of any system, against the same references."""
 
-from collections.abc import Mapping
-
 from mrc_dist.errors import UserError
-from mrc_dist.evaluation.pairs import pair
+from mrc_dist.evaluation.pairs import Comparison, common_task, pair, side_of
 from mrc_dist.evaluation.scoring import Answered, Scoring
-from mrc_dist.evaluation.sides import Comparison, common_task, side_of
 from mrc_dist.store import layout, storage
 from mrc_dist.tasks import task_named
 
 
-def compare(
-    a: str,
-    b: str,
-    references: list[str],
-    encoding: str,
-    skip_bad_records: bool,
-    task: str | None,
-    columns: Mapping[str, str],
-) -> Comparison:
+def compare(a: str, b: str, scoring: Scoring, task: str | None) -> Comparison:
     a, b = storage.resolve(a), storage.resolve(b)
     for url in (a, b):
         if storage.names(url) not in ([], [storage.name(url)]):  # a file lists itself
@@ -26,7 +15,6 @@ def compare(
                 f"{url} is a folder. With references, name two files of predictions, such as "
                 f"a cell's {layout.predictions_name('dev')}."
             )
-    scoring = Scoring(references, encoding, skip_bad_records, columns)
     tasks = [scoring.task_of(url, task) for url in (a, b)]
     common, notes = tasks[0], []
     if tasks[0] != tasks[1]:

@@ -5,15 +5,15 @@ from collections import Counter
 
 from mrc_dist.config.sweep import label, without
 from mrc_dist.errors import UserError, damaged
-from mrc_dist.evaluation.pairs import Pair, Side, pair
+from mrc_dist.evaluation.pairs import Comparison, Pair, Side, common_task, pair, side_of
 from mrc_dist.evaluation.scoring import Answered
-from mrc_dist.evaluation.sides import Comparison, common_task, side_of
 from mrc_dist.formats.fields import GENERATED
 from mrc_dist.shards.format import from_npy
 from mrc_dist.store import checksums, layout, schemas, storage, upgrades
 from mrc_dist.store.folders import CellFolder, OutputFolder
 from mrc_dist.tasks import task_named
 from mrc_dist.tasks.interface import Scorer
+from mrc_dist.tasks.schema import Prediction
 
 
 def compare(a: str, b: str) -> Comparison:
@@ -30,11 +30,8 @@ def compare(a: str, b: str) -> Comparison:
         pairs = [(folders[0], folders[1])]
     if not pairs:
         raise UserError(f"No cell of {a} has the settings of one in {b}. Name two cells' folders.")
-    scorer, sides = (
-        task_named(task).scorer,
-        ((_read(a, task_a), _read(b, task_b)) for a, b in pairs),
-    )
-    notes = []
+    scorer, notes = task_named(task).scorer, []
+    sides = ((_read(a, task_a), _read(b, task_b)) for a, b in pairs)
     if task_a == task_b:
         compared = [_of_one_task(scorer, *two) for two in sides]
     else:
@@ -114,12 +111,8 @@ def _across_tasks(scorer: Scorer, a: Side, b: Side, a_has_references: bool) -> P
     def answered(own: schemas.AnalysedQuestion, key: tuple[str, int]) -> Answered:
         source = (in_a if a_has_references else in_b)[key]
         reference = scorer.plain_reference(source["question"], source["references"])
-        return (
-            source["id"],
-            source["question"],
-            {"id": own["id"], "answer": own["answer"]},
-            reference,
-        )
+        prediction: Prediction = {"id": own["id"], "answer": own["answer"]}
+        return source["id"], source["question"], prediction, reference
 
     sides = (
         side_of(side.name, scorer, (answered(own[key], key) for key in sorted(both)))

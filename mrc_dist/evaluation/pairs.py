@@ -1,12 +1,14 @@
 """B minus A in the first metric, by a paired bootstrap over seeds and questions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypedDict
 
 import numpy as np
 
 from mrc_dist.evaluation import analysis
+from mrc_dist.evaluation.scoring import Answered
 from mrc_dist.store import schemas
+from mrc_dist.tasks import task_named
 from mrc_dist.tasks.interface import Scorer
 
 
@@ -26,6 +28,14 @@ class Pair(TypedDict):
     flipped: list[dict[str, object]]  # the questions that only one ensemble gets right
 
 
+class Comparison(TypedDict):
+    metric: str
+    pairs: list[Pair]
+    unpaired: list[str]
+    seeds: bool  # whether A and B are means over seeds, as opposed to one answer a question
+    notes: list[str]
+
+
 class Side(NamedTuple):
     """One system's answers. Two sides have the same questions, in the same order."""
 
@@ -34,6 +44,32 @@ class Side(NamedTuple):
     questions: list[schemas.AnalysedQuestion]
     # (questions, the seeds and then the ensemble, totals). Unreadable records' rows come last.
     measured: np.ndarray
+
+
+def side_of(name: str, scorer: Scorer, answers: Iterable[Answered], unreadable: int = 0) -> Side:
+    """A system with one answer a question is its own only seed, and its own ensemble."""
+    questions, rows, score = list[schemas.AnalysedQuestion](), [], analysis.first_metric(scorer)
+    for identifier, question, prediction, reference in answers:
+        rows.append(scorer.measure(prediction, reference).astype(float))
+        questions.append(
+            {
+                "id": identifier,
+                "question": question,
+                "references": reference["answers"],
+                "answer": prediction["answer"] if prediction else "",
+                "score": score(rows[-1], 1),
+                "groups": scorer.groups(reference),
+                "right": scorer.counts_as_right(rows[-1]),
+            }
+        )
+    measured = np.array(rows + [np.zeros_like(rows[0])] * unreadable)
+    return Side(name, [], questions, np.stack([measured, measured], axis=1))
+
+
+def common_task(one: str, other: str) -> str | None:
+    """Of two tasks, the one whose metric can score both. If both can, the more specific one."""
+    able = [name for name in (one, other) if task_named(name).scorer.scores_any_text]
+    return min(able, key=lambda name: task_named(name).files.detection_order, default=None)
 
 
 def pair(scorer: Scorer, a: Side, b: Side) -> Pair:

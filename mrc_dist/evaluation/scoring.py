@@ -22,19 +22,6 @@ _READABLE_WITHIN = 50  # records
 Answered = tuple[int | str, str, Prediction | None, Reference]
 
 
-def score_files(
-    predictions: str,
-    references: list[str],
-    encoding: str,
-    skip_bad_records: bool = False,
-    task: str | None = None,
-    columns: Mapping[str, str] = {},
-) -> Scores:
-    scoring = Scoring(references, encoding, skip_bad_records, columns)
-    task = scoring.task_of(predictions, task)
-    return scoring.score(predictions, task, written_by=task)
-
-
 class Scoring:
     """`encoding` is that of the references. Predictions are UTF-8, as we write them."""
 
@@ -46,6 +33,10 @@ class Scoring:
             raise UserError("Name the files that hold the questions and their answers.")
         self._data = DataSettings.model_construct(encoding=encoding, columns=columns)
         self._skip_bad = skip_bad
+
+    def evaluate(self, predictions: str, named: str | None) -> Scores:
+        task = self.task_of(predictions, named)
+        return self.score(predictions, task, written_by=task)
 
     def task_of(self, predictions: str, named: str | None) -> str:
         """The one that the user named, or else the one whose fields the files have."""

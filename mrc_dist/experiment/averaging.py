@@ -61,9 +61,8 @@ class Averaging:
                 if run.has_model():
                     lost.append(error.url)
                 elif not lost:
-                    say(
-                        str(damaged(error.url, f"Averaging again would need it. {run.train_again}"))
-                    )
+                    remedy = f"Averaging again would need it. {run.train_again}"
+                    say(str(damaged(error.url, remedy)))
         if lost:
             say(f"{lost[0]} is missing or damaged, so it is made again.")
             return None
@@ -78,9 +77,7 @@ class Averaging:
         """Its record, or the damage that prevents one. The cell loads meanwhile."""
         self.lease.check()
         old = self.folder.ensemble.read_if_intact()
-        if (
-            old and NO_CHECKSUM in old.get("files", {}).values()
-        ):  # nothing would show their replacement
+        if old and NO_CHECKSUM in old.get("files", {}).values():  # their change would not show
             self.folder.ensemble.write({"members": old["members"]})
         storage.remove_partial_files(self.folder)
         try:
@@ -102,9 +99,8 @@ class Averaging:
             "scores": {split: own for split, one in answered.items() if (own := one.scores())},
             "files": checksums.of(self.folder, files),
         }
-        if against := {
-            split: rivals for split, one in answered.items() if (rivals := one.against())
-        }:
+        against = {split: rivals for split, one in answered.items() if (rivals := one.against())}
+        if against:
             record["against"] = against
         if calibration:
             record["calibration"] = calibration.model_dump(mode="json")

@@ -3,7 +3,7 @@
 import os
 
 from mrc_dist.errors import damaged
-from mrc_dist.saved_models.folder import trusted_copy
+from mrc_dist.saved_models.origins import Origin
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.shards.verification import damage_in
 from mrc_dist.store import schemas, storage
@@ -37,7 +37,7 @@ def _predict(run: RunFolder, split: str, questions: Dataset[EvalExample]) -> Non
     import torch
 
     from mrc_dist.nn.devices import choose_device, tune_cpu
-    from mrc_dist.saved_models.weights import load_forward
+    from mrc_dist.saved_models.loading import opened
     from mrc_dist.training.evaluation import Evaluator
     from mrc_dist.training.ranks import Ranks
 
@@ -46,10 +46,10 @@ def _predict(run: RunFolder, split: str, questions: Dataset[EvalExample]) -> Non
     tune_cpu()
     torch.set_num_threads(min(result["hardware"]["threads"], os.cpu_count() or 1))
     device = choose_device(None if result["hardware"]["gpu"] else "cpu")
-    with trusted_copy(run.model, trust_code=True) as (config, model):
-        collator = task_named(config.task).collator(config, model)
-        forward = load_forward(model, config, device)
-        evaluate = Evaluator(config, collator, model, forward, Ranks(0, 1, device))
+    with opened(Origin(run.model, is_pretrained=False), trust_code=True) as model:
+        config, assets, forward = model.config, model.assets, model.forward_on(device)
+        collator = task_named(config.task).collator(config, assets)
+        evaluate = Evaluator(config, collator, assets, forward, Ranks(0, 1, device))
     storage.remove(run.probabilities(split))
     scores = evaluate(questions, lambda: None, run.probabilities(split)).scores
     if scores and split in schemas.SCORED_SPLITS:

@@ -1,4 +1,4 @@
-"""A cell's entry in results.json: its runs, their mean and spread, and its gain."""
+"""The entries of results.json: each cell's runs, mean and gain, and the cells that are selected."""
 
 import statistics
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from mrc_dist.errors import Damaged
 from mrc_dist.experiment.registry import Placed
 from mrc_dist.store import layout, schemas, storage
 from mrc_dist.store.folders import OutputFolder
-from mrc_dist.store.schemas import BySplit, CellResult, RunEntry
+from mrc_dist.store.schemas import BySplit, CellResult, RunEntry, Selected
 
 
 def cell_result(output: OutputFolder, placed: Placed, same_training_data: bool) -> CellResult:
@@ -75,3 +75,34 @@ def add_gains(cells: list[CellResult], baseline: str, ignored: Sequence[str] = (
                 for split, means in cell["mean"].items()
                 if split in base["mean"]
             }
+
+
+def select(
+    cells: list[CellResult], axes: Sequence[str], metric: str, baseline: str | None
+) -> list[Selected]:
+    """Of the cells that differ only in `axes`, the one that is best on dev.
+
+    The earlier cell wins a tie. One that lacks a run competes only with others that do.
+    """
+    rivals: dict[str, list[CellResult]] = {}
+    for cell in cells:
+        if "dev" in cell["mean"]:
+            rivals.setdefault(label(without(cell["settings"], axes)), []).append(cell)
+    best = [
+        max(group, key=lambda cell: (cell["complete"], cell["mean"]["dev"][metric])).copy()
+        for group in rivals.values()
+    ]
+    if baseline and baseline.partition("=")[0] not in axes:  # it gets its own best values too
+        for cell in best:
+            cell.pop("gain", None)
+        add_gains(best, baseline, ignored=axes)
+    return list(map(_selected, best))
+
+
+def _selected(cell: CellResult) -> Selected:
+    entry = Selected(
+        settings=cell["settings"], path=cell["path"], mean=cell["mean"], std=cell["std"]
+    )
+    if "gain" in cell:
+        entry["gain"] = cell["gain"]
+    return entry

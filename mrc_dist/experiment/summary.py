@@ -6,8 +6,7 @@ from mrc_dist.errors import Damaged
 from mrc_dist.experiment.averaging import Averaging
 from mrc_dist.experiment.output import Output
 from mrc_dist.experiment.registry import is_done
-from mrc_dist.experiment.results import add_gains, cell_result
-from mrc_dist.experiment.selecting import select
+from mrc_dist.experiment.results import add_gains, cell_result, select
 from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.launch import Launcher
 from mrc_dist.reports.page import write_report

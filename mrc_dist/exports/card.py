@@ -44,8 +44,7 @@ output = model(**tokenizer(first, second, truncation=True, return_tensors="pt"))
 
 
 def card(origin: Origin, config: Config, published: Published) -> str:
-    reads = published.auto_class == QA_CLASS
-    ranks = published.network.config.num_labels == 1
+    pipeline = "text-ranking" if published.network.config.num_labels == 1 else "text-classification"
     # An empty key may be one whose path was left out.
     settings = {k: v for k, v in stored_settings(config).items() if v not in (None, [])}
     for key in config.unread():
@@ -53,11 +52,7 @@ def card(origin: Origin, config: Config, published: Published) -> str:
     if origin.is_pretrained:  # it was not trained here
         settings = {k: v for k, v in settings.items() if not k.startswith("train.")}
     return _TEMPLATE.format(
-        pipeline="question-answering"
-        if reads
-        else "text-ranking"
-        if ranks
-        else "text-classification",
+        pipeline="question-answering" if published.auto_class == QA_CLASS else pipeline,
         kind=config.model.type,
         task=config.task,
         auto_class=published.auto_class,

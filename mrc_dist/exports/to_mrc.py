@@ -20,7 +20,9 @@ def export(names: Sequence[Name], folder: str, calibration: Calibration | None) 
         if record:
             _copy(origin.folder, record, member_of(folder, number))
         else:
-            _convert(origin.location, member_of(folder, number))
+            from mrc_dist.saved_models.loading import save_pretrained  # it imports torch
+
+            save_pretrained(origin, member_of(folder, number))
     identity = inherited_identity(names[0]) if len(names) == 1 else None
     write_ensemble(folder, len(origins), calibration, identity)
     return len(origins)
@@ -32,10 +34,3 @@ def _copy(source: ModelFolder, record: schemas.ModelRecord, target: ModelFolder)
         for path in record["files"]:
             storage.upload(local / path, f"{target}/{path}")
     target.settings.write({**record, "files": record["files"] | mark_as_ours(target)})
-
-
-def _convert(source: str, target: ModelFolder) -> None:
-    from mrc_dist.saved_models.pretrained import converted, role_of  # it imports torch
-
-    with converted(source, role_of(source)) as pretrained:
-        pretrained.save(target)

@@ -12,14 +12,14 @@ from mrc_dist.confidence.calibration import Calibration
 from mrc_dist.errors import UserError
 from mrc_dist.exports import samples
 from mrc_dist.exports.destination import member_of, publish, require_empty, write_ensemble
+from mrc_dist.exports.eligibility import encoder_origins
 from mrc_dist.exports.onnx.tracing import write_encoder, write_heads
-from mrc_dist.exports.opening import encoder_origins, opened
 from mrc_dist.inference.member import Member
 from mrc_dist.prepare.conversion import Conversion
 from mrc_dist.saved_models.folder import finish_model
 from mrc_dist.saved_models.graphs import Graphs
+from mrc_dist.saved_models.loading import Opened, opened
 from mrc_dist.saved_models.origins import Name, identified
-from mrc_dist.saved_models.pretrained import Opened
 from mrc_dist.store import checksums, storage
 from mrc_dist.store.folders import ModelFolder
 from mrc_dist.tasks import network_for

@@ -10,11 +10,11 @@ from mrc_dist.errors import UserError
 from mrc_dist.exports import samples
 from mrc_dist.exports.card import CARD, card
 from mrc_dist.exports.destination import publish, require_empty
-from mrc_dist.exports.opening import encoder_origins, opened
+from mrc_dist.exports.eligibility import encoder_origins
 from mrc_dist.nn.devices import as_tensors
 from mrc_dist.nn.encoder import Tokens
+from mrc_dist.saved_models.loading import Opened, opened
 from mrc_dist.saved_models.origins import Name
-from mrc_dist.saved_models.pretrained import Opened
 from mrc_dist.store import storage
 from mrc_dist.tasks.inputs.published import QA_CLASS, Published
 from mrc_dist.tasks.inputs.tokens import collate_inputs

@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
 from mrc_dist.confidence.calibration import Calibration
-from mrc_dist.confidence.evidence import Evidence
+from mrc_dist.confidence.evidence import Evidence, left_out
 from mrc_dist.confidence.features import candidates
 from mrc_dist.confidence.fitting import Fitting
-from mrc_dist.confidence.summary import left_out
 from mrc_dist.confidence.unanswerable import made_unanswerable
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record

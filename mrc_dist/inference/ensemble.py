@@ -1,17 +1,15 @@
 """Loaded models of one task, and the one stream of their probabilities."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from itertools import islice, tee
-from pathlib import Path
 from typing import NamedTuple
 
 from mrc_dist import libraries
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record
-from mrc_dist.inference.member import ALONE, Advance, Member, Turns, stored_member
+from mrc_dist.inference.member import ALONE, Advance, Member, Turns
 from mrc_dist.prepare.conversion import Conversion
-from mrc_dist.saved_models.folder import unchanging
+from mrc_dist.saved_models.folder import trusted_copy
 from mrc_dist.saved_models.origins import Name, Origin, origins_of
 from mrc_dist.saved_models.roles import READER, Role
 from mrc_dist.shards import plan
@@ -83,13 +81,6 @@ class Ensemble:
                 yield Reading(example, members, self.decoder.average(members))
 
 
-def _member(origin: Origin, role: Role, device: str | None, trust_code: bool) -> Member:
-    """A runtime is imported only for a member that needs it."""
-    if origin.is_onnx:
-        return _onnx_member(origin.folder, device)
-    return _torch_member(origin, role, device, trust_code)
-
-
 def _onnx_member(url: ModelFolder, device: str | None) -> Member:
     from mrc_dist.saved_models.graphs import Graphs
 
@@ -99,17 +90,17 @@ def _onnx_member(url: ModelFolder, device: str | None) -> Member:
             "model that it was made from."
         )
     # A custom model's code is not run: its graphs stand for it.
-    return stored_member(url, lambda folder, config: Graphs(folder), trust_code=True)
+    with trusted_copy(url, trust_code=True) as (config, folder):
+        return Member(config, folder, Graphs(folder))
 
 
-def _torch_member(origin: Origin, role: Role, device: str | None, trust_code: bool) -> Member:
+def _member(origin: Origin, role: Role, device: str | None, trust_code: bool) -> Member:
+    """A runtime is imported only for a member that needs it."""
+    if origin.is_onnx:
+        return _onnx_member(origin.folder, device)
     from mrc_dist.nn.devices import choose_device
-    from mrc_dist.saved_models.pretrained import converted
-    from mrc_dist.saved_models.weights import forward_of, load_forward
+    from mrc_dist.saved_models.loading import opened
 
     chosen = choose_device(device)
-    if not origin.is_pretrained:
-        return stored_member(origin.folder, partial(load_forward, device=chosen), trust_code)
-    with unchanging(Path(origin.location)), converted(origin.location, role) as opened:
-        config, assets, model = opened
-        return Member(config, assets, forward_of(model, assets, config, chosen))
+    with opened(origin, trust_code, role) as model:
+        return Member(model.config, model.assets, model.forward_on(chosen))

@@ -18,25 +18,21 @@ _IN_THIS_WORKER: dict[str, Ensemble] = {}
 
 
 class EnsembleHandle:
-    """A `launch.Loadable`. `loaded` is the same ensemble, if this process has it already."""
+    """A `launch.Loadable`."""
 
     def __init__(
-        self,
-        names: Sequence[Name],
-        device: str | None,
-        trust_code: bool,
-        role: Role = READER,
-        loaded: Ensemble | None = None,
+        self, names: Sequence[Name], device: str | None, trust_code: bool, role: Role = READER
     ) -> None:
         self._origins = origins_of(*map(pinned, names))
         self._device, self._trust_code, self._role = device, trust_code, role
-        self._key, self._loaded = uuid.uuid4().hex, loaded
-        self._example_keys = [member.example_key for member in loaded.members] if loaded else []
+        self._key, self._example_keys = uuid.uuid4().hex, list[str]()
+        self._loaded: Ensemble | None = None
         self._needs_torch = needs_torch(names)
         self.wants_gpu = self._needs_torch and (device or "cuda").startswith("cuda")
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_loaded": None}
+        keys = [member.example_key for member in self._loaded.members] if self._loaded else []
+        return vars(self) | {"_loaded": None, "_example_keys": keys or self._example_keys}
 
     @property
     def ensemble(self) -> Ensemble:
@@ -51,11 +47,10 @@ class EnsembleHandle:
     def folders(self) -> Iterator[tuple[str, Path]]:
         for number, origin in enumerate(self._origins):
             if origin.is_pretrained:
-                from mrc_dist.saved_models.pretrained import converted  # it imports torch
+                from mrc_dist.saved_models.loading import save_pretrained  # it imports torch
 
                 with storage.scratch() as folder:
-                    with converted(origin.location, self._role) as pretrained:
-                        pretrained.save(ModelFolder(folder))
+                    save_pretrained(origin, ModelFolder(folder), self._role)
                     yield str(number), Path(folder)
             else:
                 with storage.local_copy(origin.location) as local:

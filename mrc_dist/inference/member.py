@@ -9,10 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrc_dist.saved_models.folder import (
-    trusted_copy,
-    weights_id,
-)
+from mrc_dist.saved_models.folder import weights_id
 from mrc_dist.settings import Config
 from mrc_dist.shards import plan
 from mrc_dist.shards.asked import read_asked
@@ -23,7 +20,6 @@ from mrc_dist.tasks.interface import Forward, Predict
 from mrc_dist.tasks.schema import Batch, EvalExample, Probabilities
 from mrc_dist.text.literacy import Knows
 
-Runtime = Callable[[Path, Config], Forward]  # loads the network of a model's folder
 Advance = Callable[[float], None]  # is told how many more questions are done
 
 
@@ -73,8 +69,3 @@ class Member:
             return [by_position[position] for position in range(len(examples))]
 
         return predict_round
-
-
-def stored_member(url: ModelFolder, runtime: Runtime, trust_code: bool) -> Member:
-    with trusted_copy(url, trust_code) as (config, folder):
-        return Member(config, folder, runtime(folder, config))

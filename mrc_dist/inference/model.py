@@ -11,11 +11,11 @@ from mrc_dist.confidence.withholding import ModelCalibration
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record
 from mrc_dist.inference.answering import Answering, Answers, Line
-from mrc_dist.inference.ensemble import Ensemble
+from mrc_dist.inference.handle import EnsembleHandle
 from mrc_dist.inference.reranking import ModelReranker
 from mrc_dist.retrieval.corpus import Corpus
 from mrc_dist.retrieval.retriever import Retriever
-from mrc_dist.saved_models.origins import Name, pinned
+from mrc_dist.saved_models.origins import Name
 from mrc_dist.store import patterns, storage
 from mrc_dist.tasks.interface import Explainer
 
@@ -28,8 +28,8 @@ class Model:
     def __init__(
         self, names: Sequence[Name], device: str | None = None, trust_code: bool = False
     ) -> None:
-        self.names = [pinned(name) for name in names]
-        self.ensemble = Ensemble(self.names, device, trust_code)
+        self.handle = EnsembleHandle(names, device, trust_code)
+        self.ensemble = self.handle.ensemble
         self._files = self.ensemble.task.files
         self._calibration = ModelCalibration(names, [one.weights for one in self.ensemble.members])
         self._device, self._trust_code = device, trust_code

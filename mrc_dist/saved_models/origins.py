@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mrc_dist.errors import UserError
 from mrc_dist.saved_models.folder import is_onnx, weights_id
 from mrc_dist.store import layout, schemas, storage
-from mrc_dist.store.folders import ModelFolder, cell_of, model_folders
+from mrc_dist.store.folders import CellFolder, ModelFolder, cell_of, model_folders
 from mrc_dist.text import hub
 
 Name = str | os.PathLike[str]
@@ -69,12 +69,14 @@ def as_subject(source: str) -> str:
     return on_hub if hub.is_on_hub(source) else source
 
 
+def cell_named(name: Name) -> CellFolder | None:
+    """The folder that would list its members. A pretrained model has none."""
+    return None if origins_of(name)[0].is_pretrained else cell_of(storage.resolve(name))
+
+
 def ensemble_of(name: Name) -> schemas.EnsembleRecord | None:
     """A cell's or an export's. One run of a cell has none."""
-    if origins_of(name)[0].is_pretrained:
-        return None
-    cell = cell_of(storage.resolve(name))
-    return cell.ensemble.read(cell.remedy())
+    return cell.ensemble.read(cell.remedy()) if (cell := cell_named(name)) else None
 
 
 def has_its_members(name: Name, loaded: list[str] | None = None) -> bool:

@@ -1,72 +1,45 @@
 """A pretrained model for transformers as one of ours, with its own head and without training."""
 
 import pickle
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import save_file
 from torch import nn
 
 from mrc_dist.errors import UserError
 from mrc_dist.nn.weights import Weights, set_weights, weights_of
-from mrc_dist.saved_models.folder import finish_model
 from mrc_dist.saved_models.origins import as_subject
 from mrc_dist.saved_models.roles import READER, RERANKER, Role
 from mrc_dist.settings import Config
-from mrc_dist.store import layout, storage
-from mrc_dist.store.folders import ModelFolder
 from mrc_dist.tasks import config_type, network_for
 from mrc_dist.text import hub
 from mrc_dist.text.tokenizer import Tokenizer, save_tokenizer
 
 
-class Opened(NamedTuple):
-    config: Config
-    assets: Path
-    model: nn.Module
-
-    def save(self, url: ModelFolder) -> None:
-        path = self.assets / layout.WEIGHTS
-        save_file(weights_of(self.model), path)
-        storage.upload(path, f"{url}/{layout.WEIGHTS}")
-        finish_model(url, self.config, self.assets, {layout.WEIGHTS: storage.digest(str(path))})
-
-
-@contextmanager
-def converted(source: str, role: Role) -> Iterator[Opened]:
-    """The assets are temporary files. The weights go from the checkpoint straight to memory."""
-    with storage.scratch() as folder:
-        assets = Path(folder)
-        with _fetched(source) as pretrained, hub.quiet(), torch.random.fork_rng(devices=[]):
-            longest = _save_assets(source, pretrained, assets).longest
-            name = f"{pretrained.path}@{pretrained.commit}" if pretrained.commit else source
-            settings = {"task": role.task, "model.encoder": name} | role.settings(longest)
-            config = config_type(role.task).from_flat(settings)
-            weights = _trained_weights(pretrained, role)
-            with hub.uninitialised():
-                model = network_for(config, assets).build(pretrained=False)
-            try:
-                set_weights(model, {n: weights[n] for n in weights.keys() & weights_of(model)})
-            except ValueError:
-                raise UserError(f"{source} has no {role.needs}.") from None
-            del weights
-        yield Opened(config, assets, model)
+def convert(source: str, role: Role | None, assets: Path) -> tuple[Config, nn.Module]:
+    """Writes the assets. The weights go from the checkpoint straight to memory."""
+    fetched = hub.opened(source, as_subject(source))
+    with fetched as pretrained, hub.quiet(), torch.random.fork_rng(devices=[]):
+        role = role or _role_of(pretrained)
+        longest = _save_assets(source, pretrained, assets).longest
+        name = f"{pretrained.path}@{pretrained.commit}" if pretrained.commit else source
+        settings = {"task": role.task, "model.encoder": name} | role.settings(longest)
+        config = config_type(role.task).from_flat(settings)
+        weights = _trained_weights(pretrained, role)
+        with hub.uninitialised():
+            model = network_for(config, assets).build(pretrained=False)
+        try:
+            set_weights(model, {n: weights[n] for n in weights.keys() & weights_of(model)})
+        except ValueError:
+            raise UserError(f"{source} has no {role.needs}.") from None
+    return config, model
 
 
-def role_of(source: str) -> Role:
-    """For an export, which may be of either."""
-    with _fetched(source) as pretrained:
-        config = pretrained.load(hub.transformers().AutoConfig)
+def _role_of(pretrained: hub.Pretrained) -> Role:
+    config = pretrained.load(hub.transformers().AutoConfig)
     classifies = any(name.endswith("SequenceClassification") for name in config.architectures or [])
     return RERANKER if classifies else READER
-
-
-def _fetched(source: str) -> AbstractContextManager[hub.Pretrained]:
-    return hub.opened(source, as_subject(source))
 
 
 def _save_assets(source: str, pretrained: hub.Pretrained, assets: Path) -> Tokenizer:

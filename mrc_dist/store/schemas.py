@@ -272,6 +272,7 @@ class AnalysedQuestion(Explanation):
     groups: dict[str, str]
     right: bool
     missed: NotRequired[str]  # the cause
+    labels: NotRequired[Mapping[str, object]]  # the class of its answer, and of each reference
 
 
 class Intervals(TypedDict):

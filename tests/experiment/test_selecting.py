@@ -6,7 +6,7 @@ import pytest
 
 import mrc_dist
 from mrc_dist.errors import UserError
-from mrc_dist.experiment.selecting import select
+from mrc_dist.experiment.results import select
 from mrc_dist.reports.table import grids
 from tests.config.test_loading import load
 from tests.support import SAMPLES, arguments

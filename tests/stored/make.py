@@ -91,7 +91,8 @@ def finished_output():
 def with_encoders():
     reader = checkpoint("reader", transformers.BertForQuestionAnswering)
     reranker = checkpoint("reranker", transformers.BertForSequenceClassification, num_labels=1)
-    rows = [json.loads(line) for line in open(sample("extractive.dev", 60))]
+    lines = Path(sample("extractive.dev", 60)).read_text().splitlines()
+    rows = [json.loads(line) for line in lines]
     Path("documents").mkdir()
     for number in range(4):
         texts = dict.fromkeys(row["context"] for row in rows[number::4])

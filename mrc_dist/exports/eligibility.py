@@ -1,13 +1,8 @@
-"""A model that is about to be exported, with its torch modules at hand."""
-
-from collections.abc import Iterator
-from contextlib import contextmanager
+"""Which models the formats that hold an encoder can take."""
 
 from mrc_dist.errors import UserError
-from mrc_dist.saved_models.folder import trusted_copy, verified_copy
+from mrc_dist.saved_models.folder import verified_copy
 from mrc_dist.saved_models.origins import Name, Origin, origins_of
-from mrc_dist.saved_models.pretrained import Opened, converted, role_of
-from mrc_dist.saved_models.weights import load_model
 
 
 def encoder_origins(name: Name, holder: str, takes_custom: bool = True) -> list[Origin]:
@@ -30,14 +25,3 @@ def encoder_origins(name: Name, holder: str, takes_custom: bool = True) -> list[
                     f"train.teacher={name} (docs/distilling.md)."
                 )
     return origins
-
-
-@contextmanager
-def opened(origin: Origin, trust_code: bool) -> Iterator[Opened]:
-    if origin.is_pretrained:
-        with converted(origin.location, role_of(origin.location)) as pretrained:
-            pretrained.model.eval()
-            yield pretrained
-    else:
-        with trusted_copy(origin.folder, trust_code) as (config, folder):
-            yield Opened(config, folder, load_model(folder, config))
