@@ -8,7 +8,8 @@ from mrc_dist.errors import BadRecord, UserError
 from mrc_dist.evaluation.tally import Tally
 from mrc_dist.formats.fields import Ids, fields_of
 from mrc_dist.formats.records import Record
-from mrc_dist.formats.rows import QUESTION_FIELDS, peek, read_rows
+from mrc_dist.formats.rows import peek, read_rows
+from mrc_dist.formats.tables import QUESTION_FIELDS
 from mrc_dist.retrieval.questions import without_passages
 from mrc_dist.settings import DataSettings
 from mrc_dist.store import patterns, storage

@@ -4,26 +4,22 @@
 mode hides merged ranges. So this calls the parsers that it is made of.
 """
 
-import re
 import warnings
 import zipfile
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from decimal import Decimal
+from contextlib import contextmanager
 from typing import IO, Any
 from xml.parsers import expat
 
 from openpyxl.reader.excel import ExcelReader
-from openpyxl.styles.numbers import BUILTIN_FORMATS, BUILTIN_FORMATS_MAX_SIZE
 from openpyxl.styles.stylesheet import apply_stylesheet
 from openpyxl.utils import get_column_letter
-from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, to_excel
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 from openpyxl.xml.constants import SHEET_MAIN_NS
-from xlfmt import format_value
 
 from mrc_dist.errors import UserError
+from mrc_dist.formats.cell_formats import number_formats, shown
 from mrc_dist.formats.records import TableRow
 from mrc_dist.store import storage
 
@@ -34,18 +30,6 @@ _MOST_HELD = 600_000  # those that are not dropped row by row, such as styles an
 _MOST_ROWS = 1_048_576  # as in Excel
 _LONGEST_TAG = 2_000_000  # bytes
 _MOST_CELLS = 20_000_000  # of a sheet: its filled rows times its filled columns
-
-_DATE, _DATE_AND_TIME = "yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss"
-_LONGEST_FORMAT = 255  # Excel's own limit
-# The formats that a file names by number alone. Some dates follow the computer's settings.
-_BUILT_IN = BUILTIN_FORMATS | {14: _DATE, 22: f"{_DATE} h:mm", 47: "mm:ss.0"}
-_BUILT_IN[44] = BUILTIN_FORMATS[44].replace(")_(", ");_(")  # openpyxl's lacks its semicolons
-# Chinese Excel's.
-_BUILT_IN |= {30: _DATE, 31: "yyyy年m月d日", 32: "h时mm分", 33: "h时mm分ss秒"}
-_BUILT_IN |= dict.fromkeys([27, 36, 50, 52, 57], "yyyy年m月")
-_BUILT_IN |= dict.fromkeys([28, 29, 51, 53, 54, 58], "m月d日")
-_BUILT_IN |= dict.fromkeys([34, 35, 55, 56], "h:mm")
-_CONTROL = re.compile("_x(00[01][0-9A-Fa-f])_")  # as Excel stores a carriage return
 
 Cells = dict[int, dict[int, str]]  # by row and column
 
@@ -63,7 +47,7 @@ def sheets(url: str) -> Iterator[Iterator[TableRow]]:
             book.read_strings()
             book.read_workbook()
             apply_stylesheet(book.archive, book.wb)
-            formats = _number_formats(book.wb)
+            formats = number_formats(book.wb)
             parts = [
                 (sheet.name, part.target)
                 for sheet, part in book.parser.find_sheets()
@@ -162,7 +146,7 @@ def _cells(where: str, parser: _Parser, formats: dict[int, str], from_1904: bool
         parser.row_dimensions.clear()
         for cell in row:
             if cell["value"] is not None:
-                text = _shown(cell["value"], formats.get(cell["style_id"], "General"), from_1904)
+                text = shown(cell["value"], formats.get(cell["style_id"], "General"), from_1904)
                 cells.setdefault(cell["row"], {})[cell["column"]] = text
             elif cell["formula"] and cell["data_type"] == "n":
                 raise UserError(
@@ -192,37 +176,3 @@ def _rows(name: str, cells: Cells, columns: list[int], merged: list[Any]) -> Ite
             has_own = has_own or (column in row and not top < number <= bottom)
         if has_own:
             yield f"sheet {name}, row {number}", texts
-
-
-def _number_formats(book: Any) -> dict[int, str]:
-    """The format of each of the workbook's styles."""
-    known = _BUILT_IN | dict(enumerate(book._number_formats, BUILTIN_FORMATS_MAX_SIZE))
-    plain = {number: _without_locale(form[:_LONGEST_FORMAT]) for number, form in known.items()}
-    return {n: plain.get(style.numFmtId, "General") for n, style in enumerate(book._cell_styles)}
-
-
-def _without_locale(form: str) -> str:
-    """xlfmt knows English alone, and takes a locale, such as [$-804], for a dollar sign."""
-    if re.match(r"\[\$-(F800|x-sysdate)\]", form, re.IGNORECASE):  # the computer's long date
-        return _DATE
-    if form.lower().replace("\\", "") in (_DATE_AND_TIME, f"{_DATE} h:mm:ss"):
-        return _DATE_AND_TIME
-    form = re.sub(r"\[\$-[^\]]*\]", "", form).replace("上午/下午", "")
-    return form.replace("aaaa", "dddd")
-
-
-def _shown(value: Any, form: str, from_1904: bool) -> str:
-    """As Excel shows it. An answer typed as 15% is stored as 0.15."""
-    if isinstance(value, str):
-        return _CONTROL.sub(lambda code: chr(int(code[1], 16)), value)
-    if isinstance(value, bool):
-        return str(value).upper()
-    if not isinstance(value, int | float):  # a date or a time, stored as ISO text
-        value = to_excel(value, MAC_EPOCH if from_1904 else WINDOWS_EPOCH)
-    if form == _DATE_AND_TIME and value % 1 == 0:  # pandas and openpyxl give it to plain dates
-        form = _DATE
-    if form.lower() not in ("general", "@"):
-        with suppress(ValueError, ArithmeticError):  # Excel shows ####, as for the year 50,000
-            return format_value(value, form, date1904=from_1904).strip()
-    # General shows as many digits as the column has room for. Take all, as the formula bar does.
-    return str(value) if isinstance(value, int) else f"{Decimal(f'{value:.15g}'):f}"

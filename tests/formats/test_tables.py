@@ -227,7 +227,7 @@ def test_a_cut_last_row_can_be_skipped(tmp_path, last):
     ids=["cells", "characters", "names", "rows"],
 )
 def test_a_tables_limits(tmp_path, monkeypatch, text, message):
-    monkeypatch.setattr("mrc_dist.formats.rows.MOST_EMPTY_LINES", 100)
+    monkeypatch.setattr("mrc_dist.formats.tables.MOST_EMPTY_LINES", 100)
     (tmp_path / "a.csv").write_text(text)
     with pytest.raises(UserError, match=message):
         read(tmp_path / "a.csv")
