@@ -37,7 +37,7 @@ def locate_answer(
 
 def holds(context: str, answer: str) -> bool:
     """Whether it has the answer's very words, and not only within longer ones."""
-    return any(not _splits_word(context, span) for span in _places(context, answer))
+    return any(_places(context, answer))
 
 
 def _find(context: str, text: str, offset: int | None) -> tuple[int, int] | None:
@@ -48,8 +48,7 @@ def _find(context: str, text: str, offset: int | None) -> tuple[int, int] | None
         start, exact = span[0], context.startswith(text, span[0])
         return start != offset, not exact, abs(start - (offset or 0))
 
-    whole = (span for span in _places(context, text) if not _splits_word(context, span))
-    for start, end in heapq.nsmallest(_MOST_PLACES, whole, key=rank):
+    for start, end in heapq.nsmallest(_MOST_PLACES, _places(context, text), key=rank):
         if context.startswith(text, start):
             return start, start + len(text)
         span = whole_graphemes(context, start, end)
@@ -59,14 +58,12 @@ def _find(context: str, text: str, offset: int | None) -> tuple[int, int] | None
 
 
 def _places(context: str, text: str) -> Iterator[tuple[int, int]]:
+    """Not those that start or end inside a word, as the answer 5 would in 2015."""
     sought, searched = folded(text), folded(context)
     step = 1 + len(sought) // 32  # trying every overlap of a long text would take quadratic time
     start = searched.find(sought)
     while sought and start >= 0:
-        yield unfolded(context, start, start + len(sought))
+        span = unfolded(context, start, start + len(sought))
+        if not any(_WITHIN_WORD.match(context, edge) for edge in span):
+            yield span
         start = searched.find(sought, start + step)
-
-
-def _splits_word(context: str, span: tuple[int, int]) -> bool:
-    """Whether the span starts or ends inside a word, as the answer 5 would in 2015."""
-    return any(_WITHIN_WORD.match(context, edge) for edge in span)

@@ -9,8 +9,7 @@ import pyarrow.parquet
 
 from mrc_dist.errors import UserError
 from mrc_dist.formats.json_text import LONGEST_VALUE, MOST_MARKS
-from mrc_dist.formats.records import Record
-from mrc_dist.store import storage
+from mrc_dist.formats.records import Record, opened
 
 _MOST_ITEMS = 20_000_000  # in the lists of a row group, since one row may hold them all
 _BATCH_ROWS = 256
@@ -19,8 +18,8 @@ _DAMAGE = (pyarrow.ArrowException, OSError, ValueError, TypeError, KeyError, Ove
 
 def records(url: str) -> Iterator[Record]:
     number = 0
-    try:
-        with storage.open_binary(url) as file:
+    with opened(url) as file:
+        try:
             for batch in _batches(url, file):
                 if batch.nbytes > LONGEST_VALUE or sum(map(_items, batch.columns)) > MOST_MARKS:
                     raise UserError(
@@ -31,13 +30,11 @@ def records(url: str) -> Iterator[Record]:
                     number += 1
                     text = json.dumps(row, ensure_ascii=False, default=_text)
                     yield Record(url, f"row {number}", text, parsed=False)
-    except UserError:
-        raise
-    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        raise UserError(f"{url}: {error.strerror or error}") from None
-    except _DAMAGE as error:
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
-        raise UserError(f"{url} is no Parquet file, or is damaged ({cause}).") from None
+        except UserError:
+            raise
+        except _DAMAGE as error:
+            cause = str(error).strip().partition("\n")[0].rstrip(".")
+            raise UserError(f"{url} is no Parquet file, or is damaged ({cause}).") from None
     if not number:
         raise UserError(f"{url}: the file has no rows.")
 

@@ -1,13 +1,14 @@
 """The user's files as lines and as JSON records, each with its place for error messages."""
 
 import codecs
+import gzip
 import io
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import groupby, islice
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from typing import IO, Any, NamedTuple, NotRequired, TypedDict
 
 from mrc_dist.errors import BadRecord, UserError
 from mrc_dist.formats import json_text
@@ -116,6 +117,16 @@ def codec_for(encoding: str) -> str:
         raise UserError(f"{encoding} is not a text encoding. Try utf-8 or gb18030.") from None
 
 
+@contextmanager
+def opened(url: str) -> Iterator[IO[bytes]]:
+    """A failure to open or read the user's file becomes an error that names it."""
+    try:
+        with storage.open_binary(url) as file:
+            yield file
+    except OSError as error:
+        raise UserError(f"{url}: {error.strerror or error}") from None
+
+
 def lines(url: str, encoding: str, blank: bool = False) -> Iterator[tuple[int, str]]:
     """The lines of a plain or gzipped file, numbered from 1.
 
@@ -190,11 +201,12 @@ def _pieces(
     if is_shard(url):  # its headers would pass for text
         raise UserError(f"{url}: only questions are read from a tar. This must be a text file.")
     codec, number = codec_for(encoding), 1
-    compression = "gzip" if storage.name(url).lower().endswith(".gz") else None
+    is_packed = storage.name(url).lower().endswith(".gz")
     try:
-        with storage.open_binary(url, compression) as file:
+        with opened(url) as file:
+            content = gzip.GzipFile(fileobj=file) if is_packed else file
             # Escaping bad bytes, rather than raising, lets the message name the exact line.
-            text = io.TextIOWrapper(file, codec, "surrogateescape", newline)
+            text = io.TextIOWrapper(content, codec, "surrogateescape", newline)
             read = text.readline if by_line else text.read
             while piece := read(size):
                 if number <= 2 and "\0" in piece[:2]:  # UTF-16
@@ -209,8 +221,6 @@ def _pieces(
         raise CutOff(url, number, "the file is cut off or damaged") from None
     except zlib.error as error:
         raise UserError(f"{url}, line {number}: the file is damaged ({error}).") from None
-    except OSError as error:
-        raise UserError(f"{url}: {error.strerror or error}") from None
 
 
 def _undecoded(url: str, number: int, encoding: str, rest: str) -> UserError:

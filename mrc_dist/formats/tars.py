@@ -16,8 +16,7 @@ from typing import IO, Any, cast
 from mrc_dist import libraries
 from mrc_dist.errors import BadRecord, UserError
 from mrc_dist.formats.json_text import LONGEST_VALUE
-from mrc_dist.formats.records import Record, codec_for, wrong_encoding
-from mrc_dist.store import storage
+from mrc_dist.formats.records import Record, codec_for, opened, wrong_encoding
 
 # By content, since `ShardWriter(compress=True)` keeps whatever name it is given.
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
@@ -34,8 +33,8 @@ def records(url: str, encoding: str) -> Iterator[Record]:
         from webdataset.tariterators import group_by_keys
 
     key = None
-    try:
-        with storage.open_binary(url) as file:
+    with opened(url) as file:
+        try:
             for sample in group_by_keys(_fields(url, _unpacked(url, file))):
                 record = _record(url, sample, encoding)
                 if key is None and _is_prepared(sample["__key__"], record):
@@ -45,17 +44,13 @@ def records(url: str, encoding: str) -> Iterator[Record]:
                     )
                 key = sample["__key__"]
                 yield record
-    except UserError:
-        raise
-    except _DAMAGE:
-        cause = "is no tar file, or is" if key is None else f"is, after sample {key},"
-        raise UserError(f"{url} {cause} cut off or damaged.") from None
-    except OSError as error:
-        raise UserError(f"{url}: {error.strerror or error}") from None
-    except ValueError as error:
-        if not (name := re.match("(.*): duplicate file name", str(error.args[0]))):
-            raise
-        raise UserError(f"{url} holds {name[1]} twice. Give each sample its own key.") from None
+        except _DAMAGE:
+            cause = "is no tar file, or is" if key is None else f"is, after sample {key},"
+            raise UserError(f"{url} {cause} cut off or damaged.") from None
+        except ValueError as error:
+            if not (name := re.match("(.*): duplicate file name", str(error.args[0]))):
+                raise
+            raise UserError(f"{url} holds {name[1]} twice. Give each sample its own key.") from None
     if key is None:
         raise UserError(f"{url}: the shard has no samples.")
 

@@ -20,8 +20,7 @@ from openpyxl.xml.constants import SHEET_MAIN_NS
 
 from mrc_dist.errors import UserError
 from mrc_dist.formats.cell_formats import number_formats, shown
-from mrc_dist.formats.records import TableRow
-from mrc_dist.store import storage
+from mrc_dist.formats.records import TableRow, opened
 
 _MOST_BYTES = 200_000_000  # unpacked
 _MOST_CHARACTERS = 60_000_000
@@ -35,11 +34,7 @@ Cells = dict[int, dict[int, str]]  # by row and column
 
 
 def sheets(url: str) -> Iterator[Iterator[TableRow]]:
-    try:
-        file = storage.open_binary(url)
-    except OSError as error:
-        raise UserError(f"{url}: {error.strerror or error}") from None
-    with file:
+    with opened(url) as file:
         with _damage_named(url):
             book = ExcelReader(file, read_only=True, data_only=True, keep_links=False)
             book.archive = _Archive(url, file)

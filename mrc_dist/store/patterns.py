@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 import fsspec
+from braceexpand import braceexpand
 
 from mrc_dist.errors import UserError
 from mrc_dist.store import storage
@@ -55,18 +56,15 @@ def matching(patterns: Iterable[str]) -> list[str]:
                 within = "" if part == pattern else f", which is part of {pattern}"
                 raise UserError(f"No file matches {part}{within}.{hint}")
             matches += found
-        if pipes := [url for url in matches if storage.is_local(url) and _is_pipe(url)]:
-            raise UserError(f"{pipes[0]} is a pipe, which can be read only once. Save it first.")
+        for path in map(Path, filter(storage.is_local, matches)):
+            if path.is_fifo() or path.is_char_device():
+                raise UserError(f"{path} is a pipe, which can be read only once. Save it first.")
         files += matches
     return list(dict.fromkeys(files))
 
 
 def _expanded(pattern: str) -> list[str]:
     """What `{000..127}` and `{a,b}` stand for, by the library that webdataset uses."""
-    if "{" not in pattern:
-        return [pattern]
-    from braceexpand import braceexpand
-
     too_many = UserError(f"{pattern} spans more than {_MOST_NAMES:,} files. Check its range.")
     # braceexpand spells out a whole range before it gives the first name.
     for first, last in re.findall(r"\{(-?\d+)\.\.(-?\d+)", pattern):
@@ -79,7 +77,3 @@ def _expanded(pattern: str) -> list[str]:
     if len(parts) > _MOST_NAMES:
         raise too_many
     return parts
-
-
-def _is_pipe(path: str) -> bool:
-    return Path(path).is_fifo() or Path(path).is_char_device()

@@ -23,7 +23,6 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 import fsspec
-from fsspec.compression import compr
 
 from mrc_dist.errors import UserError, is_disk_full
 
@@ -192,8 +191,6 @@ def _remote_stamp(info: Info) -> str:
 
 def stamps(url: str) -> dict[str, str]:
     """Those of a remote file, or of each visible file under a remote folder."""
-    if not exists(url):
-        raise UserError(f"There is no {url}.")
     files = _files_under(url).items()
     return {file: _remote_stamp(info) for file, info in files if not name(file).startswith(".")}
 
@@ -221,10 +218,10 @@ class _RemoteFile(io.RawIOBase):
         return _call(self._url, lambda _: self._file.readinto(buffer))
 
 
-def open_binary(url: str, compression: str | None = None) -> IO[bytes]:
+def open_binary(url: str) -> io.BufferedReader:
     if is_local(url):
-        return _filesystem(url).open(url, "rb", compression=compression)
-    return compr[compression](io.BufferedReader(_RemoteFile(url), 1 << 16), mode="rb")
+        return _filesystem(url).open(url, "rb")
+    return io.BufferedReader(_RemoteFile(url), 1 << 16)
 
 
 def read(url: str, start: int | None = None, end: int | None = None) -> bytes:
@@ -232,11 +229,8 @@ def read(url: str, start: int | None = None, end: int | None = None) -> bytes:
 
 
 def digest(url: str) -> str:
-    sha = hashlib.sha256()
     with open_binary(url) as file:
-        while block := file.read(1 << 20):
-            sha.update(block)
-    return sha.hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Draft:
