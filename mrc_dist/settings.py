@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Mapping
 from importlib.machinery import PathFinder
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -48,9 +49,21 @@ Location = Annotated[str, Field(min_length=1)]
 Patterns = Annotated[list[Location], Listed]
 Flat = dict[str, JsonValue]  # settings under their dotted keys
 
+SECTIONS = ("data", "model", "train", "resources")
 SPLITS = ("train", "dev", "test")
 SEED, SHOTS = "%seed%", "%shots%"
 RETRIEVED_PASSAGES = 3
+
+
+def dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """{"model": {"dropout": 0}} as {"model.dropout": 0}."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        if key in SECTIONS and isinstance(value, dict | None):
+            flat |= {f"{key}.{name}": inner for name, inner in (value or {}).items()}
+        else:
+            flat[str(key)] = value
+    return flat
 
 
 class Settings(BaseModel):
@@ -135,18 +148,6 @@ class DataSettings(Settings):
         }
 
 
-@functools.cache
-def _built_in_models(schema: str) -> dict[str, list[str]]:
-    """The `KEYS` of each module in the task's models/. Importing these would load torch."""
-    folder = Path(sys.modules[schema].__file__ or "").with_name("models")
-    return {
-        path.stem: ast.literal_eval(statement.value).split()
-        for path in sorted(folder.glob("*.py"))
-        for statement in ast.parse(path.read_bytes()).body
-        if isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) == "KEYS"
-    }
-
-
 class ModelSettings(Settings):
     """Subclass this in a task's schema.py. `type` names a module in the models/ beside it."""
 
@@ -157,9 +158,16 @@ class ModelSettings(Settings):
     options: dict[str, JsonValue] = {}  # for a model that has settings of its own
 
     @classmethod
+    @functools.cache
     def built_in(cls) -> dict[str, list[str]]:
-        """For each `type`, the keys that it reads."""
-        return _built_in_models(cls.__module__)
+        """For each `type`, the `KEYS` of its module. Importing that would load torch."""
+        folder = Path(sys.modules[cls.__module__].__file__ or "").with_name("models")
+        return {
+            path.stem: ast.literal_eval(statement.value).split()
+            for path in sorted(folder.glob("*.py"))
+            for statement in ast.parse(path.read_bytes()).body
+            if isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) == "KEYS"
+        }
 
     @field_validator("type")
     @classmethod
@@ -188,23 +196,18 @@ class ModelSettings(Settings):
         """The setting with which the task reads words, rather than an encoder's tokens."""
         if "embedding" in self.declared_keys:
             return "model.encoder=null"
-        kinds = (kind for kind, keys in self.built_in().items() if "embedding" in keys)
-        return f"model.type={' or '.join(kinds)}, not {self.type}"
+        return self._type_that_reads("embedding")
 
     def unread(self) -> dict[str, str]:
         """A key that no model declares is the task's. A user's own class may read any key."""
         if self.custom:
             return {}
-        readers: dict[str, list[str]] = {}
-        for kind, keys in self.built_in().items():
-            for key in keys:
-                readers.setdefault(key, []).append(kind)
-        readers.setdefault("options", ["package.module:Class"])
-        return {
-            key: f"model.type={' or '.join(kinds)}, not {self.type}"
-            for key, kinds in readers.items()
-            if self.type not in kinds
-        }
+        keys = dict.fromkeys(chain(*self.built_in().values(), ["options"]))
+        return {key: self._type_that_reads(key) for key in keys if key not in self.declared_keys}
+
+    def _type_that_reads(self, key: str) -> str:
+        kinds = [kind for kind, keys in self.built_in().items() if key in keys]
+        return f"model.type={' or '.join(kinds) or 'package.module:Class'}, not {self.type}"
 
     def module(self) -> str:
         return f"{self.__module__.rpartition('.')[0]}.models.{self.type}"
@@ -347,11 +350,11 @@ class Config(Settings):
         sections["train"] = {key: [model] for key, model in models.items() if model}
         if not self.needs_training_data:
             sections["data"]["train"] = []
-        return {f"{name}.{k}": v for name, files in sections.items() for k, v in files.items()}
+        return dotted(sections)
 
     def unread(self) -> dict[str, str]:
         sections = {"data": self.data, "model": self.model, "train": self.train}
-        unread = {f"{name}.{k}": v for name in sections for k, v in sections[name].unread().items()}
+        unread = dotted({name: section.unread() for name, section in sections.items()})
         untrained = not self.needs_training_data
         unread |= needing("train.max_steps above 0", "data.train", untrained)
         unread |= needing("train.teacher", "data.unlabelled", not self.distils)
@@ -361,13 +364,7 @@ class Config(Settings):
 
     def flat(self) -> Flat:
         """Every setting as a JSON value under its dotted key."""
-        flat = {}
-        for key, value in self.model_dump(mode="json").items():
-            if isinstance(value, dict):
-                flat.update({f"{key}.{name}": inner for name, inner in value.items()})
-            else:
-                flat[key] = value
-        return flat
+        return dotted(self.model_dump(mode="json"))
 
     @classmethod
     def from_flat(cls, flat: Mapping[str, object]) -> Self:

@@ -97,14 +97,14 @@ def config(
 ) -> None:
     """Print every setting as YAML that runs, with where it came from."""
     from mrc_dist.config.listing import listing
-    from mrc_dist.config.loading import built, split_arguments
+    from mrc_dist.config.loading import load_experiments, split_arguments
 
     names, overrides = split_arguments(arguments)
     if len(names) > 1:
         raise UserError(f"Name one config, not {len(names)}. An override is written KEY=VALUE.")
-    ((builder, experiment),) = built(names, overrides)
+    (experiment,) = load_experiments(names, overrides)
     _warn_of(experiment)
-    print(plain("\n".join(listing(builder, experiment))))
+    print(plain("\n".join(listing(experiment))))
 
 
 def recipes() -> None:

@@ -5,17 +5,16 @@ from collections.abc import Iterator, Mapping
 import yaml
 from pydantic import JsonValue
 
-from mrc_dist.config.builder import Builder
 from mrc_dist.config.loading import Experiment
 from mrc_dist.config.sweep import label
 
 _COMMENTS_AT = 44
 
 
-def listing(builder: Builder, experiment: Experiment) -> Iterator[str]:
+def listing(experiment: Experiment) -> Iterator[str]:
     """Its lines. Running them gives the same cells, in the same output."""
-    section = ""
-    for key, value, comment, is_used in _settings(builder, experiment):
+    builder, section = experiment.builder, ""
+    for key, value, comment, is_used in _settings(experiment):
         first, dot, name = key.partition(".")
         if dot and first != section:
             yield f"{first}:"
@@ -36,13 +35,12 @@ def listing(builder: Builder, experiment: Experiment) -> Iterator[str]:
             yield f"    - {_flow({'name': point.label, **settings})}"
 
 
-def _settings(
-    builder: Builder, experiment: Experiment
-) -> Iterator[tuple[str, JsonValue, str, bool]]:
+def _settings(experiment: Experiment) -> Iterator[tuple[str, JsonValue, str, bool]]:
     """Each key that the sweep leaves open, with its value, its origin, and whether it counts.
 
     A default that does not count is written as a comment, or it would draw a warning.
     """
+    builder = experiment.builder
     configs = [cell.config for cell in experiment.cells]
     flat = configs[0].flat()
     flat["trackers"] = [*configs[0].trackers]

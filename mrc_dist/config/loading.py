@@ -8,11 +8,10 @@ from operator import itemgetter
 
 from pydantic import JsonValue
 
-from mrc_dist.config import recipes
 from mrc_dist.config.builder import Builder, Cell
 from mrc_dist.config.values import checked_size, read_value
 from mrc_dist.errors import UserError
-from mrc_dist.settings import SPLITS, Config, Flat
+from mrc_dist.settings import SPLITS, Config, Flat, dotted
 
 _FILE_KEYS = {f"data.{key}" for key in (*SPLITS, "unlabelled")}
 
@@ -23,7 +22,8 @@ class Experiment:
     cells: list[Cell]
     swept: frozenset[str]
     from_recipes: Mapping[str, str]  # by key: what to add where a recipe's path is missing
-    warnings: tuple[str, ...] = ()  # about settings that do nothing, or not what they seem to
+    warnings: tuple[str, ...]  # about settings that do nothing, or not what they seem to
+    builder: Builder  # which knows the axes, and where each setting came from
 
     @property
     def config(self) -> Config:
@@ -52,16 +52,10 @@ def split_arguments(arguments: Iterable[str]) -> tuple[list[str], Flat]:
 
 
 def load_experiments(names: Sequence[str], overrides: Mapping[str, JsonValue]) -> list[Experiment]:
-    return [experiment for _, experiment in built(names, overrides)]
-
-
-def built(
-    names: Sequence[str], overrides: Mapping[str, JsonValue]
-) -> list[tuple[Builder, Experiment]]:
     """With several configs, `output` is their parent, and a key goes to those that have it."""
     for key, value in overrides.items():
         checked_size(value, key)
-    overrides = recipes.dotted(overrides)
+    overrides = dotted(overrides)
     builders = [Builder(name, overrides) for name in names]
     for key, value in overrides.items():
         for builder in [builder for builder in builders if builder.knows(key)] or builders:
@@ -77,16 +71,15 @@ def built(
     for builder, cells, keys in zip(builders, grids, unread, strict=True):
         prefix = f"{builder.name}: " if len(builders) > 1 else ""
         warnings = tuple(prefix + text for text in builder.warnings(keys))
-        experiments.append(
-            Experiment(builder.name, cells, builder.swept(), builder.from_recipes(), warnings)
-        )
+        swept, from_recipes = builder.swept(), builder.from_recipes()
+        experiments.append(Experiment(builder.name, cells, swept, from_recipes, warnings, builder))
     for label, values in (
         ("name", [experiment.name for experiment in experiments]),
         ("output", [experiment.config.output for experiment in experiments]),
     ):
         if len(set(values)) < len(values):
             raise UserError(f"Two of the configs have the same {label}: {', '.join(values)}.")
-    return list(zip(builders, experiments, strict=True))
+    return experiments
 
 
 def _unread_in_all(cells: Sequence[Cell]) -> dict[str, str]:

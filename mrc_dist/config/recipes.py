@@ -2,21 +2,17 @@
 
 import difflib
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import JsonValue
-
 from mrc_dist.config import values
 from mrc_dist.errors import UserError
-from mrc_dist.settings import Flat
+from mrc_dist.settings import SECTIONS, Flat, dotted
 
 _PACKAGE = Path(__file__).parents[1]
 # Inside the package in a wheel, beside it in a checkout.
 RECIPES = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 _RECIPE = "the recipe "  # begins an origin
-_SECTIONS = ("data", "model", "train", "resources")
 
 
 def recipe_names() -> list[str]:
@@ -39,17 +35,6 @@ def find(name: str, beside: Path = Path()) -> Path:
     near = difflib.get_close_matches(name, recipe_names(), n=1)
     hint = f"Did you mean {near[0]}?" if near else "`mrc recipes` lists the recipes."
     raise UserError(f"{name} is neither a file nor a recipe. {hint}")
-
-
-def dotted(settings: Mapping[str, JsonValue]) -> Flat:
-    """{"model": {"dropout": 0}} as {"model.dropout": 0}."""
-    flat: Flat = {}
-    for key, value in settings.items():
-        if key in _SECTIONS and isinstance(value, dict | None):
-            flat |= {f"{key}.{name}": inner for name, inner in (value or {}).items()}
-        else:
-            flat[str(key)] = value
-    return flat
 
 
 def is_recipe(origin: str) -> bool:
@@ -88,11 +73,11 @@ def read(path: Path, extended_by: tuple[Path, ...] = ()) -> Read:
         name = path.resolve().relative_to(RECIPES.resolve()).with_suffix("")
         own, origin = set(), f"{_RECIPE}{name}"
     late = set() if any(map(is_sweep, flat)) else inherited.late | own
-    in_sections = dotted({key: settings[key] for key in _SECTIONS if key in settings})
+    in_sections = dotted({key: settings[key] for key in SECTIONS if key in settings})
     warnings = inherited.warnings + [
         f"{key} is given both in its section and with a dot. The later counts; remove the other."
         for key in in_sections
-        if key in settings and key not in _SECTIONS
+        if key in settings and key not in SECTIONS
     ]
     origins = inherited.origins | dict.fromkeys(flat, origin)
     return Read(inherited.settings | flat, inherited.own | own, late, warnings, origins)

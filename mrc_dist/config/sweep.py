@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from pydantic import JsonValue
 
-from mrc_dist.config.recipes import dotted
 from mrc_dist.errors import UserError
-from mrc_dist.settings import Flat
+from mrc_dist.settings import Flat, dotted
 
 
 class AxisPoint(NamedTuple):

@@ -79,11 +79,8 @@ class _Loader(Composer, yaml.CSafeLoader):
         yaml.CSafeLoader.__init__(self, text)
         Composer.__init__(self)
 
-    def construct_text(self, node: yaml.ScalarNode) -> str:
-        return self.construct_scalar(node)
-
     def construct_written(self, node: yaml.ScalarNode) -> str:
-        text = self.construct_text(node)
+        text = self.construct_scalar(node)
         if len(text) > _LONGEST_NUMBER:
             return text
         with suppress(ValueError, LookupError):  # as for 0x_, which only looks like a number
@@ -104,7 +101,7 @@ class _Loader(Composer, yaml.CSafeLoader):
 for _kind in ("bool", "int", "float"):
     _Loader.add_constructor(_TAG + _kind, _Loader.construct_written)
 for _kind in ("timestamp", "value"):  # no key takes a date; "value" is a lone =
-    _Loader.add_constructor(_TAG + _kind, _Loader.construct_text)
+    _Loader.add_constructor(_TAG + _kind, _Loader.construct_scalar)
 
 
 class _FileLoader(_Loader):
@@ -125,7 +122,7 @@ class _FileLoader(_Loader):
         except (ValueError, AttributeError):
             problem = f"{node.value} is no date. Correct it, or put it in quotes"
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
-        return self.construct_text(node)
+        return self.construct_scalar(node)
 
 
 _FileLoader.add_constructor(f"{_TAG}timestamp", _FileLoader.construct_date)
