@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from mrc_dist.documents.reading import SUFFIXES
-from mrc_dist.errors import UserError
 from mrc_dist.store import storage
 
 _LOCK = "~$"  # begins the name of a file that Word keeps beside an open one
@@ -42,7 +41,7 @@ class Listing:
         self._named = {path: os.path.realpath(path) for path in paths}
         self.missing = [path for path in self._named if not is_there(path)]
         for path in (path for path in self._named if path not in self.missing):
-            for url, real, stamp in self._walk(path) if storage.is_local(path) else _remote(path):
+            for url, real, stamp in self._walk(path):
                 if url != path and storage.name(url).startswith(_LOCK):
                     continue
                 if url != path and not url.lower().endswith(SUFFIXES):
@@ -50,10 +49,6 @@ class Listing:
                 elif self._is_new(real):
                     self.stamps[url] = stamp
         self.unread = {url: why for url, why in self.unread.items() if url not in self.stamps}
-
-    def require_paths(self) -> None:
-        if self.missing:
-            raise UserError(f"There is no {self.missing[0]}.")
 
     def _is_new(self, real: str) -> bool:
         new = real not in self._seen
@@ -71,6 +66,9 @@ class Listing:
 
         This runs before every question, so each file costs one call, and only links are resolved.
         """
+        if not storage.is_local(root):
+            yield from ((url, url, stamp) for url, stamp in storage.stamps(root).items())
+            return
         waiting = deque([(root, self._named[root])])
         while waiting:
             path, real = waiting.popleft()
@@ -99,10 +97,6 @@ class Listing:
                     raise
                 is_pipe = path == root and error.errno == errno.ENOENT  # as a shell's <(...) is
                 self.unread[path] = _NO_FILE if is_pipe else str(error.strerror or error)
-
-
-def _remote(root: str) -> Iterator[_Found]:
-    return ((url, url, stamp) for url, stamp in storage.stamps(root).items())
 
 
 def _leads_back(path: str) -> bool:

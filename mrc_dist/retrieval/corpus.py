@@ -85,7 +85,8 @@ class Corpus:
             self._take_step(files)
         if not before or listing.stamps != before:
             self.index.purge_others(self._is_stale)
-        listing.require_paths()
+        if listing.missing:
+            raise UserError(f"There is no {listing.missing[0]}.")
 
     def read(self) -> None:
         with closing(DocumentReader(self._codec)) as reader:

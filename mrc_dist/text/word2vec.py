@@ -1,6 +1,7 @@
 """Skip-gram Word2Vec by gensim, on a folder of text files with a sentence on each line."""
 
 import os
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -17,6 +18,7 @@ from mrc_dist.text.vocabulary import Vocabulary
 PART_CHARACTERS = 250_000  # of one file, which is a thread's unit of work
 _PARTS_A_THREAD = 4  # at least, so that the parts in progress have nearly one learning rate
 _SECONDS_A_WORD = 7e-6  # roughly, on one core
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 _Reach = Callable[[float], None]  # is told the share of the work that is done
 
@@ -64,6 +66,10 @@ class Word2Vec:
 
     def __call__(self, folder: Path, threads: int, say: Callable[[str], None]) -> TrainedVectors:
         from gensim.models import word2vec
+        from gensim.utils import RULE_DEFAULT, RULE_KEEP
+
+        def trim_rule(word: str, *_: int) -> int:
+            return RULE_KEEP if word in self.vocabulary.ids else RULE_DEFAULT
 
         table = np.full((len(self.vocabulary), self.width), np.nan, np.float32)
         if not self.vocabulary.ids:
@@ -73,25 +79,16 @@ class Word2Vec:
         say(f"{title}: building its vocabulary")
         if threads == 1:
             sentences = word2vec.PathLineSentences(str(folder))
-            model.build_vocab(sentences, trim_rule=self._trim_rule)
+            model.build_vocab(sentences, trim_rule=trim_rule)
             _train_in_order(model, sentences, _progress(title, say))
         else:  # a lone surrogate is not in the files, and gensim could not encode it
-            counts = {w: n for w, n in self.counts.items() if _is_utf8(w)}
-            model.build_vocab_from_freq(counts, trim_rule=self._trim_rule)
+            counts = {w: n for w, n in self.counts.items() if not _SURROGATE.search(w)}
+            model.build_vocab_from_freq(counts, trim_rule=trim_rule)
             _train_on_threads(model, sorted(folder.iterdir()), threads, _progress(title, say))
         for word, row in self.vocabulary.ids.items():
             if word in model.wv:
                 table[row] = model.wv[word]
         return TrainedVectors(table, threads)
-
-    def _trim_rule(self, word: str, *_: int) -> int:
-        from gensim.utils import RULE_DEFAULT, RULE_KEEP
-
-        return int(RULE_KEEP if word in self.vocabulary.ids else RULE_DEFAULT)
-
-
-def _is_utf8(word: str) -> bool:
-    return word.encode(errors="ignore").decode() == word
 
 
 def _progress(title: str, say: Callable[[str], None]) -> _Reach:
