@@ -79,8 +79,11 @@ class _Loader(Composer, yaml.CSafeLoader):
         yaml.CSafeLoader.__init__(self, text)
         Composer.__init__(self)
 
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        return self.construct_scalar(node)
+
     def construct_written(self, node: yaml.ScalarNode) -> str:
-        text = self.construct_scalar(node)
+        text = self.construct_text(node)
         if len(text) > _LONGEST_NUMBER:
             return text
         with suppress(ValueError, LookupError):  # as for 0x_, which only looks like a number
@@ -101,7 +104,7 @@ class _Loader(Composer, yaml.CSafeLoader):
 for _kind in ("bool", "int", "float"):
     _Loader.add_constructor(_TAG + _kind, _Loader.construct_written)
 for _kind in ("timestamp", "value"):  # no key takes a date; "value" is a lone =
-    _Loader.add_constructor(_TAG + _kind, _Loader.construct_scalar)
+    _Loader.add_constructor(_TAG + _kind, _Loader.construct_text)
 
 
 class _FileLoader(_Loader):
@@ -122,7 +125,7 @@ class _FileLoader(_Loader):
         except (ValueError, AttributeError):
             problem = f"{node.value} is no date. Correct it, or put it in quotes"
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
-        return self.construct_scalar(node)
+        return self.construct_text(node)
 
 
 _FileLoader.add_constructor(f"{_TAG}timestamp", _FileLoader.construct_date)
