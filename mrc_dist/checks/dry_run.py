@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from mrc_dist import launch
 from mrc_dist.config.loading import Experiment
+from mrc_dist.experiment.monitoring.tracking import require_trackers
 from mrc_dist.experiment.registry import Registry, folder_name, is_done
 from mrc_dist.experiment.visibility import refuse_temporary_folders
 from mrc_dist.launch.placement import Node, ResourceRequest, group_size, place, resolve_request
@@ -59,6 +60,7 @@ class DryRun:
 
 def dry_run(experiments: Sequence[Experiment], inline: bool) -> list[DryRun]:
     """Writes nothing, and starts no Ray and no node."""
+    require_trackers(experiments)
     with closing(launch.launcher(inline or not launch.has_cluster())) as launcher:
         return dry_run_on(launcher.capacity(), experiments, inline)
 

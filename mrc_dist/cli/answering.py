@@ -1,7 +1,7 @@
 """The commands that take a model."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 from itertools import chain
@@ -9,25 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from mrc_dist.cli import options
 from mrc_dist.cli.counts import count_lines, retrieval_warning, unread_lines
-from mrc_dist.cli.messages import note
-from mrc_dist.cli.options import (
-    Columns,
-    Corpus,
-    Device,
-    Encoding,
-    Json,
-    Others,
-    Passages,
-    Precision,
-    Reranker,
-    Skip,
-    TextEncoding,
-    Trained,
-    Trust,
-    columns_of,
-)
-from mrc_dist.cli.text import counted
+from mrc_dist.cli.text import counted, note, warn
 from mrc_dist.errors import UserError
 
 if TYPE_CHECKING:
@@ -48,45 +32,40 @@ def load_model(names: Sequence["Name"], device: str | None, trust_code: bool) ->
     return Model(names, device, trust_code)
 
 
-def _note_unread(unread: Mapping[str, str]) -> None:
-    for line in unread_lines(unread):
-        note(line)
-
-
 def open_retriever(
     model: "Model", paths: list[str], encoding: str, passages: int | None, reranker: str | None
 ) -> "Retriever | None":
     """Says which files of the corpus were not read."""
     retriever = model.retriever(paths, encoding, passages, reranker)
     if retriever:
-        _note_unread(retriever.corpus.unread)
+        note(*unread_lines(retriever.corpus.unread))
     return retriever
 
 
 def _note_read(heading: str, done: "Conversion") -> None:
-    lines = [heading, *count_lines(done.counts, done.records - done.skipped)]
-    note("\n".join(lines + [f"  {place}" for place in done.first_skipped]))
+    note(heading, *count_lines(done.counts, done.records - done.skipped))
+    note(*(f"  {place}" for place in done.first_skipped))
 
 
 def predict(
-    model: Trained,
+    model: options.Trained,
     files: Annotated[list[str], typer.Argument(help="Questions, with or without answers.")],
     output: Annotated[str, typer.Option("--output", "-o", help="Where to write JSON lines.")],
-    others: Others = None,
+    others: options.Others = None,
     submission: Annotated[
         bool, typer.Option("--submission", help="Write the benchmark's official format.")
     ] = False,
-    encoding: Encoding = "utf-8",
-    columns: Columns = None,
-    skip_bad_records: Skip = False,
-    corpus: Corpus = None,
-    text_encoding: TextEncoding = "utf-8",
+    encoding: options.Encoding = "utf-8",
+    columns: options.Columns = None,
+    skip_bad_records: options.Skip = False,
+    corpus: options.Corpus = None,
+    text_encoding: options.TextEncoding = "utf-8",
     top: Annotated[int | None, typer.Option(min=1, help="Also list this many `answers`.")] = None,
-    precision: Precision = None,
-    passages: Passages = None,
-    reranker: Reranker = None,
-    device: Device = None,
-    trust_code: Trust = False,
+    precision: options.Precision = None,
+    passages: options.Passages = None,
+    reranker: options.Reranker = None,
+    device: options.Device = None,
+    trust_code: options.Trust = False,
 ) -> None:
     """Answer files of questions with a model or an ensemble."""
     from mrc_dist import launch
@@ -97,7 +76,7 @@ def predict(
     from mrc_dist.retrieval.corpus import readable_files
     from mrc_dist.store import patterns, storage
 
-    renamed, urls = columns_of(columns), patterns.matching(files)
+    renamed, urls = options.columns_of(columns), patterns.matching(files)
     if top and submission:
         raise UserError("A submission has one answer for each question. Leave out --top.")
     loaded = load_model([model, *(others or [])], device, trust_code)
@@ -106,8 +85,7 @@ def predict(
     target = destination(output, chain(urls, documents), form)
     retriever = open_retriever(loaded, corpus or [], text_encoding, passages, reranker)
     answering = loaded.answering(retriever, precision, top)
-    if caveat := answering.policy.caveat:
-        note(f"mrc: warning: {caveat}")
+    warn(answering.policy.caveat)
     handle = EnsembleHandle(loaded.names, device, trust_code, loaded=loaded.ensemble)
     predicting = Predicting(handle, answering, submission, skip_bad_records)
     records = partial(loaded.records, urls, encoding, renamed)
@@ -121,19 +99,19 @@ def predict(
 
 
 def ask(
-    model: Trained,
+    model: options.Trained,
     question: str,
     paths: Annotated[list[str], typer.Argument(help="Documents, or folders of them.")],
     top: Annotated[int, typer.Option(min=1, help="At most this many answers.")] = 3,
     min_probability: Annotated[float, typer.Option(min=0, max=1)] = 0.0,
-    precision: Precision = None,
-    others: Others = None,
-    passages: Passages = None,
-    reranker: Reranker = None,
-    as_json: Json = False,
-    encoding: Encoding = "utf-8",
-    device: Device = None,
-    trust_code: Trust = False,
+    precision: options.Precision = None,
+    others: options.Others = None,
+    passages: options.Passages = None,
+    reranker: options.Reranker = None,
+    as_json: options.Json = False,
+    encoding: options.Encoding = "utf-8",
+    device: options.Device = None,
+    trust_code: options.Trust = False,
 ) -> None:
     """Answer a question from your own files."""
     from mrc_dist.cli import showing
@@ -150,37 +128,36 @@ def ask(
             passages=passages,
             reranker=reranker,
         )
-    if "caveat" in result:
-        note(f"mrc: warning: {result['caveat']}")
+    warn(result.get("caveat"))
     if as_json:
         showing.show_json(result)
         return
     showing.show_answers(result["answers"])
     if "reason" in result:
         note(f"Reason: {result['reason']}.")
-    _note_unread(result["unread"])
+    note(*unread_lines(result["unread"]))
 
 
 def calibrate(
-    model: Trained,
+    model: options.Trained,
     files: Annotated[list[str], typer.Argument(help="Questions with answers, not trained on.")],
     output: Annotated[str, typer.Option("--output", "-o", help="A new folder, for the model.")],
-    others: Others = None,
-    encoding: Encoding = "utf-8",
-    columns: Columns = None,
-    skip_bad_records: Skip = False,
-    corpus: Corpus = None,
-    text_encoding: TextEncoding = "utf-8",
+    others: options.Others = None,
+    encoding: options.Encoding = "utf-8",
+    columns: options.Columns = None,
+    skip_bad_records: options.Skip = False,
+    corpus: options.Corpus = None,
+    text_encoding: options.TextEncoding = "utf-8",
     unanswerable: Annotated[
         float | None,
         typer.Option(
             help="The share of questions that the corpus will not answer; 0.25 by default."
         ),
     ] = None,
-    passages: Passages = None,
-    reranker: Reranker = None,
-    device: Device = None,
-    trust_code: Trust = False,
+    passages: options.Passages = None,
+    reranker: options.Reranker = None,
+    device: options.Device = None,
+    trust_code: options.Trust = False,
 ) -> None:
     """Write a model whose answers carry a confidence, and that takes --precision."""
     from mrc_dist.cli import progress, showing
@@ -190,7 +167,7 @@ def calibrate(
     from mrc_dist.saved_models.origins import identified, pinned
     from mrc_dist.store import patterns
 
-    renamed, urls = columns_of(columns), patterns.matching(files)
+    renamed, urls = options.columns_of(columns), patterns.matching(files)
     if unanswerable and not corpus:
         raise UserError("Unanswerable questions are made by withholding documents. Add --corpus.")
     if not 0 <= (share := UNANSWERABLE_SHARE if unanswerable is None else unanswerable) < 1:
@@ -213,6 +190,5 @@ def calibrate(
         raise UserError("The model changed while it was being calibrated. Nothing was written.")
     to_mrc.export(names, output, calibration)
     _note_read(f"Wrote the calibrated model to {output}.", done)
-    for line in retrieval_warning(done.counts):
-        note(line)
+    note(*retrieval_warning(done.counts))
     showing.show_calibration(calibration)

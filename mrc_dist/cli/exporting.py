@@ -1,31 +1,24 @@
 """`mrc export`."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from mrc_dist.cli.messages import note
 from mrc_dist.cli.options import Trained, Trust
+from mrc_dist.cli.text import counted, note
 from mrc_dist.errors import UserError
-
-
-class Format(StrEnum):
-    mrc = "mrc"
-    onnx = "onnx"
-    transformers = "transformers"
 
 
 def export(
     model: Trained,
     folder: Annotated[str, typer.Argument(help="A new folder.")],
     kind: Annotated[
-        Format,
+        Literal["mrc", "onnx", "transformers"],
         typer.Option(
             "--format",
             help="mrc is a copy. onnx answers without torch. transformers loads in that library.",
         ),
-    ] = Format.mrc,
+    ] = "mrc",
     int8: Annotated[
         bool, typer.Option("--int8", help="For onnx: smaller and faster, and a little less exact.")
     ] = False,
@@ -37,16 +30,16 @@ def export(
     from mrc_dist.exports.destination import require_empty
     from mrc_dist.saved_models.origins import has_its_members, pinned
 
-    if int8 and kind != Format.onnx:
+    if int8 and kind != "onnx":
         raise UserError("--int8 needs --format onnx.")
     require_empty(folder)
     model = str(pinned(model))
     if (calibration := calibration_of(model)) and not has_its_members(model):
         calibration = None
         note("Its calibration is left out, since it was fitted on other members.")
-    if kind == Format.mrc:
+    if kind == "mrc":
         note(_exported(to_mrc.export([model], folder, calibration), folder))
-    elif kind == Format.onnx:
+    elif kind == "onnx":
         from mrc_dist.exports import to_onnx
 
         differences = to_onnx.export(model, folder, int8, trust_code, calibration)
@@ -65,4 +58,4 @@ def export(
 
 
 def _exported(count: int, folder: str) -> str:
-    return f"Exported {count} {'models' if count > 1 else 'model'} to {folder}."
+    return f"Exported {counted(count, 'model')} to {folder}."

@@ -2,18 +2,23 @@
 
 import errno
 import signal
-from typing import Annotated
+import sys
+from typing import Annotated, NoReturn
 
 import typer
 
 from mrc_dist import __version__, libraries
 from mrc_dist.cli.answering import ask, calibrate, predict
 from mrc_dist.cli.exporting import export
-from mrc_dist.cli.messages import EXIT_FAILED, EXIT_MISTAKE, fail
 from mrc_dist.cli.scoring import compare, evaluate, status
 from mrc_dist.cli.serving import serve
+from mrc_dist.cli.text import note
 from mrc_dist.cli.training import config, doctor, prepare, recipes, run
 from mrc_dist.errors import Halted, UserError, disk_full_message, is_disk_full
+
+_FAILED = 1  # the work failed, or stopped early
+_MISTAKE = 2  # the user must correct the command, a config or a file
+_BAD_PATH = (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.EROFS)
 
 app = typer.Typer(
     help="Train, ensemble and score reading-comprehension models. Start with: mrc run demo",
@@ -28,20 +33,13 @@ for command in (run, recipes, config, prepare, *_TAKING_A_MODEL, compare, evalua
     app.command()(command)
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
+@app.callback(invoke_without_command=True)
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    if version:
         print(f"mrc-dist {__version__}")
         raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    pass
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -50,14 +48,17 @@ def main(arguments: list[str] | None = None) -> None:
         with libraries.explained():
             app(arguments, prog_name="mrc")
     except UserError as error:
-        fail(str(error), EXIT_MISTAKE)
+        _fail(str(error), _MISTAKE)
     except Halted as error:
-        fail(str(error), EXIT_FAILED)
+        _fail(str(error), _FAILED)
     except OSError as error:
         if is_disk_full(error):
-            fail(disk_full_message(error), EXIT_FAILED)
+            _fail(disk_full_message(error), _FAILED)
         message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
-        bad_path = error.errno in (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.EROFS)
-        if bad_path or isinstance(error, PermissionError | FileNotFoundError):
-            fail(message, EXIT_MISTAKE)
-        fail(message, EXIT_FAILED)
+        is_refused = isinstance(error, PermissionError | FileNotFoundError)
+        _fail(message, _MISTAKE if is_refused or error.errno in _BAD_PATH else _FAILED)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    note(f"mrc: {message}")
+    sys.exit(status)

@@ -6,23 +6,14 @@ from typing import Annotated
 
 import typer
 
+from mrc_dist.cli import options
 from mrc_dist.cli.answering import load_model, open_retriever
-from mrc_dist.cli.messages import note
-from mrc_dist.cli.options import (
-    Device,
-    Encoding,
-    Others,
-    Passages,
-    Precision,
-    Reranker,
-    Trained,
-    Trust,
-)
+from mrc_dist.cli.text import note, warn
 from mrc_dist.serving import MAX_BYTES, MAX_WAITING
 
 
 def serve(
-    model: Trained,
+    model: options.Trained,
     paths: Annotated[
         list[str] | None, typer.Argument(help="Documents, or folders of them, for /ask.")
     ] = None,
@@ -35,13 +26,13 @@ def serve(
     max_waiting: Annotated[
         int, typer.Option(min=1, help="A request that finds so many waiting gets 503.")
     ] = MAX_WAITING,
-    precision: Precision = None,
-    others: Others = None,
-    passages: Passages = None,
-    reranker: Reranker = None,
-    encoding: Encoding = "utf-8",
-    device: Device = None,
-    trust_code: Trust = False,
+    precision: options.Precision = None,
+    others: options.Others = None,
+    passages: options.Passages = None,
+    reranker: options.Reranker = None,
+    encoding: options.Encoding = "utf-8",
+    device: options.Device = None,
+    trust_code: options.Trust = False,
 ) -> None:
     """Answer questions over HTTP, and on a page for the browser."""
     from mrc_dist.serving import listening
@@ -60,10 +51,5 @@ def serve(
         retriever = open_retriever(loaded, paths or [], encoding, passages, reranker)
         service = Service(loaded, retriever, precision, max_waiting)
         app = create_app(service, token, max_bytes)
-        if caveat := service.answering.policy.caveat:
-            note(f"mrc: warning: {caveat}")
-        listening.run(app, listener, _announce, service.batcher.drain)
-
-
-def _announce(url: str) -> None:
-    note(f"Serving on {url} (stop with Ctrl-C)")
+        warn(service.answering.policy.caveat)
+        listening.run(app, listener, note, service.batcher.drain)

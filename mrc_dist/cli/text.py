@@ -1,6 +1,7 @@
-"""Formats text, durations and sizes for the terminal."""
+"""Text, durations and sizes for the terminal, and remarks on stderr."""
 
 import re
+import sys
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -8,6 +9,15 @@ _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 def plain(text: str) -> str:
     """Escape control characters, so that text from a user's file cannot control the terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def note(*lines: str) -> None:
+    for line in lines:
+        print(plain(line), file=sys.stderr)
+
+
+def warn(*warnings: str | None) -> None:
+    note(*(f"mrc: warning: {warning}" for warning in warnings if warning))
 
 
 def counted(count: int, singular: str, plural: str | None = None) -> str:

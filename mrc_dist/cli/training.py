@@ -1,15 +1,15 @@
 """The commands that take configs."""
 
+import atexit
+import gc
 import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mrc_dist import libraries
-from mrc_dist.cli.garbage import collect_less
-from mrc_dist.cli.messages import EXIT_FAILED, fail, note
-from mrc_dist.cli.text import plain
-from mrc_dist.errors import UserError
+from mrc_dist.cli.text import plain, warn
+from mrc_dist.errors import Halted, UserError
 
 if TYPE_CHECKING:
     from mrc_dist.config.loading import Experiment
@@ -21,6 +21,12 @@ Configs = Annotated[
 Inline = Annotated[bool, typer.Option("--inline", help="Work in this process, without Ray.")]
 
 
+def collect_less() -> None:
+    """Libraries make a million objects that live to the end. Looking through them takes seconds."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+
+
 def _experiments(arguments: list[str], inline: bool = False) -> list["Experiment"]:
     from mrc_dist.config.loading import load_experiments, split_arguments
 
@@ -28,13 +34,8 @@ def _experiments(arguments: list[str], inline: bool = False) -> list["Experiment
     libraries.require_for_training(inline)
     experiments = load_experiments(*split_arguments(arguments))
     for experiment in experiments:
-        _warn_of(experiment)
+        warn(*experiment.warnings)
     return experiments
-
-
-def _warn_of(experiment: "Experiment") -> None:
-    for warning in experiment.warnings:
-        note(f"mrc: warning: {warning}")
 
 
 def run(
@@ -48,9 +49,7 @@ def run(
 
     if plan_only:
         from mrc_dist.checks.dry_run import dry_run
-        from mrc_dist.experiment.monitoring.tracking import require_trackers
 
-        require_trackers(experiments)
         for plan in dry_run(experiments, inline):
             showing.show_dry_run(plan)
         return
@@ -74,7 +73,7 @@ def run(
     if damage:
         raise damage
     if not all(cell["complete"] for results in all_results for cell in results["cells"]):
-        fail("Some runs failed. The same command tries them again.", EXIT_FAILED)
+        raise Halted("Some runs failed. The same command tries them again.")
 
 
 def prepare(configs: Configs, inline: Inline = False) -> None:
@@ -103,7 +102,7 @@ def config(
     if len(names) > 1:
         raise UserError(f"Name one config, not {len(names)}. An override is written KEY=VALUE.")
     ((builder, experiment),) = built(names, overrides)
-    _warn_of(experiment)
+    warn(*experiment.warnings)
     print(plain("\n".join(listing(builder, experiment))))
 
 
@@ -126,4 +125,4 @@ def doctor(
     from mrc_dist.cli import showing
 
     if not showing.show_findings(examine(experiments)):
-        raise typer.Exit(EXIT_FAILED)
+        raise typer.Exit(1)

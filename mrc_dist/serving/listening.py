@@ -11,6 +11,7 @@ from starlette.types import ASGIApp
 
 from mrc_dist.errors import UserError
 from mrc_dist.serving.guard import is_loopback
+from mrc_dist.tasks.schema import Say
 
 _GRACE, _LAST = 15, 20  # seconds after a signal: until requests are given up, and until the exit
 
@@ -38,39 +39,27 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
     return listener
 
 
-class _Server(uvicorn.Server):
-    """It says when it is ready, from when on a signal lets the requests finish."""
-
-    announce: Callable[[str], None]
-    deadline: threading.Timer
-
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
-        for listener in sockets or []:
-            host, port, *_ = listener.getsockname()
-            self.announce(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """The process would otherwise wait for whatever an answering thread has begun."""
-        self.deadline = threading.Timer(_LAST, os._exit, [0])
-        self.deadline.daemon = True
-        self.deadline.start()
-        await super().shutdown(sockets)
-
-
-def run(
-    app: ASGIApp,
-    listener: socket.socket,
-    announce: Callable[[str], None],
-    drain: Callable[[], None],
-) -> None:
+def run(app: ASGIApp, listener: socket.socket, say: Say, drain: Callable[[], None]) -> None:
     """Until SIGTERM or Ctrl-C, and then until requests are answered and `drain` returns."""
+    host, port, *_ = listener.getsockname()
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    # The process would otherwise wait for whatever an answering thread has begun.
+    deadline = threading.Timer(_LAST, os._exit, [0])
+    deadline.daemon = True
+
+    class Server(uvicorn.Server):
+        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+            await super().startup(sockets)  # from now on, a signal lets the requests finish
+            say(f"Serving on {url} (stop with Ctrl-C)")
+
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            deadline.start()
+            await super().shutdown(sockets)
+
     config = uvicorn.Config(
         app, log_config=None, log_level="warning", ws="none", timeout_graceful_shutdown=_GRACE
     )
-    server = _Server(config)
-    server.announce = announce
     with suppress(KeyboardInterrupt):  # uvicorn raises the signal again when it has finished
-        server.run([listener])
+        Server(config).run([listener])
     drain()
-    server.deadline.cancel()
+    deadline.cancel()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mrc_dist.cli.garbage import collect_less
+from mrc_dist.cli.training import collect_less
 from scripts.files import Row, read_lines
 
 if TYPE_CHECKING:
