@@ -3,14 +3,15 @@
 import io
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO
 
 from rich import box
 from rich.cells import cell_len
-from rich.console import Console, ConsoleOptions, JustifyMethod, RenderableType, RenderResult
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.constrain import Constrain
 from rich.table import Table
 from rich.text import Text
 
@@ -19,6 +20,7 @@ from mrc_dist.cli.text import plain
 WIDEST_TABLE = 100
 _GAP = 3  # between two columns
 _NAMES_SHARE = 0.6
+_Column = list[str]  # the header, then the cells
 
 
 def console(stream: IO[str]) -> Console:
@@ -48,60 +50,51 @@ def uncaptured_console(stream: IO[str]) -> Iterator[Console]:
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> RenderableType:
     """The first `left` columns hold text, and name their row. The others are aligned right."""
-    columns = zip(headers, *rows, strict=True)
-    return _Fitted([_Column([plain(cell) for cell in column]) for column in columns], left)
-
-
-class _Column:
-    def __init__(self, texts: list[str]) -> None:
-        self.header, *self.cells = texts
-        self.natural = max(map(cell_len, texts))
-        self.narrow = max(map(cell_len, [*self.header.split(), *self.cells]), default=0)
+    columns = [[*map(plain, column)] for column in zip(headers, *rows, strict=True)]
+    return Constrain(_Fitted(columns[:left], columns[left:]), WIDEST_TABLE)
 
 
 @dataclass
 class _Fitted:
-    """Too wide a table wraps its headers, then continues below. No figure is ever broken."""
+    """Too wide a table wraps its headers and names, then continues below. No figure is broken."""
 
-    columns: list[_Column]
-    left: int
+    names: list[_Column]
+    figures: list[_Column]
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        room = min(options.max_width, WIDEST_TABLE)
-        if _width(column.natural for column in self.columns) <= room:
-            yield self._part([(column, column.natural) for column in self.columns])
+        room = options.max_width
+        if _width(self.names + self.figures, _natural) <= room:
+            yield self._part(self.figures, _natural)
             return
-        names, figures = self.columns[: self.left], self.columns[self.left :]
-        widths = _wrapped(names, _room_for_names(figures, room))
-        beside = room - _width(widths) - _GAP
-        for some in _side_by_side(figures, beside):
-            if figures and some[0] is not figures[0]:
+        # Names keep a share of the room, as far as that lets the widest figure fit.
+        left_over = room - max(map(_narrow, self.figures), default=0) - _GAP
+        kept = min(_width(self.names, _narrow), int(room * _NAMES_SHARE), left_over)
+        for number, some in enumerate(_side_by_side(self.figures, room - kept - _GAP)):
+            if number:
                 yield ""
-            sized = [(column, min(column.narrow, beside)) for column in some]
-            yield self._part([*zip(names, widths, strict=True), *sized])
+            yield self._part(some, _narrow)
 
-    def _part(self, columns: list[tuple[_Column, int]]) -> Table:
+    def _part(self, figures: list[_Column], width: Callable[[_Column], int]) -> Table:
         part = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for number, (column, width) in enumerate(columns):
-            justify: JustifyMethod = "left" if number < self.left else "right"
-            part.add_column(Text(column.header), justify=justify, overflow="fold", width=width)
-        for row in zip(*(column.cells for column, _ in columns), strict=True):
+        for column in self.names:  # rich narrows the widest of these until the table fits
+            part.add_column(Text(column[0]), overflow="fold", max_width=width(column))
+        for column in figures:
+            part.add_column(Text(column[0]), justify="right", overflow="fold", width=width(column))
+        for row in zip(*(column[1:] for column in self.names + figures), strict=True):
             part.add_row(*map(Text, row))
         return part
 
 
-def _room_for_names(figures: list[_Column], room: int) -> int:
-    """What all figures leave. If that is little, a share that still lets the widest figure fit."""
-    widths = [column.narrow + _GAP for column in figures]
-    return max(room - sum(widths), min(int(room * _NAMES_SHARE), room - max(widths, default=0)))
+def _natural(column: _Column) -> int:
+    return max(map(cell_len, column))
 
 
-def _wrapped(columns: list[_Column], room: int) -> list[int]:
-    """Their widths, once the widest have given way."""
-    widths = [column.narrow for column in columns]
-    while _width(widths) > room and max(widths, default=0) > 1:
-        widths[widths.index(max(widths))] -= 1
-    return widths
+def _narrow(column: _Column) -> int:
+    return max(map(cell_len, [*column[0].split(), *column[1:]]), default=0)
+
+
+def _width(columns: list[_Column], width: Callable[[_Column], int]) -> int:
+    return sum(width(column) + _GAP for column in columns) - _GAP
 
 
 def _side_by_side(columns: list[_Column], room: int) -> list[list[_Column]]:
@@ -109,10 +102,6 @@ def _side_by_side(columns: list[_Column], room: int) -> list[list[_Column]]:
     for count in range(1, len(columns) + 1):
         size = math.ceil(len(columns) / count)
         groups = [columns[first : first + size] for first in range(0, len(columns), size)]
-        if size == 1 or all(_width(one.narrow for one in group) <= room for group in groups):
+        if size == 1 or all(_width(group, _narrow) <= room for group in groups):
             return groups
     return [[]]
-
-
-def _width(widths: Iterable[int]) -> int:
-    return sum(width + _GAP for width in widths) - _GAP
