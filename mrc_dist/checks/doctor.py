@@ -57,7 +57,9 @@ def examine(experiments: Sequence[Experiment]) -> Iterator[Finding]:
             yield _check(f"storage {folder}", partial(_storage, launcher, folder))
         gpus = any(node.gpus for node in launcher.nodes())
         gpus &= any(request is None or request.gpus for request in requests)
-        yield _check("all-reduce", partial(launcher.try_all_reduce, gpus))
+        from mrc_dist.launch.ray.probe import try_all_reduce  # only once Ray has started
+
+        yield _check("all-reduce", lambda: try_all_reduce(launcher.nodes(), gpus))
         if not experiments:
             return
         runs = _check("runs", partial(_runs, launcher, experiments))

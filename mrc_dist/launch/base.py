@@ -94,11 +94,8 @@ class Launcher:
         yield map
 
     def on_every_node(self, function: Callable[[], T]) -> dict[str, T | Exception]:
-        """What `function` returned or raised, by the node's address."""
-        try:
-            return {"this machine": function()}
-        except Exception as error:
-            return {"this machine": error}
+        """By the node's address, what `function` returned, or raised on another machine."""
+        return {"this machine": function()}
 
     def close(self) -> None:
         """Release whatever the launcher started."""

@@ -1,6 +1,6 @@
 """What goes to Ray's workers and comes back: folders, results and errors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ import ray
 from mrc_dist.errors import Halted, UserError
 from mrc_dist.store import checksums, storage
 
-Pieces = dict[str, list[Any]]  # references to each file's bytes, by its path within a folder
+Pieces = dict[Path, list[Any]]  # references to each file's bytes, by its path within a folder
 
 LOST = (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError)
 MAX_LOSSES = 3  # of workers, by one piece of work
@@ -27,12 +27,14 @@ def result(call: Any, timeout: float | None = None) -> Any:
         raise
 
 
-def send(folder: Path, prefix: str = "") -> Pieces:
-    """Through Ray, since other nodes may see neither the driver's files nor the hub."""
+def send(folders: Iterable[tuple[str, Path]]) -> Pieces:
+    """Each under its name. Other nodes may see neither the driver's files nor the hub."""
     files: Pieces = {}
-    for path in checksums.files_in(folder):
-        with (folder / path).open("rb") as file:
-            files[prefix + path] = [*map(ray.put, iter(partial(file.read, _PIECE_BYTES), b""))]
+    for name, folder in folders:
+        for path in checksums.files_in(folder):
+            with (folder / path).open("rb") as file:
+                pieces = iter(partial(file.read, _PIECE_BYTES), b"")
+                files[Path(name, path)] = [*map(ray.put, pieces)]
     return files
 
 

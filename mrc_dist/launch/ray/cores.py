@@ -21,8 +21,7 @@ _POLL_SECONDS = 1
 
 
 class _Worker:
-    def __init__(self) -> None:
-        self._news = ""
+    _news = ""
 
     def news(self) -> str:
         return self._news
@@ -37,19 +36,23 @@ class _Worker:
 
 def run_on_a_node(launcher: Launcher, job: ThreadedWork[T], folder: Path, most: int, say: Say) -> T:
     """If no node has a CPU to spare, the driver does the work."""
-    files = send(folder)
+    files = send([("", folder)])
     for _ in range(MAX_LOSSES + 1):
         with suppress(*LOST), ExitStack() as held:
-            threads, worker = min(_free_cpus(launcher.nodes()), most), None
+            threads, group = min(_free_cpus(launcher.nodes()), most), None
             if larger := cpus_to_ask(launcher.capacity(), threads, most, job.core_seconds):
                 say(f"waiting up to {BOOT_SECONDS} s for a node with {larger} free CPUs")
-                worker = _started(held, larger, BOOT_SECONDS)
-                threads = larger if worker else min(_free_cpus(launcher.nodes()), most)
-            if threads and not worker:
-                worker = _started(held, threads, _START_SECONDS)
-            if not worker:
+                group = _reserved(held, larger, BOOT_SECONDS)
+                threads = larger if group else min(_free_cpus(launcher.nodes()), most)
+            if threads and not group:
+                group = _reserved(held, threads, _START_SECONDS)
+            if not group:
                 say("no node has a free CPU, so the driver works alone")
                 return job(folder, 1, say)
+            # Only the wait for CPUs has a limit. The node may yet have to install the libraries.
+            actor = ray.remote(max_concurrency=2)(_Worker)
+            place = PlacementGroupSchedulingStrategy(group)
+            worker = actor.options(num_cpus=threads, scheduling_strategy=place).remote()
             reply = worker.run.remote(job, files, threads)
             while not ray.wait([reply], timeout=_POLL_SECONDS)[0]:
                 if news := ray.get(worker.news.remote()):
@@ -82,15 +85,3 @@ def _reserved(held: ExitStack, cpus: int, seconds: float, among: Sequence[Node] 
         return None
     held.callback(ray.util.remove_placement_group, group)  # which ends its worker
     return group
-
-
-def _started(held: ExitStack, cpus: int, seconds: float) -> Any:
-    """A worker until `held` closes, or None.
-
-    Only the wait for CPUs has a limit. A node may then take longer to install the job's libraries.
-    """
-    if not (group := _reserved(held, cpus, seconds)):
-        return None
-    place = PlacementGroupSchedulingStrategy(group)
-    actor = ray.remote(_Worker).options(num_cpus=cpus, max_concurrency=2, scheduling_strategy=place)
-    return actor.remote()

@@ -128,19 +128,16 @@ class RayWorkerGroups(WorkerGroups):
             raise Halted(RAY_STOPPED) from error
 
     def close(self, ray_died: bool = False) -> None:
-        if not ray_died:  # or each call would wait for it
-            self._stop_workers()
-        storage.remove(self._scratch)
-
-    def _stop_workers(self) -> None:
         try:
-            submit = self.mailbox.submit.remote
-            ray.get([submit(group_id, None) for group_id in self._threads], timeout=5)
-            for thread in self._threads.values():
-                thread.join(_EXIT_SECONDS / len(self._threads))
-            ray.kill(self.mailbox)  # any worker that is left fails at its next report
+            if not ray_died:  # or each call would wait for it
+                submit = self.mailbox.submit.remote
+                ray.get([submit(group_id, None) for group_id in self._threads], timeout=5)
+                for thread in self._threads.values():
+                    thread.join(_EXIT_SECONDS / len(self._threads))
+                ray.kill(self.mailbox)  # any worker that is left fails at its next report
         except ray.exceptions.RayError:
             logging.getLogger(__name__).exception("shutting down the workers")
+        storage.remove(self._scratch)
 
 
 def _name(group_id: int) -> str:

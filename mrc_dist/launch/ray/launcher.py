@@ -116,18 +116,15 @@ class RayLauncher(Launcher):
             return []
         nodes = self._alive()
         try:
-            return self._logged_kinds(nodes)
+            head = next(node for node in nodes if _HEAD in node["Resources"])
+            logs = str(Path(head["RayletSocketName"]).parents[1] / "logs")
+            if head["NodeID"] == self.ray.get_runtime_context().get_node_id():
+                return read_kinds(logs)
+            on_head = self.ray.remote(num_cpus=0, resources={_HEAD: 0.001})(read_kinds)
+            return self.ray.get(on_head.remote(logs), timeout=_REPLY_SECONDS)
         except Exception:  # no version of Ray promises this log, its place or its form
             logging.getLogger(__name__).exception("reading the autoscaler's config")
             return []
-
-    def _logged_kinds(self, nodes: list[dict[str, Any]]) -> list[Kind]:
-        head = next(node for node in nodes if _HEAD in node["Resources"])
-        logs = str(Path(head["RayletSocketName"]).parents[1] / "logs")
-        if head["NodeID"] == self.ray.get_runtime_context().get_node_id():
-            return read_kinds(logs)
-        on_head = self.ray.remote(num_cpus=0, resources={_HEAD: 0.001})(read_kinds)
-        return self.ray.get(on_head.remote(logs), timeout=_REPLY_SECONDS)
 
     def capacity(self) -> list[Node]:
         return with_startable(self.nodes(), self.kinds)
@@ -233,12 +230,6 @@ class RayLauncher(Launcher):
         finally:
             self.request_nodes([])
             groups.close(self._died())
-
-    def try_all_reduce(self, on_gpus: bool) -> str:
-        nodes = self.nodes()
-        from mrc_dist.launch.ray.probe import try_all_reduce
-
-        return try_all_reduce(nodes, on_gpus)
 
     def close(self) -> None:
         with self._cleanup:

@@ -40,7 +40,6 @@ class _Worker:
 
 @dataclass(eq=False)
 class _Call:
-    function: Callable[[Any], Any]
     shared: Any  # a reference to the function
     item: object
     losses: int = 0
@@ -65,14 +64,13 @@ class Pool:
         shared = ray.put(function)
         calls: deque[_Call] = deque()
         for item in items:
-            calls.append(_Call(function, shared, item))
+            calls.append(_Call(shared, item))
             self._waiting.append(calls[-1])
-            self._collect(seconds=0)
-            self._hand_out()
+            self._advance(seconds=0)
             if len(calls) > (_QUEUED + 1) * self._room_now():
-                yield self._result(calls.popleft())
+                yield self._result(function, calls.popleft())
         while calls:
-            yield self._result(calls.popleft())
+            yield self._result(function, calls.popleft())
 
     def close(self) -> None:
         for worker in [*self._ready, *self._loading.values()]:
@@ -81,14 +79,13 @@ class Pool:
     def _room_now(self) -> int:
         return room(self._launcher.nodes(), self._size)
 
-    def _result(self, call: _Call) -> Any:
+    def _result(self, function: Callable[[Any], T], call: _Call) -> T:
         """While no node has room for a worker, the driver does the work itself."""
         while not call.done:
             if call in self._waiting and not self._room_now():
                 self._waiting.remove(call)
-                return call.function(call.item)
-            self._collect(_POLL_SECONDS)
-            self._hand_out()
+                return function(call.item)
+            self._advance(_POLL_SECONDS)
         return call.result
 
     def _hand_out(self) -> None:
@@ -102,8 +99,8 @@ class Pool:
             worker = self._actor.remote()
             self._loading[worker.load.remote(self._sent, bool(self._size.gpus))] = worker
 
-    def _collect(self, seconds: float) -> None:
-        """Take all the replies that have come, after waiting that long for the first."""
+    def _advance(self, seconds: float) -> None:
+        """Take the replies, after waiting that long for the first, and hand out more calls."""
         awaited = [*self._loading, *self._running]
         ray.wait(awaited, timeout=seconds)
         for reply in ray.wait(awaited, num_returns=len(awaited), timeout=0)[0]:
@@ -119,6 +116,7 @@ class Pool:
             call.done, call.result = True, value
             if worker in self._ready:
                 self._ready[worker] -= 1
+        self._hand_out()
 
     def _lose(self, worker: Any, call: _Call | None) -> None:
         ray.kill(worker)
@@ -137,11 +135,4 @@ class Pool:
     @cached_property
     def _sent(self) -> list[tuple[Loadable, Pieces]]:
         near = self._launcher.one_machine
-        return [(model, {} if near else _send_model(model)) for model in self._models]
-
-
-def _send_model(model: Loadable) -> Pieces:
-    files: Pieces = {}
-    for name, folder in model.folders():
-        files |= send(folder, prefix=f"{name}/")
-    return files
+        return [(model, {} if near else send(model.folders())) for model in self._models]

@@ -8,22 +8,20 @@ import traceback
 import uuid
 from datetime import timedelta
 from itertools import count
-from typing import TYPE_CHECKING
 
 import psutil
 import ray
 import ray.train
+import torch
 from ray.actor import ActorHandle
 from ray.train.collective import broadcast_from_rank_zero
+from ray.train.torch import get_device
+from torch.distributed import FileStore, HashStore, Store, TCPStore
 
 from mrc_dist.launch.gpus import require_gpu
 from mrc_dist.launch.placement import ResourceRequest
+from mrc_dist.training.ranks import Ranks, join
 from mrc_dist.training.run import Ended, Progress
-
-if TYPE_CHECKING:
-    from torch.distributed import Store
-
-    from mrc_dist.training.ranks import Ranks
 
 _STDERR = 2
 
@@ -58,7 +56,7 @@ def serve(mailbox: ActorHandle, group_id: int, request: ResourceRequest) -> None
             raise RuntimeError(ended.message)  # Ray then ends the ranks that wait for this one
 
 
-def _set_up(request: ResourceRequest) -> "Ranks":
+def _set_up(request: ResourceRequest) -> Ranks:
     ranks = rendezvous(request)
     import mrc_dist.training.worker  # noqa: F401  (DeepSpeed must be imported after `rendezvous`)
 
@@ -66,16 +64,10 @@ def _set_up(request: ResourceRequest) -> "Ranks":
     return ranks
 
 
-def rendezvous(request: ResourceRequest) -> "Ranks":
-    import torch
-
-    from mrc_dist.training.ranks import Ranks, join
-
+def rendezvous(request: ResourceRequest) -> Ranks:
     context = ray.train.get_context()
     device = torch.device("cpu")
     if request.gpus:
-        from ray.train.torch import get_device
-
         device = get_device()
         require_gpu(device.index)
     ranks = Ranks(context.get_world_rank(), context.get_world_size(), device)
@@ -83,15 +75,13 @@ def rendezvous(request: ResourceRequest) -> "Ranks":
     for interface, addresses in psutil.net_if_addrs().items():
         if any(entry.address == ray.util.get_node_ip_address() for entry in addresses):
             os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
-    store = _shared_store(ranks) if ranks.size > 1 else torch.distributed.HashStore()
+    store = _shared_store(ranks) if ranks.size > 1 else HashStore()
     join(store, ranks, request.cpus, request.timeout)
     return ranks
 
 
-def _shared_store(ranks: "Ranks") -> "Store":
+def _shared_store(ranks: Ranks) -> Store:
     """Rank 0 opens the socket itself, because torch would listen on every interface."""
-    from torch.distributed import FileStore, TCPStore
-
     host = ray.util.get_node_ip_address()
     if host == "127.0.0.1":  # a private Ray, where a TCPStore would ask DNS for this address's name
         path = os.path.abspath(f"store-{uuid.uuid4().hex}")  # Ray Train works in Ray's own folder
