@@ -67,8 +67,10 @@ def summary_lines(title: str, manifest: schemas.Manifest | schemas.AssetsManifes
     yield from (f"  {place}" for place in manifest.get("first_skipped", []))
 
 
-def _show(content: RenderableType, style: str | None = None) -> None:
-    console(sys.stdout).print(plain(content) if isinstance(content, str) else content, style=style)
+def _show(*contents: RenderableType, style: str | None = None) -> None:
+    for content in contents:
+        escaped = plain(content) if isinstance(content, str) else content
+        console(sys.stdout).print(escaped, style=style)
 
 
 def show_json(value: Mapping[str, object]) -> None:
@@ -114,8 +116,7 @@ def show_scores(scores: schemas.Scores) -> None:
         _show(f"Counted as unanswered: {counted(missing, 'question')} without a prediction.")
     if unmatched := scores["unmatched"]:
         _show(f"Ignored: {counted(unmatched, 'prediction')} without a question.")
-    for line in _unscored_lines(scores):
-        _show(line)
+    _show(*_unscored_lines(scores))
 
 
 def _unscored_lines(scores: schemas.Scores) -> Iterator[str]:
@@ -154,8 +155,7 @@ def show_results(output: str, results: schemas.Results) -> None:
         _show(table(*grid))
     on_dev = (cell["ensemble"]["dev"] for cell in cells if "dev" in cell["ensemble"])
     unscored = (line for scores in on_dev for line in _unscored_lines(scores))
-    for note in [*notes(results), *(f"On dev, {line.lower()}" for line in dict.fromkeys(unscored))]:
-        _show(note)
+    _show(*notes(results), *(f"On dev, {line.lower()}" for line in dict.fromkeys(unscored)))
     for run in (run for cell in cells for run in cell["runs"]):
         if run["status"] != "done":
             _show(f"Missing from the ensemble: {run['path']}. {run.get('error', '')}")
@@ -166,7 +166,7 @@ def show_calibration(calibration: Calibration) -> None:
 
     _show("\nPrecision against coverage", style="bold")
     _show(table(*precision_table(calibration), left=0))
-    _show("\n".join(described(calibration)))
+    _show(*described(calibration))
 
 
 def _place(source: Source) -> str:
@@ -214,8 +214,7 @@ def show_comparison(comparison: Comparison) -> None:
                 _show(table(["id", "question", "A", "B"], rows, left=4))
     for folder in comparison["unpaired"]:
         _show(f"No cell pairs with {folder}.")
-    for note in comparison["notes"]:
-        _show(note)
+    _show(*comparison["notes"])
 
 
 def show_dry_run(plan: DryRun) -> None:
@@ -228,10 +227,8 @@ def show_dry_run(plan: DryRun) -> None:
     places = ["done" if run.done else ", ".join(run.addresses) or "in turn" for run in plan.runs]
     columns = {"run": [run.path for run in plan.runs], **columns, "where": places}
     _show(table(list(columns), zip(*columns.values(), strict=True), left=len(columns)))
-    for message in plan.missing:
-        _show(message)
     if plan.missing:
-        _show("The disk needed can be estimated once those files are there.")
+        _show(*plan.missing, "The disk needed can be estimated once those files are there.")
     else:
         free = "" if plan.free_bytes is None else f"; {size(plan.free_bytes)} is free"
         _show(f"Disk: about {size(plan.peak_bytes)} more at the peak{free}.")
