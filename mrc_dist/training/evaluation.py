@@ -35,9 +35,8 @@ class Evaluation(NamedTuple):
 class _Answered(NamedTuple):
     position: int
     stored: Mapping[str, object] | None
-    reference: Reference | None
-    measured: np.ndarray | None
-    sample: str
+    measured: tuple[np.ndarray, Reference] | None = None  # None for an unlabelled question
+    sample: str = ""
 
 
 class Evaluator:
@@ -81,8 +80,8 @@ class Evaluator:
         for batches in rounds:
             local = self._infer(partial(answer, batches))
             for answered in sorted(ranks.gather(local), key=lambda answered: answered.position):
-                if answered.reference is not None and answered.measured is not None:
-                    tally.add_measured(answered.measured, answered.reference)
+                if answered.measured:
+                    tally.add_measured(*answered.measured)
                 else:
                     tally.add(None, None)
                 if writer and answered.stored:
@@ -106,7 +105,7 @@ class Evaluator:
         stored = {"id": example["id"], **probabilities} if storing else None
         reference = example["reference"]
         if reference is None:
-            return _Answered(position, stored, None, None, "")
+            return _Answered(position, stored)
         prediction = self._decoder.decode(example, probabilities)
         sample = ""
         if position < SAMPLES:
@@ -116,4 +115,4 @@ class Evaluator:
                 f"reference: {' | '.join(reference['answers'])}\n\n"
             )
         measured = self.scorer.measure(prediction, reference)
-        return _Answered(position, stored, reference, measured, sample)
+        return _Answered(position, stored, (measured, reference), sample)

@@ -1,6 +1,7 @@
 """How fast a run trains, judged by its last steps."""
 
 from collections import deque
+from statistics import fmean
 
 _STEPS = 20
 
@@ -21,11 +22,8 @@ class Pace:
     @property
     def speed(self) -> float:
         """Examples a second. Until there is a second step, it is the first one's."""
-        return sum(examples for examples, _ in self._recent) / self._seconds
+        examples, seconds = map(sum, zip(*self._recent, strict=True))
+        return examples / seconds
 
     def seconds_for(self, steps: int) -> float | None:
-        return steps * self._seconds / len(self._recent) if self._steps > 1 else None
-
-    @property
-    def _seconds(self) -> float:
-        return sum(seconds for _, seconds in self._recent)
+        return steps * fmean(seconds for _, seconds in self._recent) if self._steps > 1 else None

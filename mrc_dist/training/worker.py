@@ -135,7 +135,16 @@ def _finish(trainer: Trainer, assets: Path) -> None:
         assert state.best_step is not None
         kept_step = state.best_step
         trainer.engine.set_weights(trainer.best)
-    scores = {}
+    result: schemas.RunResult = {
+        "status": "done",
+        "seed": run.seed,
+        "steps": state.step,
+        "kept_step": kept_step,
+        "selected_on_dev": trainer.keeps_best,
+        "examples": state.examples,
+        "seconds": state.seconds,
+        "workers": trainer.ranks.size,
+    }
     for split, dataset in trainer.datasets.items():
         if split == "train":
             continue
@@ -143,8 +152,8 @@ def _finish(trainer: Trainer, assets: Path) -> None:
         reporter.update(replace(reporter.progress, activity=activity, seconds_left=None))
         reporter.check()
         evaluation = trainer.evaluator(dataset, reporter.update, run.folder.probabilities(split))
-        if evaluation.scores:
-            scores[split] = evaluation.scores
+        if evaluation.scores and split in schemas.SCORED_SPLITS:
+            result[split] = evaluation.scores
         if split == "dev" and not (state.step and trainer.schedule.evaluates(state.step)):
             trainer.log_dev(evaluation)
     if not trainer.ranks.leader:
@@ -160,21 +169,8 @@ def _finish(trainer: Trainer, assets: Path) -> None:
         files |= {f"{layout.MODEL}/{path}": sha256 for path, sha256 in saved.items()}
     if ids := trainer.datasets["train"].manifest.get("sample"):
         run.folder.sample.write({"ids": ids})
-    result: schemas.RunResult = {
-        "status": "done",
-        "seed": run.seed,
-        "steps": state.step,
-        "kept_step": kept_step,
-        "selected_on_dev": trainer.keeps_best,
-        "examples": state.examples,
-        "seconds": state.seconds,
-        "workers": trainer.ranks.size,
-    }
     tag = f"dev/{trainer.evaluator.scorer.metrics[0]}"
     curve = [(e["step"], e["scalars"][tag]) for e in state.history if tag in e.get("scalars", {})]
-    for name in ("dev", "test"):
-        if name in scores:
-            result[name] = scores[name]
     if state.before and state.after:
         result["before"], result["after"] = state.before, state.after
     result = {**result, "dev_curve": curve, **provenance(run, trainer.ranks), "files": files}
