@@ -45,10 +45,10 @@ def create_app(service: Service, token: str | None, max_bytes: int) -> FastAPI:
         lifespan=lifespan,
         docs_url=None,  # these two pages load their scripts from a CDN
         redoc_url=None,
-        exception_handlers={UserError: _mistake, RequestValidationError: _bad_body},
+        exception_handlers={UserError: _refusal, RequestValidationError: _refusal},
     )
     app.add_middleware(Guard, token, max_bytes)
-    app.add_middleware(ServerErrorMiddleware, _failure)  # inside `measured`, which then counts it
+    app.add_middleware(ServerErrorMiddleware, _refusal)  # inside `measured`, which then counts it
     app.add_middleware(measured, service.metrics, _PATHS)
     bearer = [Depends(HTTPBearer())] if token else []  # for the description; Guard checks it
 
@@ -96,13 +96,9 @@ async def _while_wanted(work: Awaitable[object], request: Request) -> Response:
         left.cancel()
 
 
-async def _mistake(request: Request, error: UserError) -> Response:
-    return as_json({"detail": str(error)}, 422)
-
-
-async def _bad_body(request: Request, error: RequestValidationError) -> Response:
-    return as_json({"detail": " ".join(map(fault_in_words, error.errors()[:5]))}, 422)
-
-
-async def _failure(request: Request, error: Exception) -> Response:
+async def _refusal(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        return as_json({"detail": " ".join(map(fault_in_words, error.errors()[:5]))}, 422)
+    if isinstance(error, UserError):
+        return as_json({"detail": str(error)}, 422)
     return as_json({"detail": "The server failed on this request. Its log has the cause."}, 500)

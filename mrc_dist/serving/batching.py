@@ -9,9 +9,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import chain, islice
-from typing import TypeVar
+from itertools import chain, islice, takewhile
 
 import numpy as np
 
@@ -21,8 +19,6 @@ from mrc_dist.inference.ensemble import Converted, Ensemble, Reading
 from mrc_dist.inference.member import Turns
 from mrc_dist.tasks.interface import Forward
 from mrc_dist.tasks.schema import Batch
-
-T = TypeVar("T")
 
 _SMALL, _TOGETHER = 4, 64  # the largest size of a small job, and of those that go together
 _LARGE_AT_ONCE = 32
@@ -91,8 +87,7 @@ class Batcher:
         if job.result.cancelled():
             return False
         try:
-            next_record = _if_wanted([job], partial(next, iter(job.records()), None))
-            records = iter(next_record, None)
+            records = takewhile(lambda _: not job.result.cancelled(), job.records())
             questions, conversion = self._ensemble.convert(records, skip_bad_records=True)
             job.questions = list(questions)
             if conversion.first_skipped:
@@ -102,9 +97,13 @@ class Batcher:
         return not job.result.done()
 
     def _answer(self, jobs: list[Pending]) -> None:
-        def through(forward: Forward, batch: Batch) -> np.ndarray:
-            work = _if_wanted(jobs, partial(forward, batch))
-            return work() if is_small else self._large_batches.submit(work).result()
+        def if_wanted(forward: Forward, batch: Batch) -> np.ndarray:
+            if all(job.result.cancelled() for job in jobs):
+                raise CancelledError
+            return forward(batch)
+
+        def in_turn(forward: Forward, batch: Batch) -> np.ndarray:
+            return self._large_batches.submit(if_wanted, forward, batch).result()
 
         if not (jobs := [job for job in jobs if not job.result.cancelled()]):
             return
@@ -112,7 +111,7 @@ class Batcher:
         try:
             questions = chain(*(job.questions for job in jobs))
             is_brief = is_small or jobs[0].size <= min(len(jobs[0].questions), _ONE_TURN)
-            turns = Turns(through, None if is_brief else _TURN)
+            turns = Turns(if_wanted if is_small else in_turn, None if is_brief else _TURN)
             readings = self._ensemble.readings(questions, turns=turns)
             results = [job.finish(list(islice(readings, len(job.questions)))) for job in jobs]
         except Exception as error:
@@ -125,12 +124,3 @@ class Batcher:
         self._count_batch(sum(len(job.questions) for job in jobs))
         for job, result in zip(jobs, results, strict=True):
             job.end(result)
-
-
-def _if_wanted(jobs: list[Pending], work: Callable[[], T]) -> Callable[[], T]:
-    def checked() -> T:
-        if all(job.result.cancelled() for job in jobs):
-            raise CancelledError
-        return work()
-
-    return checked

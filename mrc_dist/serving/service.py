@@ -1,13 +1,12 @@
 """`Model.ask` and `Model.predict`, for documents that are fixed and callers that take turns."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from starlette.exceptions import HTTPException
 
 from mrc_dist.errors import UserError
-from mrc_dist.formats.records import Record
 from mrc_dist.inference.answering import Answering, Answers
 from mrc_dist.inference.ensemble import Reading
 from mrc_dist.inference.model import Model
@@ -47,19 +46,21 @@ class Service:
             line = answering.line(reading)
             return answering.result(body.question, reading, line, body.min_probability)
 
-        size = _size([body.question])
-        return await self._in_turn(size, lambda: [self.model.asked(body.question)], finish)
+        records = [self.model.asked(body.question)]
+        job = Pending(_size([body.question]), lambda: answering.with_passages(records), finish)
+        return await self._in_turn(job)
 
     async def predict(self, body: Predict) -> object:
         if len(body.questions) > MOST_QUESTIONS:
             cause = f"The field questions has more than {MOST_QUESTIONS:,} records. Split it."
             raise HTTPException(413, cause)
         answering = replace(self._answering(body.precision), top=body.top)
-        return await self._in_turn(
+        job = Pending(
             _size(body.questions),
-            lambda: self.model.rows(body.questions, self._retriever),
+            lambda: answering.with_passages(self.model.rows(body.questions, self._retriever)),
             lambda readings: [*map(answering.line, readings)],
         )
+        return await self._in_turn(job)
 
     def _answering(self, precision: float | None) -> Answering:
         if precision is None:
@@ -69,18 +70,12 @@ class Service:
         except UserError as error:
             raise UserError(f"The field precision cannot be used. {error}") from None
 
-    async def _in_turn(
-        self,
-        size: int,
-        records: Callable[[], Iterable[Record]],
-        finish: Callable[[list[Reading]], object],
-    ) -> object:
+    async def _in_turn(self, job: Pending) -> object:
         if self.documents and self.documents.fault:
             raise HTTPException(503, self.documents.fault, _SOON)
         if self.batcher.waiting >= self._max_waiting:
             cause = f"The queue is full, with {self._max_waiting:,} (--max-waiting). Try again."
             raise HTTPException(503, cause, _SOON)
-        job = Pending(size, lambda: self.answering.with_passages(records()), finish)
         try:
             return await asyncio.wrap_future(self.batcher.submit(job))
         except OSError as error:  # such as a lack of file descriptors
