@@ -2,7 +2,6 @@
 
 import os
 import platform
-import secrets
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -12,6 +11,7 @@ from importlib import metadata
 from pathlib import Path
 from threading import Event
 from typing import NamedTuple
+from uuid import uuid4
 
 from mrc_dist.checks import trial
 from mrc_dist.checks.dry_run import dry_run_on
@@ -66,8 +66,8 @@ def examine(experiments: Sequence[Experiment]) -> Iterator[Finding]:
         yield runs
         for experiment, request in zip(experiments, requests, strict=True):
             if runs.good and request:
-                for config in trial.distinct_models(experiment):
-                    yield from _trial_runs(launcher, config, request)
+                for model, config in trial.distinct_models(experiment).items():
+                    yield from _trial_runs(launcher, f"training {model}", config, request)
 
 
 def _resolve(resources: Resources, capacity: list[Node], runs: int) -> ResourceRequest | None:
@@ -128,14 +128,10 @@ def _software(launcher: Launcher) -> Iterator[Finding]:
         yield Finding(f"software on {node}", not mismatches, "; ".join(mismatches) or listed)
 
 
-def _write_probe(url: str) -> None:
-    storage.write(f"{url}-{secrets.token_hex(4)}", b"")
-
-
 @contextmanager
 def _temporary_folder(parent: str) -> Iterator[str]:
     """A temporary folder. It is removed at the end, with any local parents created for it."""
-    folder = f"{parent}/doctor-{secrets.token_hex(4)}"
+    folder = f"{parent}/doctor-{uuid4().hex[:8]}"
     parents = Path(folder).parents if storage.is_local(folder) else ()
     created = [path for path in parents if not path.exists()]
     try:
@@ -149,9 +145,10 @@ def _temporary_folder(parent: str) -> Iterator[str]:
 
 def _storage(launcher: Launcher, folder: str) -> str:
     with _temporary_folder(folder) as probes:
-        storage.write(f"{probes}/driver", secrets.token_bytes(16))
+        storage.write(f"{probes}/driver", uuid4().bytes)
         check_every_node_sees(launcher, [f"{probes}/driver"])
-        for node, error in launcher.on_every_node(partial(_write_probe, f"{probes}/node")).items():
+        errors = launcher.on_every_node(lambda: storage.write(f"{probes}/{uuid4()}", b""))
+        for node, error in errors.items():
             if error:
                 raise UserError(f"Node {node} cannot write to {folder}: {error}")
     return "every node reads and writes it"
@@ -176,9 +173,8 @@ def _runs(launcher: Launcher, experiments: Sequence[Experiment]) -> str:
 
 
 def _trial_runs(
-    launcher: RayLauncher, config: Config, request: ResourceRequest
+    launcher: RayLauncher, subject: str, config: Config, request: ResourceRequest
 ) -> Iterator[Finding]:
-    subject = f"training {trial.model_name(config)}"
     try:
         with (
             _temporary_folder(storage.resolve(config.output)) as folder,

@@ -17,15 +17,13 @@ _RECORDS = 200
 _DEV_RECORDS = 16
 
 
-def distinct_models(experiment: Experiment) -> list[Config]:
-    """One cell for each model type and encoder that it sweeps."""
-    configs = (cell.config for cell in experiment.cells)
-    return list({model_name(config): config for config in configs}.values())
-
-
-def model_name(config: Config) -> str:
-    encoder = config.flat().get("model.encoder") if config.model.uses_encoder else None
-    return f"{config.model.type} on {encoder}" if encoder else config.model.type
+def distinct_models(experiment: Experiment) -> dict[str, Config]:
+    """One cell for each model type and encoder that it sweeps, by their names."""
+    models = {}
+    for config in (cell.config for cell in experiment.cells):
+        encoder = config.flat().get("model.encoder") if config.model.uses_encoder else None
+        models[f"{config.model.type} on {encoder}" if encoder else config.model.type] = config
+    return models
 
 
 def shortened(config: Config, folder: str) -> Config:

@@ -35,7 +35,7 @@ def test_only_the_first_records_are_read(tmp_path, tiny):
 @pytest.mark.parametrize("recipe", recipe_names())
 def test_every_recipe_keeps_its_model_and_batch(recipe):
     (experiment,) = load_experiments([recipe], {})
-    for config in trial.distinct_models(experiment):
+    for config in trial.distinct_models(experiment).values():
         short = trial.shortened(config, "/trial")
         assert (short.model, short.train.batch_size) == (config.model, config.train.batch_size)
 

@@ -41,14 +41,9 @@ class _OwnRendezvous(TorchConfig):
     Our workers rendezvous on their node's own address instead; see `worker.rendezvous`.
     """
 
-    @property
-    def backend_cls(self) -> type[Backend]:
-        return _SharedDevices
-
-    @property
-    def train_func_context(self) -> type[nullcontext[None]]:
-        """The usual one starts CUDA, before a worker could say why that fails."""
-        return nullcontext
+    backend_cls = _SharedDevices
+    # The usual one starts CUDA, before a worker could say why that fails.
+    train_func_context = nullcontext
 
 
 class RayWorkerGroups(WorkerGroups):
