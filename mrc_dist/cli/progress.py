@@ -101,15 +101,12 @@ def watching(summaries_are_results: bool = False) -> Iterator[Watcher]:
         live = Live(
             watcher, console=errors, transient=True, redirect_stdout=False, redirect_stderr=False
         )
-        try:
-            if errors.is_terminal:
-                live.start()
-            yield watcher
-        except KeyboardInterrupt:
-            watcher.say("Stopped. The same command continues from here.")
-            raise
-        finally:
-            live.stop()
+        with live if errors.is_terminal else nullcontext():
+            try:
+                yield watcher
+            except KeyboardInterrupt:
+                watcher.say("Stopped. The same command continues from here.")
+                raise
 
 
 @contextmanager

@@ -180,12 +180,12 @@ class Engine:
 
     def set_weights(self, weights: Mapping[str, ChunkedTensor]) -> None:
         """`weights` is read on the leader only."""
-        fragments.fill(self.weights(), weights)
+        fragments.fill(self.weights(), weights if self._ranks.leader else None)
         self._zero.weights_changed()
 
     def set_optimizer(self, moments: Mapping[str, ChunkedTensor], counters: Counters) -> None:
         """`moments` is read on the leader only."""
-        fragments.fill(self.moments(), moments)
+        fragments.fill(self.moments(), moments if self._ranks.leader else None)
         self.adam.restore(counters)
 
     def close(self) -> None:

@@ -18,9 +18,6 @@ _SINGLE_RANK = Ranks(0, 1, torch.device("cpu"))
 
 
 class Fillable(ChunkedTensor, Protocol):
-    @property
-    def ranks(self) -> Ranks: ...
-
     def fill(self, chunks: Iterator[Tensor]) -> None: ...
 
 
@@ -82,10 +79,10 @@ def send_to_leader(tensors: Mapping[str, ChunkedTensor]) -> None:
             pass
 
 
-def fill(tensors: Mapping[str, Fillable], sources: Mapping[str, ChunkedTensor]) -> None:
-    """`sources` is read on the leader alone."""
+def fill(tensors: Mapping[str, Fillable], sources: Mapping[str, ChunkedTensor] | None) -> None:
+    """Only the leader gives `sources`."""
     for name, tensor in tensors.items():
-        if not tensor.ranks.leader:
+        if sources is None:
             tensor.fill(iter([]))
             continue
         source = sources.get(name)

@@ -133,18 +133,14 @@ class Moment:
     dtype = torch.float32
 
     @property
-    def ranks(self) -> Ranks:
-        return self.table.ranks
-
-    @property
     def shape(self) -> torch.Size:
         return self.table.weight.shape
 
     def chunks(self) -> Iterator[Tensor]:
-        if self.ranks.leader:
+        if self.table.ranks.leader:
             yield from Fragment.whole(self.table.moment(self.number)).chunks()
 
     def fill(self, chunks: Iterator[Tensor]) -> None:
         whole = torch.empty(self.shape)
-        Fragment.whole(whole, self.ranks).fill(chunks)
+        Fragment.whole(whole, self.table.ranks).fill(chunks)
         self.table.set_moment(self.number, whole)
