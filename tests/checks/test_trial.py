@@ -10,6 +10,7 @@ from mrc_dist.launch import Launcher
 from mrc_dist.launch.placement import ResourceRequest
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.store import lease
+from mrc_dist.store.folders import RunFolder
 from mrc_dist.training.run import Run
 from tests.support import SAMPLES, config_of
 
@@ -20,7 +21,7 @@ def test_each_task_takes_two_steps(task, small, tmp_path):
     config = trial.shortened(config_of(recipe, settings | {"data.dev": []}), str(tmp_path))
     events = []
     with lease.hold(str(tmp_path), print) as held:
-        run = Run("trial", f"{tmp_path}/run", config, 1, trial.prepare(config), held)
+        run = Run("trial", RunFolder(f"{tmp_path}/run"), config, 1, trial.prepare(config), held)
         Launcher().train([(run, ResourceRequest(1, 1, 1, 0, 60))], Event(), events.append)
     assert (events[-1].outcome, events[-2].step) == ("done", 2)
 
