@@ -42,11 +42,15 @@ class Network(ABC, Generic[C, TrainBatch, EvalBatch]):
         settings = self.config.model
         layers = InputLayers(self.assets, pretrained)
         if settings.custom:
-            return self.build_custom(import_class(settings, self.assets), layers)
-        return import_module(settings.module()).build(settings, layers)
+            return self.build_class(import_class(settings, self.assets), layers)
+        module = import_module(settings.module())
+        if hasattr(module, "build"):
+            return module.build(settings, layers)
+        classes = {name.lower(): one for name, one in vars(module).items() if isinstance(one, type)}
+        return self.build_class(classes[settings.type.lower().replace("_", "")], layers)
 
-    def build_custom(self, model_class: Callable[..., nn.Module], layers: InputLayers) -> nn.Module:
-        """A user's own model, as docs/extending.md describes it."""
+    def build_class(self, model_class: Callable[..., nn.Module], layers: InputLayers) -> nn.Module:
+        """A user's own class, as docs/extending.md describes it, or one named like its module."""
         raise UserError(f"model.type: {self.config.task} takes only its built-in models.")
 
     def forward_on(self, model: nn.Module, device: torch.device) -> Forward:

@@ -57,7 +57,9 @@ class Pair:
             self._disband()
         store = str(self._folder / f"rendezvous-{self._groups}")
         with lease.hold(str(case.output), print) as held:
-            run = Run(case.model, RunFolder(case.run_folder), config, 1, data, held, provenance(files))
+            run = Run(
+                case.model, RunFolder(case.run_folder), config, 1, data, held, provenance(files)
+            )
             with ThreadPoolExecutor(2) as threads:
                 calls = [
                     threads.submit(one.call, partial(_train, run, rank, store), limits)

@@ -33,7 +33,7 @@ class TaskNetwork(Network[TaskConfig, SpanBatch[Tensor], WindowBatch[Tensor]]):
             model.get_submodule("head").load_state_dict(weights, strict=False)
         return model
 
-    def build_custom(self, model_class: Callable[..., nn.Module], layers: InputLayers) -> nn.Module:
+    def build_class(self, model_class: Callable[..., nn.Module], layers: InputLayers) -> nn.Module:
         return Extractor(self.config.model, layers, model_class)
 
     def losses(self, model: nn.Module, batch: SpanBatch[Tensor], epoch: int) -> dict[str, Tensor]:

@@ -21,7 +21,7 @@ class TaskNetwork(Network[TaskConfig, SpanBatch[Tensor]]):
         parts = {"document_loss": config.model.document_loss, "yesno_loss": config.model.yesno_head}
         self.loss_names = ["loss", *(name for name, is_on in parts.items() if is_on)]
 
-    def build_custom(self, model_class: Callable[..., nn.Module], layers: InputLayers) -> nn.Module:
+    def build_class(self, model_class: Callable[..., nn.Module], layers: InputLayers) -> nn.Module:
         return model_class(self.config.model, layers.embedding(self.config.model))
 
     def losses(self, model: nn.Module, batch: SpanBatch[Tensor], epoch: int) -> dict[str, Tensor]:

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from mrc_dist.tasks.inputs.layers import InputLayers
 from mrc_dist.tasks.network import Network
-from mrc_dist.tasks.opinion.models import built
 from mrc_dist.tasks.opinion.schema import LabelledBatch, TaskConfig
+from mrc_dist.text.vocabulary import CHARACTERS, TAGS, Vocabulary
 
 
 @final
@@ -22,8 +22,9 @@ class TaskNetwork(Network[TaskConfig, LabelledBatch[Tensor]]):
             layers = (f"loss_layer_{number}" for number in range(1, settings.layers + 1))
             self.loss_names = ("loss", *layers, "lambda")
 
-    def build_custom(self, model_class: Callable[..., nn.Module], layers: InputLayers) -> nn.Module:
-        return built(model_class, self.config.model, layers)
+    def build_class(self, model_class: Callable[..., nn.Module], layers: InputLayers) -> nn.Module:
+        sizes = (len(Vocabulary.load(self.assets, name)) for name in (TAGS, CHARACTERS))
+        return model_class(self.config.model, layers.embedding(self.config.model), *sizes)
 
     def losses(
         self, model: nn.Module, batch: LabelledBatch[Tensor], epoch: int

@@ -17,7 +17,7 @@ EvalBatch = ReadBatch[Tensor] | CompareBatch[Tensor]
 
 @final
 class TaskNetwork(Network[TaskConfig, PoolBatch[Tensor], EvalBatch]):
-    def build_custom(self, model_class: Callable[..., nn.Module], layers: InputLayers) -> nn.Module:
+    def build_class(self, model_class: Callable[..., nn.Module], layers: InputLayers) -> nn.Module:
         return model_class(self.config.model, *layers.embedding_or_encoder(self.config.model))
 
     def losses(self, model: nn.Module, batch: PoolBatch[Tensor], epoch: int) -> dict[str, Tensor]:

@@ -3,16 +3,15 @@
 import torch
 from torch import Tensor, nn
 
-from mrc_dist.tasks.extractive.models import Asked, Extractor
+from mrc_dist.tasks.extractive.models import Asked
 from mrc_dist.tasks.extractive.models.qass import Qass
 from mrc_dist.tasks.extractive.schema import ExtractiveModel
-from mrc_dist.tasks.inputs.layers import InputLayers
 
 KEYS = "encoder encoder_layers gradient_checkpointing dropout gates kl kl_weight smoothing"
 _OPEN = 3.0  # a gate with this bias passes 95%, so that pre-training is kept
 
 
-class GatedQass(Qass):
+class Calibrated(Qass):
     def __init__(self, settings: ExtractiveModel, width: int) -> None:
         super().__init__(settings, width)
         self.gates = settings.gates
@@ -37,7 +36,3 @@ class GatedQass(Qass):
             return mixed
         rest = (1 - gate) * question
         return mixed + self.rest(rest).sigmoid() * rest
-
-
-def build(settings: ExtractiveModel, layers: InputLayers) -> nn.Module:
-    return Extractor(settings, layers, GatedQass)

@@ -4,9 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from mrc_dist.nn.encoder import in_fp32
-from mrc_dist.tasks.extractive.models import Asked, Extractor
+from mrc_dist.tasks.extractive.models import Asked
 from mrc_dist.tasks.extractive.schema import ExtractiveModel
-from mrc_dist.tasks.inputs.layers import InputLayers
 
 KEYS = "encoder encoder_layers gradient_checkpointing dropout"
 
@@ -43,7 +42,3 @@ class Qass(nn.Module):
         end = self.end_classifier(self.query_end_transform(query))
         starts, ends = pad(self.start_transform(states))[0], pad(self.end_transform(states))[0]
         return torch.stack([start @ starts.transpose(1, 2), end @ ends.transpose(1, 2)], dim=-1)
-
-
-def build(settings: ExtractiveModel, layers: InputLayers) -> nn.Module:
-    return Extractor(settings, layers, Qass)

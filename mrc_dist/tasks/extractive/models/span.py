@@ -4,22 +4,17 @@ from torch import Tensor, nn
 
 from mrc_dist.tasks.extractive.models import Asked, Extractor
 from mrc_dist.tasks.extractive.schema import ExtractiveModel
-from mrc_dist.tasks.inputs.layers import InputLayers
 from mrc_dist.tasks.inputs.published import Published, as_reader
 
 KEYS = "encoder encoder_layers gradient_checkpointing dropout"
 
 
-class SpanHead(nn.Linear):
+class Span(nn.Linear):
     def __init__(self, settings: ExtractiveModel, width: int) -> None:
         super().__init__(width, 2)
 
     def scores(self, states: Tensor, asked: Asked) -> Tensor:
         return asked.inputs.padded(self(states))[0][:, None]
-
-
-def build(settings: ExtractiveModel, layers: InputLayers) -> nn.Module:
-    return Extractor(settings, layers, SpanHead)
 
 
 def publish(model: Extractor) -> Published:

@@ -8,7 +8,6 @@ from mrc_dist.nn.lstm import LSTM
 from mrc_dist.nn.matcher import Matcher
 from mrc_dist.nn.padding import Sequences
 from mrc_dist.nn.self_matching import FusedAttention
-from mrc_dist.tasks.inputs.layers import InputLayers
 from mrc_dist.tasks.multidoc.models import Embedded, WordReader
 from mrc_dist.tasks.multidoc.schema import MultidocModel
 
@@ -59,7 +58,3 @@ class MatchLSTM(WordReader):
             if attention is not None:
                 states = torch.cat([states, attention(states, scope)], dim=-1)
         return self.pointer(states, text.joined)
-
-
-def build(settings: MultidocModel, layers: InputLayers) -> nn.Module:
-    return MatchLSTM(settings, layers.embedding(settings))

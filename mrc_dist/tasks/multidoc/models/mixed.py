@@ -7,7 +7,6 @@ from mrc_dist.nn.attention import SelfAttention, attention_flow
 from mrc_dist.nn.devices import multiplies_in_kernels
 from mrc_dist.nn.lstm import LSTM
 from mrc_dist.nn.padding import Sequences
-from mrc_dist.tasks.inputs.layers import InputLayers
 from mrc_dist.tasks.multidoc.models import Embedded, WordReader
 from mrc_dist.tasks.multidoc.schema import MultidocModel
 
@@ -15,9 +14,12 @@ KEYS = "embedding freeze_embedding features dropout hidden self_attention"
 
 
 class Mixed(WordReader):
-    def __init__(self, settings: MultidocModel, embedding: nn.Embedding, attends: bool) -> None:
+    may_attend = True
+
+    def __init__(self, settings: MultidocModel, embedding: nn.Embedding) -> None:
         super().__init__(settings, embedding)
         hidden, flow = settings.hidden, 8 * settings.hidden
+        attends = self.may_attend and settings.self_attention
         self.question_encoder = LSTM(settings.embedding, hidden)
         self.passage_encoder = LSTM(self.passage_width, hidden)
         self.self_attention = SelfAttention(flow, hidden) if attends else None
@@ -60,7 +62,3 @@ class Mixed(WordReader):
         if self.self_attention is not None:
             flow.append_attended(self.self_attention)
         return lstm.recur(flow.project(lstm.weight_ih.flatten(0, 1), lstm.bias.flatten()), passages)
-
-
-def build(settings: MultidocModel, layers: InputLayers) -> nn.Module:
-    return Mixed(settings, layers.embedding(settings), settings.self_attention)

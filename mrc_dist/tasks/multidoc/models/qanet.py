@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 
 from mrc_dist.nn import qanet
-from mrc_dist.tasks.inputs.layers import InputLayers
 from mrc_dist.tasks.multidoc.models import Embedded, WordReader
 from mrc_dist.tasks.multidoc.schema import MultidocModel
 
@@ -41,7 +40,3 @@ class QANet(WordReader):
         )
         start = self.start(torch.cat([first, second], dim=-1))
         return torch.cat([start, self.end(torch.cat([first, third], dim=-1))], dim=-1)
-
-
-def build(settings: MultidocModel, layers: InputLayers) -> nn.Module:
-    return QANet(settings, layers.embedding(settings))

@@ -6,7 +6,6 @@ from torch import Tensor, nn
 from mrc_dist.nn.lstm import LSTM
 from mrc_dist.nn.padding import Sequences
 from mrc_dist.nn.r_net import AdditiveScores, GatedMatching, Pooling
-from mrc_dist.tasks.inputs.layers import InputLayers
 from mrc_dist.tasks.multidoc.models import Embedded, WordReader
 from mrc_dist.tasks.multidoc.schema import MultidocModel
 
@@ -53,7 +52,3 @@ class RNet(WordReader):
         passage = self.passage_encoder(text.words, text.passages)
         states = self.matching(passage, text.passages, *text.by_passage(asked))
         return self.pointer(states, text.joined, self.pooling(asked, text.questions))
-
-
-def build(settings: MultidocModel, layers: InputLayers) -> nn.Module:
-    return RNet(settings, layers.embedding(settings))

@@ -1,6 +1,5 @@
 """A module for each `model.type`. A model scores the three classes."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -9,10 +8,8 @@ from torch import Tensor, nn
 from mrc_dist.nn.dropout import Dropout
 from mrc_dist.nn.padding import Sequences
 from mrc_dist.nn.r_net import Pooling
-from mrc_dist.tasks.inputs.layers import InputLayers
 from mrc_dist.tasks.opinion.schema import OpinionModel, WordBatch
 from mrc_dist.tasks.opinion.statements import CLASSES
-from mrc_dist.text.vocabulary import CHARACTERS, TAGS, Vocabulary
 
 TAG_WIDTH, CHARACTER_WIDTH = 32, 64
 
@@ -62,10 +59,3 @@ class PooledHead(nn.Module):
 
     def forward(self, states: Tensor, passages: Sequences) -> Tensor:
         return self.scores(self.dropout(self.pooling(states, passages)))
-
-
-def built(
-    model_class: Callable[..., nn.Module], settings: OpinionModel, layers: InputLayers
-) -> nn.Module:
-    tags, characters = (len(Vocabulary.load(layers.assets, name)) for name in (TAGS, CHARACTERS))
-    return model_class(settings, layers.embedding(settings), tags, characters)

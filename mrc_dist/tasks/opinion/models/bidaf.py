@@ -4,8 +4,7 @@ from torch import Tensor, nn
 
 from mrc_dist.nn.attention import attention_flow
 from mrc_dist.nn.lstm import LSTM
-from mrc_dist.tasks.inputs.layers import InputLayers
-from mrc_dist.tasks.opinion.models import PooledHead, WordClassifier, built
+from mrc_dist.tasks.opinion.models import PooledHead, WordClassifier
 from mrc_dist.tasks.opinion.schema import OpinionModel, WordBatch
 
 KEYS = "embedding freeze_embedding embedding_dropout tokens hidden dropout"
@@ -26,7 +25,3 @@ class BiDAF(WordClassifier):
         for lstm in self.modelling:
             states = lstm(states, passages)
         return self.head(states, passages)
-
-
-def build(settings: OpinionModel, layers: InputLayers) -> nn.Module:
-    return built(BiDAF, settings, layers)

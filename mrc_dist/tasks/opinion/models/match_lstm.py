@@ -4,8 +4,7 @@ from torch import Tensor, nn
 
 from mrc_dist.nn.lstm import LSTM
 from mrc_dist.nn.matcher import Matcher
-from mrc_dist.tasks.inputs.layers import InputLayers
-from mrc_dist.tasks.opinion.models import PooledHead, WordClassifier, built
+from mrc_dist.tasks.opinion.models import PooledHead, WordClassifier
 from mrc_dist.tasks.opinion.schema import OpinionModel, WordBatch
 
 KEYS = "embedding freeze_embedding embedding_dropout tokens hidden dropout"
@@ -23,7 +22,3 @@ class MatchLSTM(WordClassifier):
         statement = statements.padded(self.encoder(stated, statements))
         states = self.matcher(self.encoder(words, passages), passages, *statement)
         return self.head(states, passages)
-
-
-def build(settings: OpinionModel, layers: InputLayers) -> nn.Module:
-    return built(MatchLSTM, settings, layers)

@@ -4,8 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from mrc_dist.nn import qanet
-from mrc_dist.tasks.inputs.layers import InputLayers
-from mrc_dist.tasks.opinion.models import PooledHead, WordClassifier, built
+from mrc_dist.tasks.opinion.models import PooledHead, WordClassifier
 from mrc_dist.tasks.opinion.schema import OpinionModel, WordBatch
 
 KEYS = "embedding freeze_embedding embedding_dropout tokens hidden dropout blocks heads"
@@ -34,7 +33,3 @@ class QANet(WordClassifier):
         attended = qanet.context_query_attention(self.similarity, passage, mask, *statement)
         passes = self.blocks(self.narrow(attended), mask)
         return torch.cat([self.norm(states) for states in passes], dim=-1)
-
-
-def build(settings: OpinionModel, layers: InputLayers) -> nn.Module:
-    return built(QANet, settings, layers)

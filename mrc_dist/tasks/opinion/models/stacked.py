@@ -8,8 +8,7 @@ from mrc_dist.nn.dropout import Dropout
 from mrc_dist.nn.embedding import only_looks_up
 from mrc_dist.nn.lstm import LSTM
 from mrc_dist.nn.padding import Sequences
-from mrc_dist.tasks.inputs.layers import InputLayers
-from mrc_dist.tasks.opinion.models import WordClassifier, built
+from mrc_dist.tasks.opinion.models import WordClassifier
 from mrc_dist.tasks.opinion.schema import OpinionModel, WordBatch
 from mrc_dist.tasks.opinion.statements import CLASSES
 
@@ -72,7 +71,3 @@ class Stacked(WordClassifier):
             if head_scores is not None:
                 scores.append(head_scores)
         return torch.stack(scores)
-
-
-def build(settings: OpinionModel, layers: InputLayers) -> nn.Module:
-    return built(Stacked, settings, layers)

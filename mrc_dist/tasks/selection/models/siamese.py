@@ -7,7 +7,7 @@ from mrc_dist.nn.attention import additive_scores
 from mrc_dist.nn.dropout import Dropout
 from mrc_dist.nn.lstm import LSTM
 from mrc_dist.nn.padding import Sequences
-from mrc_dist.tasks.inputs.layers import InputLayers, embed
+from mrc_dist.tasks.inputs.layers import embed
 from mrc_dist.tasks.schema import TextBatch
 from mrc_dist.tasks.selection.schema import PoolBatch, SelectionModel
 
@@ -61,7 +61,3 @@ class Siamese(nn.Module):
         split = int(questions.lengths.sum())
         vectors = questions.means(read[:split, 0]).index_select(0, batch["owners"])
         return self.compare(vectors, read[split:], answers)
-
-
-def build(settings: SelectionModel, layers: InputLayers) -> nn.Module:
-    return Siamese(settings, *layers.embedding_or_encoder(settings))
