@@ -1,7 +1,7 @@
 """The part of a task that needs torch: it builds the model, and computes losses and outputs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Generic, cast
@@ -23,15 +23,13 @@ EvalBatch = TypeVar("EvalBatch", bound=Batch, default=TrainBatch)
 
 
 class Network(ABC, Generic[C, TrainBatch, EvalBatch]):
-    loss_names: Sequence[str] = ("loss",)
-
     def __init__(self, config: C, assets: Path) -> None:
         self.config = config
         self.assets = assets
 
     @abstractmethod
     def losses(self, model: nn.Module, batch: TrainBatch, epoch: int) -> dict[str, Tensor]:
-        """Each of `loss_names`, summed over the examples. "loss" is minimised; all are logged."""
+        """Sums over the examples, with the same keys in every batch. "loss" is minimised."""
 
     @abstractmethod
     def outputs(self, model: nn.Module, batch: EvalBatch) -> Tensor:

@@ -94,14 +94,16 @@ class Engine:
         # DeepSpeed averages over ranks and accumulations; we want the mean over examples.
         micro_batches = self._ranks.size * len(batches.micro_batches)
         weight = micro_batches / batches.examples * self.adam.loss_scale
-        totals = torch.zeros(len(self.network.loss_names), device=device)
+        totals = torch.zeros((), device=device)
         for batch, seed, filler in batches.micro_batches:
             torch.manual_seed(seed)
             origin = torch.zeros((), device=device, requires_grad=True)
-            logged = totals.clone() if filler else totals  # a filler's losses are thrown away
+            logged: dict[str, Tensor] = {}
             work = partial(self._loss, to_device(batch, device), batches.epoch, logged)
             engine.backward(engine(origin, work) * (0.0 if filler else weight))
             engine.step()
+            own = torch.stack(list(logged.values()))
+            totals = totals + (torch.zeros_like(own) if filler else own)
         local_flags = torch.tensor(flags, dtype=torch.float32).to(device, non_blocking=True)
         # Only the leader's norm is summed, so that all ranks get the very same number.
         local_norm = self.adam.norm[None] if self._ranks.leader else totals.new_zeros(1)
@@ -110,11 +112,11 @@ class Engine:
         norm, *sums = self._ranks.sum(local)
         self.adam.record_step(applied=math.isfinite(norm))
         means = [total / batches.examples for total in sums[len(flags) :]]
-        losses = dict(zip(self.network.loss_names, means, strict=True))
+        losses = dict(zip(logged, means, strict=True))
         return Step(losses, norm, [bool(count) for count in sums[: len(flags)]])
 
-    def _loss(self, batch: Batch, epoch: int, totals: Tensor) -> Tensor:
-        """The batch's summed loss. All the losses to log are added to `totals`."""
+    def _loss(self, batch: Batch, epoch: int, logged: dict[str, Tensor]) -> Tensor:
+        """The batch's summed loss. All the losses to log are put into `logged`."""
         with torch.autocast(
             self._ranks.device.type,
             self._dtype,
@@ -122,7 +124,7 @@ class Engine:
             cache_enabled=self._zero.stage < 3,  # the cache holds a copy of every weight
         ):
             losses = self.network.losses(self.model, batch, epoch)
-        totals += torch.stack([losses[name].detach().float() for name in self.network.loss_names])
+        logged |= {name: loss.detach().float() for name, loss in losses.items()}
         return losses["loss"].float()
 
     @torch.no_grad()

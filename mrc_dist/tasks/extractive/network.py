@@ -1,5 +1,4 @@
 from collections.abc import Callable
-from pathlib import Path
 from typing import final
 
 import numpy as np
@@ -17,11 +16,6 @@ from mrc_dist.tasks.network import Network
 
 @final
 class TaskNetwork(Network[TaskConfig, SpanBatch[Tensor], WindowBatch[Tensor]]):
-    def __init__(self, config: TaskConfig, assets: Path) -> None:
-        super().__init__(config, assets)
-        self.kl = config.model.kl if "kl" in config.model.declared_keys else "none"
-        self.loss_names = ("loss",) if self.kl == "none" else ("loss", "kl")
-
     def build(self, pretrained: bool) -> nn.Module:
         model, settings = super().build(pretrained), self.config.model
         untrained = settings.own_head == "auto" and self.config.train.max_steps == 0
@@ -39,12 +33,13 @@ class TaskNetwork(Network[TaskConfig, SpanBatch[Tensor], WindowBatch[Tensor]]):
     def losses(self, model: nn.Module, batch: SpanBatch[Tensor], epoch: int) -> dict[str, Tensor]:
         settings, spans = self.config.model, batch["spans"][:, :, None]
         allowed = batch["allowed"][:, None, :, None]
+        kind = settings.kl if "kl" in settings.declared_keys else "none"
 
         def total(terms: Tensor) -> Tensor:
             """Sums over tokens and inputs; averages start and end, and an input's questions."""
             return (terms.sum(2).mean(-1) * batch["weights"]).sum()
 
-        if self.kl == "dropout":
+        if kind == "dropout":
             scores, other_scores = model(_twice(batch)).chunk(2)
         else:
             scores = model(batch)
@@ -53,9 +48,9 @@ class TaskNetwork(Network[TaskConfig, SpanBatch[Tensor], WindowBatch[Tensor]]):
         if targets is None:
             targets = torch.zeros_like(log_p).scatter(2, spans, 1.0)
         loss = -total(targets * log_p)
-        if self.kl == "none":
+        if kind == "none":
             return {"loss": loss}
-        if self.kl == "smoothed":  # from the smoothed labels to the prediction
+        if kind == "smoothed":  # from the smoothed labels to the prediction
             spread = settings.smoothing * allowed / allowed.sum(2, keepdim=True)
             gold = spread + (1 - settings.smoothing) * targets
             kl = total(gold.xlogy(gold) - gold * log_p)

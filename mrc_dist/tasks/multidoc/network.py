@@ -1,7 +1,6 @@
 """Documents are read apart and normalised together: one softmax spans all of a question's words."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import final
 
 import torch
@@ -16,11 +15,6 @@ from mrc_dist.tasks.network import Network
 
 @final
 class TaskNetwork(Network[TaskConfig, SpanBatch[Tensor]]):
-    def __init__(self, config: TaskConfig, assets: Path) -> None:
-        super().__init__(config, assets)
-        parts = {"document_loss": config.model.document_loss, "yesno_loss": config.model.yesno_head}
-        self.loss_names = ["loss", *(name for name, is_on in parts.items() if is_on)]
-
     def build_class(self, model_class: Callable[..., nn.Module], layers: InputLayers) -> nn.Module:
         return model_class(self.config.model, layers.embedding(self.config.model))
 

@@ -1,5 +1,4 @@
 from collections.abc import Callable
-from pathlib import Path
 from typing import final
 
 from torch import Tensor, nn
@@ -13,14 +12,6 @@ from mrc_dist.text.vocabulary import CHARACTERS, TAGS, Vocabulary
 @final
 class TaskNetwork(Network[TaskConfig, LabelledBatch[Tensor]]):
     """A model gives (examples, classes) scores, or (heads, examples, classes) to train jointly."""
-
-    def __init__(self, config: TaskConfig, assets: Path) -> None:
-        super().__init__(config, assets)
-        settings = config.model
-        joint = "joint" in settings.declared_keys and settings.joint and not settings.custom
-        if joint and settings.layers > 1:
-            layers = (f"loss_layer_{number}" for number in range(1, settings.layers + 1))
-            self.loss_names = ("loss", *layers, "lambda")
 
     def build_class(self, model_class: Callable[..., nn.Module], layers: InputLayers) -> nn.Module:
         sizes = (len(Vocabulary.load(self.assets, name)) for name in (TAGS, CHARACTERS))
@@ -38,10 +29,12 @@ class TaskNetwork(Network[TaskConfig, LabelledBatch[Tensor]]):
         if not lower:
             return {"loss": top}
         weight = max(0.0, 1 - self.config.model.joint_decay * epoch)
-        losses = {f"loss_layer_{number}": loss for number, loss in enumerate(by_head, 1)}
-        # Not a loss. It is scaled up because all that is logged is divided by the examples.
-        losses["lambda"] = top.new_full((), weight * len(labels))
-        return losses | {"loss": top + weight * sum(lower)}
+        losses = {"loss": top + weight * sum(lower)}
+        if not self.config.model.custom:  # its heads need not be layers
+            losses |= {f"loss_layer_{number}": loss for number, loss in enumerate(by_head, 1)}
+            # Not a loss. It is scaled up because all that is logged is divided by the examples.
+            losses["lambda"] = top.new_full((), weight * len(labels))
+        return losses
 
     def outputs(self, model: nn.Module, batch: LabelledBatch[Tensor]) -> Tensor:
         return _by_head(model(batch))[-1].softmax(-1)
