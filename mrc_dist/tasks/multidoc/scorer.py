@@ -150,7 +150,7 @@ class MultidocScorer(Scorer[MultidocReference, MultidocPrediction]):
     def summarise(self, totals: np.ndarray, questions: int) -> dict[str, float]:
         rouge, contest_rouge, length, closest = totals[:4].tolist()
         matches, candidates, bonus = totals[4:16].reshape(3, -1)
-        asked, right = totals[16:].tolist() or (0, 0)  # earlier releases stored neither
+        asked, right = totals[16:].tolist()
         return {
             "rouge_l": 100 * rouge / questions,
             "bleu_4": 100 * bleu_4(matches, candidates, length, closest),
