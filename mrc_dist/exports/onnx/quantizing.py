@@ -48,13 +48,13 @@ def _largest_inputs(encoder: Encoder, batches: Sequence[Tokens]) -> dict[nn.Line
 def _quantize_linear(layer: nn.Linear, largest: Tensor) -> None:
     if layer.in_features > layer.out_features:  # after the activation, a few tokens are large
         _add_rounded(layer, layer.weight)
-        layer.forward = partial(_by_token, layer)  # type: ignore[method-assign]
+        layer.register_buffer("smoothing", None)
     else:  # a few features are, and the weights take over half of that (SmoothQuant, Xiao et al.)
         moved = (largest.clamp(min=0.1) / layer.weight.abs().amax(0).clamp(min=1e-3)).sqrt()
         _add_rounded(layer, layer.weight * moved)
         layer.register_buffer("smoothing", 1 / moved)
-        layer.forward = partial(_smoothed, layer)  # type: ignore[method-assign]
     layer.register_buffer("rounded", layer.get_buffer("rounded").T.contiguous())
+    layer.forward = partial(_multiply, layer)  # type: ignore[method-assign]
 
 
 def _add_rounded(layer: nn.Module, weight: Tensor) -> None:
@@ -68,17 +68,13 @@ def _look_up(layer: Any, ids: Tensor) -> Tensor:
     return layer.rounded[ids].float() * layer.scales[ids].unsqueeze(-1)
 
 
-def _smoothed(layer: Any, states: Tensor) -> Tensor:
-    return _biased(layer, _Product.apply(states * layer.smoothing, layer.rounded, layer.scales))
-
-
-def _by_token(layer: Any, states: Tensor) -> Tensor:
-    sizes = states.abs().amax(-1, keepdim=True) + _TINY
-    return _biased(layer, _Product.apply(states * (1 / sizes), layer.rounded, layer.scales) * sizes)
-
-
-def _biased(layer: Any, states: Tensor) -> Tensor:
-    return states if layer.bias is None else states + layer.bias
+def _multiply(layer: Any, states: Tensor) -> Tensor:
+    if layer.smoothing is None:  # each token is scaled instead
+        sizes = states.abs().amax(-1, keepdim=True) + _TINY
+        product = _Product.apply(states * (1 / sizes), layer.rounded, layer.scales) * sizes
+    else:
+        product = _Product.apply(states * layer.smoothing, layer.rounded, layer.scales)
+    return product if layer.bias is None else product + layer.bias
 
 
 class _Product(torch.autograd.Function):
