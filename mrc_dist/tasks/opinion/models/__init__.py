@@ -1,7 +1,5 @@
 """A module for each `model.type`. A model scores the three classes."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor, nn
 
@@ -12,13 +10,6 @@ from mrc_dist.tasks.opinion.schema import OpinionModel, WordBatch
 from mrc_dist.tasks.opinion.statements import CLASSES
 
 TAG_WIDTH, CHARACTER_WIDTH = 32, 64
-
-
-class Embedded(NamedTuple):
-    stated: Tensor  # (statement words, width)
-    statements: Sequences
-    words: Tensor  # (passage words, width)
-    passages: Sequences
 
 
 class WordClassifier(nn.Module):
@@ -37,7 +28,8 @@ class WordClassifier(nn.Module):
             self.word_width += CHARACTER_WIDTH
         self.dropout = Dropout(settings.embedding_dropout)
 
-    def _embedded(self, batch: WordBatch[Tensor]) -> Embedded:
+    def _embedded(self, batch: WordBatch[Tensor]) -> tuple[Tensor, Sequences, Tensor, Sequences]:
+        """The statements' (words, width) and their layout, then the same of the passages."""
         parts = [self.embedding(batch["tokens"])]  # all statements, then all passages
         if "tags" in batch:
             parts.append(self.tags(batch["tags"]))
@@ -46,7 +38,7 @@ class WordClassifier(nn.Module):
         both = self.dropout(torch.cat(parts, dim=-1))
         statements, passages = (Sequences(lengths, both.device) for lengths in batch["lengths"])
         stated, words = both.split(batch["lengths"].sum(1).tolist())
-        return Embedded(stated, statements, words, passages)
+        return stated, statements, words, passages
 
 
 class PooledHead(nn.Module):

@@ -1,5 +1,7 @@
 """The stacked BiLSTM with a head on every layer (Huang, Tang, Zhang and Wei)."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
@@ -17,11 +19,12 @@ joint joint_decay gradient_checkpointing"""
 
 
 class _Layer(nn.Module):
-    def __init__(self, inputs: int, settings: OpinionModel, has_head: bool, first: bool) -> None:
+    def __init__(self, settings: OpinionModel, number: int, word_width: int) -> None:
         super().__init__()
-        self.residual = settings.residual and not first
-        self.lstm = LSTM(inputs, settings.hidden)
+        self.residual = settings.residual and number > 0
+        self.lstm = LSTM(2 * settings.hidden if number else word_width, settings.hidden)
         self.dropout = Dropout(settings.dropout)
+        has_head = settings.joint or number == settings.layers - 1
         self.head = nn.Linear(2 * settings.hidden, len(CLASSES)) if has_head else None
 
     def forward(
@@ -44,15 +47,7 @@ class Stacked(WordClassifier):
         super().__init__(settings, embedding, tags, characters)
         self.checkpointing, width = settings.gradient_checkpointing, self.word_width
         self.statement_encoder = LSTM(width, settings.hidden)
-        self.layers = nn.ModuleList(
-            _Layer(
-                2 * settings.hidden if number > 1 else width,
-                settings,
-                has_head=settings.joint or number == settings.layers,
-                first=number == 1,
-            )
-            for number in range(1, settings.layers + 1)
-        )
+        self.layers = nn.ModuleList(_Layer(settings, n, width) for n in range(settings.layers))
 
     def forward(self, batch: WordBatch[Tensor]) -> Tensor:
         """(heads, examples, classes), from the lowest layer's head to the one that predicts."""
@@ -60,13 +55,10 @@ class Stacked(WordClassifier):
         statement = statements.final_states(self.statement_encoder(stated, statements))
         plain = "tags" not in batch and only_looks_up(self.embedding, self.dropout)
         ids, scores = batch["tokens"][len(stated) :] if plain else None, []
+        recomputes = self.checkpointing and self.training
         for layer in self.layers:
-            if self.checkpointing and self.training:
-                states, head_scores = checkpoint(
-                    layer, states, passages, statement, ids, use_reentrant=False
-                )
-            else:
-                states, head_scores = layer(states, passages, statement, ids)
+            read = partial(checkpoint, layer, use_reentrant=False) if recomputes else layer
+            states, head_scores = read(states, passages, statement, ids)
             ids = None  # only the first layer reads the embedding
             if head_scores is not None:
                 scores.append(head_scores)
