@@ -72,6 +72,11 @@ class Sequences:
         """(sequences, longest, ...), and its mask."""
         return self.whole.pad(words)[0], self.whole.groups[0].mask
 
+    def padded_scores(self, scores: Tensor) -> Tensor:
+        """(sequences, longest, ...), with padding that loses to any score."""
+        padded, mask = self.padded(scores)
+        return mask_scores(padded, mask[(..., *[None] * (scores.dim() - 1))])
+
     def each_group(self, layer: Callable[..., Tensor], words: Tensor, *extra: Tensor) -> Tensor:
         """`layer(padded, mask, *extra)` on groups of like length. `extra` are (sequences, ...)."""
         padding = self.grouped
@@ -88,8 +93,7 @@ class Sequences:
 
     def attend(self, scores: Tensor, words: Tensor) -> Tensor:
         """Each sequence's (width,) mean of its words, weighted by the softmax of their scores."""
-        padded, mask = self.padded(scores.float())
-        weights = self.whole.flatten([mask_scores(padded, mask).softmax(-1)])
+        weights = self.whole.flatten([self.padded_scores(scores.float()).softmax(-1)])
         return self.sums(weights[:, None] * words)
 
     def sums(self, words: Tensor) -> Tensor:

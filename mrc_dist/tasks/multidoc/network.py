@@ -6,7 +6,6 @@ from typing import final
 import torch
 from torch import Tensor, nn
 
-from mrc_dist.nn.attention import mask_scores
 from mrc_dist.nn.padding import Sequences
 from mrc_dist.tasks.inputs.layers import InputLayers
 from mrc_dist.tasks.multidoc.schema import SpanBatch, TaskConfig
@@ -41,15 +40,13 @@ class TaskNetwork(Network[TaskConfig, SpanBatch[Tensor]]):
 def _log_probabilities(scores: Tensor, questions: Sequences, batch: SpanBatch[Tensor]) -> Tensor:
     """(questions, words of all a question's passages, 2), for starts and for ends."""
     scores = scores.float() + batch["prior"][:, None] if "prior" in batch else scores.float()
-    padded, mask = questions.padded(scores)
-    return mask_scores(padded, mask[..., None]).log_softmax(1)
+    return questions.padded_scores(scores).log_softmax(1)
 
 
 def _document_loss(log_p: Tensor, batch: SpanBatch[Tensor]) -> Tensor:
     """A document's probability is the sum of its words', so any reader has one."""
-    padded, mask = Sequences(batch["passage_lengths"], log_p.device).padded(log_p)
-    documents = mask_scores(padded, mask[..., None]).logsumexp(1).mean(-1)
-    return -(batch["selected"] * documents).sum()
+    words = Sequences(batch["passage_lengths"], log_p.device).padded_scores(log_p)
+    return -(batch["selected"] * words.logsumexp(1).mean(-1)).sum()
 
 
 def _yesno_loss(scores: Tensor, targets: Tensor) -> Tensor:

@@ -87,15 +87,12 @@ class WordHead(nn.Module):
     def forward(self, text: Embedded, in_passages: Tensor) -> Tensor:
         """`in_passages` tells which of the question's words the passages hold."""
         asked = self.question_encoder(torch.cat([text.asked, in_passages], dim=-1), text.questions)
-        question = _greatest(asked, text.questions)
-        passages = _greatest(self.passage_encoder(text.words, text.passages), text.joined)
+        question = text.questions.padded_scores(asked).amax(1)
+        passages = text.joined.padded_scores(self.passage_encoder(text.words, text.passages)).amax(
+            1
+        )
         label = self.label(torch.cat([question, passages], dim=-1))
         return torch.cat([label, self.bare(question)], dim=-1)
-
-
-def _greatest(states: Tensor, sequences: Sequences) -> Tensor:
-    padded, mask = sequences.padded(states)
-    return mask_scores(padded, mask[..., None]).amax(1)
 
 
 class EncoderHead(nn.Module):
