@@ -79,13 +79,13 @@ def _places(
     """Wherever the passage holds the words of its best span, if they are near a reference."""
     if not best.rouge_l:
         return
-    parts = runs(passage.positions[best.first : best.last + 1])
+    parts = runs(passage.positions[best.first : best.last + 1]).tolist()
     words = " ".join(page.text(paragraph)[start:end] for _, paragraph, start, end in parts)
     if not explaining.is_near(clean_text(words) if page.segmenter.cleaning else words, references):
         return
     repeats = _repeats(text, text.between(best.first, best.last))
     for first, last in islice(repeats, explaining.MOST_REPEATS):
-        parts = runs(passage.positions[first : last + 1])
+        parts = runs(passage.positions[first : last + 1]).tolist()
         _, paragraph, start, end = parts[0]
         around = explaining.relevance(
             question, page.text(paragraph), start, end, page.document.title

@@ -129,7 +129,7 @@ class MultidocDecoder(RankingDecoder[TaskConfig, MultidocEval, MultidocPredictio
 
     def _text_at(self, example: MultidocEval, positions: np.ndarray) -> tuple[str, list[Quote]]:
         answer, answer_spans = "", list[Quote]()
-        for document, paragraph, *bounds in runs(positions):
+        for document, paragraph, *bounds in runs(positions).tolist():
             whole = text_of(example, document, paragraph)
             start, end = whole_graphemes(whole, *bounds)
             text = whole[start:end]

@@ -84,7 +84,7 @@ def _document(
 
 def _unread(text: str, positions: np.ndarray) -> Iterator[Mark]:
     """What lies around the runs that were read, unless it is only markup and spaces."""
-    read = sorted((start, end) for _, _, start, end in runs(positions))
+    read = sorted((start, end) for _, _, start, end in runs(positions).tolist())
     for (_, start), (end, _) in pairwise([(0, 0), *read, (len(text), len(text))]):
         if clean(text[start:end]).text.strip():
             yield start, end, "cut"

@@ -25,12 +25,11 @@ def run_starts(positions: np.ndarray) -> np.ndarray:
     return np.flatnonzero(changes.any(axis=1))
 
 
-def runs(positions: np.ndarray) -> list[list[int]]:
-    """Each run's document, paragraph, start and end."""
-    return [
-        [*positions[first, [DOCUMENT, PARAGRAPH, START]].tolist(), int(positions[stop - 1, END])]
-        for first, stop in pairwise([*run_starts(positions), len(positions)])
-    ]
+def runs(positions: np.ndarray) -> np.ndarray:
+    """(runs, 4): each one's document, paragraph, start and end."""
+    firsts = run_starts(positions)
+    lasts = np.roll(firsts, -1) - 1  # the word before the next run; -1 for the final run
+    return np.column_stack([positions[firsts, :END], positions[lasts, END]])
 
 
 class Spelled(NamedTuple):
@@ -69,8 +68,8 @@ def averaged(members: Sequence[Probabilities]) -> Probabilities:
     if "stretch" not in mean:  # all read the same words
         return mean | {"positions": members[0]["positions"]}
     # Runs that touch or overlap become one.
-    runs = np.concatenate([_run_offsets(member["positions"]) for member in members])
-    starts, ends = runs[runs[:, 0].argsort()].T
+    read = np.concatenate([word_offsets(runs(member["positions"])) for member in members])
+    starts, ends = read[read[:, 0].argsort()].T
     after_gap = starts[1:] > np.maximum.accumulate(ends[:-1])
     run = np.searchsorted(starts[1:][after_gap], offsets[:, 0], "right")
     document, paragraph = np.divmod(offsets[:, 0] // STRIDE, STRIDE)
@@ -80,9 +79,3 @@ def averaged(members: Sequence[Probabilities]) -> Probabilities:
 
 def word_offsets(positions: np.ndarray) -> np.ndarray:
     return long_offsets(positions[:, DOCUMENT], positions[:, PARAGRAPH], positions[:, [START, END]])
-
-
-def _run_offsets(positions: np.ndarray) -> np.ndarray:
-    offsets, firsts = word_offsets(positions), run_starts(positions)
-    lasts = np.roll(firsts, -1) - 1  # the word before the next run; -1 for the final run
-    return np.column_stack([offsets[firsts, 0], offsets[lasts, 1]])
