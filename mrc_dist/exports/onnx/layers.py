@@ -37,6 +37,10 @@ class TracedSequences(Sequences):
     def whole(self) -> Padding:
         return _TracedPadding(self.tensor(self.lengths), self.tensor(self.firsts))
 
+    @cached_property
+    def grouped(self) -> Padding:
+        return self.whole
+
     def sums(self, words: Tensor) -> Tensor:
         padded, mask = self.padded(words)
         return (padded * mask[(..., *[None] * (words.dim() - 1))].to(words.dtype)).sum(1)
