@@ -29,7 +29,7 @@ class Network(ABC, Generic[C, TrainBatch, EvalBatch]):
 
     @abstractmethod
     def losses(self, model: nn.Module, batch: TrainBatch, epoch: int) -> dict[str, Tensor]:
-        """Sums over the examples, with the same keys in every batch. "loss" is minimised."""
+        """Sums over the examples, by keys that never vary. "loss" is minimised; all are logged."""
 
     @abstractmethod
     def outputs(self, model: nn.Module, batch: EvalBatch) -> Tensor:

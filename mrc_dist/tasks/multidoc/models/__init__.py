@@ -9,7 +9,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from mrc_dist.nn.attention import mask_scores
 from mrc_dist.nn.dropout import Dropout
 from mrc_dist.nn.embedding import only_looks_up
 from mrc_dist.nn.lstm import LSTM
@@ -88,9 +87,8 @@ class WordHead(nn.Module):
         """`in_passages` tells which of the question's words the passages hold."""
         asked = self.question_encoder(torch.cat([text.asked, in_passages], dim=-1), text.questions)
         question = text.questions.padded_scores(asked).amax(1)
-        passages = text.joined.padded_scores(self.passage_encoder(text.words, text.passages)).amax(
-            1
-        )
+        words = self.passage_encoder(text.words, text.passages)
+        passages = text.joined.padded_scores(words).amax(1)
         label = self.label(torch.cat([question, passages], dim=-1))
         return torch.cat([label, self.bare(question)], dim=-1)
 
