@@ -1,7 +1,7 @@
 """The part of a task that needs torch: it builds the model, and computes losses and outputs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Generic, cast
@@ -23,15 +23,13 @@ EvalBatch = TypeVar("EvalBatch", bound=Batch, default=TrainBatch)
 
 
 class Network(ABC, Generic[C, TrainBatch, EvalBatch]):
-    loss_names: Sequence[str] = ("loss",)
-
     def __init__(self, config: C, assets: Path) -> None:
         self.config = config
         self.assets = assets
 
     @abstractmethod
     def losses(self, model: nn.Module, batch: TrainBatch, epoch: int) -> dict[str, Tensor]:
-        """Each of `loss_names`, summed over the examples. "loss" is minimised; all are logged."""
+        """Sums over the examples, by keys that never vary. "loss" is minimised; all are logged."""
 
     @abstractmethod
     def outputs(self, model: nn.Module, batch: EvalBatch) -> Tensor:
@@ -42,11 +40,15 @@ class Network(ABC, Generic[C, TrainBatch, EvalBatch]):
         settings = self.config.model
         layers = InputLayers(self.assets, pretrained)
         if settings.custom:
-            return self.build_custom(import_class(settings, self.assets), layers)
-        return import_module(settings.module()).build(settings, layers)
+            return self.build_class(import_class(settings, self.assets), layers)
+        module = import_module(settings.module())
+        if hasattr(module, "build"):
+            return module.build(settings, layers)
+        classes = {name.lower(): one for name, one in vars(module).items() if isinstance(one, type)}
+        return self.build_class(classes[settings.type.lower().replace("_", "")], layers)
 
-    def build_custom(self, model_class: Callable[..., nn.Module], layers: InputLayers) -> nn.Module:
-        """A user's own model, as docs/extending.md describes it."""
+    def build_class(self, model_class: Callable[..., nn.Module], layers: InputLayers) -> nn.Module:
+        """A user's own class, as docs/extending.md describes it, or one named like its module."""
         raise UserError(f"model.type: {self.config.task} takes only its built-in models.")
 
     def forward_on(self, model: nn.Module, device: torch.device) -> Forward:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from mrc_dist.nn.attention import mask_scores
 from mrc_dist.nn.dropout import Dropout
 from mrc_dist.nn.embedding import only_looks_up
 from mrc_dist.nn.lstm import LSTM
@@ -87,15 +86,11 @@ class WordHead(nn.Module):
     def forward(self, text: Embedded, in_passages: Tensor) -> Tensor:
         """`in_passages` tells which of the question's words the passages hold."""
         asked = self.question_encoder(torch.cat([text.asked, in_passages], dim=-1), text.questions)
-        question = _greatest(asked, text.questions)
-        passages = _greatest(self.passage_encoder(text.words, text.passages), text.joined)
+        question = text.questions.padded_scores(asked).amax(1)
+        words = self.passage_encoder(text.words, text.passages)
+        passages = text.joined.padded_scores(words).amax(1)
         label = self.label(torch.cat([question, passages], dim=-1))
         return torch.cat([label, self.bare(question)], dim=-1)
-
-
-def _greatest(states: Tensor, sequences: Sequences) -> Tensor:
-    padded, mask = sequences.padded(states)
-    return mask_scores(padded, mask[..., None]).amax(1)
 
 
 class EncoderHead(nn.Module):

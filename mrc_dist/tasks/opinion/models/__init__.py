@@ -1,27 +1,15 @@
 """A module for each `model.type`. A model scores the three classes."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import torch
 from torch import Tensor, nn
 
 from mrc_dist.nn.dropout import Dropout
 from mrc_dist.nn.padding import Sequences
 from mrc_dist.nn.r_net import Pooling
-from mrc_dist.tasks.inputs.layers import InputLayers
 from mrc_dist.tasks.opinion.schema import OpinionModel, WordBatch
 from mrc_dist.tasks.opinion.statements import CLASSES
-from mrc_dist.text.vocabulary import CHARACTERS, TAGS, Vocabulary
 
 TAG_WIDTH, CHARACTER_WIDTH = 32, 64
-
-
-class Embedded(NamedTuple):
-    stated: Tensor  # (statement words, width)
-    statements: Sequences
-    words: Tensor  # (passage words, width)
-    passages: Sequences
 
 
 class WordClassifier(nn.Module):
@@ -40,7 +28,8 @@ class WordClassifier(nn.Module):
             self.word_width += CHARACTER_WIDTH
         self.dropout = Dropout(settings.embedding_dropout)
 
-    def _embedded(self, batch: WordBatch[Tensor]) -> Embedded:
+    def _embedded(self, batch: WordBatch[Tensor]) -> tuple[Tensor, Sequences, Tensor, Sequences]:
+        """The statements' (words, width) and their layout, then the same of the passages."""
         parts = [self.embedding(batch["tokens"])]  # all statements, then all passages
         if "tags" in batch:
             parts.append(self.tags(batch["tags"]))
@@ -49,7 +38,7 @@ class WordClassifier(nn.Module):
         both = self.dropout(torch.cat(parts, dim=-1))
         statements, passages = (Sequences(lengths, both.device) for lengths in batch["lengths"])
         stated, words = both.split(batch["lengths"].sum(1).tolist())
-        return Embedded(stated, statements, words, passages)
+        return stated, statements, words, passages
 
 
 class PooledHead(nn.Module):
@@ -62,10 +51,3 @@ class PooledHead(nn.Module):
 
     def forward(self, states: Tensor, passages: Sequences) -> Tensor:
         return self.scores(self.dropout(self.pooling(states, passages)))
-
-
-def built(
-    model_class: Callable[..., nn.Module], settings: OpinionModel, layers: InputLayers
-) -> nn.Module:
-    tags, characters = (len(Vocabulary.load(layers.assets, name)) for name in (TAGS, CHARACTERS))
-    return model_class(settings, layers.embedding(settings), tags, characters)
