@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from mrc_dist.config.builder import Cell, identifies
@@ -15,11 +15,12 @@ from mrc_dist.prepare.identity import FilesByKey
 from mrc_dist.settings import SHOTS, Config, Flat
 from mrc_dist.store import layout, schemas, storage
 from mrc_dist.store.folders import OutputFolder, RunFolder
-from mrc_dist.store.schemas import RegistryCell
+from mrc_dist.store.schemas import RegistryCell, RunResult
 from mrc_dist.tasks import config_type
 
 _LONGEST_NAME = 100  # characters
 _LONGEST_NAME_BYTES = 240  # a file system takes 255, and a name may get a suffix
+_THREADS = "data.vector_threads"
 # What makes a cell the same cell: its settings by key, with hashes in place of file names.
 _Identity = dict[str, object]
 
@@ -48,7 +49,7 @@ class Registry:
         stored = self.output.read_registry()
         if stored is None:
             _refuse_foreign_files(self.output)
-        self._stored = stored or {"cells": [], "inputs": {}, "unpinned": [], "auto": {}}
+        self._stored = stored or {"cells": [], "inputs": {}, "unpinned": []}
         self._entries = self._stored["cells"]
         self.inputs = Inputs(self._stored["inputs"], self._stored["unpinned"])
         self._placed: set[str] = set()
@@ -59,8 +60,9 @@ class Registry:
 
     def place(self, cell: Cell) -> Placed:
         """Find the cell's folder, or choose a new one. Raises if earlier runs conflict."""
-        config = self._without_auto(cell)
-        files = {seed: self.inputs.files(config, seed) for seed in config.seeds}
+        files = {seed: self.inputs.files(cell.config, seed) for seed in cell.config.seeds}
+        gone = any(map(identity.any_gone, files.values()))
+        config = self._with_earlier_threads(cell, gone)
         hashes, by_seed = identity.identities(files[config.seeds[0]]), {}
         if has_files_by_seed(config):  # the identity then holds the pattern, not these hashes
             by_seed = {str(seed): identity.identities(files[seed])["data.train"] for seed in files}
@@ -87,7 +89,6 @@ class Registry:
             self._refuse_a_foreign_folder(entry["path"])
             self._paths.add(entry["path"].lower())
             self._entries.append(entry)
-        gone = any(map(identity.any_gone, files.values()))
         if not (gone or self._holds_work(entry["path"], entry["seeds"])):
             entry["prepared"] = {}
         return Placed(replace(cell, config=config), files, entry["path"], entry["prepared"])
@@ -101,10 +102,20 @@ class Registry:
         self.output.registry_copy.write(self._stored)
         self.output.registry.write(self._stored)
 
-    def _without_auto(self, cell: Cell) -> Config:
-        flat, auto = cell.config.flat(), self._stored["auto"]
-        fixed = {k: auto[k] for k in auto if flat.get(k) == "auto" and k not in cell.settings}
-        return cell.config.from_flat(flat | fixed) if fixed else cell.config
+    def _with_earlier_threads(self, cell: Cell, gone: bool) -> Config:
+        """`auto` goes on with one thread of Word2Vec in an output that was begun with one."""
+        config, flat = cell.config, cell.config.flat()
+        if flat.get(_THREADS) != "auto" or _THREADS in cell.settings:
+            return config
+        if any(old["config"].get(_THREADS) == "auto" for old, _ in self._earlier):
+            return config
+        begun = (old for old, _ in self._earlier if old["config"].get(_THREADS) == 1)
+        finished = self._finished(folder_name(cell.settings), config.seeds)  # if none is registered
+        if any(gone or self._holds_work(old["path"], old["seeds"]) for old in begun) or any(
+            result["config"].get(_THREADS) == 1 for _, _, result in finished
+        ):
+            return config.from_flat(flat | {_THREADS: 1})
+        return config
 
     def _add_seeds(self, old: RegistryCell, new: RegistryCell) -> None:
         for seed, hashes in new["train_by_seed"].items():
@@ -146,10 +157,7 @@ class Registry:
 
     def _refuse_strangers(self, entry: RegistryCell, files: dict[int, FilesByKey]) -> None:
         """Runs that the registry has lost are taken up again only if they are this cell's."""
-        for seed, folder in self._started(entry["path"], entry["seeds"]).items():
-            result = folder.result.read_if_intact()
-            if not result or result["status"] != "done":
-                continue
+        for seed, folder, result in self._finished(entry["path"], entry["seeds"]):
             no_files = dict.fromkeys(files[seed])  # their paths do not count
             then = _settings(result["config"]) | no_files | result["data"]
             now = _settings(entry["config"]) | no_files | identity.provenance(files[seed])
@@ -172,6 +180,11 @@ class Registry:
         there = {f"{path}/{name}" for name in storage.names(f"{self.output}/{path}")}
         paths = {seed: layout.run_path(path, seed) for seed in seeds}
         return {seed: self.output.run(run) for seed, run in paths.items() if run in there}
+
+    def _finished(self, path: str, seeds: list[int]) -> Iterator[tuple[int, RunFolder, RunResult]]:
+        for seed, folder in self._started(path, seeds).items():
+            if (result := folder.result.read_if_intact()) and result["status"] == "done":
+                yield seed, folder, result
 
     def _holds_work(self, path: str, seeds: list[int]) -> bool:
         return any(

@@ -6,9 +6,9 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from mrc_dist.inference.ensemble import Ensemble
-from mrc_dist.saved_models.origins import Name, identified, needs_torch, origins_of, pinned
+from mrc_dist.saved_models.origins import Name, needs_torch, origins_of, pinned
 from mrc_dist.saved_models.roles import READER, Role
-from mrc_dist.store import storage
+from mrc_dist.store import checksums, storage
 from mrc_dist.store.folders import ModelFolder
 from mrc_dist.tasks.schema import Map
 
@@ -41,8 +41,8 @@ class EnsembleHandle:
 
     def identity(self) -> list[object]:
         """All that its probabilities depend on. The device counts, because it rounds."""
-        members = [(one.config.flat(), one.example_key) for one in self.ensemble.members]
-        return [[identified(one.location)[1] for one in self._origins], members, self._device]
+        files = [checksums.of(str(one), checksums.files_in(one)) for _, one in self.folders()]
+        return [files, self._device]
 
     def folders(self) -> Iterator[tuple[str, Path]]:
         for number, origin in enumerate(self._origins):

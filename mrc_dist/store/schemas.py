@@ -232,7 +232,6 @@ class RegistryRecord(TypedDict):
     cells: list[RegistryCell]
     inputs: Mapping[str, Sequence[Sequence[str]]]  # by pattern: each file's url, sha256, read_as
     unpinned: list[str]  # the models on the hub that are known by name, and not by commit
-    auto: Flat  # the settings for which `auto` stands for one value in this output
 
 
 # (start, end, kind). "cut" and "left out" are text that the model did not read.

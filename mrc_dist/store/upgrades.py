@@ -107,9 +107,6 @@ def _registry(registry: Json, folder: str) -> None:
         cell["prepared"] = {str(seed): _prepared(cell, seed, inputs) for seed in cell["seeds"]}
         cell.pop("reading_code", None)
     registry["unpinned"] = sorted({name for cell in cells for name in _unpinned(cell)})
-    # Word2Vec took one thread by default, before it had `auto`.
-    threads = {cell["config"].get("data.vector_threads") for cell in cells}
-    registry["auto"] = {"data.vector_threads": 1} if 1 in threads and "auto" not in threads else {}
 
 
 def _unpinned(cell: Json) -> list[str]:

@@ -46,7 +46,7 @@ class TinyInputs(Network):
         return {"loss": self.outputs(model, batch).float().square().sum()}
 
     def outputs(self, model: torch.nn.Module, batch: Batch) -> torch.Tensor:
-        return model(batch).words
+        return model(batch)[0]
 
 
 class Allocations:

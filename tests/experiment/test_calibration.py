@@ -5,7 +5,8 @@ import pytest
 
 from mrc_dist.experiment import probabilities
 from mrc_dist.prepare import identity
-from mrc_dist.prepare.preparation import Preparation
+from mrc_dist.prepare.stages import Stages
+from mrc_dist.store.schemas import UNANSWERABLE
 from tests.support import SAMPLES, read_lines, train
 
 SHEET = {
@@ -52,9 +53,13 @@ def test_a_run_with_a_corpus_is_calibrated_on_withheld_questions_too(tmp_path, m
 
 @pytest.mark.slow
 def test_an_output_from_before_calibration_is_left_as_it_is(tmp_path, monkeypatch):
+    def unless_unanswerable(stages, stage, *rest, add=Stages._add_split):
+        if stage != UNANSWERABLE:
+            add(stages, stage, *rest)
+
     with monkeypatch.context() as earlier:
-        earlier.setattr(identity, "reading_code", lambda task: "earlier")
-        earlier.setattr(Preparation, "_withheld_folder", lambda self: None)
+        earlier.setattr(identity, "reading_code", lambda *_: "earlier")
+        earlier.setattr(Stages, "_add_split", unless_unanswerable)
         train(tmp_path, SHEET, recipe="documents")
     before = sorted(tmp_path.glob("prepared/*"))
     assert train(tmp_path, SHEET, {"seeds": [1, 2]}, recipe="documents")["complete"]

@@ -20,7 +20,7 @@ def stamps(output):
 def test_results_hold_members_their_spread_and_the_ensemble(trained, tiny):
     results = json.loads((trained / "results.json").read_text())
     (cell,) = results["cells"]
-    assert (results["format"], cell["path"], cell["complete"]) == (1, "main", True)
+    assert (results["format"], cell["path"], cell["complete"]) == (2, "main", True)
     assert [(run["seed"], run["status"]) for run in cell["runs"]] == [(1, "done"), (2, "done")]
     scores = [run["dev"]["rouge_l"] for run in cell["runs"]]
     assert cell["mean"]["dev"]["rouge_l"] == pytest.approx(statistics.mean(scores))

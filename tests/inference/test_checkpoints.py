@@ -93,13 +93,19 @@ def test_a_cross_encoder_chooses_the_passages(mrc, tmp_path, reader, documents, 
     with torch.no_grad():
         shares, order = network(**inputs).logits[:, 0].softmax(0).topk(2)
     model = Model([reader], "cpu")
-    chosen = model.retriever([documents], "utf-8", 2, reranker).search("market")
+
+    def best(count):
+        retriever = model.retriever([documents], "utf-8", count, reranker)
+        (record,) = model.answering(retriever, None).with_passages([model.asked("market")])
+        return record.retrieved
+
+    chosen = best(2)
     assert [one["file"] for one in chosen] == [f"{documents}/{n}.txt" for n in order.tolist()]
     assert [one["reranked"] for one in chosen] == pytest.approx(shares.tolist(), rel=1e-4)
     options = ["--json", "--passages=1", "--reranker", reranker]
     for path in documents.iterdir():  # so that the Chinese model can read them
         path.write_text(path.read_text() + " 门票")
-    chosen = model.retriever([documents], "utf-8", 1, reranker).search("market")
+    chosen = best(1)
     found = json.loads(mrc("ask", trained, "market", documents, *options).out)
     assert {answer["file"] for answer in found["answers"]} == {chosen[0]["file"]}
     assert "no passage" in model.ask("nothing", documents, reranker=reranker)["reason"]

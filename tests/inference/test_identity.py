@@ -13,8 +13,7 @@ import sentencepiece
 
 import mrc_dist
 from mrc_dist.errors import UserError
-from mrc_dist.inference import member
-from mrc_dist.prepare import files, identity
+from mrc_dist.saved_models import folder
 from mrc_dist.store import storage
 from mrc_dist.text.tokenizer import Tokenizer
 from scripts.gpu_check.encoders import TINY, save_encoder
@@ -117,20 +116,18 @@ def test_a_download_that_breaks_off_says_so(hub, monkeypatch):
 
 
 def test_an_output_of_version_0_1_goes_on(hub, small, tmp_path, monkeypatch):
-    """It recorded neither commits nor the documents' names."""
+    """It recorded no commits. tests/test_stored.py has one without its documents' names."""
     recipe, settings = small("extractive")
-    (corpus := tmp_path / "documents").mkdir()
-    (corpus / "towns.txt").write_text("\n\n".join(row["context"] for row in ROWS[:6]))
-    settings = settings | {"model.encoder": "team/reader", "data.corpus": corpus}
+    settings = settings | {"model.encoder": "team/reader"}
     with monkeypatch.context() as earlier:
-        earlier.setattr(identity, "reading_code", lambda task: "earlier")
-        for module in (identity, files):
-            earlier.setattr(module, "read_as", lambda key, url: "")
         earlier.setattr("mrc_dist.tasks.inputs.settings.EncoderModel.on_hub", lambda self: {})
         train(tmp_path / "run", settings, recipe=recipe)
-    before = set(tmp_path.glob("run/prepared/*"))
+    for path in (tmp_path / "run").glob("experiment*.json"):
+        record = json.loads(path.read_bytes())
+        record["cells"][0] |= {"reading_code": ["earlier"]}
+        del record["checksum"], record["unpinned"], record["cells"][0]["prepared"]
+        path.write_text(json.dumps(record | {"format": 1}))
     assert train(tmp_path / "run", settings, {"seeds": [1, 2]}, recipe=recipe)["complete"]
-    assert set(tmp_path.glob("run/prepared/*")) == before
 
 
 def test_a_renamed_document_is_other_data(tmp_path):
@@ -163,11 +160,12 @@ def test_a_model_that_is_replaced_while_it_loads_is_refused(mrc, readers, tmp_pa
         assert mrc("export", reader, tmp_path / commit).status == 0
 
     def verify_then_replace(*arguments):
-        verify(*arguments)
+        record = verify(*arguments)
         shutil.copytree(tmp_path / NEW, tmp_path / OLD, dirs_exist_ok=True)
+        return record
 
-    verify = member.verify_model
-    monkeypatch.setattr(member, "verify_model", verify_then_replace)
+    verify = folder.verify_model
+    monkeypatch.setattr(folder, "verify_model", verify_then_replace)
     with pytest.raises(UserError, match="changed while it was being loaded"):
         answers(tmp_path / OLD)
 

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from mrc_dist import source_code
 from mrc_dist.errors import UserError
 from mrc_dist.experiment.registry import folder_name
 from mrc_dist.prepare import identity
@@ -18,7 +19,7 @@ def folders(output):
 
 
 def upgrade(monkeypatch):
-    monkeypatch.setattr(identity, "reading_code", lambda task: "corrected")
+    monkeypatch.setattr(identity, "reading_code", lambda *_, **__: "corrected")
 
 
 @pytest.mark.parametrize("undone", [False, True])
@@ -95,19 +96,28 @@ def test_a_finished_run_answers_questions_that_are_now_read_otherwise(tmp_path, 
     assert [run["dev"]["questions"] for run in cell["runs"]] == [9, 9]
 
 
-def test_the_reading_code_is_that_of_readers_and_not_of_models(tmp_path, monkeypatch):
-    package = shutil.copytree(Path(identity.__file__).parents[1], tmp_path / "package")
-    monkeypatch.setattr(identity, "__file__", str(package / "prepare/identity.py"))
-    version = identity.reading_code.__wrapped__
-    for name, counts in {
-        "tasks/multidoc/models/mixed.py": False,
-        "tasks/opinion/formats.py": False,
-        "tasks/multidoc/formats.py": True,
-        "formats/rows.py": True,
-    }.items():
-        before = version("multidoc")
-        (package / name).write_text("corrected")
-        assert (version("multidoc") != before) == counts
+@pytest.mark.parametrize(
+    ("name", "added", "has_corpus", "counts"),
+    [
+        ("tasks/multidoc/models/mixed.py", "changed = 1", True, False),
+        ("tasks/opinion/formats.py", "changed = 1", True, False),
+        ("tasks/multidoc/formats.py", "changed = 1", False, True),
+        ("formats/rows.py", "changed = 1", False, True),
+        ("formats/rows.py", "# a comment", False, False),
+        ("documents/pdf.py", "changed = 1", False, False),
+        ("documents/pdf.py", "changed = 1", True, True),
+    ],
+)
+def test_the_reading_code_is_that_of_readers(
+    tmp_path, monkeypatch, name, added, has_corpus, counts
+):
+    package = Path(source_code.__file__).parent
+    copy = shutil.copytree(package, tmp_path / "package", ignore=lambda *_: ["__pycache__"])
+    (copy / name).write_text(f"{(copy / name).read_text()}{added}\n")
+    before = identity.reading_code("multidoc", has_corpus)
+    monkeypatch.setattr(source_code, "_PACKAGE", copy)
+    monkeypatch.setattr(source_code, "_parsed", source_code._parsed.__wrapped__)
+    assert (identity.reading_code.__wrapped__("multidoc", has_corpus) != before) == counts
 
 
 def test_a_file_that_is_gone_is_named_once_it_is_needed(tmp_path, tiny):

@@ -60,7 +60,7 @@ def rows_of(task, first=6, stop=12, without=LABELS):
 
 def averages(model, path):
     loaded = mrc_dist.load(model)
-    readings = loaded.read(loaded.records([str(path)], "utf-8", None), None).readings
+    readings = loaded.ensemble.read(loaded.records([str(path)], "utf-8", None))
     return [reading.average for reading in readings]
 
 
@@ -185,7 +185,7 @@ def test_the_teacher_reads_each_record_once(small, teachers, asked, tmp_path, mo
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Ensemble, "readings", stopping)
         train(tmp_path / "stopped", settings, recipe=recipe)
-    next(tmp_path.glob("stopped/prepared/teacher-*/*/shard-*")).write_bytes(b"damaged")
+    next(tmp_path.glob("stopped/prepared/teacher-*/*.json")).write_bytes(b"damaged")
     train(tmp_path / "stopped", settings, recipe=recipe)
     assert (asked[:8], asked[10:]) == (every[:8], every[8:])  # and between, the damaged part
     assert same_weights(weights(tmp_path / "stopped"), weights(tmp_path / "whole"))

@@ -9,7 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 from mrc_dist.reports.page import write_report
-from mrc_dist.store import layout, schemas, storage
+from mrc_dist.store import layout
+from mrc_dist.store.folders import OutputFolder
 from mrc_dist.tasks.explaining import shades
 from tests.support import REAL, SAMPLES, read_lines, real_data, train, write_lines
 
@@ -212,7 +213,7 @@ def test_the_dark_theme(opened, output):
 
 def test_an_analysis_of_the_first_releases_still_shows(opened, trained, tmp_path):
     results = json.loads((trained / "results.json").read_text())
-    record = storage.read_document(f"{trained}/main/{layout.ANALYSIS}", schemas.AnalysisRecord)
+    record = json.loads((trained / "main" / layout.ANALYSIS).read_bytes())
     for sample in record["samples"]:
         del sample["right"]
         sample["passages"] = [
@@ -220,8 +221,8 @@ def test_an_analysis_of_the_first_releases_still_shows(opened, trained, tmp_path
         ]
     del record["checksum"]
     shutil.copytree(trained / "main/analysis", tmp_path / "main/analysis")
-    storage.write_document(f"{tmp_path}/main/{layout.ANALYSIS}", record)
-    write_report(str(tmp_path), results)
+    (tmp_path / "main" / layout.ANALYSIS).write_text(json.dumps(record | {"format": 1}))
+    write_report(OutputFolder(tmp_path), results)
     page = opened(tmp_path)
     missed = sum(sample["score"] < 50 for sample in record["samples"])
     assert (page.locator("article").count(), page.locator("article.missed").count()) == (9, missed)

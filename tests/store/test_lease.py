@@ -4,7 +4,8 @@ from contextlib import ExitStack
 import pytest
 
 from mrc_dist.errors import Halted, UserError
-from mrc_dist.store import lease, storage
+from mrc_dist.store import lease
+from mrc_dist.store.json_files import JsonFile
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +29,7 @@ def test_a_silent_holder_is_replaced_and_may_write_no_more(tmp_path):
     with lease.hold(str(tmp_path), print) as old:
         pass
     silent = {"token": old.token, "host": "elsewhere", "pid": 1, "born": 0, "renewed": 0}
-    storage.write_document(f"{old.folder}/{old.file}", silent)
+    JsonFile(f"{old.folder}/{old.file}", dict).write(silent)
     old.check()
     with lease.hold(str(tmp_path), print) as new:
         new.check()

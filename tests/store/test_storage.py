@@ -14,6 +14,7 @@ from webdataset import ShardWriter
 import mrc_dist
 from mrc_dist.errors import UserError
 from mrc_dist.store import checksums, patterns, storage
+from mrc_dist.store.json_files import JsonFile
 from scripts import s3
 from scripts.jobs import Job, wait_for
 from tests.support import arguments, logged, read_lines
@@ -243,14 +244,14 @@ def test_a_draft_appears_under_its_late_name_or_leaves_nothing(tmp_path):
 
 def test_no_flipped_bit_of_a_document_goes_unnoticed(tmp_path):
     path, content = tmp_path / "document.json", {"members": ["种子-1"], "scores": {"f1": 61.25}}
-    storage.write_document(str(path), content)
-    whole, stored = path.read_bytes(), storage.read_document(str(path), dict)
+    (file := JsonFile(str(path), dict)).write(content)
+    whole, stored = path.read_bytes(), file.read()
     assert stored.items() > content.items()
     for bit in range(8 * len(whole)):
         flipped = bytearray(whole)
         flipped[bit // 8] ^= 1 << bit % 8
         path.write_bytes(flipped)
         with suppress(UserError):
-            assert storage.read_document(str(path), dict) == stored
+            assert file.read() == stored
     path.write_bytes(json.dumps(stored, indent=4).replace("\n", "\r\n").encode())
-    assert storage.read_document(str(path), dict) == stored
+    assert file.read() == stored
