@@ -13,7 +13,7 @@ from mrc_dist.errors import Damaged, damaged
 from mrc_dist.shards import plan
 from mrc_dist.shards.cache import BlockCache
 from mrc_dist.shards.format import decode, from_npy
-from mrc_dist.store import layout, storage
+from mrc_dist.store import layout, storage, upgrades
 from mrc_dist.store.folders import ShardsFolder
 
 T = TypeVar("T", covariant=True)
@@ -42,7 +42,7 @@ class Dataset(Generic[T]):
 
     def __iter__(self) -> Iterator[T]:
         for block in range(len(self.bounds) - 1):
-            yield from decode(self._block(block))
+            yield from self._decoded(self._block(block))
 
     def stream(self, batches: Iterable[np.ndarray]) -> Iterator[Sequence[T]]:
         """The examples of each batch of positions.
@@ -86,7 +86,11 @@ class Dataset(Generic[T]):
     def _example(self, position: int, block: int, content: bytes) -> T:
         row = self._index[position]
         start = int(row["offset"]) - int(self._index[self.bounds[block]]["offset"])
-        return next(decode(content[start : start + int(row["size"])]))
+        return next(self._decoded(content[start : start + int(row["size"])]))
+
+    def _decoded(self, content: bytes) -> Iterator[T]:
+        examples = decode(content)
+        return map(upgrades.example, examples) if "old_examples" in self.manifest else examples
 
     def _block(self, block: int) -> bytes:
         rows = self._index[self.bounds[block] : self.bounds[block + 1]]

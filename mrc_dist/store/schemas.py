@@ -59,6 +59,7 @@ class SplitSummary(TypedDict, total=False):
     sample: list[str] | None  # the ids that data.shots drew
     files: Checksums  # of all but the shards and the index
     answers: str  # in probabilities: the `index_sha256` of the questions that they answer
+    old_examples: bool  # if each must go through `upgrades.example`; not stored
     shared: int  # questions that the training data has too; shown, but not stored
 
 

@@ -6,6 +6,7 @@ each step adds only what is missing. What this module says of format 1 must neve
 
 import io
 import json
+import re
 from collections.abc import Callable, Iterable
 from itertools import product
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 
+_LANGUAGES = ("[\u4e00-\u9fa5]", "[A-Za-z]+")
+
 
 def json_file(url: str, content: Json) -> Any:
     if content["format"] == 1:
@@ -25,6 +28,15 @@ def json_file(url: str, content: Json) -> Any:
         if step := _FROM_FORMAT_1.get(name):
             step(content, folder)
     return content | {"format": FORMAT}
+
+
+def example(fields: Json) -> Any:
+    """One of shards with `old_examples`. In extractive, the question told the language."""
+    reference = fields.get("reference") or {}
+    if (question := reference.pop("question", None)) is not None:
+        characters, words = (len(re.findall(one, question)) for one in _LANGUAGES)
+        reference.setdefault("in_chinese", characters >= max(words, 1))
+    return fields
 
 
 def question_hashes(hashes: "np.ndarray") -> "np.ndarray":
@@ -54,6 +66,7 @@ def _manifest(manifest: Json, folder: str) -> None:
         manifest["files"] = _unknown(storage.names(folder))
     elif "labelled" in manifest:
         manifest.setdefault("files", _unknown([layout.QUESTION_HASHES]))
+        manifest["old_examples"] = True
     elif folder.rpartition("/")[0].endswith(f"/{layout.PROBABILITIES}"):
         manifest.setdefault("answers", NO_CHECKSUM)
 

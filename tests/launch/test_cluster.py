@@ -11,7 +11,6 @@ import psutil
 import pytest
 from joblib import cpu_count
 
-from mrc_dist.shards.dataset import Dataset
 from scripts.jobs import Job
 from tests.support import arguments, logged, same_weights, train, weights
 
@@ -152,6 +151,6 @@ def test_every_tasks_demo_trains_side_by_side(tmp_path, trained):
         assert job.finish() == 0
         assert job.output.count("training 4 of 4 runs") == 1
     (taught,) = tmp_path.glob("**/teacher-*")
-    assert sum(len(Dataset(str(part))) for part in taught.iterdir()) == 400
+    assert sum(len(json.loads(part.read_bytes())["results"]) for part in taught.iterdir()) == 400
     tasks = {json.loads(path.read_text())["task"] for path in tmp_path.glob("*/results.json")}
     assert tasks == {"multidoc", "opinion", "extractive", "selection"}

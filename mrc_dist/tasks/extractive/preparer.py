@@ -20,7 +20,7 @@ from mrc_dist.store import storage
 from mrc_dist.tasks.explaining import MOST_REPEATS, relevance
 from mrc_dist.tasks.extractive.recurring import Cluster, cloze, recurring_spans
 from mrc_dist.tasks.extractive.schema import ABSTAINS, ExtractiveEval, ExtractiveTrain, TaskConfig
-from mrc_dist.tasks.extractive.scorer import reference_of
+from mrc_dist.tasks.extractive.scorer import is_chinese, reference_of
 from mrc_dist.tasks.extractive.windows import (
     by_passage,
     covering,
@@ -225,7 +225,7 @@ class ClozePreparer(ExtractivePreparer):
                 "gold": (first, last),
                 "question_text": text[: offsets[mark, 0]][-60:] + "[QUESTION]",
                 "context": text,
-                "reference": {"answers": [answer], "question": text[:200]},
+                "reference": {"answers": [answer], "in_chinese": is_chinese(text[:200])},
             }
         return None
 

@@ -97,14 +97,11 @@ class ExtractiveTrain(Example):
     question: NotRequired["np.ndarray"]
     span: NotRequired[list[int] | None]  # the answer's first and last token, if it is here
     unanswerable: NotRequired[bool]
-    clusters: NotRequired[
-        list[list[tuple[int, int]]]
-    ]  # pre-training has only these recurring spans
+    clusters: NotRequired[list[list[tuple[int, int]]]]  # in pre-training: the recurring spans
 
 
 class ExtractiveReference(Reference):
-    question: str  # its language stands in for the context's in shards of the first releases
-    in_chinese: NotRequired[bool]  # whether the context is
+    in_chinese: bool  # whether the context is, or else the question
 
 
 class SpanPrediction(Prediction, total=False):

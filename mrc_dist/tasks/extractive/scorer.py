@@ -107,7 +107,7 @@ def reference_of(question: SquadQuestion) -> ExtractiveReference | None:
         return None
     answers = [] if question.is_impossible else question.answer_texts
     in_chinese = is_chinese(question.context[:_LANGUAGE_WITHIN] or question.question)
-    return {"answers": answers, "question": question.question, "in_chinese": in_chinese}
+    return {"answers": answers, "in_chinese": in_chinese}
 
 
 class ExtractiveScorer(Scorer[ExtractiveReference, SpanPrediction]):
@@ -119,7 +119,7 @@ class ExtractiveScorer(Scorer[ExtractiveReference, SpanPrediction]):
         return question.id, reference_of(question)
 
     def plain_reference(self, question: str, answers: list[str]) -> ExtractiveReference:
-        return {"answers": answers, "question": question}
+        return {"answers": answers, "in_chinese": is_chinese(question)}
 
     def measure(
         self, prediction: SpanPrediction | None, reference: ExtractiveReference
@@ -128,8 +128,7 @@ class ExtractiveScorer(Scorer[ExtractiveReference, SpanPrediction]):
             return np.zeros(2)
         predicted, answers = prediction["answer"], reference["answers"]
         # A name or a number within Chinese text is a Chinese answer too, as it is in CMRC.
-        in_chinese = reference.get("in_chinese", is_chinese(reference["question"]))
-        if answers and (in_chinese or all(map(is_chinese, answers))):
+        if answers and (reference["in_chinese"] or all(map(is_chinese, answers))):
             return np.max([chinese(predicted, answer) for answer in answers], axis=0)
         scores = [english(predicted, answer) for answer in answers if _words(answer)]
         return np.max(scores, axis=0) if scores else np.full(2, float(not _words(predicted)))

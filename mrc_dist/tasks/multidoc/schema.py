@@ -98,7 +98,7 @@ class MultidocEval(Passages, EvalExample[MultidocReference, MultidocPrediction])
     ceilings: NotRequired[list[float]]  # by document, the best ROUGE-L of a span that was read
     ceiling: NotRequired[float]  # and that of any span of any document
     read_right: NotRequired[bool]  # whether a span that was read is like a reference, and is right
-    lost: NotRequired[str | None]  # earlier releases have only this: why the answer was not read
+    lost: NotRequired[str | None]  # in place of the ceilings: why the answer was not read
 
 
 def text_of(example: MultidocEval, document: int, paragraph: int) -> str:
