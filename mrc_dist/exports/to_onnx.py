@@ -46,7 +46,7 @@ def export(
     return differences
 
 
-class _Answered(NamedTuple):
+class _Recording(NamedTuple):
     batches: list[Batch]
     outputs: list[np.ndarray]  # by batch
     probabilities: list[Probabilities]  # by question
@@ -56,19 +56,19 @@ def _write_member(name: str, opened: Opened, folder: Path, int8: bool) -> float:
     config, assets, model = opened
     network = network_for(config, assets)
     in_torch = network.forward_on(model, torch.device("cpu"))
-    batches = _answered(opened, in_torch, samples.TRACED).batches
-    expected = _answered(opened, in_torch, samples.CHECKED)
+    batches = _recording(opened, in_torch, samples.TRACED).batches
+    expected = _recording(opened, in_torch, samples.CHECKED)
     folder.mkdir()
     with _refusing(name):
         write_heads(network, model, batches, folder)
         write_encoder(model, batches, folder, int8=False)  # first, or rounding could hide a fault
-        found = _answered(opened, Graphs(folder), samples.CHECKED)
+        found = _recording(opened, Graphs(folder), samples.CHECKED)
         for ours, theirs in zip(found.outputs, expected.outputs, strict=True):
             if ours.shape != theirs.shape or not np.allclose(ours, theirs, _ROUNDING, _ROUNDING):
                 raise ValueError("its outputs differ from torch's")
         if int8:
             write_encoder(model, batches, folder, int8=True)
-            found = _answered(opened, Graphs(folder), samples.CHECKED)
+            found = _recording(opened, Graphs(folder), samples.CHECKED)
     differences = list(map(_difference, found.probabilities, expected.probabilities))
     if int8 and not (mean := np.mean(differences)) <= _INT8_ROUNDING:
         raise UserError(
@@ -80,7 +80,7 @@ def _write_member(name: str, opened: Opened, folder: Path, int8: bool) -> float:
     return max(differences)
 
 
-def _answered(opened: Opened, forward: Forward, questions: samples.Questions) -> _Answered:
+def _recording(opened: Opened, forward: Forward, questions: samples.Questions) -> _Recording:
     batches, outputs = [], []
 
     def recorded(batch: Batch) -> np.ndarray:
@@ -91,7 +91,7 @@ def _answered(opened: Opened, forward: Forward, questions: samples.Questions) ->
     member = Member(opened.config, opened.assets, recorded)
     records = samples.records(opened.config, questions)
     examples = list(Conversion(member.preparer, False).eval_examples(records))
-    return _Answered(batches, outputs, member.predictor()(examples))
+    return _Recording(batches, outputs, member.predictor()(examples))
 
 
 def _difference(one: Probabilities, other: Probabilities) -> float:

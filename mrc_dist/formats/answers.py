@@ -21,7 +21,7 @@ class Answer(Form):
     answer_start: int | None = Field(None, validation_alias=AliasChoices("answer_start", "start"))
 
 
-class _Answers(Form):
+class _AnswerList(Form):
     answers: list[Answer]
 
 
@@ -60,7 +60,7 @@ def read_answers(value: object, starts: object = None) -> list[Answer]:
         for item, start in zip(items, offsets, strict=False)
     )
     # A null keeps its place, since DuReader's opinions are given by answer.
-    return _Answers.read({"answers": [plain_keys(m) or {"text": ""} for m in mappings]}).answers
+    return _AnswerList.read({"answers": [plain_keys(m) or {"text": ""} for m in mappings]}).answers
 
 
 def answer_texts(fields: Fields, name: str, passages: Sequence[str] = ()) -> list[str]:

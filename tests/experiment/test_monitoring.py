@@ -5,7 +5,6 @@ import json
 import shutil
 import socket
 import sys
-import time
 from contextlib import closing
 from unittest import mock
 
@@ -193,6 +192,7 @@ def test_mlflow_keeps_apart_a_corrected_run_and_one_that_is_trained_anew(tmp_pat
     assert any("Restore the deleted experiment mine" in str(one.message) for one in told)
 
 
+@pytest.mark.timeout(100, func_only=True)  # MLflow alone would wait for minutes
 @pytest.mark.parametrize("hangs", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_a_tracker_that_is_down_or_hangs_fails_nothing(with_mlflow, monkeypatch, hangs):
     monkeypatch.setattr(tracking, "WAIT_SECONDS", 5 if hangs else 100)
@@ -200,12 +200,10 @@ def test_a_tracker_that_is_down_or_hangs_fails_nothing(with_mlflow, monkeypatch,
         server.bind(("127.0.0.1", 0))
         if hangs:
             server.listen()
-        started = time.monotonic()
         ended = with_mlflow(f"http://me:secret@127.0.0.1:{server.getsockname()[1]}")
     assert (ended.status, "The same command sends the rest" in ended.err) == (0, True)
     assert ("Sending to MLflow failed" in ended.err) != hangs
     assert "secret" not in ended.err
-    assert time.monotonic() - started < 100  # MLflow alone would wait for minutes
 
 
 def test_telemetry_is_off_before_mlflow_is_imported(with_mlflow, tmp_path, monkeypatch):

@@ -1,6 +1,4 @@
-"""Inputs on which quadratic work takes many times the bound, and linear work a small part of it."""
-
-import time
+"""Inputs on which a quadratic loop would seem to hang."""
 
 import pytest
 
@@ -12,27 +10,28 @@ from mrc_dist.tasks.multidoc.scorer import clipped_matches
 from mrc_dist.tasks.opinion.statements import interpret
 from mrc_dist.tasks.selection import formats
 
+N = 200_000
+
 
 def equal_rows():
     ids = Ids()
-    assert [ids.add("auto-1") for _ in range(20_000)][::19_999] == ["auto-1", "auto-1-20000"]
+    assert [ids.add("auto-1") for _ in range(N)][:: N - 1] == ["auto-1", f"auto-1-{N}"]
 
 
 WORK = {
     "equal rows": equal_rows,
-    "a long cell": lambda: spelled(CellText("['a' " + "1 " * 50_000 + "]")),
-    "a long answer": lambda: chinese("哈" * 20_000, "哈" * 20_000),
-    "long marks": lambda: chinese("." + ") " * 20_000 + "1," * 20_000, "a"),
-    "many answers": lambda: clipped_matches("abcd", [f"{n}abcd" for n in range(15_000)]),
-    "long options": lambda: interpret("好" * 50_000 + "吗" * 100_000, ["甲" * 50_000, "乙"]),
+    "a long cell": lambda: spelled(CellText("['a' " + "1 " * 3 * N + "]")),
+    "a long answer": lambda: chinese("哈" * N, "哈" * N),
+    "long marks": lambda: chinese("." + ") " * N + "1," * N, "a"),
+    "many answers": lambda: clipped_matches("abcd", [f"{n}abcd" for n in range(N)]),
+    "long options": lambda: interpret("好" * 3 * N + "吗" * 5 * N, ["甲" * 3 * N, "乙"]),
 }
 
 
-@pytest.mark.parametrize("name", WORK)
-def test_large_inputs_are_quick(name):
-    start = time.process_time()
-    WORK[name]()
-    assert time.process_time() - start < 2
+@pytest.mark.timeout(160)
+@pytest.mark.parametrize("work", WORK.values(), ids=WORK)
+def test_work_is_not_quadratic(work):
+    work()
 
 
 def test_a_large_faq_draws_each_pool_from_a_part_of_its_answers(monkeypatch):

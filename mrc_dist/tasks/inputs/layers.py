@@ -101,7 +101,7 @@ def copy_encoder(source: str, folder: Path, layers: int | None = None) -> int:
         path = Path(pretrained.path)
         is_ours = not pretrained.commit and (path / layout.MODEL_SETTINGS).exists()
         network, head, classifier = (
-            _load_our_model(path) if is_ours else _load_checkpoint(pretrained)
+            _load_our_model(path) if is_ours else _load_pretrained(pretrained)
         )
         if layers:
             network = _first_layers(network, layers)
@@ -127,13 +127,13 @@ def _first_layers(network: Any, layers: int) -> Any:
     return shallow
 
 
-class _Checkpoint(NamedTuple):
+class _WithHeads(NamedTuple):
     network: Any
     qa_head: Weights
     classifier: Weights  # what a classifier takes from the checkpoint, but `network` lacks
 
 
-def _load_checkpoint(source: hub.Pretrained) -> _Checkpoint:
+def _load_pretrained(source: hub.Pretrained) -> _WithHeads:
     """In its own class, so that it keeps its head.
 
     Its file may hold more than that class takes: bert-base-chinese's has no place for its pooler.
@@ -166,7 +166,7 @@ def _load_checkpoint(source: hub.Pretrained) -> _Checkpoint:
 
     for_qa = own | left_over(library.MODEL_FOR_QUESTION_ANSWERING_MAPPING)
     classifier = left_over(library.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING)
-    return _Checkpoint(network, _under(for_qa, "qa_outputs.", "splinter_qass."), classifier)
+    return _WithHeads(network, _under(for_qa, "qa_outputs.", "splinter_qass."), classifier)
 
 
 def _with_report(kind: Any, source: hub.Pretrained, **options: bool) -> tuple[Any, dict[str, Any]]:
@@ -174,7 +174,7 @@ def _with_report(kind: Any, source: hub.Pretrained, **options: bool) -> tuple[An
     return source.load(kind, dtype="float32", output_loading_info=True, **options)
 
 
-def _load_our_model(folder: Path) -> _Checkpoint:
+def _load_our_model(folder: Path) -> _WithHeads:
     if (folder / layout.ENCODER_GRAPH).exists():
         raise UserError(f"model.encoder {layout.UNTRAINABLE}")
     weights, library = load_file(folder / layout.WEIGHTS), hub.transformers()
@@ -186,7 +186,7 @@ def _load_our_model(folder: Path) -> _Checkpoint:
     above = {
         name: w for name, w in _under(weights, "network.").items() if not name.startswith(base)
     }
-    return _Checkpoint(network, _under(weights, "head."), above)
+    return _WithHeads(network, _under(weights, "head."), above)
 
 
 def _under(weights: Weights, *prefixes: str) -> Weights:

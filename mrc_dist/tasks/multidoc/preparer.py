@@ -65,27 +65,27 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
 
     def train_examples(self, record: Record, counts: Counter[str]) -> list[MultidocTrain]:
         question, marked = read_question(record, counts)
-        reading = _Reading(self, question, counts, is_cut=True)
-        answers = reading.answers()
+        documents = _Documents(self, question, counts, is_cut=True)
+        answers = documents.answers()
         if record.teacher and (record.unlabelled or not any(answers)):
-            return reading.taught(record.teacher)
+            return documents.taught(record.teacher)
         if not ((reference := question.reference()) and any(answers)):
             counts["dropped: no answer"] += 1
             return []
-        data, has_head, pages = self.config.data, self.config.model.yesno_head, reading.pages
+        data, has_head, pages = self.config.data, self.config.model.yesno_head, documents.pages
         if has_head and yesno.is_bare(reference):
-            return reading.without_span(reference)
+            return documents.without_span(reference)
         if data.train_passages == "gold":
             passages = best_recall(pages, answers)
         elif data.train_passages == "sorted_by_answer":
             passages = [reconstructed(page, answers).cut(0, data.passage_words) for page in pages]
         else:
-            passages = reading.choose(data.train_passages)
+            passages = documents.choose(data.train_passages)
         searched = _searched(pages, passages)
         label = _marked_label(passages[0], marked) if marked else best_label(searched, answers)
         if label is None and has_head and yesno.labels_of(reference):
-            return reading.without_span(reference)
-        reading.count_cut(passages)
+            return documents.without_span(reference)
+        documents.count_cut(passages)
         if label is None:
             counts[_NEEDS_HEAD if yesno.is_bare(reference) else _NOT_HELD] += 1
             return []
@@ -95,7 +95,7 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
         if len(pages) > 1:
             counts[f"label: in document {label.passage + 1}"] += 1
         firsts = [0, *accumulate(len(passage.words) for passage in passages)]
-        example = reading.train_example(passages, yesno.head_targets(reference))
+        example = documents.train_example(passages, yesno.head_targets(reference))
         example["span"] = [firsts[label.passage] + label.start, firsts[label.passage] + label.end]
         example["opinions"] = [
             (" ".join(answer), opinion)
@@ -113,22 +113,22 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
 
     def eval_example(self, record: Record, counts: Counter[str]) -> MultidocEval:
         question, marked = read_question(record, Counter())
-        reading = _Reading(self, question, counts, question.is_cut)
-        passages = reading.as_tested()
+        documents = _Documents(self, question, counts, question.is_cut)
+        passages = documents.as_tested()
         positions = joined(passages).positions
         if not len(positions):
             counts["answered with nothing: no text to read"] += 1
         read = np.unique(positions[:, [DOCUMENT, PARAGRAPH]], axis=0).tolist()
         example: MultidocEval = {
-            **reading.example(passages),
+            **documents.example(passages),
             "type": question.question_type,
             "positions": positions,
-            "texts": {f"{page} {n}": reading.pages[page].text(n) for page, n in read},
+            "texts": {f"{page} {n}": documents.pages[page].text(n) for page, n in read},
             "reference": (reference := question.reference()),
         }
         if reference and self._audits:
             example["rule"] = by_rule(question)
-            add_ceilings(example, reference, reading.every_page, passages, marked)
+            add_ceilings(example, reference, documents.every_page, passages, marked)
             if self.config.model.yesno_head and yesno.is_bare(reference):
                 example["oracle"]["answer"] = max(reference["answers"], key=len)
         return example
@@ -157,7 +157,7 @@ class MultidocPreparer(Preparer[TaskConfig, MultidocTrain, MultidocEval]):
         inherit(model, folder)
 
 
-class _Reading:
+class _Documents:
     """One question's documents as a model reads them: to their ends, unless `is_cut`."""
 
     def __init__(
