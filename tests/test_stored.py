@@ -168,3 +168,28 @@ def test_a_calibration_still_holds_for_its_reranker(mrc, unpack, release, model)
         loaded = mrc_dist.load(name, device="cpu")
         found = loaded.predict("asked.jsonl", corpus="documents", reranker="./reranker")
         assert_same([{key: line[key] for key in keys} for line in found], then)
+
+
+def test_the_first_release_keeps_its_data_and_its_runs_without_a_registry(unpack):
+    unpack("format-1-finished")
+    Path("finished/experiment.json").unlink()
+    before = [contents(f"finished/{name}") for name in ("prepared", "main/seed-1/probabilities")]
+    assert train("finished", {"seeds": [1, 2, 3]}, recipe="finished.yaml")["complete"]
+    assert [contents(f"finished/{n}") for n in ("prepared", "main/seed-1/probabilities")] == before
+
+
+@pytest.mark.parametrize("release", ALL)
+@pytest.mark.parametrize("name", ["predictions.test.jsonl", "submission.test.json"])
+def test_lost_answers_are_made_again(unpack, release, name):
+    path = unpack(release) / "finished/main" / name
+    count = len(read_lines(path))
+    path.unlink()
+    train("finished", recipe="finished.yaml")
+    assert len(read_lines(path)) == count
+
+
+@pytest.mark.parametrize("release", ALL)
+def test_an_export_stands_for_the_start_of_a_stopped_output(mrc, unpack, release):
+    unpack(release)
+    assert mrc("export", "finished", "copy").status == 0
+    assert train("warm", {"train.init_from": "copy"}, recipe="warm.yaml")["complete"]

@@ -7,7 +7,7 @@ import numpy as np
 
 from mrc_dist.confidence.counting import FEWEST_QUESTIONS
 from mrc_dist.errors import UserError
-from mrc_dist.shards.asked import Asked
+from mrc_dist.shards.asked import QuestionHashes
 
 UNLABELLED = "no answer is given"
 REPEATED = "an earlier row asks the same"
@@ -30,7 +30,7 @@ class Evidence:
     def wordings(self) -> int:
         return sum(map(bool, self._seen.values()))
 
-    def admits(self, asked: Asked, is_labelled: bool) -> bool:
+    def admits(self, asked: QuestionHashes, is_labelled: bool) -> bool:
         text, passage = asked
         trained, seen = self._trained.get(text, set()), self._seen[text]
         if not is_labelled:

@@ -9,7 +9,7 @@ from mrc_dist.confidence.features import Candidate, candidates
 from mrc_dist.confidence.fitting import Fitting
 from mrc_dist.retrieval.retriever import Retrieval
 from mrc_dist.settings import Config
-from mrc_dist.shards.asked import Asked, read_asked
+from mrc_dist.shards.asked import QuestionHashes, read_asked
 from mrc_dist.store import schemas, storage
 from mrc_dist.store.folders import RunFolder
 from mrc_dist.store.schemas import UNANSWERABLE
@@ -50,7 +50,7 @@ class DevFitting:
         left_out, chose_weights = self._evidence.left_out, self._config.chooses_on_dev
         return self._fitting.fit(UNANSWERABLE_SHARE, retrieval, left_out, chose_weights)
 
-    def _evidence_of(self, split: str) -> tuple[Evidence, Iterator[Asked]]:
+    def _evidence_of(self, split: str) -> tuple[Evidence, Iterator[QuestionHashes]]:
         return Evidence(self._trained), iter(read_asked(self._splits[split]).tolist())
 
 

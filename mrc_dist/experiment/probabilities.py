@@ -20,8 +20,12 @@ def usable(run: RunFolder, split: str, questions: Dataset[EvalExample]) -> Datas
     if error is None:
         stored = Dataset[Probabilities](folder)
         answers = stored.manifest["answers"]
-        may_fit = answers == NO_CHECKSUM and len(stored) == len(questions) and not run.has_model()
-        if may_fit or answers == questions.manifest["index_sha256"]:
+        if answers == questions.manifest["index_sha256"]:
+            return stored
+        # Without a checksum, they are trusted for questions as old, or if they cannot be remade.
+        are_as_old = NO_CHECKSUM in questions.manifest["files"].values()
+        may_fit = answers == NO_CHECKSUM and len(stored) == len(questions)
+        if may_fit and (are_as_old or not run.has_model()):
             return stored
     if not run.has_model():
         raise damaged(error.url if error else folder, run.train_again)

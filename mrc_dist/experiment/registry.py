@@ -13,7 +13,7 @@ from mrc_dist.prepare import identity
 from mrc_dist.prepare.files import Inputs, has_files_by_seed
 from mrc_dist.prepare.identity import FilesByKey
 from mrc_dist.settings import SHOTS, Config, Flat
-from mrc_dist.store import layout, schemas, storage
+from mrc_dist.store import layout, schemas, storage, upgrades
 from mrc_dist.store.folders import OutputFolder, RunFolder
 from mrc_dist.store.schemas import RegistryCell, RunResult
 from mrc_dist.tasks import config_type
@@ -87,6 +87,8 @@ class Registry:
                 entry["path"] += f"-{storage.fingerprint(known)[:8]}"
             self._refuse_strangers(entry, files)
             self._refuse_a_foreign_folder(entry["path"])
+            if self._holds_work(entry["path"], entry["seeds"]):  # its registry was lost
+                entry["prepared"] = upgrades.unrecorded_names(entry, self.inputs.remembered)
             self._paths.add(entry["path"].lower())
             self._entries.append(entry)
         if not (gone or self._holds_work(entry["path"], entry["seeds"])):

@@ -6,7 +6,7 @@ from mrc_dist.confidence.calibration import Calibration
 from mrc_dist.exports.destination import member_of, require_empty, write_ensemble
 from mrc_dist.saved_models.folder import mark_as_ours, verify_model
 from mrc_dist.saved_models.origins import Name, inherited_identity, origins_of
-from mrc_dist.store import schemas, storage
+from mrc_dist.store import layout, schemas, storage
 from mrc_dist.store.folders import ModelFolder
 
 
@@ -31,6 +31,7 @@ def export(names: Sequence[Name], folder: str, calibration: Calibration | None) 
 def _copy(source: ModelFolder, record: schemas.ModelRecord, target: ModelFolder) -> None:
     """Not whatever else the user keeps in that folder."""
     with storage.local_copy(source) as local:
-        for path in record["files"]:
+        for path in [*record["files"], layout.MODEL_SETTINGS]:
             storage.upload(local / path, f"{target}/{path}")
-    target.settings.write({**record, "files": record["files"] | mark_as_ours(target)})
+    if (files := record["files"] | mark_as_ours(target)) != record["files"]:
+        target.settings.write({**record, "files": files})

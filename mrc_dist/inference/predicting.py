@@ -48,9 +48,10 @@ class Predicting:
         """Returns what reading the `count` records found, and how many answers were withheld."""
         if count <= plan.EVALUATION_ROUND:  # one part, which is neither kept nor spread
             return self._write(records, output, Parts(None, repr), map, advance)
-        setup, models, retriever = self._setup(), [self.model], self.answering.retriever
+        models, retriever = [self.model], self.answering.retriever
         if retriever and isinstance(retriever.reranker, ModelReranker):
             models.append(retriever.reranker.model)
+        setup = self._setup(models)
         with ExitStack() as stack:
             is_kept = not storage.is_stream(output)
             folder, draft = stack.enter_context(kept_beside(output)) if is_kept else (None, output)
@@ -58,12 +59,12 @@ class Predicting:
             parts = Parts(folder, lambda item: [setup, item])
             return self._write(records, draft, parts, spread, advance)
 
-    def _setup(self) -> list[object]:
+    def _setup(self, models: list[EnsembleHandle]) -> list[object]:
         """All that an answer depends on, besides its question."""
         answering, retriever = self.answering, self.answering.retriever
-        setup = [source_code.of_package(), self.model.identity(), repr(answering.policy)]
+        setup = [source_code.of_package(), *(model.identity() for model in models)]
         search = retriever and [retriever.corpus.version, repr(retriever.retrieval)]
-        return [*setup, search, answering.top, self.submission]
+        return [*setup, search, repr(answering.policy), answering.top, self.submission]
 
     def _write(
         self, records: Iterable[Record], output: str, parts: Parts, spread: Map, advance: Advance

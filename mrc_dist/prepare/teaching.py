@@ -7,7 +7,7 @@ it was, and all students of a teacher share one pass.
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from itertools import groupby
+from itertools import chain, groupby
 
 from mrc_dist.errors import BadRecord, damaged
 from mrc_dist.formats.fields import fields_of
@@ -40,13 +40,15 @@ def taught(
                 done += len(chunk)
 
     say("asking the teacher")
-    with teach(config) as (spread, soft_labels):
-        for chunk, results, _ in parts.results(spread, soft_labels, missing(), _as_json):
-            for record, result in zip(chunk, results, strict=True):
-                if isinstance(result, str) and not config.data.skip_bad_records:
-                    raise bad_record(record.where, result)
-            done += len(chunk)
-            say(f"asking the teacher: {done:,} records")
+    if first := next(rest := missing(), None):  # or no worker need start
+        with teach(config) as (spread, soft_labels):
+            asked = parts.results(spread, soft_labels, chain([first], rest), _as_json)
+            for chunk, results, _ in asked:
+                for record, result in zip(chunk, results, strict=True):
+                    if isinstance(result, str) and not config.data.skip_bad_records:
+                        raise bad_record(record.where, result)
+                done += len(chunk)
+                say(f"asking the teacher: {done:,} records")
     return (record for chunk in _parts(records()) for record in _with_labels(chunk, parts))
 
 

@@ -11,7 +11,7 @@ from mrc_dist.store import layout, storage, upgrades
 
 # Hashes of a question's text and of its own passage. That of the passage is 0 if it has none, and
 # the question is then the same as any other with its text.
-Asked = Sequence[int]
+QuestionHashes = Sequence[int]
 
 _PASSAGE_CHARACTERS = 300  # that tell a passage from another
 

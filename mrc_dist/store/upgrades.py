@@ -7,12 +7,12 @@ each step adds only what is missing. What this module says of format 1 must neve
 import io
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from mrc_dist.store import layout, storage
-from mrc_dist.store.schemas import FORMAT, NO_CHECKSUM, UNANSWERABLE
+from mrc_dist.store.schemas import FORMAT, NO_CHECKSUM, UNANSWERABLE, PreparedNames
 
 if TYPE_CHECKING:
     import numpy as np
@@ -56,6 +56,12 @@ def analysis_totals(task: str, totals: "np.ndarray") -> "np.ndarray":
     return np.pad(totals, [(0, 0), (0, 0), (0, 2)]) if lacks_counts else totals
 
 
+def unrecorded_names(cell: Mapping[str, Any], inputs: Mapping[str, Any]) -> PreparedNames:
+    """Those that format 1 gave a cell's prepared folders. They are found without a registry too."""
+    seeds = cell["seeds"] if cell["config"]["task"] in _TASKS else []
+    return {str(seed): _prepared(dict(cell), seed, dict(inputs)) for seed in seeds}
+
+
 def _unknown(paths: Iterable[str]) -> dict[str, str]:
     """The first release took no checksums, and listed no files."""
     return {path: NO_CHECKSUM for path in paths if not path.startswith(".")}
@@ -90,10 +96,11 @@ def _results(results: Json, folder: str) -> None:
 
 def _ensemble(ensemble: Json, folder: str) -> None:
     if "scores" in ensemble and "files" not in ensemble:
-        of_test = (layout.predictions_name("test"), layout.SUBMISSION)
-        there = [name for name in storage.names(folder) if name.startswith(of_test)]
-        scored = map(layout.predictions_name, ensemble["scores"])
-        ensemble["files"] = _unknown([*layout.ANALYSES, *scored, *there])
+        files = [*layout.ANALYSES, *map(layout.predictions_name, ensemble["scores"])]
+        if storage.names(f"{folder}/{ensemble['members'][0]}/{layout.PROBABILITIES}/test"):
+            there = [name for name in storage.names(folder) if name.startswith(layout.SUBMISSION)]
+            files += [layout.predictions_name("test"), *(there or [layout.SUBMISSION])]
+        ensemble["files"] = _unknown(files)
 
 
 def _analysis(analysis: Json, folder: str) -> None:
@@ -117,7 +124,7 @@ def _registry(registry: Json, folder: str) -> None:
     cells, inputs = registry["cells"], registry["inputs"]
     for cell in cells:
         _name_files(cell, inputs)
-        cell["prepared"] = {str(seed): _prepared(cell, seed, inputs) for seed in cell["seeds"]}
+        cell["prepared"] = unrecorded_names(cell, inputs)
         cell.pop("reading_code", None)
     registry["unpinned"] = sorted({name for cell in cells for name in _unpinned(cell)})
 
@@ -130,7 +137,7 @@ def _unpinned(cell: Json) -> list[str]:
 
 def _uses_encoder(config: Json) -> bool:
     may = config["task"] in ("extractive", "selection")
-    return bool(config["model.encoder"]) and (may or config["model.type"] in _ON_ENCODERS)
+    return bool(config.get("model.encoder")) and (may or config["model.type"] in _ON_ENCODERS)
 
 
 def _name_files(cell: Json, inputs: Json) -> None:
@@ -210,6 +217,7 @@ def _keys(section: str, names: str) -> list[str]:
     return [f"{section}.{name}" for name in names.split()]
 
 
+_TASKS = ("multidoc", "opinion", "extractive", "selection")
 _ON_ENCODERS = ("transformer", "frozen")
 _SEGMENTER = _keys("data", "segmenter clean dictionary text_encoding")
 _VECTORS = _keys(

@@ -10,6 +10,7 @@ import torch
 
 import mrc_dist
 from mrc_dist.inference.ensemble import Ensemble
+from mrc_dist.launch import Launcher
 from mrc_dist.prepare import conversion
 from scripts.gpu_check.encoders import save_encoder
 from tests.support import (
@@ -192,7 +193,9 @@ def test_the_teacher_reads_each_record_once(small, teachers, asked, tmp_path, mo
 
     asked.clear()
     other = {"data.cache": tmp_path / "whole/prepared", "data.passage_words": 5}
-    train(tmp_path / "other", settings, other, recipe=recipe)
+    with monkeypatch.context() as patch:
+        patch.setattr(Launcher, "workers", None)
+        train(tmp_path / "other", settings, other, recipe=recipe)
     assert not asked
     other["data.train"] = write_lines(tmp_path / "one.jsonl", rows_of("opinion", 20, 21, ()))
     train(tmp_path / "changed", settings, other, recipe=recipe)
