@@ -10,7 +10,7 @@ from mrc_dist.tasks import task_named
 
 
 def question(number, answers=("right",)):
-    reference = {"answers": list(answers), "question": "?"}
+    reference = {"answers": list(answers), "in_chinese": False}
     return {"question_text": str(number), "reference": reference, "retrieved": []}
 
 

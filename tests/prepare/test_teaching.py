@@ -145,7 +145,7 @@ def test_another_task_teaches_bare_questions_on_the_same_characters(
     model = mrc_dist.load(teachers(teacher))
     retriever = model.retriever([corpus], "utf-8", 3, None)
     records = model.records([more["data.unlabelled"]], "utf-8", None)
-    for reading in model.read(records, retriever).readings:
+    for reading, _ in model.answering(retriever, None).lines(records):
         own = [one for one in examples if one["id"] == reading.example["id"]]
         mass = sum(one["teacher"].sum(0) for one in own)
         assert mass == pytest.approx([reading.average[k].sum() for k in ("start", "end")], abs=0.01)
