@@ -23,9 +23,9 @@ if TYPE_CHECKING:
 
 def load_model(names: Sequence["Name"], device: str | None, trust_code: bool) -> "Model":
     from mrc_dist.inference.model import Model
-    from mrc_dist.saved_models.origins import needs_torch
+    from mrc_dist.saved_models.origins import needs_torch, origins_of
 
-    if needs_torch(names):
+    if needs_torch(origins_of(*names)):
         from mrc_dist.nn.devices import tune_cpu
 
         tune_cpu()

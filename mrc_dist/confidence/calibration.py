@@ -106,7 +106,7 @@ def calibration_of(name: Name) -> Calibration | None:
 
 def read_calibration(cell: CellFolder) -> Calibration | None:
     """It is a part of the file that lists the members."""
-    record = cell.ensemble.read(cell.remedy())
+    record = cell.read_ensemble()
     if not record or "calibration" not in record:
         return None
     try:

@@ -87,11 +87,12 @@ class Registry:
                 entry["path"] += f"-{storage.fingerprint(known)[:8]}"
             self._refuse_strangers(entry, files)
             self._refuse_a_foreign_folder(entry["path"])
-            if self._holds_work(entry["path"], entry["seeds"]):  # its registry was lost
-                entry["prepared"] = upgrades.unrecorded_names(entry, self.inputs.remembered)
             self._paths.add(entry["path"].lower())
             self._entries.append(entry)
-        if not (gone or self._holds_work(entry["path"], entry["seeds"])):
+        holds_work = self._holds_work(entry["path"], entry["seeds"])
+        if holds_work and not old:  # its registry was lost
+            entry["prepared"] = upgrades.unrecorded_names(entry, self.inputs.remembered)
+        elif not (holds_work or gone):
             entry["prepared"] = {}
         return Placed(replace(cell, config=config), files, entry["path"], entry["prepared"])
 

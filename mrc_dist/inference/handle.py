@@ -27,7 +27,7 @@ class EnsembleHandle:
         self._device, self._trust_code, self._role = device, trust_code, role
         self._key, self._example_keys = uuid.uuid4().hex, list[str]()
         self._loaded: Ensemble | None = None
-        self._needs_torch = needs_torch(names)
+        self._needs_torch = needs_torch(self._origins)
         self.wants_gpu = self._needs_torch and (device or "cuda").startswith("cuda")
 
     def __getstate__(self) -> dict[str, object]:

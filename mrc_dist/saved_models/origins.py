@@ -53,8 +53,8 @@ def _origins_of(name: Name) -> list[Origin]:
     return [Origin(folder, is_pretrained=False) for folder in model_folders(url)]
 
 
-def needs_torch(names: Iterable[Name]) -> bool:
-    return not all(origin.is_onnx for origin in origins_of(*names))
+def needs_torch(origins: Iterable[Origin]) -> bool:
+    return not all(origin.is_onnx for origin in origins)
 
 
 def pinned(name: Name) -> Name:
@@ -76,7 +76,7 @@ def cell_named(name: Name) -> CellFolder | None:
 
 def ensemble_of(name: Name) -> schemas.EnsembleRecord | None:
     """A cell's or an export's. One run of a cell has none."""
-    return cell.ensemble.read(cell.remedy()) if (cell := cell_named(name)) else None
+    return cell.read_ensemble() if (cell := cell_named(name)) else None
 
 
 def has_its_members(name: Name, loaded: list[str] | None = None) -> bool:

@@ -94,6 +94,9 @@ class CellFolder(str):
         """For a damaged ensemble.json."""
         return RUN_AGAIN if self.has_runs() else EXPORT_AGAIN
 
+    def read_ensemble(self) -> schemas.EnsembleRecord | None:
+        return self.ensemble.read(self.remedy())
+
 
 class OutputFolder(str):
     results = _json(layout.RESULTS, schemas.Results)
@@ -131,7 +134,7 @@ def model_folders(url: str) -> list[ModelFolder]:
         if model.settings.exists():
             return [model]
     cell = cell_of(url)
-    if ensemble := cell.ensemble.read(cell.remedy()):
+    if ensemble := cell.read_ensemble():
         members = ensemble["members"]
         if not (members and isinstance(members, list) and all(isinstance(m, str) for m in members)):
             raise damaged(cell.ensemble.url, cell.remedy())
