@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mrc_dist.cli import options
+from mrc_dist.cli.console import status
 from mrc_dist.cli.counts import count_lines, retrieval_warning, unread_lines
 from mrc_dist.cli.text import counted, note, warn
 from mrc_dist.errors import UserError
@@ -33,10 +34,16 @@ def load_model(names: Sequence["Name"], device: str | None, trust_code: bool) ->
 
 
 def open_retriever(
-    model: "Model", paths: list[str], encoding: str, passages: int | None, reranker: str | None
+    model: "Model",
+    paths: list[str],
+    encoding: str,
+    passages: int | None,
+    reranker: str | None,
+    questions: Sequence[str] = (),
 ) -> "Retriever | None":
     """Says which files of the corpus were not read."""
-    retriever = model.retriever(paths, encoding, passages, reranker)
+    with status() as doing:
+        retriever = model.retriever(paths, encoding, passages, reranker, questions, doing)
     if retriever:
         note(*unread_lines(retriever.corpus.unread))
     return retriever
@@ -82,7 +89,7 @@ def predict(
     documents = (url for path in corpus or [] for url in readable_files(storage.resolve(path)))
     form = loaded.ensemble.task.files if submission else None
     target = destination(output, chain(urls, documents), form)
-    retriever = open_retriever(loaded, corpus or [], text_encoding, passages, reranker)
+    retriever = open_retriever(loaded, corpus or [], text_encoding, passages, reranker, urls)
     answering = loaded.answering(retriever, precision, top)
     warn(answering.policy.caveat)
     predicting = Predicting(loaded.handle, answering, submission, skip_bad_records)
@@ -115,6 +122,9 @@ def ask(
     from mrc_dist.cli import showing
 
     loaded = load_model([model, *(others or [])], device, trust_code)
+    loaded.asked(question)  # a model that cannot answer says so before the files are read
+    with status() as doing:
+        loaded.retriever(paths, encoding, passages, reranker, doing=doing)
     with warnings.catch_warnings(action="ignore"):  # the result holds the same caveat
         result = loaded.ask(
             question,
@@ -134,6 +144,23 @@ def ask(
     if "reason" in result:
         note(f"Reason: {result['reason']}.")
     note(*unread_lines(result["unread"]))
+
+
+def passages(
+    paths: Annotated[list[str], typer.Argument(help="Documents, or folders of them.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line for each.")] = False,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Show what is read from your files, passage by passage."""
+    from mrc_dist.cli import showing
+    from mrc_dist.retrieval.corpus import Corpus
+
+    corpus = Corpus(paths, encoding)
+    with status() as doing:
+        corpus.update(doing)
+    for url in sorted(corpus.index.files()):
+        showing.show_passages(corpus.index.passages_of(url), as_json)
+    note(*(f"Not read: {place}: {cause}." for place, cause in corpus.unread.items()))
 
 
 def calibrate(
@@ -178,7 +205,7 @@ def calibrate(
     names = [pinned(name) for name in [model, *(others or [])]]
     before = [*map(identified, names)]
     loaded = load_model(names, device, trust_code)
-    retriever = open_retriever(loaded, corpus or [], text_encoding, passages, reranker)
+    retriever = open_retriever(loaded, corpus or [], text_encoding, passages, reranker, urls)
     records = partial(loaded.records, urls, encoding, renamed)
     calibration, done = calibrating.calibrate(
         loaded.ensemble, records, retriever, share, skip_bad_records, progress.answering, note

@@ -3,8 +3,10 @@
 import io
 import math
 import os
+import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import IO
 
@@ -12,12 +14,15 @@ from rich import box
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.constrain import Constrain
+from rich.live import Live
+from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
 from mrc_dist.cli.text import plain
 
 WIDEST_TABLE = 100
+LINE_SECONDS = 15  # between two lines of progress, where there is no terminal
 _GAP = 3  # between two columns
 _NAMES_SHARE = 0.6
 _Column = list[str]  # the header, then the cells
@@ -46,6 +51,22 @@ def uncaptured_console(stream: IO[str]) -> Iterator[Console]:
         return
     with open(os.dup(descriptor), "w", encoding="utf-8", errors="replace") as copy:
         yield console(copy)
+
+
+@contextmanager
+def status(first: str = "") -> Iterator[Callable[[str], None]]:
+    """Gives a function that shows, on stderr, how far some work is."""
+    errors, spinner, printed = console(sys.stderr), Spinner("dots", first), time.monotonic()
+
+    def doing(line: str) -> None:
+        nonlocal printed
+        spinner.update(text=line)
+        if not errors.is_terminal and time.monotonic() - printed > LINE_SECONDS:
+            printed = time.monotonic()
+            errors.print(line)
+
+    with Live(spinner, console=errors, transient=True) if errors.is_terminal else nullcontext():
+        yield doing
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> RenderableType:

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from mrc_dist import __version__, libraries
-from mrc_dist.cli.answering import ask, calibrate, predict
+from mrc_dist.cli.answering import ask, calibrate, passages, predict
 from mrc_dist.cli.exporting import export
 from mrc_dist.cli.scoring import compare, evaluate, status
 from mrc_dist.cli.serving import serve
@@ -28,8 +28,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_TAKING_A_MODEL = (predict, ask, serve, calibrate, export)
-for command in (run, recipes, config, prepare, *_TAKING_A_MODEL, compare, evaluate, status, doctor):
+_ANSWERING = (predict, ask, passages, serve, calibrate, export)
+for command in (run, recipes, config, prepare, *_ANSWERING, compare, evaluate, status, doctor):
     app.command()(command)
 
 

@@ -12,14 +12,13 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from mrc_dist.cli.console import console, table, uncaptured_console
+from mrc_dist.cli.console import LINE_SECONDS, status, table, uncaptured_console
 from mrc_dist.cli.showing import PROGRESS_HEADERS, progress_cells, summary_lines
 from mrc_dist.cli.text import duration, plain
 from mrc_dist.experiment.watcher import Watcher
 from mrc_dist.store.schemas import AssetsManifest, Manifest
 from mrc_dist.training.run import Ended, Progress, Scored
 
-_LINE_SECONDS = 15
 _IDLE = ("waiting", "done", "failed", "stopped", "halted")
 
 
@@ -71,8 +70,8 @@ class _Terminal(Watcher):
             self._throttled(name, f"{name}: {', '.join(known)}")
 
     def _throttled(self, topic: str, line: str) -> None:
-        """Without a terminal, print at most one line on a topic every `_LINE_SECONDS`."""
-        due = time.monotonic() - self._printed.get(topic, -float("inf")) > _LINE_SECONDS
+        """Without a terminal, print at most one line on a topic every `LINE_SECONDS`."""
+        due = time.monotonic() - self._printed.get(topic, -float("inf")) > LINE_SECONDS
         if due and not self._console.is_terminal:
             self._printed[topic] = time.monotonic()
             self.say(line)
@@ -112,21 +111,17 @@ def watching(summaries_are_results: bool = False) -> Iterator[Watcher]:
 @contextmanager
 def answering(total: int) -> Iterator[Callable[[float], None]]:
     """Gives a function to call with the number of further questions that are done."""
-    errors, spinner = console(sys.stderr), Spinner("dots", f"answering {total:,} questions")
-    done, printed = 0.0, time.monotonic()
+    done = 0.0
     warm: tuple[float, float] | None = None  # the count and the time after the first batch
 
     def advance(questions: float) -> None:
-        nonlocal done, printed, warm
+        nonlocal done, warm
         done, now = done + questions, time.monotonic()
         warm = warm or (done, now)
         line = f"answered {done:,.0f} of {total:,} questions"
         if since := done - warm[0]:
             line += f", {duration((now - warm[1]) * max(total - done, 0) / since)} left"
-        spinner.update(text=line)
-        if not errors.is_terminal and now - printed > _LINE_SECONDS:
-            printed = now
-            errors.print(line)
+        doing(line)
 
-    with Live(spinner, console=errors, transient=True) if errors.is_terminal else nullcontext():
+    with status(f"answering {total:,} questions") as doing:
         yield advance

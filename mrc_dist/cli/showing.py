@@ -12,6 +12,7 @@ from rich.console import RenderableType
 from mrc_dist.cli.console import console, table, uncaptured_console
 from mrc_dist.cli.counts import count_lines, retrieval_warning
 from mrc_dist.cli.text import counted, duration, plain, shortened, size
+from mrc_dist.documents.passages import Passage, Place, page_word
 from mrc_dist.reports.table import (
     RULE,
     gain_grids,
@@ -169,10 +170,27 @@ def show_calibration(calibration: Calibration) -> None:
     _show(*described(calibration))
 
 
+def _where(file: str, place: Place, start: int, end: int) -> str:
+    parts = [file, *(f"{key} {place.get(key)}" for key in ("sheet", "row") if key in place)]
+    parts += [f"{page_word(file)} {place['page']}"] if "page" in place else []
+    parts += [f'under "{place["heading"]}"'] if "heading" in place else []
+    return ", ".join([*parts, f"characters {start} to {end}"])
+
+
 def _place(source: Source) -> str:
-    page = f", page {source['page']}" if "page" in source else ""
-    heading = f', under "{source["heading"]}"' if "heading" in source else ""
-    return f"{source['file']}{page}{heading}, characters {source['start']} to {source['end']}"
+    return _where(source["file"], source, source["start"], source["end"])
+
+
+def show_passages(passages: Iterable[Passage], as_json: bool) -> None:
+    for one in passages:
+        if as_json:
+            keys = "file start end page sheet row heading headings previous next text"
+            show_json({key: getattr(one, key) for key in keys.split()})
+        else:
+            place = one.place(one.start)
+            place |= {"heading": " > ".join(one.headings)} if one.headings else {}
+            text = "\n".join(one.text.expandtabs().splitlines())
+            print(plain(f"── {_where(one.file, place, one.start, one.end)}\n{text}\n"))
 
 
 def show_answers(answers: list[Cited]) -> None:

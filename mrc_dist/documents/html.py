@@ -2,13 +2,16 @@
 
 import codecs
 import re
+from collections import defaultdict
 from contextlib import suppress
 from typing import TypeAlias
 
 import regex
 from lxml import etree
 
-from mrc_dist.documents.document import CELL, PARAGRAPH, Document, Piece, Unreadable, assembled
+from mrc_dist.documents.document import PARAGRAPH, Document, Kind, Piece, Unreadable, assembled
+from mrc_dist.documents.signs import lowered, numeral, raised
+from mrc_dist.documents.tables import Cell, Row, gridded, pieces_of_table
 from mrc_dist.documents.text import decoded
 from mrc_dist.documents.wrapping import CHINESE
 
@@ -23,24 +26,39 @@ _LARGER |= {"big5": "cp950", "shift_jis": "cp932", "euc_kr": "cp949", "utf-16": 
 
 _LEVELS = {f"h{level}": level for level in range(1, 7)}
 _UNREAD = re.compile(
-    "title|script|style|noscript|template|svg|iframe|object|canvas|audio|video|select|textarea"
-    "|rt|rp|del|annotation|nav"
+    "title|script|style|noscript|template|svg|iframe|object|canvas|audio|video|datalist"
+    "|rt|rp|del|s|strike|annotation|annotation-xml|nav"
 )
 _BLOCK = re.compile(
     r"h[1-6]|p|div|section|article|main|header|footer|aside|blockquote|pre|address|figure|center"
     r"|details|fieldset|form|hr|table|[uod]l|t[dh]"
 )
 _LINE = re.compile("li|dt|dd|tr|caption|figcaption|summary|legend")
+_APART = ("button", "img", "input", "label", "option", "textarea", "mtd", "mspace")
+_OPERATORS = {"msup": "^", "msub": "_", "mfrac": "/", "msubsup": " ", "mroot": " "}  # of MathML
 _NAVIGATION = {"nav", "navbar", "navigation", "breadcrumb", "breadcrumbs", "mw-editsection"}
+_NAVIGATION |= {"navheader", "navfooter", "banner", "contentinfo"}
 _INVISIBLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
+_FOLDED = re.compile("accordion|answer|collaps|faq|fold|panel|tab-?(?:pane|content)|region", re.I)
 _WRAPPED_CHINESE = regex.compile(rf"(?<={CHINESE.pattern})[ \t]*\n[ \t\n]*(?={CHINESE.pattern})")
 _SPACES = re.compile(r"[ \t\r\n\f]+")
-_GAPS = ["", " ", CELL, "\n", PARAGRAPH]  # where several meet, the last of them stands
-_LONGEST_CELL = 300  # a table with longer ones lays out a page
+_GAPS = ["", " ", "\n", PARAGRAPH]  # where several meet, the last of them stands
+_LONGEST_CELL = 2000  # a table with longer ones lays out a page
 
 
 def read(content: bytes, codec: str) -> Document:
-    return read_markup(decoded(content, _codec_of(content) or codec))
+    parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
+    # The parser would drop what follows these tags, which browsers show.
+    markup = re.sub(r"(?i)</(?:body|html)>", "", decoded(content, _codec_of(content) or codec))
+    root = etree.fromstring(markup.encode() or b" ", parser)
+    if parser.error_log.filter_from_fatals():
+        raise Unreadable("its tags are nested too deeply")
+    if root is None:
+        return Document("")
+    title, page = root.findtext("head/title") or "", _Page()
+    _remove_unseen(root)
+    page.add(root)
+    return assembled(page.pieces, title)
 
 
 def _codec_of(content: bytes) -> str | None:
@@ -58,42 +76,86 @@ def _codec_of(content: bytes) -> str | None:
     return None
 
 
-def read_markup(markup: str) -> Document:
-    parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
-    # The parser would drop what follows these tags, which browsers show.
-    root = etree.fromstring(re.sub(r"(?i)</(?:body|html)>", "", markup).encode() or b" ", parser)
-    if parser.error_log.filter_from_fatals():
-        raise Unreadable("its tags are nested too deeply")
-    if root is None:
-        return Document("")
-    page = _Page()
-    page.add(root)
-    return assembled(page.pieces, root.findtext("head/title") or "")
+def _remove_unseen(root: Element) -> None:
+    """Of a style sheet, the rules for one class or id count, unless they depend on the screen."""
+    sheets = "".join(style.text or "" for style in root.iter("style") if not style.get("media"))
+    sheets = regex.sub(r"(?s)/\*.*?\*/|@[^{};]*(\{(?:[^{}]++|(?1))*\})", "", sheets)
+    styles = defaultdict[str, str](str)
+    for selectors, style in re.findall(r"(?:^|(?<=\}))([^{}]*)\{([^{}]*)", sheets):
+        for selector in selectors.split(","):
+            styles[selector.strip()] += style
+    pointers = root.xpath("//@aria-controls | //@data-target | //@data-bs-target | //a/@href")
+    opened = {name.lstrip("#") for pointer in pointers for name in pointer.split()}
+    for element in root.iterdescendants("*"):
+        get = element.get
+        names = [f"#{get('id')}", *(f".{name}" for name in get("class", "").split())]
+        style = get("style", "") + "".join(styles.get(name, "") for name in names)
+        is_hidden = get("hidden") not in (None, "until-found") or _INVISIBLE.search(style)
+        stays_hidden = is_hidden and get("id") not in opened and not _is_folded(element)
+        if stays_hidden or "line-through" in style or _is_unread(element):
+            element.tag = "unseen"
+    etree.strip_elements(root, "unseen", with_tail=False)
+
+
+def _is_folded(element: Element) -> bool:
+    """Whether a click would show it, as an answer on a page of questions. Or else a script."""
+    before, parent = element.getprevious(), element.getparent()
+    names = (one.get(key, "") for one in (element, parent) for key in ("class", "id", "role"))
+    if element.tag == "body" or any(map(_FOLDED.search, names)):
+        return True
+    return before is not None and bool(
+        before.xpath(
+            "descendant-or-self::*[self::button or self::dt or @aria-expanded or @onclick]"
+        )
+        or _text(before).endswith(("?", "？"))
+    )
 
 
 def _is_unread(element: Element) -> bool:
     tag, get = element.tag, element.get
-    if not isinstance(tag, str) or _UNREAD.fullmatch(tag):
-        return True
-    if tag in ("html", "body"):  # a script may be meant to show them
-        return False
-    if get("hidden") not in (None, "until-found") or _INVISIBLE.search(get("style", "")):
+    if _UNREAD.fullmatch(tag):
         return True
     if tag == "a":  # a mark that only links to a heading, or back from a footnote
         return get("href", "").startswith("#") and (element.text or "").strip() in ("¶", "#", "↑")
-    of_site = get("role") in ("banner", "contentinfo") or (
-        tag in ("header", "footer")
-        and not any(True for _ in element.iterancestors("article", "main", "section"))
-    )
+    if tag == "option":
+        return get("selected") is None
     names = {get("role"), get("id"), *get("class", "").split()}
-    return bool(of_site or names & _NAVIGATION) and element.find(".//h1") is None
+    of_site = tag in ("header", "footer") and element.getparent().tag == "body"
+    is_site = tag != "body" and (of_site or names & _NAVIGATION)
+    return bool(is_site) and next(element.iter("h1", "h2"), None) is None
 
 
-def _is_row_of_data(row: Element) -> bool:
-    if next(row.iterdescendants("table", *_LEVELS), None) is not None:
-        return False
-    cells = (" ".join("".join(cell.itertext()).split()) for cell in row)
-    return len(row) > 1 and all(len(cell) <= _LONGEST_CELL for cell in cells)
+def _text(element: Element) -> str:
+    return "".join(element.itertext()).strip()
+
+
+def _number(element: Element, key: str, default: int) -> int:
+    return int(value) if re.fullmatch(r"-?\d{1,9}", value := element.get(key, "")) else default
+
+
+def _grid(table: Element) -> list[Row] | None:
+    """None for a table that lays out the page."""
+    rows = [row.xpath("td | th") for row in table.iter("tr")]
+    inner = next(table.iterdescendants("table", "pre", *_LEVELS), None)
+    lengths = [len(_text(cell)) for row in rows for cell in row]
+    is_whole = not table.xpath("(. | * | */tr)[not(self::caption)]/text()[normalize-space()]")
+    if (
+        inner is not None
+        or max(map(len, rows), default=0) < 2
+        or max(lengths) > _LONGEST_CELL
+        or not is_whole
+    ):
+        return None
+
+    def spanning(cell: Element) -> tuple[Cell, int, int]:
+        (page := _Page()).add(cell, widest=" ")
+        text = assembled(page.pieces).text
+        is_bold = text == "".join(map(_text, cell.iter("b", "strong")))
+        is_bold |= cell.tag == "th" or cell.getparent().getparent().tag == "thead"
+        height, width = _number(cell, "rowspan", 1) or len(rows), _number(cell, "colspan", 1)
+        return Cell(" ".join(text.split()), is_bold), max(height, 1), min(max(width, 1), 100)
+
+    return gridded([[*map(spanning, row)] for row in rows])
 
 
 class _Page:
@@ -102,19 +164,31 @@ class _Page:
         self._gap = self._marker = ""  # for the next piece
 
     def add(self, element: Element, level: int = 0, widest: str = PARAGRAPH) -> None:
-        """`widest` is the largest gap within a list's item or a table's row."""
+        """`widest` is the largest gap within a list's item or a table's cell."""
         tag = element.tag
         gap = PARAGRAPH if _BLOCK.fullmatch(tag) else "\n" if _LINE.fullmatch(tag) else ""
         if tag == "br":
             gap = PARAGRAPH if self._gap == "\n" else "\n"
         elif tag in _LEVELS:
             level, widest = _LEVELS[tag], PARAGRAPH
-        gap = min(gap, widest, key=_GAPS.index)
+        gap = min(gap or " " * (tag in _APART), widest, key=_GAPS.index)
         self._widen(gap)
-        if tag == "tr" and _is_row_of_data(element):
-            self._add_row(element)
+        if tag == "table" and (grid := _grid(element)):
+            for caption in element.findall("caption"):
+                self.add(caption)
+            self.pieces += [piece for _, piece in pieces_of_table(grid)]
         elif tag == "pre":
-            self._write("".join(element.itertext()), level)
+            for line in element.iterdescendants("br", "div", "p", "li"):
+                line.tail = "\n" + (line.tail or "").removeprefix("\n")
+            self._write("".join(element.itertext()), level, "code")
+        elif tag in ("sup", "sub") and self.pieces and not self._gap:
+            after = (element.tail or "") + element.xpath("string(following-sibling::*[1])")[:1]
+            mark = raised if tag == "sup" else lowered
+            self._flow(mark(self.pieces[-1].text, "".join(element.itertext()), after), level)
+        elif tag == "input" and element.get("type") in ("checkbox", "radio"):
+            self._write("☐" if element.get("checked") is None else "☒", level)
+        elif tag == "input" and element.get("type") not in ("hidden", "password"):
+            self._flow(element.get("value"), level)
         else:
             self._add_content(element, level, widest)
         self._widen(gap)
@@ -124,45 +198,33 @@ class _Page:
             widest = " "
         elif element.tag == "li":
             widest = min(widest, "\n", key=_GAPS.index)
-        elif element.tag == "sup" and self._follows("[0-9]") and (element.text or "").isdigit():
-            self._write("^", level)  # or a million would read as 106
-        elif element.tag in ("ul", "ol", "table") and self._follows("[:：]"):
-            self._gap = min(self._gap, "\n", key=_GAPS.index)
         self._flow(element.text, level)
-        number = int(first) if re.fullmatch(r"\d{1,9}", first := element.get("start", "")) else 1
-        for child in element:
-            if _is_unread(child):
-                pass
-            elif child.tag == "li":
-                self._marker = f"{number}. " if element.tag == "ol" else "- "
+        step = -1 if element.get("reversed") is not None else 1
+        number = _number(element, "start", len(element) if step < 0 else 1)
+        for n, child in enumerate(element):
+            self._flow(_OPERATORS.get(element.tag) if n else None, level)
+            if child.tag == "li":
+                number, style = _number(child, "value", number), element.get("type", "1")
+                self._marker = f"{numeral(number, style)}. " if element.tag == "ol" else "- "
                 self.add(child, level, widest)
-                self._marker, number = "", number + 1
-            else:
+                self._marker, number = "", number + step
+            elif isinstance(child.tag, str):
                 self.add(child, level, widest)
             self._flow(child.tail, level)
 
-    def _add_row(self, row: Element) -> None:
-        for cell in row:
-            if not _is_unread(cell):
-                before = len(self.pieces)
-                self.add(cell, widest=" ")
-                if len(self.pieces) == before:  # so that the next stays in its column
-                    self._write("-", 0)
-                self._widen(CELL)
-
-    def _follows(self, character: str) -> bool:
-        return bool(self.pieces and re.fullmatch(character, self.pieces[-1].text[-1]))
-
     def _flow(self, text: str | None, level: int) -> None:
-        text = _SPACES.sub(" ", _WRAPPED_CHINESE.sub("", text or ""))
-        self._widen(" " * text[:1].isspace())
-        self._write(text, level)
-        self._widen(" " * text[-1:].isspace())
+        if text:
+            text = _SPACES.sub(" ", _WRAPPED_CHINESE.sub("", text))
+            self._widen(" " * text[:1].isspace())
+            self._write(text, level)
+            self._widen(" " * text[-1:].isspace())
 
-    def _write(self, text: str, level: int) -> None:
+    def _write(self, text: str, level: int, kind: Kind = "prose") -> None:
         if text := text.strip():
-            self.pieces.append(Piece(self._gap, ("" if level else self._marker) + text, level))
+            text = ("" if level else self._marker) + text
+            self.pieces.append(Piece(self._gap, text, level, kind=kind))
             self._gap = self._marker = ""
 
     def _widen(self, gap: str) -> None:
-        self._gap = max(self._gap, gap, key=_GAPS.index)
+        if gap:
+            self._gap = max(self._gap, gap, key=_GAPS.index)

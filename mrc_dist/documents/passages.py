@@ -4,94 +4,110 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import pairwise
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from mrc_dist.documents.document import LONGEST_HEADING, Document, Heading
-from mrc_dist.documents.wrapping import GONE, LINE_END
-from mrc_dist.formats.characters import whole_graphemes
+from typing_extensions import TypedDict
 
-CJK = "\u2e80"  # its scripts start there
-PASSAGE_CHARACTERS = 1000  # a Chinese one counts for two
-_SHORT = 60  # a paragraph shorter than this, such as a title, joins the next
-_PARAGRAPH_BREAK = re.compile(rf"(?:{LINE_END}[^\S\r\n\x85\u2028]*{LINE_END}|\u2029)\s*")
-_SPACE = re.compile(r"\s*")
-_SENTENCE_BREAK = re.compile(rf"[。！？!?]|\.\s|{LINE_END}")
-_WORD_BREAK = re.compile(r"[，,；;\s]")
-_STRIPPED = re.compile(rf"[^\s{GONE}](?:.*[^\s{GONE}])?", re.DOTALL)
-_FIRST_LINE = re.compile(rf"\s*+([^\r\n]{{1,{LONGEST_HEADING}}}+)(?<![.。])[\r\n]")
+from mrc_dist.documents.cutting import cut
+from mrc_dist.documents.document import LONGEST_HEADING, Document, Heading, Label
+from mrc_dist.documents.headings import headings_of
+from mrc_dist.documents.wrapping import GONE
+
+_FIRST_LINE = re.compile(rf"[\s{GONE}]*+([^\r\n]{{1,{LONGEST_HEADING}}}+)(?<![.。])[\r\n]")
 _NO_WORD = re.compile(r"_|(?<!\d)(?!(?:19|20)\d\d(?!\d))\d+")  # a serial number, but not a year
+
+
+class Place(TypedDict, total=False):
+    page: int  # or slide
+    sheet: str
+    row: int
+    heading: str  # the nearest above it
 
 
 class Passage(NamedTuple):
     file: str
     start: int  # in characters of the file as decoded, with its own line ends
-    rejoined: str  # as wrapping.py gives it, and so as long as in the file
+    rejoined: str  # as wrapping.py gives it, and so as long as in the file, but for its labels
     score: float = 0.0  # BM25, for the question that found it; higher is better
-    page: int | None = None  # on which it starts, from 1
-    heading: str | None = None  # the nearest above it
-    page_turns: tuple[int, ...] = ()  # where further pages begin within it, counted as `start` is
+    page: int | None = None  # or slide, on which it starts, from 1
+    page_turns: Sequence[int] = ()  # where further pages begin within it, counted as `start` is
+    headings: Sequence[str] = ()  # above it, from the highest down
+    sheet: str | None = None
+    row: int | None = None
+    labels: Sequence[Sequence[int]] = ()  # each one's index in `rejoined`, length and origin
+    previous: int | None = None  # the `start` of the passage before it in the file
+    next: int | None = None
 
     @property
     def text(self) -> str:
         """What is read."""
         return self.rejoined.replace(GONE, "")
 
-    def in_file(self, start: int, end: int) -> tuple[int, int]:
-        """Where `text[start:end]` stands."""
-        places = [n for n, character in enumerate(self.rejoined, self.start) if character != GONE]
-        return places[start], places[end - 1] + 1
+    @property
+    def heading(self) -> str | None:
+        return self.headings[-1] if self.headings else None
 
-    def page_at(self, place: int) -> int | None:
-        """The page of a place that `in_file` gave."""
-        return self.page and self.page + bisect_right(self.page_turns, place)
+    @property
+    def end(self) -> int:
+        return self.start + len(self.rejoined) - sum(length for _, length, _ in self.labels)
+
+    def place(self, start: int) -> Place:
+        """What is known of a place that `in_file` gave."""
+        page = self.page and self.page + bisect_right(self.page_turns, start)
+        known = {"page": page, "sheet": self.sheet, "row": self.row, "heading": self.heading}
+        return cast(Place, {key: value for key, value in known.items() if value})
+
+    def in_file(self, start: int, end: int) -> tuple[int, int]:
+        """Where `text[start:end]` stands. A label counts only if there is nothing else."""
+        places = [(True, n) for n in range(self.start, self.end)]
+        for index, length, origin in self.labels:
+            places[index:index] = [(False, n) for n in range(origin, origin + length)]
+        read = [place for place, one in zip(places, self.rejoined, strict=True) if one != GONE]
+        own = [n for is_own, n in read[start:end] if is_own] or [n for _, n in read[start:end]]
+        return min(own), max(own) + 1
+
+
+def page_word(url: str) -> str:
+    return "slide" if url.lower().endswith(".pptx") else "page"
 
 
 def placed_passages(url: str, document: Document) -> Iterator[tuple[Passage, str]]:
     """Each with what is above it: the file's name, its title, and the headings of its section."""
-    text, pages = document.text, document.pages
-    first_line = found[1] if (found := _FIRST_LINE.match(text)) else ""
+    text, pages, rows = document.text, document.pages, sorted(document.rows)
+    first_line = found[1].replace(GONE, "") if (found := _FIRST_LINE.match(text)) else ""
     titles = [_NO_WORD.sub(" ", PurePath(url).stem), document.title[:LONGEST_HEADING], first_line]
-    waiting, trail = deque(document.headings), list[Heading]()
-    for start, end in passages_of(text, document.headings):
+    waiting, trail, previous = deque(headings_of(document)), list[Heading](), None
+    cuts = cut(document._replace(headings=[*waiting]))
+    for (start, end, labels), following in pairwise([*cuts, (-1, -1, [])]):
         while waiting and waiting[0].start < end:
             heading = waiting.popleft()
             trail = [*(higher for higher in trail if higher.level < heading.level), heading]
-        page = bisect_right(pages, start)
+        page, headings = bisect_right(pages, start), [one.text for one in trail if one.text]
+        sheet, row = document.rows[rows[bisect_right(rows, start) - 1]] if rows else (None, None)
+        rejoined, placed = _labelled(text, start, end, labels)
         passage = Passage(
             url,
             start,
-            text[start:end],
+            rejoined,
             page=page or None,
-            heading=trail[-1].text if trail else None,
-            page_turns=tuple(pages[page : bisect_left(pages, end)]),
+            page_turns=[*pages[page : bisect_left(pages, end)]],
+            headings=headings,
+            sheet=sheet,
+            row=row,
+            labels=placed,
+            previous=previous,
+            next=following[0] if following[0] >= 0 else None,
         )
-        yield passage, "; ".join(titles + [heading.text for heading in trail])
+        yield passage, "; ".join([*titles, sheet or "", *headings])
+        previous = start
 
 
-def passages_of(text: str, headings: Sequence[Heading] = ()) -> Iterator[tuple[int, int]]:
-    """Start and exclusive end of each paragraph, with long ones split. Only whitespace is lost.
-
-    A heading begins a passage, and stays with what follows it.
-    """
-    headed = {space.end() for heading in headings if (space := _SPACE.match(text, heading.end))}
-    sections = {heading.start for heading in headings} - headed | {len(text)}
-    paragraphs = {gap.end() for gap in _PARAGRAPH_BREAK.finditer(text)} - headed
-    start = 0
-    for stop in sorted(paragraphs | sections):
-        while start < stop and (stop - start >= _SHORT or stop in sections):
-            end = start + _fitting(text[start : min(stop, start + PASSAGE_CHARACTERS)])
-            if end < stop:  # split after the last sentence that fits, or else the last word
-                breaks = list(_SENTENCE_BREAK.finditer(text, start + _SHORT, end))
-                breaks = breaks or list(_WORD_BREAK.finditer(text, start + _SHORT, end))
-                end = breaks[-1].end() if breaks else whole_graphemes(text, end, end + 1)[0]
-            if stripped := _STRIPPED.search(text, start, end):
-                yield stripped.span()
-            start = end
-
-
-def _fitting(text: str) -> int:
-    """How many of these characters a passage can hold."""
-    lengths = accumulate(1 if character < CJK else 2 for character in text)
-    return bisect_right(list(lengths), PASSAGE_CHARACTERS)
+def _labelled(text: str, start: int, end: int, labels: list[Label]) -> tuple[str, list[list[int]]]:
+    rejoined, placed = "", []
+    for place, label, origin in labels:
+        rejoined += text[start:place]
+        placed.append([len(rejoined), len(label), origin])
+        rejoined, start = rejoined + label, place
+    return rejoined + text[start:end], placed

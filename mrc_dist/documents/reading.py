@@ -1,7 +1,7 @@
 """Reads a file by its suffix.
 
-A few bytes of PDF, Word or HTML can unpack to gigabytes, or crash the library that reads them. So
-those are read by a second process, with limited memory and time, which runs this module.
+A few bytes can unpack to gigabytes, or crash the library that reads them. So files are read by a
+second process, with limited memory and time, which runs this module.
 """
 
 import os
@@ -13,29 +13,39 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import PurePath
+from typing import Any, TypeVar
 
-from mrc_dist.documents.document import Document, Unreadable
-from mrc_dist.documents.text import read_text
-from mrc_dist.formats.records import LONGEST_RECORD
+from mrc_dist.documents.document import MOST_TEXT, PICTURES, Document, Unreadable
 from mrc_dist.store import storage
 
+T = TypeVar("T")
+
 # A new type of file needs its suffix here, and its reader in `_reader`.
-_READ_APART = (".pdf", ".docx", ".html", ".htm", ".xhtml")
-SUFFIXES = (".txt", ".md", ".markdown", *_READ_APART)
-_MOST_TEXT = 4 * LONGEST_RECORD
+_MARKDOWN, _DELIMITED, _PAGES = (".md", ".markdown"), (".csv", ".tsv"), (".html", ".htm", ".xhtml")
+_WITH_PICTURES = (".pdf", ".docx", ".pptx", ".xlsx", *_PAGES)
+SUFFIXES = (".txt", *_MARKDOWN, *_DELIMITED, *_WITH_PICTURES)
 _MOST_BYTES = 200_000_000  # with pictures
 _MEMORY, _SECONDS = 900_000_000, 120
 _TOO_MUCH = f"it is damaged, or needs over {_MEMORY // 10**6} MB or {_SECONDS} seconds"
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
 
 
 def _reader(suffix: str) -> Callable[[bytes, str], Document]:
     """Only the second process imports these, and only those that it needs."""
     if suffix == ".pdf":
-        from mrc_dist.documents.pdf import read
-    elif suffix == ".docx":
-        from mrc_dist.documents.docx import read
-    else:
+        from mrc_dist.documents.pdf.reader import read
+    elif suffix in (".docx", ".pptx", ".doc", ".ppt", ".xls"):  # to say that the last are too old
+        from mrc_dist.documents.office import read
+    elif suffix == ".xlsx":
+        from mrc_dist.documents.sheets import read_workbook as read
+    elif suffix in _DELIMITED:
+        from mrc_dist.documents.sheets import read_delimited as read
+    elif suffix in _PAGES:
         from mrc_dist.documents.html import read
+    elif suffix in _MARKDOWN:
+        from mrc_dist.documents.text import read_markdown as read
+    else:
+        from mrc_dist.documents.text import read_text as read
     return read
 
 
@@ -44,18 +54,24 @@ class DocumentReader:
         self._codec = codec
         self._process: subprocess.Popen[bytes] | None = None
 
-    def read(self, url: str, stamp: str) -> Document:
-        """Raises Unreadable for a fault of the file's, and OSError for one that may pass."""
-        suffix = PurePath(url).suffix.lower()
-        if storage.size(url) > (most := _MOST_BYTES if suffix in _READ_APART else _MOST_TEXT):
+    def read(self, url: str, stamp: str, finish: Callable[[str, Document], T]) -> T:
+        """`finish` is called in the second process too, so that several readers use several cores.
+
+        Raises Unreadable for a fault of the file's, and OSError for one that may pass.
+        """
+        most = _MOST_BYTES if url.lower().endswith(_WITH_PICTURES) else MOST_TEXT
+        if storage.size(url) > most:
             raise Unreadable(f"it has more than {most:,} bytes")
         content = _as_listed(url, stamp) if storage.is_local(url) else storage.read(url)
-        if suffix not in _READ_APART:
-            return read_text(content, self._codec)
-        result = self._in_process(suffix, content)
+        result = self._in_process(url, content, self._codec, finish)
         if isinstance(result, Exception):
             raise result
         return result
+
+    def interrupt(self) -> None:
+        """From any thread."""
+        if process := self._process:
+            process.kill()
 
     def close(self) -> None:
         if process := self._process:
@@ -63,17 +79,17 @@ class DocumentReader:
             process.kill()
             process.communicate()
 
-    def _in_process(self, suffix: str, content: bytes) -> Document | Exception:
+    def _in_process(self, *arguments: object) -> Any:
         process = self._process = self._process or subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
         )
         assert process.stdin and process.stdout
         with suppress(BrokenPipeError, EOFError, pickle.UnpicklingError):
-            pickle.dump((suffix, content, self._codec), process.stdin)
+            pickle.dump(arguments, process.stdin)
             process.stdin.flush()
             return pickle.load(process.stdout)
         status = process.wait()
@@ -91,22 +107,24 @@ def _as_listed(path: str, stamp: str) -> bytes:
         return file.read()
 
 
-def _result(suffix: str, content: bytes, codec: str) -> Document | Exception:
+def _result(
+    url: str, content: bytes, codec: str, finish: Callable[[str, Document], object]
+) -> object:
     try:
-        read = _reader(suffix)
+        document = _reader(suffix := PurePath(url).suffix.lower())(content, codec)
+        if suffix in _WITH_PICTURES and not document.text.strip():
+            return Unreadable(
+                "it holds no text" + ", only pictures" * (PICTURES in document.missed)
+            )
+        return finish(url, document)
     except ImportError as error:
         return OSError(f"it needs the library {error.name}, which is not installed")
-    try:
-        document = read(content, codec)
     except Unreadable as cause:
         return cause
     except MemoryError:
         return Unreadable(_TOO_MUCH)
     except Exception:  # the libraries raise whatever a malformed file leads them to
         return Unreadable("it is damaged, or is not what its suffix says")
-    if len(document.text) > _MOST_TEXT:
-        return Unreadable(f"it has more than {_MOST_TEXT:,} characters")
-    return document if document.text else Unreadable("it holds no text")
 
 
 def _serve() -> None:

@@ -57,7 +57,6 @@ class Retrieved(TypedDict):
     rejoined: str
     score: float  # BM25
     page: int | None
-    heading: str | None
     reranked: NotRequired[float]  # a reranker's probability for it, among all that it was shown
 
 

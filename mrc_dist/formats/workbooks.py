@@ -9,7 +9,7 @@ import zipfile
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 from xml.parsers import expat
 
 from openpyxl.reader.excel import ExcelReader
@@ -33,30 +33,52 @@ _MOST_CELLS = 20_000_000  # of a sheet: its filled rows times its filled columns
 Cells = dict[int, dict[int, str]]  # by row and column
 
 
+class Sheet(NamedTuple):
+    name: str
+    cells: Cells
+    merged: list[Any]
+    unseen: set[tuple[int, int]]  # the cells that are struck out, or in a hidden row or column
+
+    def seen_cells(self) -> Iterator[tuple[int, dict[int, str]]]:
+        for number, row in self.cells.items():
+            yield number, {n: text for n, text in row.items() if (number, n) not in self.unseen}
+
+
 def sheets(url: str) -> Iterator[Iterator[TableRow]]:
     with opened(url) as file:
-        with _damage_named(url):
-            book = ExcelReader(file, read_only=True, data_only=True, keep_links=False)
-            book.archive = _Archive(url, file)
-            book.read_manifest()
-            book.read_strings()
-            book.read_workbook()
-            apply_stylesheet(book.archive, book.wb)
-            formats = number_formats(book.wb)
-            parts = [
-                (sheet.name, part.target)
-                for sheet, part in book.parser.find_sheets()
-                if sheet.state == "visible" and "chartsheet" not in part.Type
-            ]
-        for name, part in parts:
-            with _damage_named(url), book.archive.measured(part, streamed="row") as source:
-                parser = _Parser(source, book.shared_strings, data_only=True)
-                cells = _cells(f"{url}, sheet {name}", parser, formats, book.wb.epoch.year == 1904)
-                merged = parser.merged_cells.mergeCell if parser.merged_cells else []
-            columns = sorted({column for row in cells.values() for column in row})
-            if len(cells) * len(columns) > _MOST_CELLS:
-                raise UserError(f"{url}, sheet {name}: over {_MOST_CELLS:,} cells. Save it as CSV.")
-            yield _rows(name, cells, columns, merged)
+        yield from map(_rows, visible_sheets(url, file))
+
+
+def visible_sheets(url: str, file: IO[bytes]) -> Iterator[Sheet]:
+    with _damage_named(url):
+        book = ExcelReader(file, read_only=True, data_only=True, keep_links=False)
+        book.archive = _Archive(url, file)
+        book.read_manifest()
+        book.read_strings()
+        book.read_workbook()
+        apply_stylesheet(book.archive, book.wb)
+        parts = [
+            (sheet.name, part.target)
+            for sheet, part in book.parser.find_sheets()
+            if sheet.state == "visible" and "chartsheet" not in part.Type
+        ]
+        formats, fonts = number_formats(book.wb), book.wb._fonts
+        struck = {n for n, style in enumerate(book.wb._cell_styles) if fonts[style.fontId].strike}
+    for name, part in parts:
+        with _damage_named(url), book.archive.measured(part, streamed="row") as source:
+            parser, where = (
+                _Parser(source, book.shared_strings, data_only=True),
+                f"{url}, sheet {name}",
+            )
+            cells, unseen = _cells(where, parser, formats, struck, book.wb.epoch.year == 1904)
+            merged = parser.merged_cells.mergeCell if parser.merged_cells else []
+        if len(cells) * len(_columns(cells)) > _MOST_CELLS:
+            raise UserError(f"{where}: over {_MOST_CELLS:,} cells. Save it as CSV.")
+        yield Sheet(name, cells, merged, unseen)
+
+
+def _columns(cells: Cells) -> list[int]:
+    return sorted({column for row in cells.values() for column in row})
 
 
 @contextmanager
@@ -135,28 +157,46 @@ class _Parser(WorkSheetParser):
         return super().parse_cell(element) | {"formula": element.find(FORMULA_TAG) is not None}
 
 
-def _cells(where: str, parser: _Parser, formats: dict[int, str], from_1904: bool) -> Cells:
+def _cells(
+    where: str, parser: _Parser, formats: dict[int, str], struck: set[int], from_1904: bool
+) -> tuple[Cells, set[tuple[int, int]]]:
+    """With those that are unseen. Rows that a filter hides are only out of view for the moment."""
     cells: Cells = {}
-    for _, row in parser.parse():
-        parser.row_dimensions.clear()
+    unseen, hidden_rows = set[tuple[int, int]](), list[int]()
+    for number, row in parser.parse():
+        if _is_hidden(parser.row_dimensions.pop(str(number), {})):
+            hidden_rows.append(number)
         for cell in row:
             if cell["value"] is not None:
                 text = shown(cell["value"], formats.get(cell["style_id"], "General"), from_1904)
                 cells.setdefault(cell["row"], {})[cell["column"]] = text
+                if cell["style_id"] in struck:
+                    unseen.add((cell["row"], cell["column"]))
             elif cell["formula"] and cell["data_type"] == "n":
                 raise UserError(
                     f"{where}, cell {get_column_letter(cell['column'])}{cell['row']}: the formula "
                     "has no stored value. Open the file in a spreadsheet and save it."
                 )
-    return cells
+    if not getattr(parser, "auto_filter", None):
+        unseen |= {(number, column) for number in hidden_rows for column in cells.get(number, ())}
+    spans = (one for one in parser.column_dimensions.values() if _is_hidden(one))
+    hidden = {n for one in spans for n in range(int(one["min"]), min(int(one["max"]), 16_384) + 1)}
+    return cells, unseen | {
+        (n, column) for n, row in cells.items() for column in hidden & row.keys()
+    }
 
 
-def _rows(name: str, cells: Cells, columns: list[int], merged: list[Any]) -> Iterator[TableRow]:
+def _is_hidden(attributes: dict[str, str]) -> bool:
+    return attributes.get("hidden") in ("1", "true")
+
+
+def _rows(sheet: Sheet) -> Iterator[TableRow]:
     """Only filled rows and columns: one stray cell can make the rectangle around them huge.
 
     A range merged down several rows serves each, as one passage beside several questions.
     """
-    ahead = sorted(merged, key=lambda area: area.min_row, reverse=True)
+    name, cells, columns = sheet.name, sheet.cells, _columns(sheet.cells)
+    ahead = sorted(sheet.merged, key=lambda area: area.min_row, reverse=True)
     covers = [(0, 0, "")] * len(columns)  # the rows that each column is merged over, and its text
     for number, row in sorted(cells.items()):
         while ahead and ahead[-1].min_row <= number:

@@ -4,9 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NotRequired
 
-from typing_extensions import TypedDict
-
-from mrc_dist.documents.passages import Passage
+from mrc_dist.documents.passages import Passage, Place
 from mrc_dist.formats.characters import folded_offsets, unfolded, whole_graphemes
 from mrc_dist.retrieval.corpus import Corpus
 from mrc_dist.tasks.answers import Located, merged
@@ -15,12 +13,10 @@ _CONTEXT = 80  # characters on each side of an answer
 _MOST_SOURCES = 50
 
 
-class Source(TypedDict):
+class Source(Place):
     file: str
     start: int
     end: int
-    page: NotRequired[int]
-    heading: NotRequired[str]
     context: str
 
 
@@ -69,9 +65,10 @@ def _sources(located: Located, passage: Passage, copies: list[Passage]) -> Itera
         start, end = copy.in_file(*span)
         around = max(span[0] - _CONTEXT, 0), min(span[1] + _CONTEXT, len(text))
         context = text[slice(*whole_graphemes(text, *around))]
-        source: Source = {"file": copy.file, "start": start, "end": end, "context": context}
-        if page := copy.page_at(start):
-            source["page"] = page
-        if copy.heading:
-            source["heading"] = copy.heading
-        yield source
+        yield {
+            "file": copy.file,
+            "start": start,
+            "end": end,
+            "context": context,
+            **copy.place(start),
+        }

@@ -13,7 +13,7 @@ from mrc_dist.formats.records import Record
 from mrc_dist.inference.answering import Answering, Answers, Line
 from mrc_dist.inference.handle import EnsembleHandle
 from mrc_dist.inference.reranking import ModelReranker
-from mrc_dist.retrieval.corpus import Corpus
+from mrc_dist.retrieval.corpus import Corpus, Doing
 from mrc_dist.retrieval.retriever import Retriever
 from mrc_dist.saved_models.origins import Name
 from mrc_dist.store import patterns, storage
@@ -55,10 +55,12 @@ class Model:
         """
         _check_count("top", top)
         paths = [corpus] if isinstance(corpus, str | os.PathLike) else corpus or []
-        retriever = self.retriever(paths, text_encoding, passages, reranker)
+        named = [os.fspath(questions)] if isinstance(questions, str | os.PathLike) else []
+        urls = patterns.matching(named)
+        retriever = self.retriever(paths, text_encoding, passages, reranker, urls)
         answering = _warning(self.answering(retriever, precision, top))
         if isinstance(questions, str | os.PathLike):
-            records = self.records(patterns.matching([os.fspath(questions)]), encoding, None)
+            records = self.records(urls, encoding, None)
         else:
             items = [questions] if isinstance(questions, Mapping) else questions
             records = self.rows(items, retriever)
@@ -113,7 +115,13 @@ class Model:
         return self._files.all_records(urls, data)
 
     def retriever(
-        self, paths: Sequence[Name], encoding: str, passages: int | None, reranker: Name | None
+        self,
+        paths: Sequence[Name],
+        encoding: str,
+        passages: int | None,
+        reranker: Name | None,
+        questions: Sequence[str] = (),
+        doing: Doing | None = None,
     ) -> Retriever | None:
         """None without `paths`. Indexes and rerankers are kept for the next call."""
         _check_count("passages", passages, _MOST_PASSAGES)
@@ -123,10 +131,11 @@ class Model:
             return None
         urls = [storage.resolve(path) for path in paths]
         with self._opening:
-            corpus = self._corpora.setdefault((encoding, *urls), Corpus(urls, encoding))
+            key = (encoding, *urls, "", *questions)
+            corpus = self._corpora.setdefault(key, Corpus(urls, encoding, questions))
             if reranker and reranker not in self._rerankers:
                 self._rerankers[reranker] = ModelReranker(reranker, self._device, self._trust_code)
-        corpus.update()
+        corpus.update(doing)
         count = passages or self.ensemble.config.data.retrieved_passages
         return Retriever(corpus, count, self._rerankers[reranker] if reranker else None)
 

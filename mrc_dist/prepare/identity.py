@@ -17,13 +17,16 @@ from mrc_dist.text import hub
 _NO_READERS = ("config", "errors", "nn", "store", "tasks.network")
 _OF_A_CORPUS = ("confidence", "documents", "retrieval")
 _LIBRARIES = (
+    "firecrawl-anydoc",
     "gensim",
     "jieba",
     "lxml",
-    "mammoth",
     "openpyxl",
+    "pdfplumber",
     "pyarrow",
     "pypdfium2",
+    "pyromark",
+    "rapidocr",
     "rjieba",
     "tokenizers",
     "webdataset",

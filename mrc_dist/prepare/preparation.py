@@ -67,7 +67,8 @@ class Preparation:
         self.stages = Stages(self.preparer, files, seed, earlier or {})
         self.target, self._folders = self.stages.target, self.stages.folders
         data = config.data
-        self._corpus = Corpus([data.corpus], data.text_encoding) if data.corpus else None
+        asked = [file.url for key in identity.QUESTION_KEYS for file in files.get(key, [])]
+        self._corpus = Corpus([data.corpus], data.text_encoding, asked) if data.corpus else None
         self._unlabelled = _unlabelled_urls(config, files)
 
     def urls(self, split: str) -> list[str]:
@@ -205,6 +206,8 @@ class Preparation:
     def _write_split(self, split: str, map: Map, listener: Listener, teach: Teach) -> None:
         writer, audit = ShardWriter(self._folders[split]), Audit(self.task.scorer)
         with self._reading_for(split):
+            if self._corpus:
+                self._corpus.update(listener.doing)
             read = partial(self.records, self.urls(split))
             if split == "train" and self.config.distils:
                 records = taught(self.config, self.stages.teacher, read, teach, listener.doing)

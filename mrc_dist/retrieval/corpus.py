@@ -4,22 +4,28 @@
 the files that wait. Any threads may do either, and no search waits for them.
 """
 
+import json
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
+from functools import partial
+from importlib.util import find_spec
 
-from mrc_dist.documents.document import Document, Unreadable
+from mrc_dist.documents.document import Unreadable
 from mrc_dist.documents.listing import Listing, is_there
-from mrc_dist.documents.passages import Passage
+from mrc_dist.documents.passages import Passage, page_word
 from mrc_dist.documents.reading import DocumentReader
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import codec_for
 from mrc_dist.retrieval.index import Facts, Index, IndexedFile, ready_to_index
 from mrc_dist.store import storage
+from mrc_dist.threads import usable_threads
 
-_SCANNED = "some pages are scanned (the others were read)"
 _WAITS = "it is still being read"
 _STEP_CHARACTERS = 2_000_000  # each step copies the index
+
+Doing = Callable[[str], None]  # is told how far the reading is
 
 
 def readable_files(path: str) -> list[str]:
@@ -28,10 +34,14 @@ def readable_files(path: str) -> list[str]:
 
 
 class Corpus:
-    def __init__(self, paths: Sequence[str], encoding: str) -> None:
+    """The files of `questions` are no documents, since they hold the answers that are sought."""
+
+    def __init__(self, paths: Sequence[str], encoding: str, questions: Sequence[str] = ()) -> None:
+        self._questions = questions
         self._paths = sorted({storage.resolve(path) for path in paths})
         self._codec = codec_for(encoding)
-        self.index = Index(storage.fingerprint([self._paths, self._codec]))
+        self._way = [self._codec, bool(find_spec("rapidocr"))]  # in which files are read
+        self.index = Index(storage.fingerprint([self._paths, *self._way]))
         self._listing = Listing([])  # of the files that the index should hold
         self.waiting: list[str] = []  # to be read, from the end
         self._reading: set[str] = set()
@@ -40,18 +50,35 @@ class Corpus:
         self._faults: dict[str, str] = {}  # that may pass, so each look has the file tried again
         self._lock, self._updating = threading.Lock(), threading.Lock()
         self.files = 0  # how many are indexed
-        self.unread: dict[str, str] = {}  # why each other file is not, and any scanned pages
+        self.unread: dict[str, str] = {}  # why each other file is not, and what was missed in any
 
     @property
     def version(self) -> str:
         """It differs after an `update` that found any change."""
-        return storage.fingerprint([self._codec, self._listing.stamps])
+        return storage.fingerprint([*self._way, self._listing.stamps])
 
-    def update(self) -> None:
+    def update(self, doing: Doing | None = None) -> None:
         with self._updating:
             self.look()
-            self.read()
+            if count := len(self.waiting):
+                self._read_on_all_cores(count, doing)
             self.require_documents()
+
+    def _read_on_all_cores(self, count: int, doing: Doing | None) -> None:
+        readers = [DocumentReader(self._codec) for _ in range(min(usable_threads(), count))]
+        with ThreadPoolExecutor(len(readers)) as threads:
+            reading = [threads.submit(self.read, reader) for reader in readers]
+            try:
+                while wait(reading, timeout=0.5).not_done:
+                    if doing:
+                        done = count - len(self.waiting) - len(self._reading)
+                        doing(f"reading documents: {done:,} of {count:,} files")
+            finally:
+                self.waiting = []
+                for reader in readers:
+                    reader.interrupt()
+        for one in reading:
+            one.result()
 
     def require_documents(self) -> None:
         if not self.files:
@@ -71,7 +98,7 @@ class Corpus:
         return found
 
     def look(self) -> None:
-        listing = Listing(self._paths)
+        listing = Listing(self._paths, self._questions)
         with self._lock:
             before, self._listing = self._listing.stamps, listing
             files = self.index.files()
@@ -88,8 +115,8 @@ class Corpus:
         if listing.missing:
             raise UserError(f"There is no {listing.missing[0]}.")
 
-    def read(self) -> None:
-        with closing(DocumentReader(self._codec)) as reader:
+    def read(self, reader: DocumentReader | None = None) -> None:
+        with closing(reader or DocumentReader(self._codec)) as reader:
             while taken := self._next():
                 url, stamp = taken
                 try:
@@ -133,9 +160,12 @@ class Corpus:
             self.index.replace(step)
             indexed = self.index.files()
         unread = {url: self._faults.get(url, _WAITS) for url in stamps if url not in indexed}
-        for url, (_, fault, scanned) in sorted(indexed.items()):
-            if fault or scanned:
-                unread |= {url: fault} if fault else {f"{url}, {scanned}": _SCANNED}
+        for url, (_, fault, missed) in sorted(indexed.items()):
+            if fault:
+                unread[url] = fault
+            for cause, pages in json.loads(missed).items() if missed else ():
+                place = f"{url}, {_part(url, pages)}"
+                unread[place] = f"{unread[place]}; {cause}" if place in unread else cause
         self.files = sum(not facts.fault for facts in indexed.values())
         self.unread = {_printable(url): why for url, why in (unread | self._listing.unread).items()}
 
@@ -152,16 +182,14 @@ def _read(url: str, stamp: str, reader: DocumentReader) -> IndexedFile:
     if url != _printable(url):
         raise OSError("its name is not UTF-8")
     try:
-        document = reader.read(url, stamp)
+        return reader.read(url, stamp, partial(ready_to_index, stamp))
     except Unreadable as cause:
         return IndexedFile(Facts(stamp, str(cause)), [])
-    return ready_to_index(url, document, Facts(stamp, None, _scanned(document)))
 
 
-def _scanned(document: Document) -> str:
-    pages = document.scanned
+def _part(url: str, pages: list[int]) -> str:
     numbers = ", ".join(map(str, pages[:10])) + f" and {len(pages) - 10} more" * (len(pages) > 10)
-    return numbers and f"page{'s' * (len(pages) > 1)} {numbers}"
+    return f"{page_word(url)}{'s' * (len(pages) > 1)} {numbers}" if pages else "in part"
 
 
 def _printable(url: str) -> str:

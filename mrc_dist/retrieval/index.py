@@ -18,19 +18,18 @@ from mrc_dist.retrieval.database import Database
 from mrc_dist.retrieval.terms import sought_by, terms_of
 from mrc_dist.store import storage
 
-_FORMAT = "6-"  # begins an index's name
+_FORMAT = "7-"  # begins an index's name
 _SCHEMA = """
-CREATE TABLE files (url TEXT PRIMARY KEY, stamp TEXT, fault TEXT, scanned TEXT);
+CREATE TABLE files (url TEXT PRIMARY KEY, stamp TEXT, fault TEXT, missed TEXT);
 CREATE TABLE entries (id INTEGER PRIMARY KEY, fingerprint TEXT UNIQUE);
 CREATE VIRTUAL TABLE terms USING fts5 (words, titles, tokenize = porter);  -- a row for each entry
 CREATE TABLE passages (
-    url TEXT, start INTEGER, text TEXT, page INTEGER, heading TEXT, page_turns TEXT,
-    titles TEXT, entry INTEGER, UNIQUE (url, start)
+    url TEXT, start INTEGER, text TEXT, place TEXT, titles TEXT, entry INTEGER, UNIQUE (url, start)
 );
 CREATE INDEX copies ON passages (entry, url, start);
 """
 _SEARCH = """
-SELECT url, start, text, -best.rank, page, heading, page_turns FROM (
+SELECT url, start, text, -best.rank, place FROM (
     SELECT rowid, rank FROM terms WHERE terms MATCH :terms AND +rowid NOT IN
         (SELECT entry FROM passages WHERE url IN (SELECT value FROM json_each(:without)))
     ORDER BY rank LIMIT :count + 200
@@ -44,9 +43,10 @@ FROM passages WHERE entry =
     (SELECT entry FROM passages WHERE url = :file AND start = :start AND text = :rejoined)
 """
 _COPIES = f"""
-SELECT url, start, text, :score, page, heading, page_turns {_OF_COPIES}
+SELECT url, start, text, :score, place {_OF_COPIES}
 ORDER BY url, start LIMIT :most
 """
+_OF_FILE = "SELECT url, start, text, 0, place FROM passages WHERE url = :url ORDER BY start"
 # Spread over all that there are, without reading the others.
 _SAMPLE = """
 SELECT (SELECT text FROM passages WHERE rowid >= (SELECT max(rowid) FROM passages) * value LIMIT 1)
@@ -61,7 +61,7 @@ class Facts(NamedTuple):
 
     stamp: str
     fault: str | None = None  # why it cannot be read
-    scanned: str = ""  # those of its pages that are
+    missed: str = ""  # its `Document.missed`, as JSON
 
 
 class _Row(NamedTuple):
@@ -76,14 +76,15 @@ class IndexedFile(NamedTuple):
     rows: list[_Row]
 
 
-def ready_to_index(url: str, document: Document, facts: Facts) -> IndexedFile:
+def ready_to_index(stamp: str, url: str, document: Document) -> IndexedFile:
     """The slow part of indexing, which holds up no other change."""
     rows = []
     for passage, above in placed_passages(url, document):
         terms, further = terms_of(passage.rejoined)
         key = storage.fingerprint([folded(passage.text), terms])  # "1 23" is no copy of "12 3"
         rows.append(_Row(passage, key, " ".join(terms + further), _title_terms(above)))
-    return IndexedFile(facts, rows)
+    missed = json.dumps(document.missed) if document.missed else ""
+    return IndexedFile(Facts(stamp, None, missed), rows)
 
 
 @functools.lru_cache(maxsize=1)  # a section's passages follow one another
@@ -117,13 +118,16 @@ class Index:
         ((count,),) = self._database.rows(f"SELECT count(*) {_OF_COPIES}", passage._asdict())
         return first, count
 
+    def passages_of(self, url: str) -> list[Passage]:
+        return self._passages(_OF_FILE, url=url)
+
     def sample(self, count: int) -> list[str]:
         shares = json.dumps([number / count for number in range(1, count + 1)])
         return [text for (text,) in self._database.rows(_SAMPLE, [shares])]
 
     def _passages(self, query: str, **values: object) -> list[Passage]:
         rows = self._database.rows(query, values)
-        return [Passage(*row)._replace(page_turns=tuple(json.loads(turns))) for *row, turns in rows]
+        return [Passage._make([*row, *json.loads(place)]) for *row, place in rows]
 
     def replace(self, files: Mapping[str, IndexedFile | None]) -> None:
         """In one step. None removes a file."""
@@ -176,7 +180,7 @@ def _add(index: sqlite3.Connection, row: _Row) -> int:
     else:
         entry = index.execute("INSERT INTO entries VALUES (NULL, ?)", key).lastrowid
         index.execute("INSERT INTO terms (rowid, words) VALUES (?, ?)", [entry, row.words])
-    place = [passage.page, passage.heading, json.dumps(passage.page_turns)]
-    values = [passage.file, passage.start, passage.rejoined, *place, row.titles, entry]
-    index.execute("INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values)
+    place = json.dumps(passage[4:], ensure_ascii=False)  # its fields after the score
+    values = [passage.file, passage.start, passage.rejoined, place, row.titles, entry]
+    index.execute("INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?)", values)
     return int(entry)

@@ -5,7 +5,7 @@ from collections import Counter
 
 import regex
 
-from mrc_dist.documents.passages import CJK
+from mrc_dist.documents.cutting import CJK
 from mrc_dist.documents.wrapping import GONE, rejoined
 from mrc_dist.formats.characters import plain
 from mrc_dist.text.segmenting import Segmenter

@@ -54,7 +54,7 @@ def test_checks_that_get_no_time_fail_the_command():
 
 @pytest.mark.slow
 def test_it_passes_small_on_the_cpu_without_what_a_bare_machine_lacks(tmp_path):
-    readers = ("openpyxl", "lxml", "mammoth", "pypdfium2")
+    readers = ("openpyxl", "lxml", "anydoc", "pdfplumber", "pyromark", "pypdfium2")
     absent = dict.fromkeys(["ray", "pytest", "gensim", "jieba", "s3fs", *readers])
     (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules.update({absent})")
     path = os.pathsep.join([str(tmp_path), str(ROOT)])

@@ -5,16 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 from statistics import median_low
-from typing import NamedTuple
 
 from mrc_dist.documents.document import CELL, PARAGRAPH, Piece
-from mrc_dist.documents.wrapping import BEGINS, between
+from mrc_dist.documents.pdf.lines import PrintedLine
+from mrc_dist.documents.tables import pieces_of_table
+from mrc_dist.documents.wrapping import BEGINS, NUMBERED_TITLE, between
 
-_PAGE_NUMBER = re.compile(
-    r"[-–—\[( ]*(?:page|p\.|第)? ?(?:\d{1,4}|[ivx]{1,5}) ?页?"
-    r"(?:[ ,，]*(?:of|/|/? ?共) ?\d+ ?页?)?[-–—\]) ]*",
-    re.IGNORECASE,
-)
 _ENDS = re.compile(r"[.。!！?？:：…][\"'”’)）」』\]]*(?:\[[^\]]{1,20}\]|:[\d–-]+)*$")
 _BROKEN_WORD = re.compile(r"([^\W\d_]{1,40})[-\u2010]$")
 _WORD = re.compile(r"[^\W\d_]+")
@@ -24,110 +20,56 @@ _NEAR = 6  # lines on each side, which show how wide a column is
 _NARROWEST = 12  # column, in ems
 
 
-class PrintedLine(NamedTuple):
-    """In points."""
-
-    text: str
-    page: int
-    left: float
-    right: float
-    first_word: float  # its width
-    base: float  # from the top of the page
-    height: float  # of the page
-    size: float  # of the font
-    bold: bool
-
-
-def _ends(line: PrintedLine) -> bool:
-    """With the end of a sentence."""
+def ends_sentence(line: PrintedLine) -> bool:
     return bool(_ENDS.search(line.text[-60:]))
 
 
-def _body_size(lines: list[PrintedLine]) -> float:
+def body_size(lines: list[PrintedLine]) -> float:
     characters = Counter[float]()
     for line in lines:
         characters[line.size] += len(line.text)
     return max(characters, key=characters.__getitem__, default=0)
 
 
-def without_running_lines(pages: list[list[PrintedLine]]) -> list[PrintedLine]:
-    """Headers and footers repeat, but for the page's number, and stand apart at an edge."""
-    lines = [line for page in pages for line in page]
-    body = _body_size(lines)
-    seen = Counter(form for line in lines if _is_at_edge(line) for form in _forms(line))
-    places = {(line.text, line.page, round(line.base)) for line in lines}
-
-    def is_running(line: PrintedLine) -> bool:
-        if line.size > 1.1 * body:  # a heading, where it first appears
-            return (line.text, line.page - 1, round(line.base)) in places
-        above_text = line.base / line.height < (0.04 if line.page == 1 else 0.07)
-        return (
-            (above_text and line.size < body)
-            or any(seen[form] >= (2 if len(pages) < 6 else 3) for form in _forms(line))
-            or bool(_PAGE_NUMBER.fullmatch(line.text))
-            or (line.size < body and bool(_PAGE_NUMBER.fullmatch(line.text.split(CELL)[-1])))
-        )
-
-    running = set()
-    for page in pages:
-        downwards = sorted(page, key=lambda line: line.base)
-        for inwards, is_top in (downwards, True), (downwards[::-1], False):
-            for count, (line, inner) in enumerate(pairwise(inwards[:5]), 1):
-                at_this_edge = _is_at_edge(line) and is_top == (line.base < line.height / 2)
-                if not (at_this_edge and is_running(line)):
-                    break
-                if abs(line.base - inner.base) > 1.6 * line.size:
-                    running.update(inwards[:count])
-        if len(page) == 1 and _PAGE_NUMBER.fullmatch(page[0].text):
-            running.update(page)
-    return [line for line in lines if line not in running]
-
-
-def _is_at_edge(line: PrintedLine) -> bool:
-    return not 0.15 < line.base / line.height < 0.85
-
-
-def _forms(line: PrintedLine) -> set[tuple[str, int]]:
-    """What is equal for a line and its like on another page."""
-    text = line.text[:200]
-    counted = (
-        f"{text[: number.start()]}#{int(number[0]) - line.page}{text[number.end() :]}"
-        for number in re.finditer(r"\d+", text)
-    )
-    return {(form, round(line.base / 3)) for form in (text, *counted)}
-
-
 def pieces_of(lines: list[PrintedLine]) -> Iterator[Piece]:
     layout, hyphens = _Layout(lines), _Hyphens(lines)
-    paragraphs: list[tuple[str, list[PrintedLine]]] = []
-    for n, line in enumerate(lines):
+    paragraphs: list[tuple[str, list[int]]] = []
+    for n in range(len(lines)):
         if gap := layout.gap_before(n):
             paragraphs.append((gap, []))
-        paragraphs[-1][1].append(line)
-    for gap, paragraph in paragraphs:
-        level = layout.level(paragraph)
-        for line, following in pairwise(paragraph):
-            text, next_gap = hyphens.joined(line.text, following.text)
-            yield Piece(gap, text, level, line.page)
+        paragraphs[-1][1].append(n)
+    for gap, numbers in paragraphs:
+        paragraph = [lines[n] for n in numbers]
+        if table := paragraph[0].table:
+            pieces = pieces_of_table([row for _, row in table])
+            yield from (piece._replace(page=table[n][0]) for n, piece in pieces)
+            continue
+        level, is_code = layout.level(paragraph), layout.is_code(paragraph)
+        for n, line in zip(numbers, paragraph, strict=True):
+            text, next_gap = line.text, "\n"
+            if n != numbers[-1] and not is_code:
+                text, next_gap = hyphens.joined(text, lines[n + 1].text, layout.is_full(n))
+            yield Piece(gap, text, level, line.page, "code" if is_code else "prose")
             gap = next_gap
-        yield Piece(gap, paragraph[-1].text, level, paragraph[-1].page)
 
 
 class _Layout:
     """How this document sets the lines within a sentence tells which others end a paragraph."""
 
     def __init__(self, lines: list[PrintedLine]) -> None:
-        self._lines, self._body = lines, _body_size(lines)
+        self._lines, self._body = lines, body_size(lines)
         self._body_is_bold = 2 * sum(line.bold for line in lines) > len(lines)
+        self._body_is_fixed = 2 * sum(line.fixed for line in lines) > len(lines)
         inner = [
             n
             for n, (line, following) in enumerate(pairwise(lines))
             if line.size == following.size == self._body
             and 0 < self._step(line, following) < 3
             and self._fill(n) > 0.7
-            and not (_ends(line) or CELL in line.text)
+            and not (ends_sentence(line) or CELL in line.text)
         ]
         self._leading = median_low([self._step(*lines[n : n + 2]) for n in inner] or [1.3])
+        self._leading = self._leading if inner[2:] else min(self._leading, 1.6)
         rooms = sorted(self._room(n) for n in inner) or [0]
         self._raggedness = max(rooms[len(rooms) * 9 // 10], 0)
         self._is_justified = sum(self._fill(n) > 0.997 for n in inner) > 0.9 * len(inner) > 2
@@ -137,17 +79,23 @@ class _Layout:
         if n == 0:
             return PARAGRAPH
         last, line = self._lines[n - 1 : n + 1]
+        if last.table or line.table:
+            return PARAGRAPH
         step = self._step(last, line) / self._leading
-        within_sentence = self._fill(n - 1) > 0.8 and not _ends(last)  # code may be set smaller
+        if self.is_code([last, line]):
+            return "\n" if step < 2.5 else PARAGRAPH
+        within_sentence = self._fill(n - 1) > 0.8 and not ends_sentence(
+            last
+        )  # code may be set smaller
         if abs(line.size / last.size - 1) > (0.15 if within_sentence else 0.08) or step > 2.5:
             return PARAGRAPH
-        if CELL in last.text and CELL in line.text:
+        if CELL in last.text and (CELL in line.text or last.text[-1].isdigit()):
             return "\n"
         if not self._ends_early(n - 1, step):
             return ""
         if self.level([line]) or self.level([last]):
             return PARAGRAPH
-        stands_apart = step > 1.12 or _ends(last) or self._is_indented(n)
+        stands_apart = step > 1.12 or ends_sentence(last) or self._is_indented(n)
         return PARAGRAPH if stands_apart and not BEGINS.match(line.text) else "\n"
 
     def level(self, paragraph: list[PrintedLine]) -> int:
@@ -160,13 +108,28 @@ class _Layout:
             return max(1000 - round(last.size), 1)
         return 0
 
+    def is_code(self, paragraph: list[PrintedLine]) -> bool:
+        is_fixed = all(line.fixed for line in paragraph) and not self._body_is_fixed
+        return is_fixed and not self.level(paragraph)
+
+    def is_full(self, n: int) -> bool:
+        line, following = self._lines[n : n + 2]
+        return self._fill(n) > 0.96 and CELL not in line.text and not BEGINS.match(following.text)
+
     def _ends_early(self, n: int, step: float) -> bool:
         line, following = self._lines[n : n + 2]
-        if following.text[0] == "•":
+        if following.text[0] == "•" or (NUMBERED_TITLE.match(line.text) and self._fill(n) < 0.75):
             return True
         short = self._is_short(n)
-        if _ends(line):
-            return step > 1.12 or short or self._is_indented(n + 1)
+        if ends_sentence(line):
+            ends_page = following.page > line.page and line.base < line.height / 2
+            return (
+                step > 1.12
+                or short
+                or ends_page
+                or following.bold > line.bold
+                or self._is_indented(n + 1)
+            )
         if line.size > 1.1 * self._body:  # a heading's lines may be centred or balanced
             return step > 1.5
         if following.text[0].islower() and step < 1.12 and self._fill(n) > 0.4:
@@ -223,14 +186,14 @@ class _Hyphens:
         closed = sum("".join(halves) in self._words for halves in broken if halves)
         self._is_hyphenated = closed > sum(map(bool, broken)) / 5
 
-    def joined(self, line: str, following: str) -> tuple[str, str]:
+    def joined(self, line: str, following: str, is_full: bool) -> tuple[str, str]:
         """The line as it is read, and what stands between it and the following one."""
         halves = self._halves(line, following)
         if line.endswith("\xad") or (halves and self._is_one_word(*halves)):
             return line[:-1], ""
         if re.search(r"\S[–—/]$", line[-2:]) or re.match(r"[–—]\S", following):
             return line, ""
-        return line, between(line, following, " ")
+        return line, between(line, following, " ", is_full)
 
     @staticmethod
     def _halves(line: str, following: str) -> tuple[str, str] | None:

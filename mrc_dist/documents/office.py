@@ -1,0 +1,89 @@
+"""Reads Word and PowerPoint files, from the blocks that anydoc finds in them."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+import anydoc
+
+from mrc_dist.documents import ooxml
+from mrc_dist.documents.document import GUESSED, PARAGRAPH, Document, Piece, assembled
+from mrc_dist.documents.signs import numeral
+from mrc_dist.documents.tables import Cell, gridded, pieces_of_table
+from mrc_dist.documents.wrapping import GONE
+
+_STYLES = {"lower_alpha": "a", "upper_alpha": "A", "lower_roman": "i", "upper_roman": "I"}
+_LONGEST_TITLE = 80  # that is only bold
+
+
+def read(content: bytes, codec: str) -> Document:
+    mended, missed = ooxml.as_shown(content)
+    file = anydoc.to_document(mended)
+    blocks = [*file.blocks, *(block for note in file.notes for block in note.blocks)]
+    return assembled(_on_slides(_pieces(blocks)))._replace(missed=missed)
+
+
+def _on_slides(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    slide = 0
+    for piece in pieces:
+        if piece.text.endswith(ooxml.SLIDE):
+            slide += 1
+            piece = Piece(PARAGRAPH, "", level=1)
+        yield piece._replace(page=slide)
+
+
+def _pieces(blocks: Iterable[anydoc.Block]) -> Iterator[Piece]:
+    for block in blocks:
+        if block.table:
+            yield from _table(block.table)
+        elif block.list:
+            yield from _items(block.list)
+        elif block.blocks:
+            yield from _pieces(block.blocks)
+        elif text := (block.text or _text(block.content or [])).strip():
+            is_title = _is_bold([block]) and len(text) < _LONGEST_TITLE and text[-1] not in ".。:："
+            level = block.level or GUESSED * is_title
+            yield Piece(PARAGRAPH, text, level, kind="code" if block.text else "prose")
+
+
+def _items(items: anydoc.List) -> Iterator[Piece]:
+    for n, item in enumerate(items.items):
+        number = numeral(items.start + n, _STYLES.get(items.marker, "1"))
+        marker = item.marker_label or ("-" if items.marker == "bullet" else f"{number}.")
+        for m, piece in enumerate(_pieces(item.blocks)):
+            text = piece.text if m else f"{marker} {piece.text}"
+            level = piece.level if piece.level != GUESSED or len(items.items) == 1 else 0
+            gap = "\n" if (n or m) and not level else PARAGRAPH
+            yield piece._replace(gap=gap, text=text, level=level)
+
+
+def _table(table: anydoc.Table) -> Iterator[Piece]:
+    rows = [[slot.cell for slot in row if slot.cell] for row in table.grid]
+    blocks = [block for row in rows for cell in row for block in cell.blocks]
+    if max(map(len, rows), default=0) < 2 or any(block.table for block in blocks):
+        return _pieces(blocks)  # it lays out the page
+
+    def spanning(cell: anydoc.Cell) -> tuple[Cell, int, int]:
+        text = " ".join(assembled(_pieces(cell.blocks)).text.split())
+        return Cell(text, _is_bold(cell.blocks)), cell.row_span, cell.col_span
+
+    return (piece for _, piece in pieces_of_table(gridded([[*map(spanning, row)] for row in rows])))
+
+
+def _text(inlines: Sequence[anydoc.Inline]) -> str:
+    """An equation is given in LaTeX."""
+    parts = []
+    for inline in inlines:
+        if inline.kind == "checkbox":
+            parts.append("☒" if inline.checked else "☐")
+        elif inline.kind == "line_break":
+            parts.append("\n")
+        elif not (inline.style and inline.style.strike):
+            text = inline.text or _text(inline.content or [])
+            is_apart = inline.kind in ("math", "image", "note_ref")
+            parts.append(f"{GONE}{text}{GONE}" if is_apart else text)
+    return re.sub(rf"(?<=\d){GONE}+(?=[\d\\])", " ", "".join(parts)).replace(GONE, "")
+
+
+def _is_bold(blocks: Sequence[anydoc.Block]) -> bool:
+    inlines = [one for block in blocks for one in block.content or [] if (one.text or "").strip()]
+    return bool(inlines) and all(one.style and one.style.bold for one in inlines)

@@ -1,0 +1,182 @@
+"""Rewrites a Word or PowerPoint file, so that its plain runs of text say what a person sees.
+
+anydoc would read hidden text, and drop exponents, symbols, legacy form fields and the base of ruby.
+"""
+
+import io
+import posixpath
+import re
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby
+from typing import TypeAlias
+
+from lxml import etree
+
+from mrc_dist.documents.document import MOST_TEXT, PICTURES, Missed, Unreadable
+from mrc_dist.documents.signs import UNKNOWN, UNKNOWN_SYMBOLS, lowered, raised, symbol
+
+Element: TypeAlias = etree._Element
+
+SLIDE = "\ufdd0"  # the text of a box that begins each slide; no character has this code
+_OLD_CONTAINER = bytes.fromhex("d0cf11e0")
+_STORY = re.compile(r"word/(?:document\d*|footnotes|endnotes)\.xml")
+_EMBEDDED = "an embedded document or object was not read (the rest was)"
+_LARGE = 8e12  # a tenth of a page or a slide, in square EMU
+_MARKER = """<sp xmlns="{p}"><nvSpPr><cNvPr id="0" name=""/><cNvSpPr/><nvPr/></nvSpPr><spPr/>
+<txBody><p xmlns="{a}"><r><t>\ufdd0</t></r></p></txBody></sp>"""
+
+
+def require_package(content: bytes) -> None:
+    if content.startswith(_OLD_CONTAINER):
+        if "EncryptedPackage".encode("utf-16-le") in content:
+            raise Unreadable("it is encrypted (save it without a password)")
+        raise Unreadable("it is in Office's old format (save it as .docx, .pptx or .xlsx)")
+
+
+def as_shown(content: bytes) -> tuple[bytes, Missed]:
+    """Pictures are left out, since they only take memory."""
+    require_package(content)
+    package = zipfile.ZipFile(io.BytesIO(content))
+    kept = [part for part in package.infolist() if part.filename.endswith((".xml", ".rels"))]
+    if sum(part.file_size for part in kept if part.filename.endswith(".xml")) > MOST_TEXT:
+        raise Unreadable(f"its text unpacks to more than {MOST_TEXT:,} bytes")
+    parts, missed = {part.filename: package.read(part) for part in kept}, defaultdict(list)
+    stories = dict.fromkeys(filter(_STORY.fullmatch, parts), 0) | dict(_slides(parts))
+    if not stories:
+        raise ValueError("neither a document nor slides")
+    styles = _parsed(parts.get("word/styles.xml", b"<none/>"))
+    for name, slide in stories.items():
+        root = _parsed(parts[name])
+        _mend_slide(root) if slide else _mend_story(root, styles)
+        _mark_scripts(root)
+        for cause in _losses(root):
+            missed[cause] += [slide] if slide else []
+        parts[name] = etree.tostring(root, encoding="utf-8")
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as mended:
+        for name, part in parts.items():
+            mended.writestr(name, part)
+    return file.getvalue(), dict(missed)
+
+
+def _parsed(part: bytes) -> Element:
+    return etree.fromstring(part, etree.XMLParser(resolve_entities=False, huge_tree=True))
+
+
+def _get(element: Element | None, key: str = "val") -> str | None:
+    """An attribute in any namespace, and the last if there are two. Strict files have their own."""
+    items = reversed(element.items()) if element is not None else ()
+    return next((value for name, value in items if name.rpartition("}")[2] == key), None)
+
+
+def _is_on(element: Element | None) -> bool:
+    return element is not None and _get(element) not in ("0", "false", "off")
+
+
+def _slides(parts: dict[str, bytes]) -> Iterator[tuple[str, int]]:
+    if "ppt/presentation.xml" in parts:
+        links = _parsed(parts["ppt/_rels/presentation.xml.rels"])
+        targets = {link.get("Id"): link.get("Target") for link in links}
+        listed = _parsed(parts["ppt/presentation.xml"]).iterfind("{*}sldIdLst/{*}sldId")
+        for number, slide in enumerate(listed, 1):
+            link = next(value for key, value in slide.items() if key.endswith("}id"))
+            yield posixpath.normpath(posixpath.join("/ppt", targets[link]))[1:], number
+
+
+def _mend_slide(root: Element) -> None:
+    """It begins with the marker and then its title, wherever that was drawn."""
+    shapes = root.find("{*}cSld/{*}spTree")
+    if root.get("show") in ("0", "false"):
+        shapes.clear()
+    for hidden in shapes.xpath(".//*[*/*[@hidden='1' or @hidden='true']]"):
+        hidden.clear()
+    namespaces = {"p": etree.QName(root).namespace}
+    namespaces["a"] = namespaces["p"].replace("presentationml", "drawingml")
+    titles = shapes.xpath("*[*/*/*[@type='title' or @type='ctrTitle']]")
+    shapes[:0] = [etree.fromstring(_MARKER.format(**namespaces)), *titles]
+
+
+def _mend_story(root: Element, styles: Element) -> None:
+    by_name = {_get(style, "styleId"): style for style in styles.iterfind("{*}style")}
+    unseen = {name for name, style in by_name.items() if _is_unseen(style)}
+    for _ in range(3):  # and the styles that are based on those
+        unseen |= {name for name, one in by_name.items() if _get(one.find("{*}basedOn")) in unseen}
+    for ruby in list(root.iter("{*}ruby")):
+        _put(ruby, "".join(text.text or "" for text in ruby.iterfind("{*}rubyBase//{*}t")))
+    for paragraph in list(root.iter("{*}p")):
+        style = _get(paragraph.find("{*}pPr/{*}pStyle"))
+        if style in unseen:
+            paragraph.clear()
+    for run in list(root.iterfind(".//{*}rPr/..")):
+        if run.tag.endswith("}r") and (
+            _is_unseen(run) or _get(run.find("{*}rPr/{*}rStyle")) in unseen
+        ):
+            run.clear()
+        elif (font := _get(run.find("{*}rPr/{*}rFonts"), "ascii") or "").startswith(
+            ("Wingdings", "Symbol")
+        ):
+            for text in run.iterfind("{*}t"):
+                text.text = re.sub(
+                    r"[!-\xff\uf021-\uf0ff]", lambda one: symbol(font, ord(one[0])), text.text or ""
+                )
+    for element in list(root.iter("{*}sym", "{*}noBreakHyphen", "{*}checkBox", "{*}ddList")):
+        if code := _get(element, "char"):
+            _put(element, symbol(_get(element, "font") or "", int(code, 16)))
+        elif element.tag.endswith("noBreakHyphen"):
+            _put(element, "-")
+        else:  # it goes before its field, whose own text is an instruction
+            field = element.getparent().getparent()
+            field.addprevious(choice := etree.Element(field.tag))
+            _put(choice, _choice(element))
+
+
+def _is_unseen(run: Element) -> bool:
+    """Of a run or a style. A table of contents only repeats the headings."""
+    marks = (run.find(f"{{*}}rPr/{{*}}{mark}") for mark in ("vanish", "dstrike"))
+    return any(map(_is_on, marks)) or (_get(run.find("{*}name")) or "").startswith("toc ")
+
+
+def _choice(field: Element) -> str:
+    """What a legacy check box or drop-down list shows."""
+    chosen = next(field.iterchildren("{*}checked", "{*}result"), field.find("{*}default"))
+    if entries := field.findall("{*}listEntry"):
+        return _get(entries[int(_get(chosen) or 0)]) or ""
+    return "☒" if _is_on(chosen) else "☐"
+
+
+def _put(element: Element, text: str) -> None:
+    element.clear()
+    element.tag, element.text = etree.QName(etree.QName(element).namespace, "t"), text
+    element.set("{http://www.w3.org/XML/1998/namespace}space", "preserve")
+
+
+def _mark_scripts(root: Element) -> None:
+    def height(text: Element) -> int:
+        style = text.getparent().find("{*}rPr")
+        if style is None:
+            return 0
+        named = {"superscript": 1, "subscript": -1}.get(_get(style.find("{*}vertAlign")) or "")
+        return named or int(float(style.get("baseline", "0").rstrip("%")))
+
+    for paragraph in root.xpath(
+        "//*[local-name()='p'][.//*[local-name()='vertAlign' or @baseline]]"
+    ):
+        runs = [(up, [*texts]) for up, texts in groupby(paragraph.iter("{*}t"), height)]
+        words = ["", *("".join(one.text or "" for one in texts) for _, texts in runs), "", ""]
+        for n, (up, texts) in enumerate(runs):
+            if up:
+                mark = raised if up > 0 else lowered
+                for text in texts:
+                    _put(text, "")
+                texts[0].text = mark(words[n], words[n + 1], words[n + 2] + words[n + 3])
+
+
+def _losses(root: Element) -> Iterator[str]:
+    if next(root.iter("{*}altChunk", "{*}OLEObject", "{*}oleObj", "{*}subDoc"), None) is not None:
+        yield _EMBEDDED
+    sizes = root.xpath("//*[local-name()='pic']/*/*/*[@cx]")
+    if any(float(size.get("cx")) * float(size.get("cy", 0)) > _LARGE for size in sizes):
+        yield PICTURES
+    if any(UNKNOWN in (text.text or "") for text in root.iter("{*}t")):
+        yield UNKNOWN_SYMBOLS

@@ -1,0 +1,1 @@
+"""Reads a PDF: PDFium gives its characters and drawings, and their places give the structure."""

@@ -1,0 +1,125 @@
+"""Finds a table's header, and gives each cell the name of its column."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from mrc_dist.documents.document import CELL, PARAGRAPH, Kind, Piece
+
+_NUMBER = re.compile(r"[-−+(（~<>≈$€£¥￥ ]{0,3}\d")
+_YEAR = re.compile(r"(?:19|20)\d\d(?![\d.,])")
+_LONGEST_NAME = 100
+
+
+@dataclass(eq=False, slots=True)
+class Cell:
+    """A merged cell is one object, at each of its places."""
+
+    text: str
+    bold: bool = False  # or otherwise marked as a heading
+    start: int = 0  # in a text file
+
+
+Row = Sequence[Cell]
+EMPTY = Cell("")
+
+
+def gridded(rows: Sequence[Iterable[tuple[Cell, int, int]]]) -> list[Row]:
+    """From cells with the numbers of rows and columns that they span."""
+    grid: list[dict[int, Cell]] = [{} for _ in rows]
+    for top, row in enumerate(rows):
+        left = 0
+        for cell, height, width in row:
+            while left in grid[top]:
+                left += 1
+            for covered in grid[top : top + height]:
+                covered |= dict.fromkeys(range(left, left + width), cell)
+    return [[row.get(n, EMPTY) for n in range(max(row, default=-1) + 1)] for row in grid]
+
+
+def is_number(text: str) -> bool:
+    return bool(_NUMBER.match(text))
+
+
+def _filled(row: Row) -> list[Cell]:
+    return [cell for cell in dict.fromkeys(row) if cell.text]
+
+
+def _is_bold(row: Row) -> bool:
+    return all(cell.bold for cell in _filled(row))
+
+
+def _has_data(row: Row) -> bool:
+    """Several years may name columns."""
+    numbers = [cell.text for cell in _filled(row) if is_number(cell.text)]
+    return bool(numbers) and not (numbers[1:] and all(map(_YEAR.match, numbers)))
+
+
+def begins_anew(last: Row, row: Row) -> bool:
+    """Whether a row after a gap, or on the next page, belongs to another table."""
+    return not _has_data(row) and (_has_data(last) or (_is_bold(row) and not _is_bold(last)))
+
+
+def header_of(grid: Sequence[Row], is_sheet: bool = False) -> range:
+    """The rows that name the columns, below any titles. None, if that is in doubt."""
+    counts = [sum(bool(cell.text) for cell in row[1:]) * (len(set(row)) > 1) for row in grid[:50]]
+    top = next((n for n, count in enumerate(counts[:-1]) if count > max(counts) / 2), None)
+    if top is None:
+        return range(0)
+    first, body = _filled(grid[top]), grid[top + 1 : 50]
+    if any(cell.bold for cell in first) and not all(map(_is_bold, body)):
+        is_header = _is_bold(first[1:])
+    else:
+        are_names = all(
+            len(one.text) < _LONGEST_NAME and one.text[-1] not in ":：" for one in first
+        )
+        is_wide = is_sheet or len(first) > 2
+        is_header = are_names and not _has_data(first) and (is_wide or all(map(_has_data, body)))
+    stop = top + 1
+    while stop < min(top + 4, len(grid) - 1) and _names_further(grid[stop - 1], grid[stop]):
+        stop += 1
+    return range(top, stop) if is_header else range(0)
+
+
+def _names_further(above: Row, row: Row) -> bool:
+    """As "Q1" and "Q2" do below "Sales"."""
+    is_split = len(set(_filled(above)) - set(row)) < len(set(_filled(row)) - set(above))
+    return is_split and (_is_bold(row) or (row[0] in above or not row[0].text))
+
+
+def named(grid: Sequence[Row], header: range) -> Iterator[list[tuple[Cell, Cell]]]:
+    """Each row's cells, and before each its name, which is empty in a header or a title."""
+    columns = range(max((len(grid[n]) for n in header), default=0))
+    above = [_filled([grid[n][c] for n in header if c < len(grid[n])]) for c in columns]
+    names = [_joined(cells, " ") for cells in above]
+    repeated = [[cell.text for cell in grid[n]] for n in header]
+    for number, row in enumerate(grid):
+        is_title = len(set(row)) == 1 or [cell.text for cell in row] in repeated
+        known = names if header and number >= header.stop and not is_title else []
+        places = groupby(range(len(row)), key=row.__getitem__)
+        spans = ((cell, [*numbers]) for cell, numbers in places)
+        yield [(_joined(known[at[0] : at[-1] + 1], " / "), cell) for cell, at in spans]
+
+
+def _joined(cells: Sequence[Cell], gap: str) -> Cell:
+    text = gap.join(dict.fromkeys(cell.text for cell in cells if cell.text))
+    return Cell(text[:_LONGEST_NAME].rstrip(":： "), start=cells[0].start) if text else EMPTY
+
+
+def pieces_of_table(grid: Sequence[Row], is_sheet: bool = False) -> Iterator[tuple[int, Piece]]:
+    """Each row that holds anything, after its number. Without names, a dash keeps a column."""
+    header, gap = header_of(grid, is_sheet), PARAGRAPH
+    kind: Kind = "table" if header else "rows"
+    for number, row in enumerate(named(grid, header)):
+        while row and not row[-1][1].text:
+            row.pop()
+        is_named = any(name.text for name, _ in row)
+        cells = (
+            f"{name.text}: {cell.text}" if name.text else cell.text or "-"
+            for name, cell in row
+            if cell.text or not is_named
+        )
+        if row:
+            yield number, Piece(gap, CELL.join(cells), kind=kind)
+            gap = "\n"
