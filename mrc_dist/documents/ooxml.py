@@ -42,7 +42,10 @@ def as_shown(content: bytes) -> tuple[bytes, Missed]:
     kept = [part for part in package.infolist() if part.filename.endswith((".xml", ".rels"))]
     if sum(part.file_size for part in kept if part.filename.endswith(".xml")) > MOST_TEXT:
         raise Unreadable(f"its text unpacks to more than {MOST_TEXT:,} bytes")
-    parts, missed = {part.filename: package.read(part) for part in kept}, defaultdict(list)
+    parts, missed = (
+        {part.filename: package.read(part) for part in kept},
+        defaultdict[str, list[int]](list),
+    )
     stories = dict.fromkeys(filter(_STORY.fullmatch, parts), 0) | dict(_slides(parts))
     if not stories:
         raise ValueError("neither a document nor slides")

@@ -13,6 +13,7 @@ from mrc_dist.documents.signs import UNKNOWN, lowered, raised
 from mrc_dist.documents.tables import Row
 from mrc_dist.documents.wrapping import CHINESE
 
+WRAPPED = "\n"  # between two lines of a cell, until the whole file tells how to join them
 _BULLET = re.compile(rf"^[{UNKNOWN}●◆❖➢▪■](?= )")
 _LEADER = re.compile(r" ?(?:\. ?){7,}")  # dots that lead to a page's number or a price
 _VARIANTS = re.compile(r"[\u2f00-\u2fdf\ufb00-\ufb06]")  # radicals for characters, and ligatures
@@ -42,6 +43,9 @@ class PrintedLine(NamedTuple):
     bold: bool
     fixed: bool
     table: Sequence[tuple[int, Row]] = ()  # that stands in its place: each row, after its page
+
+    def holding(self, table: Sequence[tuple[int, Row]]) -> "PrintedLine":
+        return self._replace(text=CELL, table=table)
 
     @property
     def left(self) -> float:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from itertools import pairwise
 
+from mrc_dist.documents.document import CELL
 from mrc_dist.documents.pdf.lines import PrintedLine
 from mrc_dist.documents.pdf.typeset import body_size, ends_sentence
 
@@ -32,9 +33,12 @@ def without_running_lines(pages: list[list[PrintedLine]]) -> list[PrintedLine]:
             return (line.text, line.page - 1, round(line.base)) in places
         if ends_sentence(line) and line.size >= body:
             return False
-        least = min(3, len(pages) - (len(pages) > 2)) if len(pages) > 1 else 2
-        is_number = line.text.strip("-–— ") == str(line.page) or _ROMAN.search(line.text)
-        return bool(is_number) or any(seen[form] >= least for form in _forms(line))
+        if line.text.strip("-–— ") == str(line.page) or _ROMAN.search(line.text):
+            return True
+        forms = _forms(line)
+        if not (line.size < body or _edge(line) < 0.08 or len(line.text) < 16):
+            forms = forms[:1]  # what varies in it may matter
+        return any(seen[form] >= (2 if len(pages) < 6 else 3) for form in forms)
 
     running = set[int]()
     for page in pages:
@@ -56,8 +60,9 @@ def _edge(line: PrintedLine) -> float:
     return min(line.base, line.height - line.base) / line.height
 
 
-def _forms(line: PrintedLine) -> set[tuple[str | int, int]]:
-    """What its like on another page has too: its text, or its number less the page's."""
+def _forms(line: PrintedLine) -> list[tuple[str | int, int]]:
+    """What its like on another page has too: its text, a title, or its number less the page's."""
     numbers = (found[1] or found[2] for found in _PAGE_NUMBER.finditer(line.text[:200]))
-    forms: list[str | int] = [line.text, *(int(number) - line.page for number in numbers)]
-    return {(form, round(line.base / 3)) for form in forms}
+    titles = [cell for cell in line.text.split(CELL) if cell.isupper() and len(cell) > 9]
+    forms: list[str | int] = [line.text, *titles, *(int(number) - line.page for number in numbers)]
+    return [(form, round(line.base / 3)) for form in dict.fromkeys(forms)]

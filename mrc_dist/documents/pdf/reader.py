@@ -14,12 +14,13 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from mrc_dist.documents.document import PICTURES, Document, Unreadable, assembled
+from mrc_dist.documents.pdf.columns import with_tables
 from mrc_dist.documents.pdf.drawings import Drawing, holds
 from mrc_dist.documents.pdf.glyphs import Glyph, glyphs_of
-from mrc_dist.documents.pdf.grids import ruled_lines, with_tables
 from mrc_dist.documents.pdf.lines import PrintedLine, lines_of
 from mrc_dist.documents.pdf.margins import without_running_lines
 from mrc_dist.documents.pdf.ocr import recognised
+from mrc_dist.documents.pdf.rules import ruled_lines
 from mrc_dist.documents.pdf.typeset import pieces_of
 from mrc_dist.documents.signs import UNKNOWN, UNKNOWN_SYMBOLS
 

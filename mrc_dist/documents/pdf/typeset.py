@@ -3,11 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from statistics import median_low
 
 from mrc_dist.documents.document import CELL, PARAGRAPH, Piece
-from mrc_dist.documents.pdf.lines import PrintedLine
+from mrc_dist.documents.pdf.lines import WRAPPED, PrintedLine
 from mrc_dist.documents.tables import pieces_of_table
 from mrc_dist.documents.wrapping import BEGINS, NUMBERED_TITLE, between
 
@@ -41,6 +41,10 @@ def pieces_of(lines: list[PrintedLine]) -> Iterator[Piece]:
     for gap, numbers in paragraphs:
         paragraph = [lines[n] for n in numbers]
         if table := paragraph[0].table:
+            for cell in {cell for _, row in table for cell in row if WRAPPED in cell.text}:
+                parts = cell.text.split(WRAPPED)
+                joined = (hyphens.joined(a, b, is_full=False) for a, b in pairwise(parts))
+                cell.text = "".join([*chain(*joined), parts[-1]])
             pieces = pieces_of_table([row for _, row in table])
             yield from (piece._replace(page=table[n][0]) for n, piece in pieces)
             continue
@@ -123,13 +127,8 @@ class _Layout:
         short = self._is_short(n)
         if ends_sentence(line):
             ends_page = following.page > line.page and line.base < line.height / 2
-            return (
-                step > 1.12
-                or short
-                or ends_page
-                or following.bold > line.bold
-                or self._is_indented(n + 1)
-            )
+            is_apart = step > 1.12 or ends_page or following.bold > line.bold
+            return is_apart or short or self._is_indented(n + 1)
         if line.size > 1.1 * self._body:  # a heading's lines may be centred or balanced
             return step > 1.5
         if following.text[0].islower() and step < 1.12 and self._fill(n) > 0.4:

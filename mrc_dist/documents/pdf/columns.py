@@ -1,0 +1,65 @@
+"""Finds the tables that have no rules, by the columns of their lines."""
+
+from itertools import chain
+
+from mrc_dist.documents.document import CELL
+from mrc_dist.documents.pdf.lines import WRAPPED, PrintedLine
+from mrc_dist.documents.tables import EMPTY, Cell, begins_anew, is_number
+
+
+def with_tables(lines: list[PrintedLine]) -> list[PrintedLine]:
+    """Lines that stand in columns become a table, and a table runs on to the next page."""
+    runs: list[list[PrintedLine]] = []
+    for line, following in zip(lines, [*lines[1:], None], strict=True):
+        if runs and _belongs(runs[-1], line, following):
+            runs[-1].append(line)
+        else:
+            runs.append([line])
+    joined: list[PrintedLine] = []
+    tabled = ([_in_columns(run)] if sum(map(_is_row, run)) > 1 else run for run in runs)
+    for line in chain.from_iterable(tabled):
+        if joined and joined[-1].table and line.table:
+            (page, last), (next_page, row) = joined[-1].table[-1], line.table[0]
+            if next_page == page + 1 and len(last) == len(row) and not begins_anew(last, row):
+                line = joined[-1].holding([*joined.pop().table, *line.table])
+        joined.append(line)
+    return joined
+
+
+def _is_row(line: PrintedLine | None) -> bool:
+    return bool(line and not line.table and 1 < len(line.cells) == line.text.count(CELL) + 1)
+
+
+def _belongs(run: list[PrintedLine], line: PrintedLine, following: PrintedLine | None) -> bool:
+    """A line of one cell does if it leaves the first column, or keeps to it between two rows."""
+    last = next((one for one in reversed(run) if _is_row(one)), None)
+    if (
+        not last
+        or line.table
+        or line.page != last.page
+        or not 0 < line.base - run[-1].base < 3 * line.size
+    ):
+        return False
+    if _is_row(line):
+        return True
+    second = max(run[:50], key=lambda one: len(one.cells)).cells[1][0]
+    is_beside = line.left > second - line.size and line.base - run[-1].base < 1.5 * line.size
+    return CELL not in line.text and (is_beside or (line.right < second and _is_row(following)))
+
+
+def _in_columns(lines: list[PrintedLine]) -> PrintedLine:
+    """The columns are those of the fullest line. A cell goes where it overlaps most, or nearest."""
+    columns, rows = max((line.cells for line in lines), key=len), list[list[Cell]]()
+    for line in lines:
+        row = [EMPTY] * len(columns)
+        for n, (text, (left, right)) in enumerate(
+            zip(line.text.split(CELL), line.cells, strict=True)
+        ):
+            overlaps = [min(right, to) - max(left, start) for start, to in columns]
+            at = n if len(line.cells) == len(columns) else overlaps.index(max(overlaps))
+            row[at] = Cell(f"{row[at].text} {text}".lstrip(), line.bold)
+        if len(line.cells) == 1 and at and not is_number(text) and (above := rows[-1][at]).text:
+            above.text += WRAPPED + text
+        else:
+            rows.append(row)
+    return lines[0].holding([(lines[0].page, row) for row in rows])
