@@ -60,10 +60,10 @@ def cut(document: Document) -> Iterator[tuple[int, int, list[Label]]]:
             continue
         while start < stop:
             within = around(first := _after_space(text, start))
-            lead = [one for one in _lead(text, within, first) if one.origin < start]
+            lead = [one for one in _lead(document, within, first) if one.origin < start]
             room = PASSAGE_CHARACTERS - sum(_width(one.text) for one in lead)
             if (end := _fitting(text, start, stop, room, weights)) < stop:
-                end = _last_break(text, start, end, around(end))
+                end = _last_break(document, start, end, around(end))
             if found := _STRIPPED.search(text, start, end):
                 own = slice(bisect_left(places, found.start()), bisect_left(places, found.end()))
                 yield *found.span(), [*lead, *document.labels[own]]
@@ -102,10 +102,11 @@ def _blocks(document: Document, paragraphs: list[int], sections: set[int]) -> li
     return blocks
 
 
-def _lead(text: str, block: Block | None, place: int) -> list[Label]:
+def _lead(document: Document, block: Block | None, place: int) -> list[Label]:
     """What a passage that starts at that place of a block repeats. At most one."""
-    if not block:
+    if not block or (block.start in document.rows and block.kind != "rows"):
         return []
+    text = document.text
     if block.kind == "rows":  # the first may be a header
         first = _LINE_BREAK.search(text, block.start, min(block.start + _LONGEST_LEAD, place))
         return [Label(place, text[block.start : first.end()], block.start)] if first else []
@@ -119,10 +120,11 @@ def _lead(text: str, block: Block | None, place: int) -> list[Label]:
     )
 
 
-def _last_break(text: str, start: int, end: int, block: Block | None) -> int:
+def _last_break(document: Document, start: int, end: int, block: Block | None) -> int:
     """Before a block's lead, after a block's line, or else after a sentence or a word."""
+    text = document.text
     if block and block.kind != "rows":
-        for lead in _lead(text, block, block.start):
+        for lead in _lead(document, block, block.start):
             if not _is_short(text[start : lead.origin]):
                 return lead.origin
     lines = _LINE_BREAK.finditer(text, max(start, block.start) + 1, end) if block else ()

@@ -10,6 +10,12 @@ from mrc_dist.documents.document import CELL, PARAGRAPH, Kind, Piece
 _NUMBER = re.compile(r"[-−+(（~<>≈$€£¥￥ ]{0,3}\d")
 _YEAR = re.compile(r"(?:19|20)\d\d(?![\d.,])")
 _LONGEST_NAME = 100
+_FIELD = re.compile(  # the commonest names of columns, and of the fields of a form
+    r"(?:\w+ )?(?:name|address|phone|e-?mail|date|department|item|term|question|answer|meaning"
+    r"|description|value|definition)s?|\w{0,3}(?:姓名|名称|性别|电话|地址|住址|日期|部门|邮箱|项目"
+    r"|问题|答案|内容|说明)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(eq=False, slots=True)
@@ -74,12 +80,23 @@ def header_of(grid: Sequence[Row], is_sheet: bool = False) -> range:
         are_names = all(
             len(one.text) < _LONGEST_NAME and one.text[-1] not in ":：" for one in first
         )
-        is_wide = is_sheet or len(first) > 2
-        is_header = are_names and not _has_data(first) and (is_wide or all(map(_has_data, body)))
+        is_likely = is_sheet or len(first) > 2 or all(map(_has_data, body)) or _is_field(first[-1])
+        is_header = are_names and is_likely and not (_has_data(first) or _is_form(first, body))
     stop = top + 1
     while stop < min(top + 4, len(grid) - 1) and _names_further(grid[stop - 1], grid[stop]):
         stop += 1
     return range(top, stop) if is_header else range(0)
+
+
+def _is_field(cell: Cell) -> bool:
+    return bool(_FIELD.fullmatch(cell.text[:_LONGEST_NAME]))
+
+
+def _is_form(first: Row, body: Sequence[Row]) -> bool:
+    """Its names stand beside their values: name, Ada, date, 1 May."""
+    labels = [cell for row in body for cell in _filled(row)[:-1:2]]
+    is_paired = len(first) % 2 == 0 and not any(map(_is_field, first[1::2]))
+    return is_paired and any(map(_is_field, first)) and any(map(_is_field, labels))
 
 
 def _names_further(above: Row, row: Row) -> bool:

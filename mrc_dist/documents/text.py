@@ -26,7 +26,7 @@ _FRONT_MATTER = re.compile(r"---\r?\n(?=\w+:).{0,5000}?\n---\r?$", re.DOTALL | r
 _TITLE = re.compile(r"^title:(.*)", re.MULTILINE)
 _HEADING = re.compile(r"#*\s*(.*?)(?: +#+| +\{#.*\}|\s*[\r\n] *(?:={3,}|-{3,}))?\s*")
 _FENCED = re.compile(r"(```|~~~)[^\r\n]*\r?\n?(.*?)(?:\s*\1[`~]*)?\s*", re.DOTALL)
-_DEFINITION = re.compile(r"^ {0,3}\[[^]\n]+\]: *<?(?:\w+:|[./#]|\S+\.\w+\b).*", re.MULTILINE)
+_DEFINITION = re.compile(r"^ {0,3}\[[^]\n]+\]: *<?(?:\w+:|[./#]|\S+\.\w+\b)[^\r\n]*", re.M)
 _UNSEEN = re.compile(
     r"<!--.*?-->|<(del|s|strike|script|style|rt|rp)(?: [^<>]*)?>.*?</\1>"
     r"|<(\w+) [^<>]*?(?:(?<= )hidden\b|display: *none|line-through)[^<>]*>.*?</\2>",
@@ -95,6 +95,8 @@ class _Source:
             elif tag == "Table":
                 self._add_table(start, end, gridded(rows))
                 rows = []
+            elif tag == "List":
+                self._renumber(start, end)
             elif tag == "Heading":
                 self._add_heading(start, end, int(detail[1]))
             elif tag == "CodeBlock":
@@ -138,6 +140,9 @@ class _Source:
             ticks = len(source) - len(source.lstrip("`"))
             self._put(start, start + ticks)
             self._put(end - ticks, end)
+        elif tag == "BlockQuote":
+            for mark in re.compile(r"(?m)(?:^|(?<=> )|(?<=>))> ?").finditer(source):
+                self._put(start + mark.start(), start + mark.end())
         elif tag == "Rule":
             self._put(start, start + len(source.rstrip()))
         elif tag == "HardBreak" and source[0] == "\\":
@@ -146,6 +151,17 @@ class _Source:
             self._put(start, end, html.unescape(source))
         elif tag == "Text" and self._ascii[start - 1 : start] == "\\" and not source[0].isalnum():
             self._put(start - 1, start)
+
+    def _renumber(self, start: int, end: int) -> None:
+        """Items that are all written as "1." are shown as 1, 2 and 3."""
+        indent = start - self._text.rfind("\n", 0, start) - 1
+        item = re.compile(rf"(?m)^ {{{indent}}}(\d+)[.)] ")
+        items = [*item.finditer(self._ascii, start - indent, end)]
+        if self._is_markdown and {found[1] for found in items} == {"1"}:
+            for number, found in enumerate(items, 1):
+                at, digits = found.start(1), str(number)
+                self._put(at, at + 1, digits[-1])
+                self._labels += [Label(at, digits[:-1], at)] * (number > 9)
 
     def _add_heading(self, start: int, end: int, level: int) -> None:
         found = _HEADING.fullmatch("".join(self._shown[start:end]))
@@ -172,11 +188,11 @@ class _Source:
         for row in named(grid, header):
             filled = [(name, cell) for name, cell in row if cell.text]
             own = [cell for _, cell in filled if cell.start >= place]
-            for name, cell in filled if own else ():
+            for name, cell in sorted(filled, key=lambda pair: pair[1] in own) if own else ():
                 label = name.text and f"{name.text}: "
                 if cell not in own:
-                    self._labels.append(Label(own[-1].start, label, name.start))
-                    self._labels.append(Label(own[-1].start, cell.text + CELL, cell.start))
+                    self._labels.append(Label(own[0].start, label, name.start))
+                    self._labels.append(Label(own[0].start, cell.text + CELL, cell.start))
                     continue
                 self._put(place, cell.start, gap if cell.start - place >= len(gap) else gap.strip())
                 self._labels += [Label(cell.start, label, name.start)] * bool(label)

@@ -1,16 +1,19 @@
 """Finds the tables that have no rules, by the columns of their lines."""
 
-from itertools import chain
+import re
+from itertools import chain, zip_longest
 
 from mrc_dist.documents.document import CELL
 from mrc_dist.documents.pdf.lines import WRAPPED, PrintedLine
 from mrc_dist.documents.tables import EMPTY, Cell, begins_anew, is_number
 
+_FIGURE = re.compile(r"(?!(?:19|20)\d\d$)[\d\W]+")
+
 
 def with_tables(lines: list[PrintedLine]) -> list[PrintedLine]:
     """Lines that stand in columns become a table, and a table runs on to the next page."""
     runs: list[list[PrintedLine]] = []
-    for line, following in zip(lines, [*lines[1:], None], strict=True):
+    for line, following in zip_longest(lines, lines[1:]):
         if runs and _belongs(runs[-1], line, following):
             runs[-1].append(line)
         else:
@@ -57,9 +60,15 @@ def _in_columns(lines: list[PrintedLine]) -> PrintedLine:
         ):
             overlaps = [min(right, to) - max(left, start) for start, to in columns]
             at = n if len(line.cells) == len(columns) else overlaps.index(max(overlaps))
-            row[at] = Cell(f"{row[at].text} {text}".lstrip(), line.bold)
+            is_bold = line.bold and not _FIGURE.fullmatch(text)  # a total is no column's name
+            row[at] = Cell(f"{row[at].text} {text}".lstrip(), is_bold)
+            for covered, (start, to) in enumerate(columns):
+                if left < (start + to) / 2 < right and 1 < len(line.cells) < len(columns):
+                    row[covered] = row[at] if row[covered] is EMPTY else row[covered]
         if len(line.cells) == 1 and at and not is_number(text) and (above := rows[-1][at]).text:
             above.text += WRAPPED + text
-        else:
-            rows.append(row)
+            continue
+        if rows and {*rows[-1][1:]} == {EMPTY} and line.text[0].islower() and row[0].text:
+            row[0].text = rows.pop()[0].text + WRAPPED + row[0].text
+        rows.append(row)
     return lines[0].holding([(lines[0].page, row) for row in rows])

@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -80,9 +81,10 @@ def glyphs_of(
             text = name(point)
         origin, turn = point * style.turn, style.turn
         corners = complex(box.left, box.top) * turn, complex(box.right, box.bottom) * turn
-        yield Glyph(
-            text, space, origin.real, max(corners[0].real, corners[1].real), -origin.imag, style
-        )
+        left, right = origin.real, max(corners[0].real, corners[1].real)
+        if unicodedata.combining(text[0]):  # it has no width, and belongs before the next letter
+            left, space = left - 0.1, ""
+        yield Glyph(text, space, left, right, -origin.imag, style)
         space = ""
 
 

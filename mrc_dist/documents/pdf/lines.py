@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
+from string import ascii_letters, digits
 from typing import NamedTuple
 
 from mrc_dist.documents.document import CELL
@@ -15,7 +16,8 @@ from mrc_dist.documents.wrapping import CHINESE
 
 WRAPPED = "\n"  # between two lines of a cell, until the whole file tells how to join them
 _BULLET = re.compile(rf"^[{UNKNOWN}●◆❖➢▪■](?= )")
-_LEADER = re.compile(r" ?(?:\. ?){7,}")  # dots that lead to a page's number or a price
+_PLAIN = {*ascii_letters, *digits}
+_LEADER = re.compile(r"(?<=[^.])\.{7,}(?=[^.])")  # dots that lead to a page's number or a price
 _VARIANTS = re.compile(r"[\u2f00-\u2fdf\ufb00-\ufb06]")  # radicals for characters, and ligatures
 _RADICALS = str.maketrans(  # those that Unicode does not normalise
     "⺁⺄⺎⺐⺒⺓⺝⺟⺠⻁⻄⻅⻆⻉⻋⻑⻓⻔⻗⻘⻙⻚⻛⻜⻝⻢⻣⻤⻥⻦⻧⻨⻩⻪⻫⻬⻭⻮⻯⻰⻱⻲⻳",
@@ -65,7 +67,7 @@ def lines_of(glyphs: Iterable[Glyph], page: int, bounds: Box) -> Iterator[Printe
         else:
             rows.append([glyph])
     printed = dict[str, complex]()
-    for row in map(_in_order, rows):
+    for row in map(_without_leaders, map(_in_order, rows)):
         usual = sorted(row, key=lambda glyph: glyph.style.size)[len(row) // 2]
         turn, cells = usual.style.turn, _cells(row, usual)
         text = _tidied(CELL.join(text for text, _, _ in cells))
@@ -100,11 +102,14 @@ def _in_order(row: list[Glyph]) -> list[Glyph]:
             one for one in kept[-3:] if abs(glyph.left - one.left) < 0.4 * (one.right - one.left)
         ]
         # The letters of a ligature share one place.
-        if any(
-            one.text == glyph.text and (one.left != glyph.left or one.style is not glyph.style)
-            for one in under
-        ):
+        texts = {
+            one.text for one in under if one.left != glyph.left or one.style is not glyph.style
+        }
+        if glyph.text in texts:
             continue
+        if glyph.text in _PLAIN and texts & _PLAIN:  # two texts overlap, and must not be mixed
+            rest = (b._replace(space=" ") if b.left < a.left else b for a, b in pairwise(row))
+            return [row[0], *rest]
         pair = sorted([*kept[-1:], glyph], key=lambda one: one.text in _ACCENTS)
         is_above = kept and glyph.left < (kept[-1].left + kept[-1].right) / 2
         if is_above and pair[1].text in _ACCENTS and pair[0].text.isalpha():
@@ -116,6 +121,12 @@ def _in_order(row: list[Glyph]) -> list[Glyph]:
         else:
             kept.append(glyph)
     return kept
+
+
+def _without_leaders(row: list[Glyph]) -> list[Glyph]:
+    for dots in reversed([*_LEADER.finditer("".join([glyph.text[0] for glyph in row]))]):
+        row[dots.start() : dots.end() + 1] = [row[dots.end()]._replace(space=" ")]
+    return row
 
 
 def _cells(row: list[Glyph], usual: Glyph) -> list[tuple[str, float, float]]:
@@ -160,4 +171,4 @@ def _tidied(text: str) -> str:
     text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").translate(_RADICALS)
     text = _VARIANTS.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
     text = text[:-1].replace("\xad", "") + text[-1:]  # a soft hyphen counts only at the end
-    return _BULLET.sub("•", _LEADER.sub(CELL, text)).strip()
+    return _BULLET.sub("•", text).strip()

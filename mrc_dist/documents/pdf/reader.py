@@ -17,14 +17,14 @@ from mrc_dist.documents.document import PICTURES, Document, Unreadable, assemble
 from mrc_dist.documents.pdf.columns import with_tables
 from mrc_dist.documents.pdf.drawings import Drawing, holds
 from mrc_dist.documents.pdf.glyphs import Glyph, glyphs_of
-from mrc_dist.documents.pdf.lines import PrintedLine, lines_of
+from mrc_dist.documents.pdf.lines import PrintedLine
 from mrc_dist.documents.pdf.margins import without_running_lines
-from mrc_dist.documents.pdf.ocr import recognised
 from mrc_dist.documents.pdf.rules import ruled_lines
 from mrc_dist.documents.pdf.typeset import pieces_of
 from mrc_dist.documents.signs import UNKNOWN, UNKNOWN_SYMBOLS
 
 _LOCKED = (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY)
+_MOST_NAMED = 10  # pages, or a file of such fonts would take ten times as long
 _STAMP = 100  # characters that a scanner may add to a page
 _OUTLINES = 2000  # points of paths, on a page whose letters have been turned into shapes
 _SCANNED = "it is scanned (the extra `ocr` reads that)"
@@ -64,11 +64,12 @@ def _read_page(
     glyphs = list(glyphs_of(page, drawing, name))
     causes = list(_losses(page, drawing, glyphs))
     if {_SCANNED, _NONSENSE} & {*causes} and find_spec("rapidocr"):
+        from mrc_dist.documents.pdf.ocr import recognised
+
         page.set_rotation(rotation)
-        if lines := list(
-            lines_of(recognised(page), number, (0, 0, page.get_width(), page.get_height()))
-        ):
-            return lines, []
+        seen, rules, bounds = recognised(page)
+        if seen:
+            return list(ruled_lines(seen, rules, number, bounds)), []
         causes = [PICTURES]
     lines = list(ruled_lines(glyphs, drawing.rules, number, page.get_bbox()))
     texts = [line.text for line in lines]
@@ -119,14 +120,9 @@ def _names(content: bytes) -> Callable[[int, complex], str]:
 
     @cache
     def on_page(number: int) -> dict[tuple[int, int], str]:
-        if (
-            on_page.cache_info().currsize >= 10
-        ):  # or a file of such fonts would take ten times as long
+        if on_page.cache_info().currsize >= _MOST_NAMED:
             return {}
-        with (
-            suppress(Exception),
-            closing(opened().pages[number - 1]) as page,
-        ):  # it mends less than PDFium
+        with suppress(Exception), closing(opened().pages[number - 1]) as page:  # it mends less
             known = (one for one in page.chars if one["text"].isalpha() and len(one["text"]) > 1)
             return {
                 (round(one["matrix"][4]), round(one["matrix"][5])): one["text"] for one in known

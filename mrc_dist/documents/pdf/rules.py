@@ -10,9 +10,10 @@ from mrc_dist.documents.document import CELL
 from mrc_dist.documents.pdf.drawings import Box, Rule
 from mrc_dist.documents.pdf.glyphs import Glyph
 from mrc_dist.documents.pdf.lines import WRAPPED, PrintedLine, lines_of
-from mrc_dist.documents.tables import Cell, is_number
+from mrc_dist.documents.tables import Cell
 
 _AMOUNT = re.compile(r"[-(]?\d{1,3}(?:,\d{3})+(?:\.\d\d?)?\)?")
+_NUMBERS = re.compile(r"(?=\W*\d)[\d\W]+")
 _MOST_RULES = 4000  # more are a chart
 
 Edge = dict[str, Any]  # as pdfplumber has it
@@ -28,7 +29,7 @@ def ruled_lines(
     struck = _struck(glyphs, middles, edges)
     free = {n: glyph for n, glyph in enumerate(glyphs) if n not in struck}
     tables: dict[int, PrintedLine] = {}  # by the number of its first glyph
-    for grid in map(_Grid, _cells(edges)):
+    for grid in (grid for grid in map(_Grid, _cells(edges)) if not grid.is_diagram):
         held = grid.held(free, middles)
         lines = {
             cell: [*lines_of(map(free.__getitem__, own), page, bounds)]
@@ -40,12 +41,11 @@ def ruled_lines(
             tables[min(chain(*held.values()))] = next(chain(*lines.values())).holding(rows)
             for n in chain(*held.values()):
                 del free[n]
-    for is_table, numbers in groupby(sorted([*free, *tables]), tables.__contains__):
-        yield from (
-            map(tables.__getitem__, numbers)
-            if is_table
-            else lines_of(map(free.__getitem__, numbers), page, bounds)
-        )
+    for is_table, run in groupby(sorted([*free, *tables]), tables.__contains__):
+        if is_table:
+            yield from (tables[n] for n in run)
+        else:
+            yield from lines_of((free[n] for n in run), page, bounds)
 
 
 class _Grid:
@@ -57,13 +57,17 @@ class _Grid:
             left, right = xs.index(cell[0]), xs.index(cell[2])
             for row in self.rows[ys.index(cell[1]) : ys.index(cell[3])]:
                 row[left:right] = [cell] * (right - left)
+        closed = set(cells)
+        gaps = sum(cell not in closed for row in self.rows for cell in row)
+        self.is_diagram = gaps > max(0.2 * len(xs) * len(ys), len(xs), len(ys))
 
     def held(self, glyphs: dict[int, Glyph], middles: list[complex]) -> dict[Box, list[int]]:
         """The numbers of each cell's glyphs. A word that runs over its border stays whole."""
         held, cell = {cell: list[int]() for row in self.rows for cell in row}, None
         for n, glyph in glyphs.items():
             last = glyphs.get(n - 1)
-            if not (last and last.style is glyph.style and abs(glyph.left - last.right) < 0.5):
+            is_next = last and abs(glyph.left - last.right) < 0.5
+            if not (last and is_next and (last.style is glyph.style or glyph.text.islower())):
                 x, y = (
                     bisect_right(self._xs, middles[n].real),
                     bisect_right(self._ys, middles[n].imag),
@@ -85,26 +89,25 @@ def _edge(a: complex, b: complex) -> Edge:
 
 def _cells(edges: list[Edge]) -> list[list[Box]]:
     """Of each table. One that is open at its sides is closed where its rules end."""
-    if not 2 <= sum(bool(edge["height"]) for edge in edges) <= len(edges) - 2:
+    if not 1 <= sum(bool(edge["height"]) for edge in edges) <= len(edges) - 3:
         return []
     from pdfplumber.table import TableFinder
 
     def finder(lines: list[Edge]) -> TableFinder:
-        settings: dict[str, Any] = {
-            "vertical_strategy": "explicit",
-            "horizontal_strategy": "explicit",
-        }
-        settings |= {"explicit_vertical_lines": lines, "explicit_horizontal_lines": lines}
+        settings = dict[str, Any](vertical_strategy="explicit", explicit_vertical_lines=lines)
+        settings |= {"horizontal_strategy": "explicit", "explicit_horizontal_lines": lines}
         return TableFinder(None, settings)  # type: ignore[arg-type]
 
     found = finder(edges)
+    boxes = [table.bbox for table in found.tables]
     sides = [
-        _edge(complex(x, -top), complex(x, -bottom))
-        for left, top, right, bottom in (table.bbox for table in found.tables)
-        for edge in found.edges
-        if edge["top"] == edge["bottom"] == top and edge["x0"] < right and edge["x1"] > left
-        for x in (edge["x0"], edge["x1"])
-        if not left - 9 < x < right + 9
+        _edge(complex(x, -upright["top"]), complex(x, -upright["bottom"]))
+        for upright in found.edges
+        if upright["height"]
+        for level in found.edges
+        if abs(level["top"] - upright["top"]) < 3 and level["x0"] < upright["x0"] < level["x1"]
+        for x in (level["x0"], level["x1"])
+        if not any(a - 9 < x < c + 9 and b - 3 < level["top"] < d for a, b, c, d in boxes)
     ]
     return [table.cells for table in (finder(edges + sides) if sides else found).tables]
 
@@ -115,24 +118,23 @@ def _is_table(rows: list[list[list[PrintedLine]]]) -> bool:
     is_dense = 4 * sum(map(len, filled)) > sum(map(len, rows))
 
     def holds_rows(row: list[list[PrintedLine]]) -> bool:
-        are_numbers = any(
-            len(cell) > 1 and all(is_number(one.text) and len(one.text) < 20 for one in cell)
-            for cell in row[1:]
-        )
-        return len(row) > 1 and len(row[0]) > 1 and (are_numbers or len(row[0]) == len(row[1]) > 2)
+        numbers = [sum(bool(_NUMBERS.fullmatch(one.text)) for one in cell) for cell in row[1:]]
+        if len(rows) > 3:
+            return len(row[0]) > 3 and max(numbers) > 3
+        return len(row[0]) > 1 and (max(numbers) > 1 or len(row[0]) == len(row[1]) > 2)
 
-    is_lumped = len(rows) <= 3 and any(map(holds_rows, filled))
-    return is_dense and sum(len(row) > 1 for row in filled) > 0 and not is_lumped
+    wide = [row for row in filled if len(row) > 1]
+    return is_dense and bool(wide) and not any(map(holds_rows, wide))
 
 
 def _cell(lines: Sequence[PrintedLine], width: float) -> Cell:
     """A narrow column may break an amount, which then shows by its commas."""
     text = lines[0].text if lines else ""
+    is_amount = _AMOUNT.fullmatch("".join(line.text for line in lines))
     for line, following in pairwise(lines):
-        if line.right - line.left + following.first_word < width - 1.5 * line.size:
-            text += " "
-        elif not ("," in text and _AMOUNT.fullmatch(text + following.text)):
-            text += WRAPPED
+        if not (is_amount and ("," in text or text == "-")):
+            has_room = line.right - line.left + following.first_word < width - 1.5 * line.size
+            text += " " if has_room else WRAPPED
         text += following.text
     return Cell(text.replace(CELL, " "), all(line.bold for line in lines))
 

@@ -12,7 +12,7 @@ from mrc_dist.documents.tables import pieces_of_table
 from mrc_dist.documents.wrapping import BEGINS, NUMBERED_TITLE, between
 
 _ENDS = re.compile(r"[.。!！?？:：…][\"'”’)）」』\]]*(?:\[[^\]]{1,20}\]|:[\d–-]+)*$")
-_BROKEN_WORD = re.compile(r"([^\W\d_]{1,40})[-\u2010]$")
+_BROKEN_WORD = re.compile(r"(?<![^\W\d_]|-)([^\W\d_]{1,40})[-\u2010]$")
 _WORD = re.compile(r"[^\W\d_]+")
 _COMPOUND = re.compile(r"\b(?=([^\W\d_]+-[^\W\d_]+))")
 _PREFIXES = ("non", "self", "well")
