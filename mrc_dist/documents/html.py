@@ -2,7 +2,6 @@
 
 import codecs
 import re
-from collections import defaultdict
 from contextlib import suppress
 from typing import TypeAlias
 
@@ -79,11 +78,11 @@ def _codec_of(content: bytes) -> str | None:
 def _remove_unseen(root: Element) -> None:
     """Of a style sheet, the rules for one class or id count, unless they depend on the screen."""
     sheets = "".join(style.text or "" for style in root.iter("style") if not style.get("media"))
-    sheets = regex.sub(r"(?s)/\*.*?\*/|@[^{};]*(\{(?:[^{}]++|(?1))*\})", "", sheets)
-    styles = defaultdict[str, str](str)
+    sheets = regex.sub(r"(?s)/\*.*?\*/|@[^{};]*(\{(?:[^{}]++|(?1))*+\}?)", "", sheets)
+    styles = dict[str, str]()
     for selectors, style in re.findall(r"(?:^|(?<=\}))([^{}]*)\{([^{}]*)", sheets):
-        for selector in selectors.split(","):
-            styles[selector.strip()] += style
+        if _INVISIBLE.search(style) or "line-through" in style:
+            styles |= dict.fromkeys(map(str.strip, selectors.split(",")), style[:1000])
     pointers = root.xpath("//@aria-controls | //@data-target | //@data-bs-target | //a/@href")
     opened = {name.lstrip("#") for pointer in pointers for name in pointer.split()}
     for element in root.iterdescendants("*"):

@@ -25,13 +25,15 @@ _OPTIONS = Options.ENABLE_TABLES | Options.ENABLE_STRIKETHROUGH | Options.ENABLE
 _FRONT_MATTER = re.compile(r"---\r?\n(?=\w+:).{0,5000}?\n---\r?$", re.DOTALL | re.MULTILINE)
 _TITLE = re.compile(r"^title:(.*)", re.MULTILINE)
 _HEADING = re.compile(r"#*\s*(.*?)(?: +#+| +\{#.*\}|\s*[\r\n] *(?:={3,}|-{3,}))?\s*")
-_FENCED = re.compile(r"(```|~~~)[^\r\n]*\r?\n?(.*?)(?:\s*\1[`~]*)?\s*", re.DOTALL)
+_FENCE = re.compile(r"(```|~~~)[^\r\n]*\r?\n?")
 _DEFINITION = re.compile(r"^ {0,3}\[[^]\n]+\]: *<?(?:\w+:|[./#]|\S+\.\w+\b)[^\r\n]*", re.M)
-_UNSEEN = re.compile(
-    r"<!--.*?-->|<(del|s|strike|script|style|rt|rp)(?: [^<>]*)?>.*?</\1>"
-    r"|<(\w+) [^<>]*?(?:(?<= )hidden\b|display: *none|line-through)[^<>]*>.*?</\2>",
+_HIDING = r" [^<>]*?(?:(?<= )hidden\b|display: *none|line-through)[^<>]*>"
+_UNSEEN = re.compile(  # one that is never closed hides nothing
+    r"<!--(?:(?!<!--).)*?-->|<(del|s|strike|script|style|rt|rp)(?: [^<>]*)?>(?:(?!<\1\b).)*?</\1>"
+    rf"|<(div|section|span|font|p|li|t[dr]){_HIDING}(?:(?!<\2{_HIDING}).)*?</\2>",
     re.DOTALL | re.IGNORECASE,
 )
+_QUOTED = re.compile(r"(?m)^[ \t]*+>[> ]*")
 _TAG = re.compile(  # any other, such as <file>, is a placeholder
     r"</?(?:(br|p|div|li|t[dhr]|h[1-6]|summary|img|hr)|[abiu]|em|strong|span|font|kbd|code|small|ins"
     r"|mark|center|details|su[bp]|[uo]l|table|thead|tbody|picture|ruby)(?:\s[^<>]*=[^<>]*| ?/)?>",
@@ -82,8 +84,12 @@ class _Source:
             self._hide_html(events)
         opened: list[list[int]] = []  # the start and end of each open element's content
         rows: list[list[Span]] = []
+        quoted = 0  # where the last quotation ends
         for step, tag, detail, start, end in events:
             if step == "Start":
+                if tag == "BlockQuote" and start >= quoted:
+                    for marks in _QUOTED.finditer(self._ascii, max(start - 3, 0), quoted := end):
+                        self._put(*marks.span())
                 opened.append([end, start])
                 rows += [[]] * (tag in ("TableHead", "TableRow"))
                 continue
@@ -95,9 +101,9 @@ class _Source:
             elif tag == "Table":
                 self._add_table(start, end, gridded(rows))
                 rows = []
-            elif tag == "List":
+            elif tag == "List" and detail and len(opened) < 9:
                 self._renumber(start, end)
-            elif tag == "Heading":
+            elif tag == "Heading" and end - start < 5 * LONGEST_HEADING:
                 self._add_heading(start, end, int(detail[1]))
             elif tag == "CodeBlock":
                 self._add_code(start, end)
@@ -140,9 +146,6 @@ class _Source:
             ticks = len(source) - len(source.lstrip("`"))
             self._put(start, start + ticks)
             self._put(end - ticks, end)
-        elif tag == "BlockQuote":
-            for mark in re.compile(r"(?m)(?:^|(?<=> )|(?<=>))> ?").finditer(source):
-                self._put(start + mark.start(), start + mark.end())
         elif tag == "Rule":
             self._put(start, start + len(source.rstrip()))
         elif tag == "HardBreak" and source[0] == "\\":
@@ -174,13 +177,15 @@ class _Source:
             self._headings.append(Heading(start, start + len(found[0].rstrip()), level, words))
 
     def _add_code(self, start: int, end: int) -> None:
-        fenced = _FENCED.fullmatch(self._text, start, end)
-        if fenced or self._is_markdown:  # in plain text, an indent says little
+        fence = _FENCE.match(self._text, start, end)
+        if fence or self._is_markdown:  # in plain text, an indent says little
             self._shown[start:end] = self._text[start:end]
             self._blocks.append(Block(start, end, "code"))
-        if fenced:
-            self._put(start, fenced.start(2))
-            self._put(fenced.end(2), start + len(fenced[0].rstrip()))
+        if fence:
+            self._put(start, fence.end())
+            if (code := self._text[fence.end() : end].rstrip()).endswith(fence[1]):
+                kept = code.rstrip(fence[1]).rstrip()
+                self._put(fence.end() + len(kept), fence.end() + len(code))
 
     def _add_table(self, start: int, end: int, grid: Sequence[Row]) -> None:
         """Only its cells remain. A cell from the row above is a label too."""

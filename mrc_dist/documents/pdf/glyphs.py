@@ -83,7 +83,7 @@ def glyphs_of(
         corners = complex(box.left, box.top) * turn, complex(box.right, box.bottom) * turn
         left, right = origin.real, max(corners[0].real, corners[1].real)
         if unicodedata.combining(text[0]):  # it has no width, and belongs before the next letter
-            left, space = left - 0.1, ""
+            left, right, space = left - 0.1, left, ""
         yield Glyph(text, space, left, right, -origin.imag, style)
         space = ""
 

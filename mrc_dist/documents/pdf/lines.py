@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 from string import ascii_letters, digits
 from typing import NamedTuple
 
@@ -131,7 +131,8 @@ def _without_leaders(row: list[Glyph]) -> list[Glyph]:
 
 def _cells(row: list[Glyph], usual: Glyph) -> list[tuple[str, float, float]]:
     """The text, left and right of each part between wide gaps."""
-    gaps = [0.0, *(b.left - a.right for a, b in pairwise(row))]
+    reached = accumulate((glyph.right for glyph in row), max)
+    gaps = [0.0, *(glyph.left - right for glyph, right in zip(row[1:], reached, strict=False))]
     spaces = [gap for gap, glyph in zip(gaps, row, strict=True) if glyph.space]
     is_spread = len(spaces) > 1 and max(spaces) < 1.1 * min(spaces)  # justified, and so no table
     size, tracking = usual.style.size, max(sorted(gaps)[len(gaps) // 3], 0)
