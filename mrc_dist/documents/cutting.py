@@ -14,6 +14,7 @@ CJK = "\u2e80"  # its scripts start there
 PASSAGE_CHARACTERS = 1000  # a Chinese one counts for two
 _SHORT = 60  # a paragraph shorter than this, such as a title, joins its neighbour
 _LONGEST_LEAD = 250
+_NARROW = re.compile(f"[^{CJK}-\U0010ffff]+")
 _BLANK = rf"[\s{GONE}]"
 _PARAGRAPH_BREAK = re.compile(
     rf"(?:{LINE_END}(?:[^\S\r\n\x85\u2028]|{GONE})*+{LINE_END}|\u2029){_BLANK}*"
@@ -121,12 +122,12 @@ def _lead(document: Document, block: Block | None, place: int) -> list[Label]:
 
 
 def _last_break(document: Document, start: int, end: int, block: Block | None) -> int:
-    """Before a block's lead, after a block's line, or else after a sentence or a word."""
+    """Before a block, after one of its lines, or else after a sentence or a word."""
     text = document.text
     if block and block.kind != "rows":
         for lead in _lead(document, block, block.start):
             if not _is_short(text[start : lead.origin]):
-                return lead.origin
+                return block.start
     lines = _LINE_BREAK.finditer(text, max(start, block.start) + 1, end) if block else ()
     breaks = [*lines] or [*_SENTENCE_BREAK.finditer(text, start + _SHORT, end)]
     breaks = breaks or [*_WORD_BREAK.finditer(text, start + _SHORT, end)]
@@ -135,8 +136,9 @@ def _last_break(document: Document, start: int, end: int, block: Block | None) -
 
 def _fitting(text: str, start: int, stop: int, room: int, labels: Counter[int]) -> int:
     """Where the room is used up."""
-    if not labels and 2 * (stop - start) <= room:
-        return stop
+    while not labels and room > 20 and start < stop:
+        end = min(start + room // 2, stop)
+        start, room = end, room - _width(text[start:end])
     for place in range(start, stop):
         room -= (text[place] != GONE) + (text[place] >= CJK) + labels.get(place, 0)
         if room < 0:
@@ -145,7 +147,7 @@ def _fitting(text: str, start: int, stop: int, room: int, labels: Counter[int]) 
 
 
 def _width(text: str) -> int:
-    return sum((one != GONE) + (one >= CJK) for one in text)
+    return len(text) - text.count(GONE) + len(_NARROW.sub("", text))
 
 
 def _is_short(text: str) -> bool:

@@ -33,6 +33,7 @@ _UNSEEN = re.compile(  # one that is never closed hides nothing
     rf"|<(div|section|span|font|p|li|t[dr]){_HIDING}(?:(?!<\2{_HIDING}).)*?</\2>",
     re.DOTALL | re.IGNORECASE,
 )
+_NO_EMPHASIS = re.compile(r"\d\*(?:\S.*\*\w|\**[^\w*])")  # 2*3*4, or a number such as (70**)
 _QUOTED = re.compile(r"(?m)^[ \t]*+>[> ]*")
 _TAG = re.compile(  # any other, such as <file>, is a placeholder
     r"</?(?:(br|p|div|li|t[dhr]|h[1-6]|summary|img|hr)|[abiu]|em|strong|span|font|kbd|code|small|ins"
@@ -137,7 +138,7 @@ class _Source:
         """The content lies from `first` to `last`."""
         source = self._text[start:end]
         if tag in ("Emphasis", "Strong", "Link", "Image"):
-            if not re.match(r"\d\*\S.*\*\w", self._text[max(start - 1, 0) : end + 1]):  # 2*3*4
+            if not _NO_EMPHASIS.match(self._text, max(start - 1, 0), end + 1):
                 self._put(start, first, " " * self._text[start - 1 : start].isdigit())
                 self._put(last, end, " " * self._text[end : end + 1].isdigit())
         elif tag == "Strikethrough" and source.startswith("~~"):  # one tilde may give a range

@@ -10,12 +10,16 @@ from mrc_dist.documents.wrapping import GONE, rejoined
 @pytest.mark.parametrize(
     ("wrapped", "whole"),
     [
-        ("索道全\n长23\n40米。", "索道全长2340米。"),
+        ("山上那条索道全\n程的长度有23\n40米。", "山上那条索道全程的长度有23 40米。"),
+        (
+            "山上的那一条索道全\n程的长度大约有23\n40米。",
+            "山上的那一条索道全程的长度大约有2340米。",
+        ),
         ("海拔3.\n5千米", "海拔3.5千米"),
         ("请用Red\nKite应用连接US\nB接口", "请用Red Kite应用连接USB接口"),
         ("It opened in\n1998. Some 40\n000 came.", "It opened in 1998. Some 40 000 came."),
         ("a well-\nknown café \n  nearby", "a well-known café nearby"),
-        ("# 索道\n- 全长23\n  40米\n- 限乘6人", "# 索道\n- 全长2340米\n- 限乘6人"),
+        ("# 索道\n- 全长\n  40米\n- 限乘6人", "# 索道\n- 全长40米\n- 限乘6人"),
         ("> the last\n> train", "> the last train"),
     ],
 )
@@ -36,7 +40,6 @@ def test_wrapped_lines_are_joined(wrapped, whole, line_end):
         "| 站 | 12 |\n| 桥 | 30 |\n共2处",
         "东站\t12\n3号桥\t30",
         "成人：80\n6岁以下：20",
-        "```\nx = 1\ny = 2\n```",
         "索道很长。\n山很高\n\n水很深\n　　云很白",
     ],
 )

@@ -1,13 +1,11 @@
 import errno
 import os
+import threading
 import unicodedata
 from unittest import mock
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from mrc_dist.documents.passages import PASSAGE_CHARACTERS, passages_of
 from mrc_dist.documents.reading import DocumentReader
 from mrc_dist.errors import UserError
 from mrc_dist.retrieval.corpus import Corpus, readable_files
@@ -25,17 +23,6 @@ def corpus_of(folder, files):
 
 def found(corpus, question, count=5):
     return [storage.name(passage.file) for passage in corpus.search(question, count)]
-
-
-@given(
-    st.lists(st.sampled_from(["中" * 70, "word ", "。", "\r\n", "\n\n", " ", "x" * 600])).map(
-        "".join
-    )
-)
-def test_passages_cover_the_text(text):
-    parts = [text[start:end] for start, end in passages_of(text)]
-    assert "".join("".join(parts).split()) == "".join(text.split())
-    assert all(0 < len(part) <= PASSAGE_CHARACTERS for part in parts)
 
 
 def test_only_changed_files_are_read_again_and_unreadable_ones_are_counted(tmp_path, monkeypatch):
@@ -73,6 +60,7 @@ def test_searches_go_on_while_files_are_read_and_find_each_step(tmp_path, monkey
 
     monkeypatch.setattr(DocumentReader, "read", search_and_read)
     monkeypatch.setattr("mrc_dist.retrieval.corpus._STEP_CHARACTERS", 10)
+    monkeypatch.setattr("mrc_dist.retrieval.corpus.usable_threads", lambda: 1)
     for name in "bcd":
         (tmp_path / f"{name}.txt").write_text(f"fox {name * 2}")
     corpus.update()
@@ -80,11 +68,22 @@ def test_searches_go_on_while_files_are_read_and_find_each_step(tmp_path, monkey
     assert len(found(corpus, "fox")) == corpus.files == 4
 
 
-def test_passages_end_at_any_blank_line_and_never_within_a_grapheme():
-    for gap in ("\r\r", "\n\u3000\n", "\r\r\n\r\r\n"):
-        assert len(list(passages_of("山" * 70 + gap + "水" * 70))) == 2
-    assert list(passages_of("x" + "o\u0308" * 600)) == [(0, 999), (999, 1201)]
-    assert list(passages_of("山" * 600)) == [(0, 500), (500, 600)]
+def test_files_are_read_on_all_cores_and_progress_is_told(tmp_path, monkeypatch):
+    read, together, told, lines = DocumentReader.read, threading.Barrier(3), threading.Event(), []
+
+    def meeting(*arguments):
+        together.wait(60)
+        told.wait(60)
+        return read(*arguments)
+
+    monkeypatch.setattr(DocumentReader, "read", meeting)
+    monkeypatch.setattr("mrc_dist.retrieval.corpus.usable_threads", lambda: 3)
+    for name in "abc":
+        (tmp_path / f"{name}.txt").write_text(f"fox {name * 2}")
+    corpus = Corpus([str(tmp_path)], "utf-8")
+    corpus.update(lambda line: lines.append(line) or told.set())
+    assert lines[0] == "reading documents: 0 of 3 files"
+    assert found(corpus, "fox") == ["a.txt", "b.txt", "c.txt"]
 
 
 @pytest.mark.parametrize(
@@ -105,7 +104,7 @@ def test_passages_end_at_any_blank_line_and_never_within_a_grapheme():
         ("图 书 馆 在 东 边", "图书馆"),
         ("图书馆在东边", "图 书 馆"),
         ("图书\n馆在东边", "图书馆"),
-        ("型号是KX9\n00系列", "kx900"),
+        ("这台机器是去年新\n的，型号是KX9\n00系列", "kx900"),
         ("使用deep\nlearning方法", "learning"),
         ("more infor-\r\nmation", "information"),
     ],

@@ -100,11 +100,11 @@ def test_a_slow_document_delays_no_deletion_and_no_other(untrained, tmp_path, mo
     def asked(question):
         return client.post("/ask", json={"question": question}).json()
 
-    def slow(reader, url, stamp):
+    def slow(reader, url, *rest):
         if url.endswith("long.txt"):
             begun.set()
             go.wait(180)
-        return read(reader, url, stamp)
+        return read(reader, url, *rest)
 
     begun, go, read = threading.Event(), threading.Event(), DocumentReader.read
     monkeypatch.setattr(watching, "_PAUSE", 0.02)

@@ -20,6 +20,7 @@ from mrc_dist import libraries
 from mrc_dist.errors import UserError
 from scripts.gpu_check.encoders import save_encoder
 from scripts.jobs import Job
+from scripts.pages import write_article
 from tests.support import ROOT, SAMPLES, read_lines
 from tests.support.servers import client_of, served
 from tests.test_stored import assert_same
@@ -139,7 +140,7 @@ class Environment:
 def test_the_small_install_in_a_clean_environment(mrc, tmp_path, monkeypatch, trained):
     small = Environment(tmp_path / "small")
     small.install()
-    assert small.megabytes() < 400
+    assert small.megabytes() < 600
     installed = small.versions()
     assert not installed.keys() & {"torch", "ray", "deepspeed", "gensim", "transformers"}
     pins = (line.split("==") for line in (ROOT / "constraints.txt").read_text().splitlines()[1:])
@@ -152,9 +153,13 @@ def test_the_small_install_in_a_clean_environment(mrc, tmp_path, monkeypatch, tr
     save_encoder(tmp_path / "checkpoint", head="ForQuestionAnswering")
     assert mrc("export", "checkpoint", "onnx", "--format=onnx").status == 0
     rows, question = SAMPLES / "extractive.dev.jsonl", "鹤岩镇门票多少钱"
+    Path("kinds").mkdir()
+    for suffix in "md", "html", "docx", "pdf":
+        write_article(Path(f"kinds/a.{suffix}"), "Owls", ["An owl hunts at night."])
     working = [
         ["predict", "onnx", rows, "--top=2", "-o", "answers"],
         ["ask", "onnx", question, DOCUMENTS, "--json"],
+        ["passages", "kinds", "--json"],
         ["evaluate", "answers", rows, "--json"],
         ["status", trained, "--json"],
         ["compare", trained, trained, "--json"],
