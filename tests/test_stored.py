@@ -140,6 +140,8 @@ def test_a_stopped_output_goes_on_with_its_own_data(unpack, release, name):
     """`warm` draws samples and starts from an ensemble. `stopped` has a corpus and an encoder."""
     unpack(release)
     before = contents(f"{name}/prepared")
+    if name == "stopped":  # that release did not read sheets
+        Path("documents/fares.csv").write_text("Boat,Fare\nGull,5")
     assert train(name, recipe=f"{name}.yaml")["complete"]
     assert contents(f"{name}/prepared") == before
     for seed, losses in enumerate(read_json(f"{name}.losses.json"), 1):

@@ -5,7 +5,7 @@ import os
 import re
 import stat
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from mrc_dist.documents.reading import SUFFIXES
@@ -34,21 +34,24 @@ def is_there(path: str) -> bool:
 class Listing:
     """The visible files in these folders, and the files that are named, each once."""
 
-    def __init__(self, paths: Iterable[str], questions: Iterable[str] = ()) -> None:
+    def __init__(self, paths: Iterable[str], left_out: Mapping[str, str] = {}) -> None:
         self.stamps: dict[str, str] = {}  # by file to read: a string that changes when it does
         self.unread: dict[str, str] = {}  # the cause, by file or folder
         self._seen: set[str] = set()  # real paths
         self._named = {path: os.path.realpath(path) for path in paths}
         self.missing = [path for path in self._named if not is_there(path)]
-        asked = {os.path.realpath(url) if storage.is_local(url) else url for url in questions}
+        causes = {
+            os.path.realpath(url) if storage.is_local(url) else url: why
+            for url, why in left_out.items()
+        }
         for path in (path for path in self._named if path not in self.missing):
             for url, real, stamp in self._walk(path):
                 if url != path and storage.name(url).startswith(_LOCK):
                     continue
                 if url != path and not url.lower().endswith(SUFFIXES):
                     self.unread[url] = f"it is none of {', '.join(SUFFIXES)}"
-                elif real in asked:
-                    self.unread[url] = "it holds the questions"
+                elif real in causes:
+                    self.unread[url] = causes[real]
                 elif self._is_new(real):
                     self.stamps[url] = stamp
         self.unread = {url: why for url, why in self.unread.items() if url not in self.stamps}

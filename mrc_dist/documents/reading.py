@@ -24,6 +24,7 @@ T = TypeVar("T")
 _MARKDOWN, _DELIMITED, _PAGES = (".md", ".markdown"), (".csv", ".tsv"), (".html", ".htm", ".xhtml")
 _WITH_PICTURES = (".pdf", ".docx", ".pptx", ".xlsx", *_PAGES)
 SUFFIXES = (".txt", *_MARKDOWN, *_DELIMITED, *_WITH_PICTURES)
+SHEETS_AND_SLIDES = (*_DELIMITED, ".xlsx", ".pptx")
 _MOST_BYTES = 200_000_000  # with pictures
 _MEMORY, _SECONDS = 900_000_000, 120
 _TOO_MUCH = f"it is damaged, or needs over {_MEMORY // 10**6} MB or {_SECONDS} seconds"

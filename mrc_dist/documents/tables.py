@@ -102,6 +102,9 @@ def _is_form(first: Row, body: Sequence[Row]) -> bool:
 def _names_further(above: Row, row: Row) -> bool:
     """As "Q1" and "Q2" do below "Sales"."""
     is_split = len(set(_filled(above)) - set(row)) < len(set(_filled(row)) - set(above))
+    is_split |= not _has_data(row) and any(
+        b.text and not a.text for a, b in zip(above[1:], row[1:], strict=False)
+    )
     return is_split and (_is_bold(row) or (row[0] in above or not row[0].text))
 
 
@@ -109,6 +112,11 @@ def named(grid: Sequence[Row], header: range) -> Iterator[list[tuple[Cell, Cell]
     """Each row's cells, and before each its name, which is empty in a header or a title."""
     columns = range(max((len(grid[n]) for n in header), default=0))
     above = [_filled([grid[n][c] for n in header if c < len(grid[n])]) for c in columns]
+    for c in columns[1:]:  # in a CSV file, a name above two columns stands only over the first
+        if len(above[c - 1]) == len(above[c]) + 1 > 1 and not _filled(
+            grid[header.start][c : c + 1]
+        ):
+            above[c].insert(0, above[c - 1][0])
     names = [_joined(cells, " ") for cells in above]
     repeated = [[cell.text for cell in grid[n]] for n in header]
     for number, row in enumerate(grid):

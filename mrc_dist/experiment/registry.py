@@ -51,7 +51,8 @@ class Registry:
             _refuse_foreign_files(self.output)
         self._stored = stored or {"cells": [], "inputs": {}, "unpinned": []}
         self._entries = self._stored["cells"]
-        self.inputs = Inputs(self._stored["inputs"], self._stored["unpinned"])
+        without_sheets = self._stored.get("without_sheets", False)
+        self.inputs = Inputs(self._stored["inputs"], self._stored["unpinned"], without_sheets)
         self._placed: set[str] = set()
         self._earlier = [(entry, _identity(entry)) for entry in self._entries]
         self._by_identity = {storage.fingerprint(known): old for old, known in self._earlier}

@@ -13,7 +13,7 @@ from mrc_dist.formats.records import Record
 from mrc_dist.inference.answering import Answering, Answers, Line
 from mrc_dist.inference.handle import EnsembleHandle
 from mrc_dist.inference.reranking import ModelReranker
-from mrc_dist.retrieval.corpus import Corpus, Doing
+from mrc_dist.retrieval.corpus import ASKED, Corpus, Doing
 from mrc_dist.retrieval.retriever import Retriever
 from mrc_dist.saved_models.origins import Name
 from mrc_dist.store import patterns, storage
@@ -132,7 +132,9 @@ class Model:
         urls = [storage.resolve(path) for path in paths]
         with self._opening:
             key = (encoding, *urls, "", *questions)
-            corpus = self._corpora.setdefault(key, Corpus(urls, encoding, questions))
+            corpus = self._corpora.setdefault(
+                key, Corpus(urls, encoding, dict.fromkeys(questions, ASKED))
+            )
             if reranker and reranker not in self._rerankers:
                 self._rerankers[reranker] = ModelReranker(reranker, self._device, self._trust_code)
         corpus.update(doing)

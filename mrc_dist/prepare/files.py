@@ -13,6 +13,7 @@ from mrc_dist.prepare.identity import (
     InputFile,
     hashed,
     read_as,
+    sheets_in,
     with_read_as,
 )
 from mrc_dist.retrieval.corpus import readable_files
@@ -79,9 +80,12 @@ class Inputs:
     """
 
     def __init__(
-        self, remembered: Mapping[str, Sequence[Sequence[str]]], unpinned: Container[str] = ()
+        self,
+        remembered: Mapping[str, Sequence[Sequence[str]]],
+        unpinned: Container[str] = (),
+        without_sheets: bool = False,
     ) -> None:
-        self._unpinned = unpinned
+        self._unpinned, self._without_sheets = unpinned, without_sheets
         self._files = {
             pattern: [InputFile(*file)._replace(stamp=GONE) for file in files]
             for pattern, files in remembered.items()
@@ -146,7 +150,11 @@ class Inputs:
         if pattern not in self._matched:
             self._matched.add(pattern)
             try:
-                self._files[pattern] = [hashed(key, url) for url in urls_of(key, pattern)]
+                urls = urls_of(key, pattern)
+                if key == "data.corpus" and self._without_sheets:
+                    left_out = sheets_in(pattern.removesuffix(_CORPUS))
+                    urls = [url for url in urls if url not in left_out]
+                self._files[pattern] = [hashed(key, url) for url in urls]
             except UserError:
                 if pattern not in self._files:
                     raise

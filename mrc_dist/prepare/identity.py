@@ -6,6 +6,7 @@ from importlib import metadata
 from typing import NamedTuple
 
 from mrc_dist import source_code
+from mrc_dist.documents.reading import SHEETS_AND_SLIDES
 from mrc_dist.errors import UserError
 from mrc_dist.retrieval.corpus import readable_files
 from mrc_dist.settings import SPLITS, Config
@@ -91,12 +92,19 @@ def with_read_as(file: InputFile, config: Config) -> InputFile:
     return file._replace(read_as=files.extra_cache_key(file.url, config.data))
 
 
+def sheets_in(folder: str) -> set[str]:
+    """With slides. They are read only if they were hashed, which an older output never does."""
+    urls = {*readable_files(folder)} - {folder}
+    return {url for url in urls if url.lower().endswith(SHEETS_AND_SLIDES)}
+
+
 def require_unchanged(key: str, files: list[InputFile], config: Config) -> None:
     """The stamp also shows an edit that was undone, and the hash one within a tick of the clock."""
     before = {file.url: file for file in files if file.stamp is not None}
     urls = list(before)
     if before and key == "data.corpus":  # a file may have joined it
-        urls += readable_files(storage.resolve(str(config.data.corpus)))
+        path = storage.resolve(str(config.data.corpus))
+        urls += sorted({*readable_files(path)} - sheets_in(path))
     for url in dict.fromkeys(urls):
         with suppress(FileNotFoundError):
             now = hashed(key, url)

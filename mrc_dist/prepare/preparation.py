@@ -21,7 +21,7 @@ from mrc_dist.prepare.conversion import Conversion
 from mrc_dist.prepare.identity import FilesByKey
 from mrc_dist.prepare.stages import Stages
 from mrc_dist.prepare.teaching import Teach, taught
-from mrc_dist.retrieval.corpus import Corpus
+from mrc_dist.retrieval.corpus import ASKED, Corpus
 from mrc_dist.retrieval.retriever import Retriever
 from mrc_dist.saved_models.folder import verify_model
 from mrc_dist.saved_models.warm_start import extend_assets
@@ -67,8 +67,9 @@ class Preparation:
         self.stages = Stages(self.preparer, files, seed, earlier or {})
         self.target, self._folders = self.stages.target, self.stages.folders
         data = config.data
-        asked = [file.url for key in identity.QUESTION_KEYS for file in files.get(key, [])]
-        self._corpus = Corpus([data.corpus], data.text_encoding, asked) if data.corpus else None
+        self._corpus = (
+            _corpus_of(storage.resolve(data.corpus), config, files) if data.corpus else None
+        )
         self._unlabelled = _unlabelled_urls(config, files)
 
     def urls(self, split: str) -> list[str]:
@@ -309,6 +310,13 @@ def _publish(folder: Path, assets: str, replace_vectors: bool) -> Checksums:
         except FileExistsError:
             files |= checksums.of(assets, [path])
     return files
+
+
+def _corpus_of(path: str, config: Config, files: identity.FilesByKey) -> Corpus:
+    asked = [file.url for key in identity.QUESTION_KEYS for file in files.get(key, [])]
+    later = identity.sheets_in(path) - {file.url for file in files["data.corpus"]}
+    left_out = dict.fromkeys(later, "the output was begun without it")
+    return Corpus([path], config.data.text_encoding, left_out | dict.fromkeys(asked, ASKED))
 
 
 def _unlabelled_urls(config: Config, files: FilesByKey) -> list[str]:

@@ -6,7 +6,7 @@ the files that wait. Any threads may do either, and no search waits for them.
 
 import json
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from functools import partial
@@ -22,6 +22,7 @@ from mrc_dist.retrieval.index import Facts, Index, IndexedFile, ready_to_index
 from mrc_dist.store import storage
 from mrc_dist.threads import usable_threads
 
+ASKED = "it holds the questions"  # and so the answers that are sought
 _WAITS = "it is still being read"
 _STEP_CHARACTERS = 2_000_000  # each step copies the index
 
@@ -34,10 +35,12 @@ def readable_files(path: str) -> list[str]:
 
 
 class Corpus:
-    """The files of `questions` are no documents, since they hold the answers that are sought."""
+    """`left_out` gives the cause for each file in the paths that is no document."""
 
-    def __init__(self, paths: Sequence[str], encoding: str, questions: Sequence[str] = ()) -> None:
-        self._questions = questions
+    def __init__(
+        self, paths: Sequence[str], encoding: str, left_out: Mapping[str, str] = {}
+    ) -> None:
+        self._left_out = left_out
         self._paths = sorted({storage.resolve(path) for path in paths})
         self._codec = codec_for(encoding)
         self._way = [self._codec, bool(find_spec("rapidocr"))]  # in which files are read
@@ -98,7 +101,7 @@ class Corpus:
         return found
 
     def look(self) -> None:
-        listing = Listing(self._paths, self._questions)
+        listing = Listing(self._paths, self._left_out)
         with self._lock:
             before, self._listing = self._listing.stamps, listing
             files = self.index.files()

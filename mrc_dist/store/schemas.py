@@ -233,6 +233,7 @@ class RegistryRecord(TypedDict):
     cells: list[RegistryCell]
     inputs: Mapping[str, Sequence[Sequence[str]]]  # by pattern: each file's url, sha256, read_as
     unpinned: list[str]  # the models on the hub that are known by name, and not by commit
+    without_sheets: NotRequired[bool]  # it was begun before sheets and slides were documents
 
 
 # (start, end, kind). "cut" and "left out" are text that the model did not read.

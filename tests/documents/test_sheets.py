@@ -51,6 +51,10 @@ def test_a_csv_file_as_people_save_it(separator, above):
     [
         ("Boat,Seats/Gull,9", "Boat: Gull | Seats: 9"),
         ("Boat,2030,2031/Gull,9,8", "Boat: Gull | 2030: 9 | 2031: 8"),
+        (
+            "Boat,Fare,,Seats,Pier/,Adult,Child,,/Gull,5,3,9,N",
+            "Boat: Gull | Fare Adult: 5 | Fare Child: 3 | Seats: 9 | Pier: N",
+        ),
         ("Term,Meaning/Aft,Behind", "Term: Aft | Meaning: Behind"),
         (
             "姓名,部门,电话,住址/李四,船务,22,码头",
