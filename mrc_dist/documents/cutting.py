@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from mrc_dist.documents.document import Block, Document, Label
-from mrc_dist.documents.wrapping import GONE, ITEM, LINE_END
+from mrc_dist.documents.wrapping import GONE, ITEM, LINE_END, STRIPPED
 from mrc_dist.formats.characters import whole_graphemes
 
 CJK = "\u2e80"  # its scripts start there
@@ -23,7 +23,6 @@ _SPACE = re.compile(f"{_BLANK}*")
 _LINE_BREAK = re.compile(LINE_END)
 _SENTENCE_BREAK = re.compile(rf"[。！？!?]|\.{GONE}*\s|{LINE_END}")
 _WORD_BREAK = re.compile(r"[，；;\s]|,(?!\d)")
-_STRIPPED = re.compile(rf"[^\s{GONE}](?:.*[^\s{GONE}])?", re.DOTALL)
 _ITEM = re.compile(rf"(?:^|(?<=[\r\n]))[ \t>{GONE}]*+(?={ITEM.pattern})", re.MULTILINE)
 _QUESTION = re.compile(rf"[^.。]{{1,{_LONGEST_LEAD}}}[?？]{_BLANK}*")
 _COLON = re.compile(rf"[:：]{_BLANK}*\Z")
@@ -65,7 +64,7 @@ def cut(document: Document) -> Iterator[tuple[int, int, list[Label]]]:
             room = PASSAGE_CHARACTERS - sum(_width(one.text) for one in lead)
             if (end := _fitting(text, start, stop, room, weights)) < stop:
                 end = _last_break(document, start, end, around(end))
-            if found := _STRIPPED.search(text, start, end):
+            if found := STRIPPED.search(text, start, end):
                 own = slice(bisect_left(places, found.start()), bisect_left(places, found.end()))
                 yield *found.span(), [*lead, *document.labels[own]]
             start = end
@@ -111,7 +110,7 @@ def _lead(document: Document, block: Block | None, place: int) -> list[Label]:
     if block.kind == "rows":  # the first may be a header
         first = _LINE_BREAK.search(text, block.start, min(block.start + _LONGEST_LEAD, place))
         return [Label(place, text[block.start : first.end()], block.start)] if first else []
-    before = _STRIPPED.search(text, earliest := max(block.start - _LONGEST_LEAD, 0), block.start)
+    before = STRIPPED.search(text, earliest := max(block.start - _LONGEST_LEAD, 0), block.start)
     if not before:
         return []
     breaks = [found.end() for found in _SENTENCE_BREAK.finditer(text, earliest, before.end() - 1)]

@@ -3,6 +3,7 @@
 import codecs
 import re
 from contextlib import suppress
+from itertools import islice
 from typing import TypeAlias
 
 import regex
@@ -36,7 +37,7 @@ _LINE = re.compile("li|dt|dd|tr|caption|figcaption|summary|legend")
 _APART = ("button", "img", "input", "label", "option", "textarea", "mtd", "mspace")
 _OPERATORS = {"msup": "^", "msub": "_", "mfrac": "/", "msubsup": " ", "mroot": " "}  # of MathML
 _NAVIGATION = {"nav", "navbar", "navigation", "breadcrumb", "breadcrumbs", "mw-editsection"}
-_NAVIGATION |= {"navheader", "navfooter", "banner", "contentinfo"}
+_NAVIGATION |= {"navheader", "navfooter"}
 _INVISIBLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
 _FOLDED = re.compile("accordion|answer|collaps|faq|fold|panel|tab-?(?:pane|content)|region", re.I)
 _WRAPPED_CHINESE = regex.compile(rf"(?<={CHINESE.pattern})[ \t]*\n[ \t\n]*(?={CHINESE.pattern})")
@@ -79,39 +80,69 @@ def _remove_unseen(root: Element) -> None:
     """Of a style sheet, the rules for one class or id count, unless they depend on the screen."""
     sheets = "".join(style.text or "" for style in root.iter("style") if not style.get("media"))
     sheets = regex.sub(r"(?s)/\*.*?\*/|@[^{};]*(\{(?:[^{}]++|(?1))*+\}?)", "", sheets)
-    styles = dict[str, str]()
+    hiding, striking, showing = set[str](), set[str](), set[str]()
     for selectors, style in re.findall(r"(?:^|(?<=\}))([^{}]*)\{([^{}]*)", sheets):
-        if _INVISIBLE.search(style) or "line-through" in style:
-            styles |= dict.fromkeys(map(str.strip, selectors.split(",")), style[:1000])
+        named = {" ".join(one.replace(">", " ").split()) for one in selectors.split(",")}
+        if _INVISIBLE.search(style):
+            hiding |= named
+        elif "line-through" in style:
+            striking |= named
+        elif "display" in style or "visibility" in style:
+            showing.update(re.findall(r"[.#][\w-]+", selectors))
     pointers = root.xpath("//@aria-controls | //@data-target | //@data-bs-target | //a/@href")
     opened = {name.lstrip("#") for pointer in pointers for name in pointer.split()}
-    for element in root.iterdescendants("*"):
-        get = element.get
-        names = [f"#{get('id')}", *(f".{name}" for name in get("class", "").split())]
-        style = get("style", "") + "".join(styles.get(name, "") for name in names)
-        is_hidden = get("hidden") not in (None, "until-found") or _INVISIBLE.search(style)
-        stays_hidden = is_hidden and get("id") not in opened and not _is_folded(element)
-        if stays_hidden or "line-through" in style or _is_unread(element):
-            element.tag = "unseen"
+    unseen = []
+    for element in list(root.iterdescendants("*")):
+        get, style, names = element.get, element.get("style", ""), _selectors(element)
+        is_hidden = get("hidden") not in (None, "until-found") or bool(_INVISIBLE.search(style))
+        is_hidden |= bool((names & hiding) - showing)
+        parents = _selectors(element.getparent()) if striking else ()
+        names |= {f"{parent} {name}" for parent in parents for name in (*names, element.tag)}
+        is_struck = "line-through" in style or bool(names & striking)
+        if (is_hidden and get("id") not in opened and not _is_folded(element)) or _is_unread(
+            element
+        ):
+            unseen.append(element)
+        elif is_struck:  # a cell keeps its column
+            unseen += [*element] if element.tag == "td" else [element]
+            element.text = None
+            for child in element:
+                child.tail = None
+    for element in unseen:
+        element.tag = "unseen"
     etree.strip_elements(root, "unseen", with_tail=False)
+
+
+def _selectors(element: Element) -> set[str]:
+    names = [
+        f"#{element.get('id')}",
+        *(f".{name}" for name in element.get("class", "").split()[:20]),
+    ]
+    return {tag + name for name in names for tag in ("", element.tag)}
 
 
 def _is_folded(element: Element) -> bool:
     """Whether a click would show it, as an answer on a page of questions. Or else a script."""
-    before, parent = element.getprevious(), element.getparent()
+    parent = element.getparent()
     names = (one.get(key, "") for one in (element, parent) for key in ("class", "id", "role"))
     if element.tag == "body" or any(map(_FOLDED.search, names)):
         return True
+    like = (element.tag, element.get("class", "none"))
+    others = islice(element.itersiblings("*", preceding=True), 20)
+    before = next((one for one in others if (one.tag, one.get("class")) != like), None)
     return before is not None and bool(
         before.xpath(
             "descendant-or-self::*[self::button or self::dt or @aria-expanded or @onclick]"
         )
-        or _text(before).endswith(("?", "？"))
+        or re.search(r"[?？]\W*\w*$", _text(before)[-40:])
     )
 
 
 def _is_unread(element: Element) -> bool:
     tag, get = element.tag, element.get
+    if tag == "svg" and element.get("aria-label"):  # it may be all that a cell holds
+        element[:] = []
+        return False
     if _UNREAD.fullmatch(tag):
         return True
     if tag == "a":  # a mark that only links to a heading, or back from a footnote
@@ -120,6 +151,9 @@ def _is_unread(element: Element) -> bool:
         return get("selected") is None
     names = {get("role"), get("id"), *get("class", "").split()}
     of_site = tag in ("header", "footer") and element.getparent().tag == "body"
+    of_site |= get("role") in ("banner", "contentinfo")
+    if of_site and next(element.iter("a"), None) is None:  # such as an invoice's number
+        return bool(re.search(r"©|Copyright|版权", _text(element)))
     is_site = tag != "body" and (of_site or names & _NAVIGATION)
     return bool(is_site) and next(element.iter("h1", "h2"), None) is None
 
@@ -135,7 +169,8 @@ def _number(element: Element, key: str, default: int) -> int:
 def _grid(table: Element) -> list[Row] | None:
     """None for a table that lays out the page."""
     rows = [row.xpath("td | th") for row in table.iter("tr")]
-    inner = next(table.iterdescendants("table", "pre", *_LEVELS), None)
+    is_headed = len(rows) > 1 and {cell.tag for cell in rows[0]} == {"th"}
+    inner = next(table.iterdescendants("table", *(() if is_headed else ("pre", *_LEVELS))), None)
     lengths = [len(_text(cell)) for row in rows for cell in row]
     is_whole = not table.xpath("(. | * | */tr)[not(self::caption)]/text()[normalize-space()]")
     if (
@@ -148,7 +183,7 @@ def _grid(table: Element) -> list[Row] | None:
 
     def spanning(cell: Element) -> tuple[Cell, int, int]:
         (page := _Page()).add(cell, widest=" ")
-        text = assembled(page.pieces).text
+        text = assembled(page.pieces).text or cell.xpath("string(.//@alt | .//@aria-label)")
         is_bold = text == "".join(map(_text, cell.iter("b", "strong")))
         is_bold |= cell.tag == "th" or cell.getparent().getparent().tag == "thead"
         height, width = _number(cell, "rowspan", 1) or len(rows), _number(cell, "colspan", 1)
@@ -161,6 +196,7 @@ class _Page:
     def __init__(self) -> None:
         self.pieces: list[Piece] = []
         self._gap = self._marker = ""  # for the next piece
+        self._is_parted = False  # by a span, which may stand apart
 
     def add(self, element: Element, level: int = 0, widest: str = PARAGRAPH) -> None:
         """`widest` is the largest gap within a list's item or a table's cell."""
@@ -172,6 +208,8 @@ class _Page:
             level, widest = _LEVELS[tag], PARAGRAPH
         gap = min(gap or " " * (tag in _APART), widest, key=_GAPS.index)
         self._widen(gap)
+        is_box = tag in ("span", "a", "time", "data") and not {"style", "lang"} & {*element.keys()}
+        self._is_parted |= is_box
         if tag == "table" and (grid := _grid(element)):
             for caption in element.findall("caption"):
                 self.add(caption)
@@ -191,6 +229,7 @@ class _Page:
         else:
             self._add_content(element, level, widest)
         self._widen(gap)
+        self._is_parted |= is_box
 
     def _add_content(self, element: Element, level: int, widest: str) -> None:
         if element.tag in _LEVELS:
@@ -220,6 +259,9 @@ class _Page:
 
     def _write(self, text: str, level: int, kind: Kind = "prose") -> None:
         if text := text.strip():
+            if self._is_parted and self.pieces and (self.pieces[-1].text[-1] + text[0]).isdigit():
+                self._widen(" ")
+            self._is_parted = False
             text = ("" if level else self._marker) + text
             self.pieces.append(Piece(self._gap, text, level, kind=kind))
             self._gap = self._marker = ""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 import anydoc
 
@@ -12,14 +13,29 @@ from mrc_dist.documents.tables import Cell, gridded, pieces_of_table
 from mrc_dist.documents.wrapping import GONE
 
 _STYLES = {"lower_alpha": "a", "upper_alpha": "A", "lower_roman": "i", "upper_roman": "I"}
+_NOTE = re.compile("\ufdd3(.*?)\ufdd3")  # stands where one is referred to
 _LONGEST_TITLE = 80  # that is only bold
 
 
 def read(content: bytes, codec: str) -> Document:
     mended, missed = ooxml.as_shown(content)
     file = anydoc.to_document(mended)
-    blocks = [*file.blocks, *(block for note in file.notes for block in note.blocks)]
-    return assembled(_on_slides(_pieces(blocks)))._replace(missed=missed)
+    return assembled(_on_slides(_with_notes(file)))._replace(missed=missed)
+
+
+def _with_notes(file: anydoc.Document) -> Iterator[Piece]:
+    """Each follows the paragraph, list or table that refers to it."""
+    notes = {note.id: note.blocks for note in file.notes}
+    for block in file.blocks:
+        pieces = list(_pieces([block]))
+        yield from (piece._replace(text=_NOTE.sub("", piece.text)) for piece in pieces)
+        named = (name for piece in pieces for name in _NOTE.findall(piece.text))
+        yield from _notes(chain.from_iterable(notes.pop(name, ()) for name in named), "\n")
+    yield from _notes(chain(*notes.values()), PARAGRAPH)
+
+
+def _notes(blocks: Iterable[anydoc.Block], gap: str) -> Iterator[Piece]:
+    return (Piece(gap, _NOTE.sub("", piece.text)) for piece in _pieces(blocks))
 
 
 def _on_slides(pieces: Iterable[Piece]) -> Iterator[Piece]:
@@ -41,7 +57,7 @@ def _pieces(blocks: Iterable[anydoc.Block]) -> Iterator[Piece]:
             yield from _pieces(block.blocks)
         elif text := (block.text or _text(block.content or [])).strip():
             is_title = _is_bold([block]) and len(text) < _LONGEST_TITLE and text[-1] not in ".。:："
-            level = block.level or GUESSED * is_title
+            text, level = ooxml.numbered(text), block.level or GUESSED * is_title
             yield Piece(PARAGRAPH, text, level, kind="code" if block.text else "prose")
 
 
@@ -50,7 +66,8 @@ def _items(items: anydoc.List) -> Iterator[Piece]:
         number = numeral(items.start + n, _STYLES.get(items.marker, "1"))
         marker = item.marker_label or ("-" if items.marker == "bullet" else f"{number}.")
         for m, piece in enumerate(_pieces(item.blocks)):
-            text = piece.text if m else f"{marker} {piece.text}"
+            text = piece.text if m else f"{ooxml.numbered(marker)} {piece.text}"
+            text = text.replace(f" {ooxml.BLANK}", "")
             level = piece.level if piece.level != GUESSED or len(items.items) == 1 else 0
             gap = "\n" if (n or m) and not level else PARAGRAPH
             yield piece._replace(gap=gap, text=text, level=level)
@@ -59,7 +76,8 @@ def _items(items: anydoc.List) -> Iterator[Piece]:
 def _table(table: anydoc.Table) -> Iterator[Piece]:
     rows = [[slot.cell for slot in row if slot.cell] for row in table.grid]
     blocks = [block for row in rows for cell in row for block in cell.blocks]
-    if max(map(len, rows), default=0) < 2 or any(block.table for block in blocks):
+    is_headed = len(rows) > 1 and all(_is_bold(cell.blocks) for cell in rows[0])
+    if max(map(len, rows), default=0) < 2 or (any(one.table for one in blocks) and not is_headed):
         return _pieces(blocks)  # it lays out the page
 
     def spanning(cell: anydoc.Cell) -> tuple[Cell, int, int]:
@@ -77,11 +95,14 @@ def _text(inlines: Sequence[anydoc.Inline]) -> str:
             parts.append("☒" if inline.checked else "☐")
         elif inline.kind == "line_break":
             parts.append("\n")
+        elif inline.kind == "note_ref":
+            parts.append(f"\ufdd3{inline.note_id}\ufdd3")
         elif not (inline.style and inline.style.strike):
             text = inline.text or _text(inline.content or [])
-            is_apart = inline.kind in ("math", "image", "note_ref")
+            is_apart = inline.kind in ("math", "image")
             parts.append(f"{GONE}{text}{GONE}" if is_apart else text)
-    return re.sub(rf"(?<=\d){GONE}+(?=[\d\\])", " ", "".join(parts)).replace(GONE, "")
+    text = re.sub(rf"(?<=\d)((?:{GONE}|\ufdd3[^\ufdd3]*\ufdd3)+)(?=[\d\\])", r"\1 ", "".join(parts))
+    return text.replace(GONE, "")
 
 
 def _is_bold(blocks: Sequence[anydoc.Block]) -> bool:

@@ -9,17 +9,28 @@ import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby
 from typing import TypeAlias
 
 from lxml import etree
 
 from mrc_dist.documents.document import MOST_TEXT, PICTURES, Missed, Unreadable
-from mrc_dist.documents.signs import UNKNOWN, UNKNOWN_SYMBOLS, lowered, raised, symbol
+from mrc_dist.documents.signs import UNKNOWN, UNKNOWN_SYMBOLS, lowered, numeral, raised, symbol
+from mrc_dist.formats.cell_formats import shown
 
 Element: TypeAlias = etree._Element
 
 SLIDE = "\ufdd0"  # the text of a box that begins each slide; no character has this code
+BLANK = "\ufdd1"  # the text of a paragraph that has only its number
+_COUNTED = re.compile(r"\ufdd2(.)(\d+)")  # a number, after the first of its style
+_COUNTING = dict.fromkeys(["chineseCounting", "chineseCountingThousand", "japaneseCounting"], "一")
+_COUNTING |= {
+    "taiwaneseCounting": "一",
+    "taiwaneseCountingThousand": "一",
+    "ideographTraditional": "甲",
+}
+_COUNTING |= {"decimalEnclosedCircle": "①", "decimalEnclosedCircleChinese": "①"}
 _OLD_CONTAINER = bytes.fromhex("d0cf11e0")
 _STORY = re.compile(r"word/(?:document\d*|footnotes|endnotes)\.xml")
 _EMBEDDED = "an embedded document or object was not read (the rest was)"
@@ -52,15 +63,54 @@ def as_shown(content: bytes) -> tuple[bytes, Missed]:
     styles = _parsed(parts.get("word/styles.xml", b"<none/>"))
     for name, slide in stories.items():
         root = _parsed(parts[name])
+        _name_symbols(root)
         _mend_slide(root) if slide else _mend_story(root, styles)
         _mark_scripts(root)
+        _mark_headers(root)
+        if root.get("show") in ("0", "false"):  # and so are its notes
+            parts.pop("{}/_rels/{}.rels".format(*posixpath.split(name)), None)
         for cause in _losses(root):
             missed[cause] += [slide] if slide else []
         parts[name] = etree.tostring(root, encoding="utf-8")
+    for name in parts:
+        if name == "word/numbering.xml" or re.search(r"/charts/chart\w*\.xml$", name):
+            _mark_numbers(root := _parsed(parts[name]))
+            parts[name] = etree.tostring(root, encoding="utf-8")
     with zipfile.ZipFile(file := io.BytesIO(), "w") as mended:
         for name, part in parts.items():
             mended.writestr(name, part)
     return file.getvalue(), dict(missed)
+
+
+def numbered(text: str) -> str:
+    """With the numbers of its items in the styles that `as_shown` has marked."""
+    return _COUNTED.sub(lambda found: numeral(int(found[2]), found[1]), text)
+
+
+def _mark_numbers(root: Element) -> None:
+    """anydoc would give 第1条 for 第一条, and a chart's dates as counts of days."""
+    for level in root.iter("{*}lvl"):
+        style, text = _COUNTING.get(_get(level.find("{*}numFmt")) or ""), level.find("{*}lvlText")
+        if style and text is not None:
+            own = f"%{int(_get(level, 'ilvl') or 0) + 1}"
+            text.attrib.update({k: v.replace(own, f"\ufdd2{style}{own}") for k, v in text.items()})
+    for cache in root.iter("{*}numCache"):
+        for value in cache.iterfind("{*}pt/{*}v"):
+            with suppress(TypeError, ValueError):
+                value.text = shown(
+                    float(value.text), cache.findtext("{*}formatCode") or "General", False
+                )
+
+
+def _mark_headers(root: Element) -> None:
+    """A row that is declared a header is made bold, as it is by most styles of table."""
+    rows = root.xpath("//*[local-name()='tblPr'][@firstRow='1']/../*[local-name()='tr'][1]")
+    rows += [mark.getparent().getparent() for mark in root.iter("{*}tblHeader") if _is_on(mark)]
+    for run in (run for row in rows for run in row.iter("{*}r")):
+        if (style := run.find("{*}rPr")) is None:
+            run.insert(0, style := etree.Element(f"{run.tag}Pr"))
+        style.set("b", "1")  # as a slide has it
+        etree.SubElement(style, f"{run.tag[:-1]}b")
 
 
 def _parsed(part: bytes) -> Element:
@@ -111,18 +161,23 @@ def _mend_story(root: Element, styles: Element) -> None:
         style = _get(paragraph.find("{*}pPr/{*}pStyle"))
         if style in unseen:
             paragraph.clear()
+        elif (
+            paragraph.getparent().tag.endswith("}tc")
+            and paragraph.find("{*}pPr/{*}numPr") is not None
+            and not "".join(paragraph.itertext()).strip()
+        ):
+            _put(
+                etree.SubElement(etree.SubElement(paragraph, tag := f"{paragraph.tag[:-1]}r"), tag),
+                BLANK,
+            )
+    for mark in [*root.iterfind(".//{*}trPr/{*}del"), *root.iterfind(".//{*}showingPlcHdr")]:
+        for text in mark.getparent().getparent().iter("{*}t") if _is_on(mark) else ():
+            text.text = ""
     for run in list(root.iterfind(".//{*}rPr/..")):
         if run.tag.endswith("}r") and (
             _is_unseen(run) or _get(run.find("{*}rPr/{*}rStyle")) in unseen
         ):
             run.clear()
-        elif (font := _get(run.find("{*}rPr/{*}rFonts"), "ascii") or "").startswith(
-            ("Wingdings", "Symbol")
-        ):
-            for text in run.iterfind("{*}t"):
-                text.text = re.sub(
-                    r"[!-\xff\uf021-\uf0ff]", lambda one: symbol(font, ord(one[0])), text.text or ""
-                )
     for element in list(root.iter("{*}sym", "{*}noBreakHyphen", "{*}checkBox", "{*}ddList")):
         if code := _get(element, "char"):
             _put(element, symbol(_get(element, "font") or "", int(code, 16)))
@@ -132,6 +187,22 @@ def _mend_story(root: Element, styles: Element) -> None:
             field = element.getparent().getparent()
             field.addprevious(choice := etree.Element(field.tag))
             _put(choice, _choice(element))
+
+
+def _name_symbols(root: Element) -> None:
+    """Word and slides name a run's font differently."""
+    for style in root.iter("{*}rPr"):
+        fonts = [_get(one, "ascii") or one.get("typeface", "") for one in style]
+        for n, font in enumerate(fonts):
+            if font.startswith(("Wingdings", "Symbol")):
+                codes = range(0xF021, 0xF100)
+                is_own = not style[n].tag.endswith("}sym")  # that one leaves plain letters alone
+                known = {
+                    code: symbol(font, code) for code in (*codes, *range(0x21, 0x100 * is_own))
+                }
+                for text in style.getparent().iterfind("{*}t"):
+                    text.text = (text.text or "").translate(known)
+                break
 
 
 def _is_unseen(run: Element) -> bool:

@@ -27,8 +27,10 @@ SUFFIXES = (".txt", *_MARKDOWN, *_DELIMITED, *_WITH_PICTURES)
 SHEETS_AND_SLIDES = (*_DELIMITED, ".xlsx", ".pptx")
 _MOST_BYTES = 200_000_000  # with pictures
 _MEMORY, _SECONDS = 900_000_000, 120
+_DAMAGED = "it is damaged, or is not what its suffix says"
 _TOO_MUCH = f"it is damaged, or needs over {_MEMORY // 10**6} MB or {_SECONDS} seconds"
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
+_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
+_ENVIRONMENT["MALLOC_MMAP_THRESHOLD_"] = "1048576"  # or OCR's heap would grow with every page
 
 
 def _reader(suffix: str) -> Callable[[bytes, str], Document]:
@@ -66,6 +68,8 @@ class DocumentReader:
         content = _as_listed(url, stamp) if storage.is_local(url) else storage.read(url)
         result = self._in_process(url, content, self._codec, finish)
         if isinstance(result, Exception):
+            if str(result) in (_TOO_MUCH, _DAMAGED):  # what is left of it must not harm the next
+                self.close()
             raise result
         return result
 
@@ -86,7 +90,7 @@ class DocumentReader:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            env=os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
         )
         assert process.stdin and process.stdout
         with suppress(BrokenPipeError, EOFError, pickle.UnpicklingError):
@@ -122,10 +126,9 @@ def _result(
         return OSError(f"it needs the library {error.name}, which is not installed")
     except Unreadable as cause:
         return cause
-    except MemoryError:
-        return Unreadable(_TOO_MUCH)
-    except Exception:  # the libraries raise whatever a malformed file leads them to
-        return Unreadable("it is damaged, or is not what its suffix says")
+    except Exception as error:  # the libraries raise whatever a malformed file leads them to
+        is_memory = isinstance(error, MemoryError) or "bad_alloc" in str(error)
+        return Unreadable(_TOO_MUCH if is_memory else _DAMAGED)
 
 
 def _serve() -> None:

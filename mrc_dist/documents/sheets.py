@@ -3,12 +3,24 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import islice, pairwise
+from collections.abc import Iterator
+from itertools import islice, zip_longest
+
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
 
 from mrc_dist.documents.document import MOST_TEXT, Document, Piece, Unreadable, assembled
 from mrc_dist.documents.ooxml import require_package
-from mrc_dist.documents.tables import EMPTY, Cell, Row, begins_anew, pieces_of_table
+from mrc_dist.documents.signs import lowered, raised
+from mrc_dist.documents.tables import (
+    EMPTY,
+    Cell,
+    Row,
+    begins_anew,
+    is_bold,
+    is_bold_header,
+    pieces_of_table,
+)
 from mrc_dist.documents.text import decoded
 from mrc_dist.errors import UserError
 from mrc_dist.formats.workbooks import Sheet, visible_sheets
@@ -17,10 +29,19 @@ from mrc_dist.formats.workbooks import Sheet, visible_sheets
 def read_workbook(content: bytes, codec: str) -> Document:
     require_package(content)
     try:
-        sheets = visible_sheets("it", io.BytesIO(content))
+        sheets = visible_sheets("it", io.BytesIO(content), _as_shown)
         return assembled(piece for sheet in sheets for piece in _pieces(sheet.name, _rows(sheet)))
     except UserError as error:
         raise Unreadable(str(error).replace("it, sheet", "in sheet").rstrip(".")) from None
+
+
+def _as_shown(rich: CellRichText) -> str:
+    runs = [run if isinstance(run, TextBlock) else TextBlock(InlineFont(), run) for run in rich]
+    runs, text = [run for run in runs if not run.font.strike], ""
+    for run, following in zip_longest(runs, runs[1:]):
+        mark = {"superscript": raised, "subscript": lowered}.get(run.font.vertAlign)
+        text += mark(text, run.text, following.text if following else "") if mark else run.text
+    return text
 
 
 def read_delimited(content: bytes, codec: str) -> Document:
@@ -49,12 +70,19 @@ def read_delimited(content: bytes, codec: str) -> Document:
     return assembled(_pieces(None, {n: [*map(_cell, row)] for n, row in enumerate(rows, 1)}))
 
 
-def _cell(text: str) -> Cell:
-    return Cell(" ".join(words)) if (words := text.split()) else EMPTY
+def _cell(text: str, bold: bool = False) -> Cell:
+    return Cell(" ".join(words), bold) if (words := text.split()) else EMPTY
 
 
 def _rows(sheet: Sheet) -> dict[int, Row]:
-    grid = {n: {c: _cell(text) for c, text in row.items()} for n, row in sheet.seen_cells()}
+    grid = {
+        n: {
+            c: _cell(text, (n, c) in sheet.bold)
+            for c, text in row.items()
+            if (n, c) not in sheet.unseen
+        }
+        for n, row in sheet.cells.items()
+    }
     columns = sorted({column for row in grid.values() for column in row})
     for area in sheet.merged:
         cell = grid.get(area.min_row, {}).get(area.min_col, EMPTY)
@@ -70,18 +98,20 @@ def _pieces(sheet: str | None, rows: dict[int, Row]) -> Iterator[Piece]:
             yield piece._replace(row=(sheet, numbers[n]))
 
 
-def _tables(rows: dict[int, Row]) -> Iterable[list[int]]:
+def _tables(rows: dict[int, Row]) -> list[list[int]]:
     """The numbers of each table's rows. Empty rows may part two tables, or lie within one."""
-    filled = [number for number, row in rows.items() if any(cell.text for cell in row)]
-    wide = [number for number in filled if len({one for one in rows[number] if one.text}) > 1]
-    is_filled = set(filled).__contains__
-    ends = {
-        last
-        for last, number in pairwise(wide)
-        if not all(map(is_filled, range(last, number))) and begins_anew(rows[last], rows[number])
-    }
     tables: list[list[int]] = [[]]
-    for number in filled:
-        tables[-1].append(number)
-        tables += [[]] * (number in ends)
+    wide, last = list[Row](), 0  # the table's rows of several cells, and the number of the last
+    for number, row in rows.items():
+        if len({cell for cell in row if cell.text}) > 1:
+            is_new = wide and is_bold_header(row) and not is_bold(wide[-1])
+            if is_new or (wide and number > last + 1 and begins_anew(wide, row)):
+                titles = [one for one in tables[-1] if one > last]
+                del tables[-1][len(tables[-1]) - len(titles) :]
+                tables.append(titles)
+                wide = []
+            wide.append(row)
+            last = number
+        if any(cell.text for cell in row):
+            tables[-1].append(number)
     return tables

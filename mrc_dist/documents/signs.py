@@ -17,6 +17,7 @@ _SYMBOL |= {same: same for same in "!#%&()+,-./0123456789:;<=>?[]_{|}"}
 # Wingdings and Wingdings 2 keep their boxes, ticks and bullets at different codes.
 _DINGBATS = _by_code("OPQRST\xa3", "✗✓☒☑☒☒☐") | _by_code("loq\xa8\xfb\xfc\xfd\xfe", "●☐☐☐✗✓☒☑")
 _DINGBATS |= _by_code("nuv\x9f\xa7\xb7\xd8\xe0\xe8", "■◆❖•▪•➢→→")
+_CIRCLED = "".join(map(chr, range(ord("①"), ord("⑳") + 1)))
 
 
 def symbol(font: str, code: int) -> str:
@@ -40,7 +41,14 @@ def lowered(before: str, text: str, after: str) -> str:
 
 
 def numeral(number: int, style: str) -> str:
-    """An item's number in the style of that first one: "1", "a", "A", "i" or "I"."""
+    """An item's number in the style of that first one, such as "a", "I", "一" or "①"."""
+    if style == "一" and 0 < number < 1000:
+        digits = str(number).translate(str.maketrans("0123456789", "零一二三四五六七八九"))
+        units = ["百", "十", ""][-len(digits) :]
+        text = "".join(one + unit * (one != "零") for one, unit in zip(digits, units, strict=True))
+        return re.sub("^一十", "十", text.rstrip("零"))
+    if 0 < number <= len(series := {"甲": "甲乙丙丁戊己庚辛壬癸", "①": _CIRCLED}.get(style, "")):
+        return series[number - 1]
     if style not in ("a", "A", "i", "I") or not 0 < number < 100:
         return str(number)
     if style in "aA":

@@ -8,12 +8,13 @@ from itertools import groupby
 from mrc_dist.documents.document import CELL, PARAGRAPH, Kind, Piece
 
 _NUMBER = re.compile(r"[-−+(（~<>≈$€£¥￥ ]{0,3}\d")
-_YEAR = re.compile(r"(?:19|20)\d\d(?![\d.,])")
+FIGURE = re.compile(r"(?!(?:19|20)\d\d$)(?=\W*\d)[\d\W]+")  # a number without a unit, but no year
+_PERIOD = re.compile(r"(?:19|20)\d\d(?![\d.,/-])|\d\d? ?(?:月|季度)$")
 _LONGEST_NAME = 100
 _FIELD = re.compile(  # the commonest names of columns, and of the fields of a form
     r"(?:\w+ )?(?:name|address|phone|e-?mail|date|department|item|term|question|answer|meaning"
-    r"|description|value|definition)s?|\w{0,3}(?:姓名|名称|性别|电话|地址|住址|日期|部门|邮箱|项目"
-    r"|问题|答案|内容|说明)",
+    r"|description|value|definition|price|cost|fee|amount|model)s?(?: \(.*\))?|\w{0,3}(?:姓名|名称"
+    r"|性别|电话|地址|住址|日期|部门|邮箱|项目|问题|答案|内容|说明|价格|金额|费用|标准|型号)(?:（.*）)?",
     re.IGNORECASE,
 )
 
@@ -52,19 +53,31 @@ def _filled(row: Row) -> list[Cell]:
     return [cell for cell in dict.fromkeys(row) if cell.text]
 
 
-def _is_bold(row: Row) -> bool:
+def is_bold(row: Row) -> bool:
     return all(cell.bold for cell in _filled(row))
 
 
 def _has_data(row: Row) -> bool:
-    """Several years may name columns."""
+    """Years and months may name columns, unless one is the only value."""
     numbers = [cell.text for cell in _filled(row) if is_number(cell.text)]
-    return bool(numbers) and not (numbers[1:] and all(map(_YEAR.match, numbers)))
+    are_names = (len(row) > 2 or len(numbers) > 1) and all(map(_PERIOD.match, numbers))
+    return bool(numbers) and not are_names
 
 
-def begins_anew(last: Row, row: Row) -> bool:
-    """Whether a row after a gap, or on the next page, belongs to another table."""
-    return not _has_data(row) and (_has_data(last) or (_is_bold(row) and not _is_bold(last)))
+def is_bold_header(row: Row) -> bool:
+    cells = _filled(row)
+    return len(cells) > 1 and is_bold(row) and not any(FIGURE.fullmatch(one.text) for one in cells)
+
+
+def begins_anew(above: Sequence[Row], row: Row) -> bool:
+    """Whether a row after a gap, or on the next page, belongs to another table than those above."""
+    if not is_bold(above[-1]) and any(map(is_bold_header, [*above[:9], row])):
+        return is_bold_header(row)
+    numbers = max(sum(is_number(cell.text) for cell in _filled(one)) for one in above[-3:])
+    is_like = [bool(cell.text) for cell in row] == [bool(cell.text) for cell in above[-1]]
+    is_first = [cell.text for cell in row] == [cell.text for cell in above[0]]
+    are_names = is_first or any(map(_is_field, row)) or (numbers + (not is_like) > 1)
+    return are_names and not _has_data(row)
 
 
 def header_of(grid: Sequence[Row], is_sheet: bool = False) -> range:
@@ -74,13 +87,16 @@ def header_of(grid: Sequence[Row], is_sheet: bool = False) -> range:
     if top is None:
         return range(0)
     first, body = _filled(grid[top]), grid[top + 1 : 50]
-    if any(cell.bold for cell in first) and not all(map(_is_bold, body)):
-        is_header = _is_bold(first[1:])
+    if any(cell.bold for cell in first) and not all(map(is_bold, body)):
+        is_header = is_bold(first[1:])
     else:
         are_names = all(
-            len(one.text) < _LONGEST_NAME and one.text[-1] not in ":：" for one in first
+            len(one.text) < _LONGEST_NAME and one.text[-1] not in ":：。" for one in first
         )
-        is_likely = is_sheet or len(first) > 2 or all(map(_has_data, body)) or _is_field(first[-1])
+        # Values without their unit need a name. "Landlord, Acme" above "Rent, 90 euros" is none.
+        values = [cell.text for row in body for cell in _filled(row)[1:]]
+        needs_name = all(map(FIGURE.fullmatch, values)) or _is_field(first[-1])
+        is_likely = (is_sheet and first[0].text[-1] not in "?？") or len(first) > 2 or needs_name
         is_header = are_names and is_likely and not (_has_data(first) or _is_form(first, body))
     stop = top + 1
     while stop < min(top + 4, len(grid) - 1) and _names_further(grid[stop - 1], grid[stop]):
@@ -94,9 +110,14 @@ def _is_field(cell: Cell) -> bool:
 
 def _is_form(first: Row, body: Sequence[Row]) -> bool:
     """Its names stand beside their values: name, Ada, date, 1 May."""
-    labels = [cell for row in body for cell in _filled(row)[:-1:2]]
-    is_paired = len(first) % 2 == 0 and not any(map(_is_field, first[1::2]))
-    return is_paired and any(map(_is_field, first)) and any(map(_is_field, labels))
+    if len(first) % 2 or any(map(_is_field, first[1::2])):
+        return False
+    labels = [_filled(row)[:-1:2] for row in body]
+    if any(is_number(cell.text) for row in labels for cell in row):
+        return False
+    are_alike = all(len(row) == 2 and row[0].text == row[1].text for row in labels)
+    fields = sum(map(_is_field, [*first, *(cell for row in labels for cell in row)]))
+    return are_alike or fields > 1
 
 
 def _names_further(above: Row, row: Row) -> bool:
@@ -105,7 +126,7 @@ def _names_further(above: Row, row: Row) -> bool:
     is_split |= not _has_data(row) and any(
         b.text and not a.text for a, b in zip(above[1:], row[1:], strict=False)
     )
-    return is_split and (_is_bold(row) or (row[0] in above or not row[0].text))
+    return is_split and (is_bold(row) or (row[0] in above or not row[0].text))
 
 
 def named(grid: Sequence[Row], header: range) -> Iterator[list[tuple[Cell, Cell]]]:

@@ -19,7 +19,7 @@ from mrc_dist.documents.document import (
 )
 from mrc_dist.documents.signs import lowered, raised
 from mrc_dist.documents.tables import Cell, Row, gridded, header_of, named
-from mrc_dist.documents.wrapping import GONE, rejoined
+from mrc_dist.documents.wrapping import GONE, STRIPPED, rejoined
 
 _OPTIONS = Options.ENABLE_TABLES | Options.ENABLE_STRIKETHROUGH | Options.ENABLE_FOOTNOTES
 _FRONT_MATTER = re.compile(r"---\r?\n(?=\w+:).{0,5000}?\n---\r?$", re.DOTALL | re.MULTILINE)
@@ -33,7 +33,8 @@ _UNSEEN = re.compile(  # one that is never closed hides nothing
     rf"|<(div|section|span|font|p|li|t[dr]){_HIDING}(?:(?!<\2{_HIDING}).)*?</\2>",
     re.DOTALL | re.IGNORECASE,
 )
-_NO_EMPHASIS = re.compile(r"\d\*(?:\S.*\*\w|\**[^\w*])")  # 2*3*4, or a number such as (70**)
+# Such as 2*3*4, a starred number (70**), and two ranges: 3~~5 and 7~~9.
+_NO_MARKS = re.compile(r"(?a:\w)\*[^\s*].*\*(?a:\w)|\d\*+[^\w*]|\d~~\d.*\d~~\d")
 _QUOTED = re.compile(r"(?m)^[ \t]*+>[> ]*")
 _TAG = re.compile(  # any other, such as <file>, is a placeholder
     r"</?(?:(br|p|div|li|t[dhr]|h[1-6]|summary|img|hr)|[abiu]|em|strong|span|font|kbd|code|small|ins"
@@ -42,7 +43,6 @@ _TAG = re.compile(  # any other, such as <file>, is a placeholder
 )
 _SCRIPT = re.compile(r"<(su[bp])>([^<>]*)</\1>(?=(/?)(?:<sub>)?(.?))")
 _CELL = re.compile(r"<tr\b|<t([dh])\b([^<>]*)>(.*?)(?=</?t(?:[dhr]|able)\b)", re.I | re.DOTALL)
-_FILLED = re.compile(rf"[^\s{GONE}](?:.*[^\s{GONE}])?", re.DOTALL)
 
 Span = tuple[Cell, int, int]  # a cell, with the rows and columns that it spans
 
@@ -129,7 +129,7 @@ class _Source:
             self._shown[start:end] = text[: end - start].ljust(end - start, GONE)
 
     def _cell(self, start: int, end: int, bold: bool) -> Cell:
-        found = _FILLED.search("".join(self._shown[start:end]))
+        found = STRIPPED.search("".join(self._shown[start:end]))
         return Cell(found[0], bold, start + found.start()) if found else Cell("")
 
     def _hide_marks(
@@ -137,10 +137,13 @@ class _Source:
     ) -> None:
         """The content lies from `first` to `last`."""
         source = self._text[start:end]
+        if tag in ("Emphasis", "Strong", "Strikethrough") and _NO_MARKS.match(
+            self._text, max(start - 1, 0), end + 1
+        ):
+            return
         if tag in ("Emphasis", "Strong", "Link", "Image"):
-            if not _NO_EMPHASIS.match(self._text, max(start - 1, 0), end + 1):
-                self._put(start, first, " " * self._text[start - 1 : start].isdigit())
-                self._put(last, end, " " * self._text[end : end + 1].isdigit())
+            self._put(start, first, " " * self._text[start - 1 : start].isdigit())
+            self._put(last, end, " " * self._text[end : end + 1].isdigit())
         elif tag == "Strikethrough" and source.startswith("~~"):  # one tilde may give a range
             self._put(start, end)
         elif tag == "Code":

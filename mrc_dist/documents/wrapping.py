@@ -9,6 +9,7 @@ import regex
 
 GONE = "\0"  # stands for each character that was removed; no text file holds it
 LINE_END = r"(?>\r{0,2}\n|[\r\x85\u2028])"
+STRIPPED = re.compile(rf"[^\s{GONE}](?:.*[^\s{GONE}])?", re.DOTALL)
 _LONGEST_LINE = 200  # a longer one was not wrapped
 
 _LINE = re.compile(rf"(?=.)([ \t>]*)([^\r\n\x85\u2028]*)({LINE_END}?)", re.DOTALL)
@@ -20,8 +21,8 @@ ITEM = re.compile(
 )
 NUMBERED_TITLE = re.compile(
     rf"(?:第{NUMERAL}(?:[编篇章节]|部分|条\s)|[(（]?{_NUMBER}[.．、)）]|\d+(?:\.\d+)+\s"
-    r"|(?:Article|Chapter|Clause|Section) \d+\.? )\s*"
-    r"(?:[A-Z][^.,;:!?|\d]{1,38}|(?![的中所]|规定)[\u4e00-\u9fff][\w\s、]{0,15})$"
+    r"|(?i:article|chapter|clause|section) (?:\d+|[IVXL]+)[.:]? (?:[-–—] )?)\s*"
+    r"(?:[A-Z][^.;:!?|]{1,58}(?<!,)|(?![的中所]|规定)[\u4e00-\u9fff][\w\s、（）]{0,15})$"
 )
 BEGINS = re.compile(rf"{ITEM.pattern}|第{NUMERAL}条\s|\u3000")  # the last indents Chinese
 _STANDS_ALONE = re.compile(
@@ -46,7 +47,9 @@ def rejoined(text: str) -> str:
         joins = indent.count(">") == next_indent.count(">") and _continues(line, following)
         if joins:
             pairs = zip(_sizes(indent + line), usual, strict=False)
-            is_full = any(size == commonest and count > 1 for size, (commonest, count) in pairs)
+            is_full = any(
+                size == commonest and count > 1 + (size < 12) for size, (commonest, count) in pairs
+            )
             joins = is_full or not NUMBERED_TITLE.match(line) or following[0].islower()
         if joins:
             kept = line.rstrip() + between(line, following, next_indent, is_full)

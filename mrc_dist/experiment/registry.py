@@ -51,7 +51,8 @@ class Registry:
             _refuse_foreign_files(self.output)
         self._stored = stored or {"cells": [], "inputs": {}, "unpinned": []}
         self._entries = self._stored["cells"]
-        without_sheets = self._stored.get("without_sheets", False)
+        has_corpus = any(entry["files"].get("data.corpus") for entry in self._entries)
+        without_sheets = not self._stored.setdefault("reads_sheets", not has_corpus)
         self.inputs = Inputs(self._stored["inputs"], self._stored["unpinned"], without_sheets)
         self._placed: set[str] = set()
         self._earlier = [(entry, _identity(entry)) for entry in self._entries]

@@ -7,11 +7,12 @@ mode hides merged ranges. So this calls the parsers that it is made of.
 import warnings
 import zipfile
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any, NamedTuple
 from xml.parsers import expat
 
+from openpyxl.cell.rich_text import CellRichText
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.styles.stylesheet import apply_stylesheet
 from openpyxl.utils import get_column_letter
@@ -30,6 +31,7 @@ _MOST_ROWS = 1_048_576  # as in Excel
 _LONGEST_TAG = 2_000_000  # bytes
 _MOST_CELLS = 20_000_000  # of a sheet: its filled rows times its filled columns
 
+Plain = Callable[[CellRichText], str]
 Cells = dict[int, dict[int, str]]  # by row and column
 
 
@@ -38,10 +40,7 @@ class Sheet(NamedTuple):
     cells: Cells
     merged: list[Any]
     unseen: set[tuple[int, int]]  # the cells that are struck out, or in a hidden row or column
-
-    def seen_cells(self) -> Iterator[tuple[int, dict[int, str]]]:
-        for number, row in self.cells.items():
-            yield number, {n: text for n, text in row.items() if (number, n) not in self.unseen}
+    bold: set[tuple[int, int]]
 
 
 def sheets(url: str) -> Iterator[Iterator[TableRow]]:
@@ -49,9 +48,12 @@ def sheets(url: str) -> Iterator[Iterator[TableRow]]:
         yield from map(_rows, visible_sheets(url, file))
 
 
-def visible_sheets(url: str, file: IO[bytes]) -> Iterator[Sheet]:
+def visible_sheets(url: str, file: IO[bytes], plain: Plain | None = None) -> Iterator[Sheet]:
+    """`plain` gives the text of a cell whose parts have different fonts."""
     with _damage_named(url):
-        book = ExcelReader(file, read_only=True, data_only=True, keep_links=False)
+        book = ExcelReader(
+            file, read_only=True, data_only=True, keep_links=False, rich_text=bool(plain)
+        )
         book.archive = _Archive(url, file)
         book.read_manifest()
         book.read_strings()
@@ -62,19 +64,13 @@ def visible_sheets(url: str, file: IO[bytes]) -> Iterator[Sheet]:
             for sheet, part in book.parser.find_sheets()
             if sheet.state == "visible" and "chartsheet" not in part.Type
         ]
-        formats, fonts = number_formats(book.wb), book.wb._fonts
-        struck = {n for n, style in enumerate(book.wb._cell_styles) if fonts[style.fontId].strike}
     for name, part in parts:
         with _damage_named(url), book.archive.measured(part, streamed="row") as source:
-            parser, where = (
-                _Parser(source, book.shared_strings, data_only=True),
-                f"{url}, sheet {name}",
-            )
-            cells, unseen = _cells(where, parser, formats, struck, book.wb.epoch.year == 1904)
-            merged = parser.merged_cells.mergeCell if parser.merged_cells else []
-        if len(cells) * len(_columns(cells)) > _MOST_CELLS:
+            parser = _Parser(source, book.shared_strings, data_only=True, rich_text=bool(plain))
+            sheet = _sheet(name, where := f"{url}, sheet {name}", parser, book.wb, plain or str)
+        if len(sheet.cells) * len(_columns(sheet.cells)) > _MOST_CELLS:
             raise UserError(f"{where}: over {_MOST_CELLS:,} cells. Save it as CSV.")
-        yield Sheet(name, cells, merged, unseen)
+        yield sheet
 
 
 def _columns(cells: Cells) -> list[int]:
@@ -157,21 +153,22 @@ class _Parser(WorkSheetParser):
         return super().parse_cell(element) | {"formula": element.find(FORMULA_TAG) is not None}
 
 
-def _cells(
-    where: str, parser: _Parser, formats: dict[int, str], struck: set[int], from_1904: bool
-) -> tuple[Cells, set[tuple[int, int]]]:
-    """With those that are unseen. Rows that a filter hides are only out of view for the moment."""
+def _sheet(name: str, where: str, parser: _Parser, book: Any, plain: Plain) -> Sheet:
+    """Rows that a filter hides are only out of view for the moment, and so not unseen."""
+    formats, from_1904 = number_formats(book), book.epoch.year == 1904
+    fonts = {n: book._fonts[style.fontId] for n, style in enumerate(book._cell_styles)}
     cells: Cells = {}
-    unseen, hidden_rows = set[tuple[int, int]](), list[int]()
+    unseen, bold, hidden_rows = set[tuple[int, int]](), set[tuple[int, int]](), list[int]()
     for number, row in parser.parse():
         if _is_hidden(parser.row_dimensions.pop(str(number), {})):
             hidden_rows.append(number)
         for cell in row:
-            if cell["value"] is not None:
-                text = shown(cell["value"], formats.get(cell["style_id"], "General"), from_1904)
+            if (value := cell["value"]) is not None:
+                value = plain(value) if isinstance(value, CellRichText) else value
+                text = shown(value, formats.get(cell["style_id"], "General"), from_1904)
                 cells.setdefault(cell["row"], {})[cell["column"]] = text
-                if cell["style_id"] in struck:
-                    unseen.add((cell["row"], cell["column"]))
+                if (font := fonts.get(cell["style_id"])) and (font.strike or font.b):
+                    (unseen if font.strike else bold).add((cell["row"], cell["column"]))
             elif cell["formula"] and cell["data_type"] == "n":
                 raise UserError(
                     f"{where}, cell {get_column_letter(cell['column'])}{cell['row']}: the formula "
@@ -181,9 +178,9 @@ def _cells(
         unseen |= {(number, column) for number in hidden_rows for column in cells.get(number, ())}
     spans = (one for one in parser.column_dimensions.values() if _is_hidden(one))
     hidden = {n for one in spans for n in range(int(one["min"]), min(int(one["max"]), 16_384) + 1)}
-    return cells, unseen | {
-        (n, column) for n, row in cells.items() for column in hidden & row.keys()
-    }
+    unseen |= {(n, column) for n, row in cells.items() for column in hidden & row.keys()}
+    merged = parser.merged_cells.mergeCell if parser.merged_cells else []
+    return Sheet(name, cells, merged, unseen, bold)
 
 
 def _is_hidden(attributes: dict[str, str]) -> bool:

@@ -233,7 +233,7 @@ class RegistryRecord(TypedDict):
     cells: list[RegistryCell]
     inputs: Mapping[str, Sequence[Sequence[str]]]  # by pattern: each file's url, sha256, read_as
     unpinned: list[str]  # the models on the hub that are known by name, and not by commit
-    without_sheets: NotRequired[bool]  # it was begun before sheets and slides were documents
+    reads_sheets: NotRequired[bool]  # false or absent, if its corpus was begun without them
 
 
 # (start, end, kind). "cut" and "left out" are text that the model did not read.

@@ -127,7 +127,6 @@ def _registry(registry: Json, folder: str) -> None:
         cell["prepared"] = unrecorded_names(cell, inputs)
         cell.pop("reading_code", None)
     registry["unpinned"] = sorted({name for cell in cells for name in _unpinned(cell)})
-    registry["without_sheets"] = any(cell["files"].get("data.corpus") for cell in cells)
 
 
 def _unpinned(cell: Json) -> list[str]:

@@ -70,7 +70,8 @@ def test_a_setting_that_does_nothing_is_warned_of(mrc, tmp_path, tiny):
 
 
 def test_the_time_left_to_answer_leaves_out_the_first_batch(monkeypatch, capsys):
-    clock = SimpleNamespace(monotonic=iter([0, 600, 620]).__next__)
+    clock = SimpleNamespace(monotonic=iter([600, 620]).__next__)
+    monkeypatch.setattr("mrc_dist.cli.console.LINE_SECONDS", -1)
     monkeypatch.setattr(progress, "time", clock)
     with progress.answering(50) as advance:
         advance(10)

@@ -6,9 +6,14 @@ import docx
 import pptx
 import pytest
 from docx.enum.style import WD_STYLE_TYPE
+from docx.opc.constants import CONTENT_TYPE, RELATIONSHIP_TYPE
+from docx.opc.packuri import PackURI
+from docx.opc.part import XmlPart
 from docx.oxml import parse_xml
-from docx.oxml.ns import nsdecls
+from docx.oxml.ns import nsdecls, qn
 from PIL import Image
+from pptx.chart.data import CategoryChartData
+from pptx.enum.chart import XL_CHART_TYPE
 
 from tests.support.documents import document, read, saved, texts
 
@@ -44,6 +49,11 @@ RUNS = {
     "equation": ("<m:oMath><m:r><m:t>x=5</m:t></m:r></m:oMath>", "x=5"),
     "boxes": (check_box("<w:checked/>") + check_box('<w:default w:val="0"/>'), "☒☐"),
     "symbol": ('<w:r><w:sym w:font="Symbol" w:char="F0B3"/></w:r>', "≥"),
+    "font": (run("ü", '<w:rFonts w:ascii="Wingdings"/>'), "✓"),
+    "placeholder": (
+        f"<w:sdt><w:sdtPr><w:showingPlcHdr/></w:sdtPr><w:sdtContent>{run('Type')}</w:sdtContent></w:sdt>",
+        "",
+    ),
     "ruby": (f"<w:r>{RUBY}</w:r>", "浏"),
 }
 
@@ -73,6 +83,44 @@ def test_headings_numbers_lists_and_merged_cells():
     assert passages[-1].text.endswith("\nBoat: Tern | Fare: 5 | Seats: 6")
 
 
+def test_chinese_numbers_stay_chinese():
+    word = docx.Document()
+    for level in word.part.numbering_part.element.iter(qn("w:lvl")):
+        level.find(qn("w:numFmt")).set(qn("w:val"), "chineseCountingThousand")
+        level.find(qn("w:lvlText")).set(qn("w:val"), "第%1条")
+    for _ in range(110):
+        word.add_paragraph("船须按时回港。", "List Number")
+    headings = [one.heading for one in read("a.docx", saved(word))]
+    assert [headings[n - 1] for n in (1, 12, 20, 105, 110)] == [
+        f"第{number}条" for number in ("一", "十二", "二十", "一百零五", "一百一十")
+    ]
+
+
+def test_a_footnote_stays_under_its_heading():
+    word = docx.Document()
+    word.add_heading("Gull")
+    word.add_paragraph("It has 9")._p.append(
+        element("r", '<w:footnoteReference w:id="2"/><w:t>2</w:t>')
+    )
+    word.add_heading("Tern")
+    notes = element("footnotes", f'<w:footnote w:id="2"><w:p>{run("Seats.")}</w:p></w:footnote>')
+    part = XmlPart(
+        PackURI("/word/footnotes.xml"), CONTENT_TYPE.WML_FOOTNOTES, notes, word.part.package
+    )
+    word.part.relate_to(part, RELATIONSHIP_TYPE.FOOTNOTES)
+    assert texts("a.docx", saved(word)) == ["Gull\n\nIt has 9 2\nSeats.", "Tern"]
+
+
+def test_a_chart_gives_its_values_as_they_are_shown():
+    deck, data = pptx.Presentation(), CategoryChartData(number_format="0%")
+    data.categories = ["North"]
+    data.add_series("Share", [0.35])
+    deck.slides.add_slide(deck.slide_layouts[6]).shapes.add_chart(
+        XL_CHART_TYPE.PIE, 0, 0, 9, 9, data
+    )
+    assert texts("a.pptx", saved(deck))[0].endswith("North | Share: 35%")
+
+
 def test_what_is_embedded_or_only_a_picture_is_reported():
     word = docx.Document()
     word.add_paragraph("Rules")
@@ -88,6 +136,7 @@ def test_slides_keep_their_numbers_past_empty_and_hidden_ones():
     for title, text in ("Fares", "Five euros"), ("", ""), ("Draft", "Four euros"), ("", "By card"):
         slide = deck.slides.add_slide(deck.slide_layouts[1])
         slide.shapes.title.text, slide.placeholders[1].text = title, text
+    deck.slides[2].notes_slide.notes_text_frame.text = "Not yet"
     deck.slides[2].element.set("show", "0")
     assert [(one.page, one.heading, one.text) for one in read("a.pptx", saved(deck))] == [
         (1, "Fares", "Fares\n\n- Five euros"),

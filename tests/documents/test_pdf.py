@@ -3,6 +3,7 @@ from functools import partial
 
 import pypdfium2
 import pytest
+from PIL import Image
 from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import SimpleDocTemplate, Table
 
@@ -54,6 +55,12 @@ PAGES = {
     ),
     "struck": (["Pay 2025.", STRIKE], "Pay 25."),
     "underlined": (["Pay 2025.", UNDERLINE], "Pay 2025."),
+    "currency": ([("Fare", 50, 600), ("$", 150, 600), ("5", 200, 600)], "Fare | $ 5"),
+    "item": ([("(a)", 50, 600), ("No dogs.", 100, 600)], "(a) No dogs."),
+    "line end": (
+        [("两条船都是去年新造的，它们的编号是1005", 50, 600), ("2005两个。", 50, 588)],
+        "两条船都是去年新造的，它们的编号是1005 2005两个。",
+    ),
     "leader": (["Soup " + "." * 30 + " 4"], "Soup | 4"),
 }
 
@@ -147,21 +154,39 @@ def test_a_tables_names_follow_it_over_the_pages(style):
     assert passages[-1].place(passages[-1].end - 1)["page"] == 2
 
 
+def test_a_merged_cell_runs_on_over_the_end_of_a_page():
+    def page(*rows):
+        lines = [partial(Canvas.rect, x=40, y=560, width=450, height=60)]
+        lines += [partial(Canvas.grid, xlist=[190, 340, 490], ylist=[620, 600, 580, 560])]
+        return [*lines, *(one for n, cells in enumerate(rows) for one in row(606 - 20 * n, *cells))]
+
+    first = page(("Pier", "Boat", "Fare"), ("North", "Gull", "5"), ("", "Tern", "6"))
+    first.append(partial(Canvas.line, x1=40, y1=600, x2=190, y2=600))
+    second = page(("", "Skua", "ask"), ("", "Auk", "7"), ("", "Loon", "8"))
+    assert texts("a.pdf", drawn(first, second))[0].endswith("Pier: North | Boat: Loon | Fare: 8")
+
+
 def test_scans_nonsense_and_form_fields_are_reported(no_ocr):
     scan = [picture, ("Scanned with an app", 50, 20)]
     form = ["Your name:", lambda canvas: canvas.acroForm.textfield(value="Ada")]
-    missed = document("a.pdf", drawn(["An owl."], scan, ["#$%&'(*+,-/:;<=>?@" * 4], form)).missed
+    boxes = [
+        *row(600, "Tea", "Milk"),
+        *(partial(Canvas.rect, x=x, y=598, width=9, height=9) for x in (38, 188)),
+    ]
+    missed = document(
+        "a.pdf", drawn(["An owl."], scan, ["#$%&'(*+,-/:;<=>?@" * 4], form, boxes)
+    ).missed
     assert {" ".join(cause.split()[:3]): pages for cause, pages in missed.items()} == {
         "it is scanned": [2],
         "its fonts do": [3],
-        "form fields, and": [4],
+        "form fields, drawn": [4, 5],
     }
     with pytest.raises(Unreadable, match="scanned"):
         read("a.pdf", drawn(scan))
 
 
 @pytest.mark.slow
-def test_a_scan_is_read_by_ocr_even_on_its_side(tmp_path):
+def test_a_scan_is_read_by_ocr_even_askew_and_on_its_side(tmp_path):
     lines = [("The ferry leaves the north pier at nine.", 50, 700, 18, "Helvetica")]
     for n, cells in enumerate(
         [("Boat", "Fare", "Seats"), ("Gull", "15", "90"), ("Tern", "", "60")]
@@ -169,7 +194,7 @@ def test_a_scan_is_read_by_ocr_even_on_its_side(tmp_path):
         lines += [(text, x, y, 18, "Helvetica") for text, x, y, *_ in row(570 - 40 * n, *cells)]
     grid = partial(Canvas.grid, xlist=[40, 190, 340, 490], ylist=[600, 560, 520, 480])
     scan = pypdfium2.PdfDocument(drawn([*lines, grid]))[0].render(scale=2).to_pil()
-    scan.rotate(90).save(tmp_path / "a.pdf")
+    scan.rotate(91.5, Image.Resampling.BICUBIC, fillcolor="white").save(tmp_path / "a.pdf")
     corpus = Corpus([str(tmp_path)], "utf-8")
     corpus.update()
     (passage,) = corpus.search("ferry", 1)

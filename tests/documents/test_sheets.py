@@ -4,6 +4,8 @@ import datetime
 
 import openpyxl
 import pytest
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
 from openpyxl.styles import Font
 
 from mrc_dist.documents.tables import Cell, pieces_of_table
@@ -36,6 +38,27 @@ def test_a_row_has_its_sheet_number_and_names_and_only_what_is_seen():
     }
 
 
+def test_only_a_bold_row_ends_a_bold_headers_table_and_struck_digits_go():
+    book = openpyxl.Workbook()
+    fare = CellRichText(TextBlock(InlineFont(strike=True), "9"), "8")
+    rows = [
+        ["For", "Ada", "By"],
+        ["Boat", "Fare", "Pier"],
+        ["Gull", 5, "N"],
+        [],
+        ["Tern", "ask", "S"],
+    ]
+    for row in [*rows, ["Skua", fare, "E"], ["Bag", "5 kg", "9 kg"], ["Hold", 1, 2]]:
+        book.active.append(row)
+    for cell in (*book.active[2], *book.active[7]):
+        cell.font = Font(bold=True)
+    found = {one.row: one.text for one in read("a.xlsx", saved(book))}
+    assert (found[6], found[8]) == (
+        "Boat: Skua | Fare: 8 | Pier: E",
+        "Bag: Hold | 5 kg: 1 | 9 kg: 2",
+    )
+
+
 @pytest.mark.parametrize("separator", ",;\t|")
 @pytest.mark.parametrize("above", ["", "Our boats\n\n", "Our boats,,\n,,\n"])
 def test_a_csv_file_as_people_save_it(separator, above):
@@ -62,6 +85,9 @@ def test_a_csv_file_as_people_save_it(separator, above):
         ),
         ("Adults,40/Children,20", "Children | 20"),
         ("Colour,red/Hull,oak", "Hull | oak"),
+        ("Owner,Ada/Rent,90 euros", "Rent | 90 euros"),
+        ("甲方,东港,乙方,西港/代表,张三,代表,李四", "代表 | 张三 | 代表 | 李四"),
+        ("船,1月,2月/海鸥,9,8", "船: 海鸥 | 1月: 9 | 2月: 8"),
         ("Gull,9,8/Tern,,6", "Tern | - | 6"),
         ("姓名,李四,性别,男/部门,船务,电话,22", "部门 | 船务 | 电话 | 22"),
     ],

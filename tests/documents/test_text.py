@@ -19,6 +19,7 @@ FILLER = "This paragraph is long enough to be a passage that stands by itself."
         ("**注意：**请带3~5元或6~8元", "注意：请带3~5元或6~8元"),
         ("A box of 2*3*4, a_b_c and <file>", "A box of 2*3*4, a_b_c and <file>"),
         ("车号（70**）及（91**及70**）", "车号（70**）及（91**及70**）"),
+        ("3~~5倍或7~~9折，w*h*2", "3~~5倍或7~~9折，w*h*2"),
         ("Room **4**2", "Room 4 2"),
         ("> Keep\n> it dry.", "Keep it dry."),
         ("1. a\n1. b\n1. c", "1. a\n2. b\n3. c"),
@@ -108,6 +109,13 @@ def test_numbers_mark_headings_but_not_the_items_of_a_list():
         ["第二章 假期", "第十二条", "2. 病假"],
         ["第二章 假期", "第十三条"],
     ]
+
+
+@pytest.mark.parametrize(
+    "title", ["2. Fees, Costs and Taxes", "ARTICLE VI - Term", "四、其他（一）"]
+)
+def test_a_clause_is_not_filed_under_the_one_before(title):
+    assert read("a.txt", f"1. Rent\n\n{FILLER}\n\n{title}\n\n{FILLER}")[-1].heading == title
 
 
 @pytest.mark.parametrize("block", ["```\nmake\n\nmake test\n```", "- oars\n\n- rope", "    make"])

@@ -104,8 +104,8 @@ def test_a_finished_run_answers_questions_that_are_now_read_otherwise(tmp_path, 
         ("tasks/multidoc/formats.py", "changed = 1", False, True),
         ("formats/rows.py", "changed = 1", False, True),
         ("formats/rows.py", "# a comment", False, False),
-        ("documents/pdf.py", "changed = 1", False, False),
-        ("documents/pdf.py", "changed = 1", True, True),
+        ("documents/pdf/reader.py", "changed = 1", False, False),
+        ("documents/pdf/reader.py", "changed = 1", True, True),
     ],
 )
 def test_the_reading_code_is_that_of_readers(

@@ -104,7 +104,7 @@ def test_files_are_read_on_all_cores_and_progress_is_told(tmp_path, monkeypatch)
         ("图 书 馆 在 东 边", "图书馆"),
         ("图书馆在东边", "图 书 馆"),
         ("图书\n馆在东边", "图书馆"),
-        ("这台机器是去年新\n的，型号是KX9\n00系列", "kx900"),
+        ("这一台机器是去年才买来的\n新机器，它的型号是KX9\n00系列", "kx900"),
         ("使用deep\nlearning方法", "learning"),
         ("more infor-\r\nmation", "information"),
     ],

@@ -1,13 +1,10 @@
 """Finds the tables that have no rules, by the columns of their lines."""
 
-import re
 from itertools import chain, zip_longest
 
 from mrc_dist.documents.document import CELL
 from mrc_dist.documents.pdf.lines import WRAPPED, PrintedLine
-from mrc_dist.documents.tables import EMPTY, Cell, begins_anew, is_number
-
-_FIGURE = re.compile(r"(?!(?:19|20)\d\d$)[\d\W]+")
+from mrc_dist.documents.tables import EMPTY, FIGURE, Cell, Row, begins_anew, is_number
 
 
 def with_tables(lines: list[PrintedLine]) -> list[PrintedLine]:
@@ -22,11 +19,22 @@ def with_tables(lines: list[PrintedLine]) -> list[PrintedLine]:
     tabled = ([_in_columns(run)] if sum(map(_is_row, run)) > 1 else run for run in runs)
     for line in chain.from_iterable(tabled):
         if joined and joined[-1].table and line.table:
-            (page, last), (next_page, row) = joined[-1].table[-1], line.table[0]
-            if next_page == page + 1 and len(last) == len(row) and not begins_anew(last, row):
-                line = joined[-1].holding([*joined.pop().table, *line.table])
+            above, (next_page, row) = [row for _, row in joined[-1].table], line.table[0]
+            if next_page == joined[-1].table[-1][0] + 1 and len(above[-1]) == len(row):
+                _carry_merged(above, [row for _, row in line.table])
+                if not begins_anew(above, row):
+                    line = joined[-1].holding([*joined.pop().table, *line.table])
         joined.append(line)
     return joined
+
+
+def _carry_merged(above: list[Row], below: list[Row]) -> None:
+    """A cell that is merged over the end of a page is empty on the next, below any header."""
+    is_repeated = [cell.text for cell in below[0]] == [cell.text for cell in above[0]]
+    if len(above) > 1 and len(below) > is_repeated:
+        for before, last, cell in zip(above[-2], above[-1], below[is_repeated], strict=True):
+            if before is last and not cell.text and cell is not EMPTY:
+                cell.text = last.text
 
 
 def _is_row(line: PrintedLine | None) -> bool:
@@ -60,7 +68,7 @@ def _in_columns(lines: list[PrintedLine]) -> PrintedLine:
         ):
             overlaps = [min(right, to) - max(left, start) for start, to in columns]
             at = n if len(line.cells) == len(columns) else overlaps.index(max(overlaps))
-            is_bold = line.bold and not _FIGURE.fullmatch(text)  # a total is no column's name
+            is_bold = line.bold and not FIGURE.fullmatch(text)  # a total is no column's name
             row[at] = Cell(f"{row[at].text} {text}".lstrip(), is_bold)
             for covered, (start, to) in enumerate(columns):
                 if left < (start + to) / 2 < right and 1 < len(line.cells) < len(columns):

@@ -19,6 +19,7 @@ class Drawing:
         self.pictures: list[Box] = []
         self.painted: list[Box] = []  # where white text may be seen
         self.rules: list[Rule] = []
+        self.squares: list[Box] = []  # of the size of a check box
         self.points = 0  # of all paths
         kinds = [raw.FPDF_PAGEOBJ_IMAGE, raw.FPDF_PAGEOBJ_PATH, raw.FPDF_PAGEOBJ_SHADING]
         for one in page.get_objects(kinds):
@@ -26,6 +27,8 @@ class Drawing:
             if one.type == raw.FPDF_PAGEOBJ_IMAGE:
                 self.pictures.append(box)
             elif one.type == raw.FPDF_PAGEOBJ_PATH:
+                width, height = box[2] - box[0], box[3] - box[1]
+                self.squares += [box] * (7 < width < 16 and abs(width - height) < 0.5)
                 self.points += raw.FPDFPath_CountSegments(one)
                 self.rules += _rules(one) if self.points < _MOST_POINTS else ()
 

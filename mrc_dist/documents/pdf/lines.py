@@ -16,6 +16,8 @@ from mrc_dist.documents.wrapping import CHINESE
 
 WRAPPED = "\n"  # between two lines of a cell, until the whole file tells how to join them
 _BULLET = re.compile(rf"^[{UNKNOWN}●◆❖➢▪■](?= )")
+# A currency's sign belongs to its amount, and an item's mark to its text, however far off.
+_TIED = re.compile(r"\|?[$€£¥][\d(]|(?:\(?\w{1,3}[.)）、]|第\w+条|•)[^\W\d]")
 _PLAIN = {*ascii_letters, *digits}
 _LEADER = re.compile(r"(?<=[^.])\.{7,}(?=[^.])")  # dots that lead to a page's number or a price
 _VARIANTS = re.compile(r"[\u2f00-\u2fdf\ufb00-\ufb06]")  # radicals for characters, and ligatures
@@ -140,7 +142,10 @@ def _cells(row: list[Glyph], usual: Glyph) -> list[tuple[str, float, float]]:
     for (last, glyph), gap in zip(pairwise(row), gaps[1:], strict=True):
         if glyph.space or gap > 0.17 * size:
             are_digits = last.text[-1].isdigit() and glyph.text[0].isdigit()
-            if gap > (2 - are_digits) * size and (gap > 4 * size or not is_spread):
+            is_tied = len(cells[-1]) < 9 and _TIED.fullmatch(
+                "|" * (len(cells) > 1) + "".join(one.text for one in (*cells[-1], glyph))
+            )
+            if not is_tied and gap > (2 - are_digits) * size and (gap > 4 * size or not is_spread):
                 cells.append([glyph._replace(space="")])
                 continue
             is_apart = glyph.space or gap > tracking + 0.17 * size or glyph.style is not last.style

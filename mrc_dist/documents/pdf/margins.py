@@ -13,6 +13,7 @@ _PAGE_NUMBER = re.compile(  # alone, or at an end of a line, or called so
     r"(?=[-–—\]) ]*$| [-|–—•·] | ?(?:of|/) ?\d| ?页)|(?:page|sheet|p\.) ?(\d{1,4})",
     re.IGNORECASE,
 )
+_LABELLED = re.compile(r"[:：] ?\w")
 _ROMAN = re.compile(r"(?:^|\| )[ivx]{1,5}(?:$| \|| / )")
 
 
@@ -35,10 +36,12 @@ def without_running_lines(pages: list[list[PrintedLine]]) -> list[PrintedLine]:
             return False
         if line.text.strip("-–— ") == str(line.page) or _ROMAN.search(line.text):
             return True
-        forms = _forms(line)
+        forms, least = _forms(line), 2 if len(pages) < 6 else 3
+        if line.size >= body and _edge(line) > 0.08 and _LABELLED.search(line.text):
+            return False
         if not (line.size < body or _edge(line) < 0.08 or len(line.text) < 16):
             forms = forms[:1]  # what varies in it may matter
-        return any(seen[form] >= (2 if len(pages) < 6 else 3) for form in forms)
+        return any(seen[form] >= least for form in forms)
 
     running = set[int]()
     for page in pages:

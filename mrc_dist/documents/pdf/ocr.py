@@ -1,5 +1,6 @@
 """Reads a page from its picture, with the models that come in RapidOCR's package."""
 
+import cmath
 import functools
 import math
 import signal
@@ -11,6 +12,7 @@ from typing import Any
 import cv2
 import numpy as np
 import pypdfium2 as pdfium
+from PIL import Image
 from rapidocr import RapidOCR
 
 from mrc_dist.documents.pdf.drawings import Box, Rule
@@ -38,7 +40,7 @@ def recognised(page: pdfium.PdfPage) -> tuple[list[Glyph], list[Rule], Box]:
     scale = _PIXELS / max(page.get_size())
     left, _ = signal.getitimer(signal.ITIMER_PROF)
     signal.setitimer(signal.ITIMER_PROF, left and _SECONDS)
-    picture, found = _upright(page.render(scale=scale).to_numpy())
+    picture, found = _straight(*_upright(page.render(scale=scale).to_numpy()))
     signal.setitimer(signal.ITIMER_PROF, left)
     boxes, glyphs = [box / scale for box in found.boxes] if found.txts else [], []
     heights = [math.dist(box[0], box[3]) for box in boxes]
@@ -65,6 +67,18 @@ def _upright(picture: np.ndarray) -> tuple[np.ndarray, Any]:
         if sum(level) >= 0.7 * len("".join(found.txts or ())):
             break
     return max(tried, key=lambda one: one[0])[1:]
+
+
+def _straight(picture: np.ndarray, found: Any) -> tuple[np.ndarray, Any]:
+    """On a page that lay askew, the cells of a row would fall into different lines."""
+    tops = [complex(*(box[1] - box[0])) for box in found.boxes] if found.txts else []
+    slopes = [math.degrees(cmath.phase(top)) for top in tops if abs(top) > _PIXELS / 10]
+    if abs(slope := median(slopes or [0])) < 0.2:
+        return picture, found
+    picture = np.array(
+        Image.fromarray(picture).rotate(slope, Image.Resampling.BICUBIC, fillcolor="white")
+    )
+    return picture, _engine()(picture)
 
 
 def _rules(picture: np.ndarray) -> Iterator[Rule]:

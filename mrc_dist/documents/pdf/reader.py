@@ -29,7 +29,7 @@ _STAMP = 100  # characters that a scanner may add to a page
 _OUTLINES = 2000  # points of paths, on a page whose letters have been turned into shapes
 _SCANNED = "it is scanned (the extra `ocr` reads that)"
 _NONSENSE = "its fonts do not name their characters (the extra `ocr` reads that)"
-_MARKS = "form fields, and marks that strike text out, were not read (the rest was)"
+_MARKS = "form fields, drawn check boxes and strike-out annotations were not read (the rest was)"
 # The commonest letters of the languages that use ours, digits, and the letters of other scripts.
 _ORDINARY = re.compile(r"[etaoinsr\d\u0370-\u1fff\u3001-\u30ff\uac00-\ud7a3\uff01-\uff65]", re.I)
 
@@ -93,12 +93,16 @@ def _losses(page: pdfium.PdfPage, drawing: Drawing, glyphs: list[Glyph]) -> Iter
         yield _NONSENSE
     elif share > 0.1:
         yield PICTURES
-    for n in range(raw.FPDFPage_GetAnnotCount(page)):
-        kind = raw.FPDFAnnot_GetSubtype(mark := raw.FPDFPage_GetAnnot(page, n))
-        raw.FPDFPage_CloseAnnot(mark)
-        if kind in (raw.FPDF_ANNOT_WIDGET, raw.FPDF_ANNOT_STRIKEOUT, raw.FPDF_ANNOT_FREETEXT):
-            yield _MARKS
-            return
+    labels = {(right, bottom, right + 15, top) for _, bottom, right, top in drawing.squares[:20]}
+    boxes = sum(any(holds(label, one.middle) for one in glyphs) for label in labels)
+    if boxes > 1 or any(_is_mark(page, n) for n in range(raw.FPDFPage_GetAnnotCount(page))):
+        yield _MARKS
+
+
+def _is_mark(page: pdfium.PdfPage, n: int) -> bool:
+    kind = raw.FPDFAnnot_GetSubtype(annotation := raw.FPDFPage_GetAnnot(page, n))
+    raw.FPDFPage_CloseAnnot(annotation)
+    return kind in (raw.FPDF_ANNOT_WIDGET, raw.FPDF_ANNOT_STRIKEOUT, raw.FPDF_ANNOT_FREETEXT)
 
 
 def _is_nonsense(text: str) -> bool:

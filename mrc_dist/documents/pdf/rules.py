@@ -10,10 +10,10 @@ from mrc_dist.documents.document import CELL
 from mrc_dist.documents.pdf.drawings import Box, Rule
 from mrc_dist.documents.pdf.glyphs import Glyph
 from mrc_dist.documents.pdf.lines import WRAPPED, PrintedLine, lines_of
-from mrc_dist.documents.tables import Cell
+from mrc_dist.documents.tables import FIGURE, Cell
 
 _AMOUNT = re.compile(r"[-(]?\d{1,3}(?:,\d{3})+(?:\.\d\d?)?\)?")
-_NUMBERS = re.compile(r"(?=\W*\d)[\d\W]+")
+_SUM = re.compile(r"-?\d{7,}\.\d\d")
 _MOST_RULES = 4000  # more are a chart
 
 Edge = dict[str, Any]  # as pdfplumber has it
@@ -118,21 +118,26 @@ def _is_table(rows: list[list[list[PrintedLine]]]) -> bool:
     is_dense = 4 * sum(map(len, filled)) > sum(map(len, rows))
 
     def holds_rows(row: list[list[PrintedLine]]) -> bool:
-        numbers = [sum(bool(_NUMBERS.fullmatch(one.text)) for one in cell) for cell in row[1:]]
-        if len(rows) > 3:
-            return len(row[0]) > 3 and max(numbers) > 3
-        return len(row[0]) > 1 and (max(numbers) > 1 or len(row[0]) == len(row[1]) > 2)
+        numbers = [
+            sum(bool(FIGURE.fullmatch(one.text)) for one in cell)
+            for cell in row[1:]
+            if not _AMOUNT.fullmatch("".join(one.text for one in cell))
+        ]
+        least = 4 if len(rows) > 3 else 2 if len(rows) < 3 else 3
+        are_even = len({*map(len, row)}) == 1 and len(row[0]) > least
+        return are_even or min(len(row[0]), max(numbers, default=0)) >= least
 
     wide = [row for row in filled if len(row) > 1]
     return is_dense and bool(wide) and not any(map(holds_rows, wide))
 
 
 def _cell(lines: Sequence[PrintedLine], width: float) -> Cell:
-    """A narrow column may break an amount, which then shows by its commas."""
+    """A narrow column may break an amount, which then shows by its commas or its cents."""
     text = lines[0].text if lines else ""
-    is_amount = _AMOUNT.fullmatch("".join(line.text for line in lines))
+    whole = "".join(line.text for line in lines)
     for line, following in pairwise(lines):
-        if not (is_amount and ("," in text or text == "-")):
+        is_cut = line.right - line.left > width - 2 * line.size and _SUM.fullmatch(whole)
+        if not (is_cut or (_AMOUNT.fullmatch(whole) and ("," in text or text == "-"))):
             has_room = line.right - line.left + following.first_word < width - 1.5 * line.size
             text += " " if has_room else WRAPPED
         text += following.text

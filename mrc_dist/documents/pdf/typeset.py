@@ -118,6 +118,8 @@ class _Layout:
 
     def is_full(self, n: int) -> bool:
         line, following = self._lines[n : n + 2]
+        if re.search(r"\d{5}", line.text[-4:] + following.text[:4]):  # more likely two numbers
+            return False
         return self._fill(n) > 0.96 and CELL not in line.text and not BEGINS.match(following.text)
 
     def _ends_early(self, n: int, step: float) -> bool:
