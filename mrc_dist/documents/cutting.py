@@ -21,7 +21,7 @@ _PARAGRAPH_BREAK = re.compile(
 )
 _SPACE = re.compile(f"{_BLANK}*")
 _LINE_BREAK = re.compile(LINE_END)
-_SENTENCE_BREAK = re.compile(rf"[。！？!?]|\.{GONE}*\s|{LINE_END}")
+_SENTENCE_BREAK = re.compile(rf"[。！？!?]|(?<!\b[A-Za-z])\.{GONE}*\s(?![a-z])|{LINE_END}")
 _WORD_BREAK = re.compile(r"[，；;\s]|,(?!\d)")
 _ITEM = re.compile(rf"(?:^|(?<=[\r\n]))[ \t>{GONE}]*+(?={ITEM.pattern})", re.MULTILINE)
 _QUESTION = re.compile(rf"[^.。]{{1,{_LONGEST_LEAD}}}[?？]{_BLANK}*")
@@ -78,14 +78,17 @@ def _blocks(document: Document, paragraphs: list[int], sections: set[int]) -> li
     for start, end in pairwise(paragraphs):
         before = text[max(start - 40, 0) : start].rstrip(GONE)
         indent = len(before) - len(before.rstrip(" \t"))
+        is_led = is_led and not _is_prose(text[start:end])
         is_held = (is_led or indent > last_indent or (is_held and indent > 0)) and start > 0
-        item = _ITEM.search(text, start, end)
+        items = [item.end() for item in _ITEM.finditer(text, start, end)]
         if is_held or ITEM.match(text, start, end):
-            found.append(Block(start, end, "list"))
-        elif item:
-            found.append(Block(item.end(), end, "list"))
+            found.append(
+                Block(start, end if is_held else _list_end(text, [start, *items][-1], end), "list")
+            )
+        elif items:
+            found.append(Block(items[0], _list_end(text, items[-1], end), "list"))
         last_indent, is_led = indent, bool(_COLON.search(text, start, end))
-        is_held = bool(found) and found[-1].end == end and bool(item or indent > last_indent)
+        is_held = bool(found) and found[-1].end == end and bool(items or indent > last_indent)
     stops, blocks = sorted(sections | headings | {len(text)}), list[Block]()
     for block in sorted(found, key=lambda block: (block.start, block.kind == "list")):
         if block.kind == "list":
@@ -100,6 +103,12 @@ def _blocks(document: Document, paragraphs: list[int], sections: set[int]) -> li
         else:
             blocks.append(block)
     return blocks
+
+
+def _list_end(text: str, item: int, end: int) -> int:
+    """Prose may follow the last item without a blank line."""
+    line = _LINE_BREAK.search(text, item, end)
+    return line.end() if line and end - line.end() > PASSAGE_CHARACTERS / 2 else end
 
 
 def _lead(document: Document, block: Block | None, place: int) -> list[Label]:
@@ -147,6 +156,11 @@ def _fitting(text: str, start: int, stop: int, room: int, labels: Counter[int]) 
 
 def _width(text: str) -> int:
     return len(text) - text.count(GONE) + len(_NARROW.sub("", text))
+
+
+def _is_prose(paragraph: str) -> bool:
+    """It can stand by itself, as a command or a row of values cannot."""
+    return _width(paragraph) > _LONGEST_LEAD and not _LINE_BREAK.search(paragraph.strip())
 
 
 def _is_short(text: str) -> bool:

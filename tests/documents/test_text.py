@@ -89,6 +89,14 @@ def test_passages_end_at_any_blank_line_and_never_within_a_grapheme():
     assert [*map(len, texts("a.txt", "山" * 600))] == [500, 100]
 
 
+def test_an_initial_ends_no_sentence_and_prose_after_a_colon_is_no_list():
+    long = f"{FILLER} " * 14
+    assert texts("a.txt", f"{long}It is E. coli, which {'lives here ' * 5}.")[1].startswith(
+        "It is E."
+    )
+    assert texts("a.txt", f"{FILLER} He wrote:\n\n{long}")[1] == long.strip()
+
+
 def test_a_passage_knows_its_headings_and_a_note_is_none():
     text = "---\ntitle: Port\n---\n\n# Guide\n\n## **Fares** ##\nCheap.\n```\n# code\n```\n\n"
     text += f"### Note\n\n{FILLER}\n\nHours\r\n---\r\nNine."
