@@ -38,7 +38,7 @@ def _reader(suffix: str) -> Callable[[bytes, str], Document]:
     if suffix == ".pdf":
         from mrc_dist.documents.pdf.reader import read
     elif suffix in (".docx", ".pptx", ".doc", ".ppt", ".xls"):  # to say that the last are too old
-        from mrc_dist.documents.office import read
+        from mrc_dist.documents.office.reader import read
     elif suffix == ".xlsx":
         from mrc_dist.documents.sheets import read_workbook as read
     elif suffix in _DELIMITED:

@@ -10,7 +10,7 @@ from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 
 from mrc_dist.documents.document import MOST_TEXT, Document, Piece, Unreadable, assembled
-from mrc_dist.documents.ooxml import require_package
+from mrc_dist.documents.office.package import require_package
 from mrc_dist.documents.signs import lowered, raised
 from mrc_dist.documents.tables import (
     EMPTY,

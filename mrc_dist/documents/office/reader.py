@@ -6,8 +6,9 @@ from itertools import chain
 
 import anydoc
 
-from mrc_dist.documents import ooxml
 from mrc_dist.documents.document import GUESSED, PARAGRAPH, Document, Piece, assembled
+from mrc_dist.documents.office.mending import BLANK, SLIDE, numbered
+from mrc_dist.documents.office.package import as_shown
 from mrc_dist.documents.signs import numeral
 from mrc_dist.documents.tables import Cell, gridded, pieces_of_table
 from mrc_dist.documents.wrapping import GONE
@@ -18,7 +19,7 @@ _LONGEST_TITLE = 80  # that is only bold
 
 
 def read(content: bytes, codec: str) -> Document:
-    mended, missed = ooxml.as_shown(content)
+    mended, missed = as_shown(content)
     file = anydoc.to_document(mended)
     return assembled(_on_slides(_with_notes(file)))._replace(missed=missed)
 
@@ -41,7 +42,7 @@ def _notes(blocks: Iterable[anydoc.Block], gap: str) -> Iterator[Piece]:
 def _on_slides(pieces: Iterable[Piece]) -> Iterator[Piece]:
     slide = 0
     for piece in pieces:
-        if piece.text.endswith(ooxml.SLIDE):
+        if piece.text.endswith(SLIDE):
             slide += 1
             piece = Piece(PARAGRAPH, "", level=1)
         yield piece._replace(page=slide)
@@ -57,7 +58,7 @@ def _pieces(blocks: Iterable[anydoc.Block]) -> Iterator[Piece]:
             yield from _pieces(block.blocks)
         elif text := (block.text or _text(block.content or [])).strip():
             is_title = _is_bold([block]) and len(text) < _LONGEST_TITLE and text[-1] not in ".。:："
-            text, level = ooxml.numbered(text), block.level or GUESSED * is_title
+            text, level = numbered(text), block.level or GUESSED * is_title
             yield Piece(PARAGRAPH, text, level, kind="code" if block.text else "prose")
 
 
@@ -66,8 +67,8 @@ def _items(items: anydoc.List) -> Iterator[Piece]:
         number = numeral(items.start + n, _STYLES.get(items.marker, "1"))
         marker = item.marker_label or ("-" if items.marker == "bullet" else f"{number}.")
         for m, piece in enumerate(_pieces(item.blocks)):
-            text = piece.text if m else f"{ooxml.numbered(marker)} {piece.text}"
-            text = text.replace(f" {ooxml.BLANK}", "")
+            text = piece.text if m else f"{numbered(marker)} {piece.text}"
+            text = text.replace(f" {BLANK}", "")
             level = piece.level if piece.level != GUESSED or len(items.items) == 1 else 0
             gap = "\n" if (n or m) and not level else PARAGRAPH
             yield piece._replace(gap=gap, text=text, level=level)

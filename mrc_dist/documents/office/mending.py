@@ -1,22 +1,16 @@
-"""Rewrites a Word or PowerPoint file, so that its plain runs of text say what a person sees.
+"""Rewrites Word's and PowerPoint's XML, so that its plain runs of text say what a person sees.
 
 anydoc would read hidden text, and drop exponents, symbols, legacy form fields and the base of ruby.
 """
 
-import io
-import posixpath
 import re
-import zipfile
-from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import suppress
 from itertools import groupby
 from typing import TypeAlias
 
 from lxml import etree
 
-from mrc_dist.documents.document import MOST_TEXT, PICTURES, Missed, Unreadable
-from mrc_dist.documents.signs import UNKNOWN, UNKNOWN_SYMBOLS, lowered, numeral, raised, symbol
+from mrc_dist.documents.signs import lowered, numeral, raised, symbol
 from mrc_dist.formats.cell_formats import shown
 
 Element: TypeAlias = etree._Element
@@ -24,70 +18,30 @@ Element: TypeAlias = etree._Element
 SLIDE = "\ufdd0"  # the text of a box that begins each slide; no character has this code
 BLANK = "\ufdd1"  # the text of a paragraph that has only its number
 _COUNTED = re.compile(r"\ufdd2(.)(\d+)")  # a number, after the first of its style
-_COUNTING = dict.fromkeys(["chineseCounting", "chineseCountingThousand", "japaneseCounting"], "一")
-_COUNTING |= {
-    "taiwaneseCounting": "一",
-    "taiwaneseCountingThousand": "一",
-    "ideographTraditional": "甲",
-}
-_COUNTING |= {"decimalEnclosedCircle": "①", "decimalEnclosedCircleChinese": "①"}
-_OLD_CONTAINER = bytes.fromhex("d0cf11e0")
-_STORY = re.compile(r"word/(?:document\d*|footnotes|endnotes)\.xml")
-_EMBEDDED = "an embedded document or object was not read (the rest was)"
-_LARGE = 8e12  # a tenth of a page or a slide, in square EMU
+_CHINESE = "chineseCounting chineseCountingThousand japaneseCounting taiwaneseCountingThousand"
+_COUNTING = dict.fromkeys([*_CHINESE.split(), "taiwaneseCounting"], "一")
+_COUNTING |= dict.fromkeys(["decimalEnclosedCircle", "decimalEnclosedCircleChinese"], "①")
+_COUNTING["ideographTraditional"] = "甲"
 _MARKER = """<sp xmlns="{p}"><nvSpPr><cNvPr id="0" name=""/><cNvSpPr/><nvPr/></nvSpPr><spPr/>
 <txBody><p xmlns="{a}"><r><t>\ufdd0</t></r></p></txBody></sp>"""
 
 
-def require_package(content: bytes) -> None:
-    if content.startswith(_OLD_CONTAINER):
-        if "EncryptedPackage".encode("utf-16-le") in content:
-            raise Unreadable("it is encrypted (save it without a password)")
-        raise Unreadable("it is in Office's old format (save it as .docx, .pptx or .xlsx)")
-
-
-def as_shown(content: bytes) -> tuple[bytes, Missed]:
-    """Pictures are left out, since they only take memory."""
-    require_package(content)
-    package = zipfile.ZipFile(io.BytesIO(content))
-    kept = [part for part in package.infolist() if part.filename.endswith((".xml", ".rels"))]
-    if sum(part.file_size for part in kept if part.filename.endswith(".xml")) > MOST_TEXT:
-        raise Unreadable(f"its text unpacks to more than {MOST_TEXT:,} bytes")
-    parts, missed = (
-        {part.filename: package.read(part) for part in kept},
-        defaultdict[str, list[int]](list),
-    )
-    stories = dict.fromkeys(filter(_STORY.fullmatch, parts), 0) | dict(_slides(parts))
-    if not stories:
-        raise ValueError("neither a document nor slides")
-    styles = _parsed(parts.get("word/styles.xml", b"<none/>"))
-    for name, slide in stories.items():
-        root = _parsed(parts[name])
-        _name_symbols(root)
-        _mend_slide(root) if slide else _mend_story(root, styles)
-        _mark_scripts(root)
-        _mark_headers(root)
-        if root.get("show") in ("0", "false"):  # and so are its notes
-            parts.pop("{}/_rels/{}.rels".format(*posixpath.split(name)), None)
-        for cause in _losses(root):
-            missed[cause] += [slide] if slide else []
-        parts[name] = etree.tostring(root, encoding="utf-8")
-    for name in parts:
-        if name == "word/numbering.xml" or re.search(r"/charts/chart\w*\.xml$", name):
-            _mark_numbers(root := _parsed(parts[name]))
-            parts[name] = etree.tostring(root, encoding="utf-8")
-    with zipfile.ZipFile(file := io.BytesIO(), "w") as mended:
-        for name, part in parts.items():
-            mended.writestr(name, part)
-    return file.getvalue(), dict(missed)
+def mend_story(root: Element, styles: Element, is_slide: bool) -> None:
+    _name_symbols(root)
+    if is_slide:
+        _mend_slide(root)
+    else:
+        _mend_word(root, styles)
+    _mark_scripts(root)
+    _mark_headers(root)
 
 
 def numbered(text: str) -> str:
-    """With the numbers of its items in the styles that `as_shown` has marked."""
+    """With the numbers of its items in the styles that `mend_numbers` has marked."""
     return _COUNTED.sub(lambda found: numeral(int(found[2]), found[1]), text)
 
 
-def _mark_numbers(root: Element) -> None:
+def mend_numbers(root: Element) -> None:
     """anydoc would give 第1条 for 第一条, and a chart's dates as counts of days."""
     for level in root.iter("{*}lvl"):
         style, text = _COUNTING.get(_get(level.find("{*}numFmt")) or ""), level.find("{*}lvlText")
@@ -113,10 +67,6 @@ def _mark_headers(root: Element) -> None:
         etree.SubElement(style, f"{run.tag[:-1]}b")
 
 
-def _parsed(part: bytes) -> Element:
-    return etree.fromstring(part, etree.XMLParser(resolve_entities=False, huge_tree=True))
-
-
 def _get(element: Element | None, key: str = "val") -> str | None:
     """An attribute in any namespace, and the last if there are two. Strict files have their own."""
     items = reversed(element.items()) if element is not None else ()
@@ -125,16 +75,6 @@ def _get(element: Element | None, key: str = "val") -> str | None:
 
 def _is_on(element: Element | None) -> bool:
     return element is not None and _get(element) not in ("0", "false", "off")
-
-
-def _slides(parts: dict[str, bytes]) -> Iterator[tuple[str, int]]:
-    if "ppt/presentation.xml" in parts:
-        links = _parsed(parts["ppt/_rels/presentation.xml.rels"])
-        targets = {link.get("Id"): link.get("Target") for link in links}
-        listed = _parsed(parts["ppt/presentation.xml"]).iterfind("{*}sldIdLst/{*}sldId")
-        for number, slide in enumerate(listed, 1):
-            link = next(value for key, value in slide.items() if key.endswith("}id"))
-            yield posixpath.normpath(posixpath.join("/ppt", targets[link]))[1:], number
 
 
 def _mend_slide(root: Element) -> None:
@@ -150,7 +90,7 @@ def _mend_slide(root: Element) -> None:
     shapes[:0] = [etree.fromstring(_MARKER.format(**namespaces)), *titles]
 
 
-def _mend_story(root: Element, styles: Element) -> None:
+def _mend_word(root: Element, styles: Element) -> None:
     by_name = {_get(style, "styleId"): style for style in styles.iterfind("{*}style")}
     unseen = {name for name, style in by_name.items() if _is_unseen(style)}
     for _ in range(3):  # and the styles that are based on those
@@ -244,13 +184,3 @@ def _mark_scripts(root: Element) -> None:
                 for text in texts:
                     _put(text, "")
                 texts[0].text = mark(words[n], words[n + 1], words[n + 2] + words[n + 3])
-
-
-def _losses(root: Element) -> Iterator[str]:
-    if next(root.iter("{*}altChunk", "{*}OLEObject", "{*}oleObj", "{*}subDoc"), None) is not None:
-        yield _EMBEDDED
-    sizes = root.xpath("//*[local-name()='pic']/*/*/*[@cx]")
-    if any(float(size.get("cx")) * float(size.get("cy", 0)) > _LARGE for size in sizes):
-        yield PICTURES
-    if any(UNKNOWN in (text.text or "") for text in root.iter("{*}t")):
-        yield UNKNOWN_SYMBOLS
