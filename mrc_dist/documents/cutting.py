@@ -81,12 +81,8 @@ def _blocks(document: Document, paragraphs: list[int], sections: set[int]) -> li
         is_led = is_led and not _is_prose(text[start:end])
         is_held = (is_led or indent > last_indent or (is_held and indent > 0)) and start > 0
         items = [item.end() for item in _ITEM.finditer(text, start, end)]
-        if is_held or ITEM.match(text, start, end):
-            found.append(
-                Block(start, end if is_held else _list_end(text, [start, *items][-1], end), "list")
-            )
-        elif items:
-            found.append(Block(items[0], _list_end(text, items[-1], end), "list"))
+        items = sorted({start, *items}) if ITEM.match(text, start, end) else items
+        found += [Block(start, end, "list")] if is_held else _lists(text, items, end)
         last_indent, is_led = indent, bool(_COLON.search(text, start, end))
         is_held = bool(found) and found[-1].end == end and bool(items or indent > last_indent)
     stops, blocks = sorted(sections | headings | {len(text)}), list[Block]()
@@ -105,10 +101,16 @@ def _blocks(document: Document, paragraphs: list[int], sections: set[int]) -> li
     return blocks
 
 
-def _list_end(text: str, item: int, end: int) -> int:
-    """Prose may follow the last item without a blank line."""
-    line = _LINE_BREAK.search(text, item, end)
-    return line.end() if line and end - line.end() > PASSAGE_CHARACTERS / 2 else end
+def _lists(text: str, items: list[int], end: int) -> Iterator[Block]:
+    """Of one paragraph. In a file without blank lines, prose may stand between them."""
+    first = None
+    for item, following in pairwise([*items, end]):
+        first, line = item if first is None else first, _LINE_BREAK.search(text, item, following)
+        if line and following - line.end() > PASSAGE_CHARACTERS / 2:
+            yield Block(first, line.end(), "list")
+            first = None
+    if first is not None:
+        yield Block(first, end, "list")
 
 
 def _lead(document: Document, block: Block | None, place: int) -> list[Label]:

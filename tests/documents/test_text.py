@@ -133,6 +133,15 @@ def test_a_list_or_a_command_stays_with_its_lead_and_not_with_the_next_topic(blo
     assert second == FILLER
 
 
+def test_prose_between_two_lists_belongs_to_neither():
+    prose = f"{FILLER}\n" * 30
+    first, *between, last = texts(
+        "a.txt", f"Bring:\n1) oars.\n{prose}Read:\n1. the map\n2. the sky"
+    )
+    assert first == "Bring:\n1) oars." and last.endswith("Read:\n1. the map\n2. the sky")
+    assert between and not any("Bring" in text for text in [*between, last])
+
+
 def test_each_passage_of_a_long_list_or_table_says_what_it_holds():
     items = "".join(f"- item number {n}\n" for n in range(200))
     assert all(

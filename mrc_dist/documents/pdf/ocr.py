@@ -1,6 +1,5 @@
 """Reads a page from its picture, with the models that come in RapidOCR's package."""
 
-import cmath
 import functools
 import math
 import signal
@@ -12,7 +11,7 @@ from typing import Any
 import cv2
 import numpy as np
 import pypdfium2 as pdfium
-from PIL import Image
+from PIL import Image, ImageOps
 from rapidocr import RapidOCR
 
 from mrc_dist.documents.pdf.drawings import Box, Rule
@@ -40,7 +39,7 @@ def recognised(page: pdfium.PdfPage) -> tuple[list[Glyph], list[Rule], Box]:
     scale = _PIXELS / max(page.get_size())
     left, _ = signal.getitimer(signal.ITIMER_PROF)
     signal.setitimer(signal.ITIMER_PROF, left and _SECONDS)
-    picture, found = _straight(*_upright(page.render(scale=scale).to_numpy()))
+    picture, found = _upright(_straight(page.render(scale=scale).to_pil()))
     signal.setitimer(signal.ITIMER_PROF, left)
     boxes, glyphs = [box / scale for box in found.boxes] if found.txts else [], []
     heights = [math.dist(box[0], box[3]) for box in boxes]
@@ -64,21 +63,21 @@ def _upright(picture: np.ndarray) -> tuple[np.ndarray, Any]:
             for text, score, box in runs
         ]
         tried.append((sum(level), turned, found))
-        if sum(level) >= 0.7 * len("".join(found.txts or ())):
+        if sum(level) >= 0.3 * len("".join(found.txts or ())):
             break
     return max(tried, key=lambda one: one[0])[1:]
 
 
-def _straight(picture: np.ndarray, found: Any) -> tuple[np.ndarray, Any]:
+def _straight(picture: Image.Image) -> np.ndarray:
     """On a page that lay askew, the cells of a row would fall into different lines."""
-    tops = [complex(*(box[1] - box[0])) for box in found.boxes] if found.txts else []
-    slopes = [math.degrees(cmath.phase(top)) for top in tops if abs(top) > _PIXELS / 10]
-    if abs(slope := median(slopes or [0])) < 0.2:
-        return picture, found
-    picture = np.array(
-        Image.fromarray(picture).rotate(slope, Image.Resampling.BICUBIC, fillcolor="white")
-    )
-    return picture, _engine()(picture)
+    ink = ImageOps.invert(picture.convert("L")).reduce(2)
+
+    def sharpness(degrees: float) -> float:
+        turned = np.array(ink.rotate(degrees), float)
+        return sum(np.square(np.diff(turned.sum(axis))).sum() for axis in (0, 1))
+
+    slope = max(sorted(np.arange(-30, 31) / 10, key=abs), key=sharpness)
+    return np.array(picture.rotate(slope, Image.Resampling.BICUBIC, fillcolor="white"))
 
 
 def _rules(picture: np.ndarray) -> Iterator[Rule]:
