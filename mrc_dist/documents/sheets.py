@@ -23,7 +23,7 @@ from mrc_dist.documents.tables import (
 )
 from mrc_dist.documents.text import decoded
 from mrc_dist.errors import UserError
-from mrc_dist.formats.workbooks import Sheet, visible_sheets
+from mrc_dist.formats.workbooks import Sheet, filled_columns, visible_sheets
 
 
 def read_workbook(content: bytes, codec: str) -> Document:
@@ -83,7 +83,7 @@ def _rows(sheet: Sheet) -> dict[int, Row]:
         }
         for n, row in sheet.cells.items()
     }
-    columns = sorted({column for row in grid.values() for column in row})
+    columns = filled_columns(grid)
     for area in sheet.merged:
         cell = grid.get(area.min_row, {}).get(area.min_col, EMPTY)
         covered = [column for column in columns if area.min_col <= column <= area.max_col]

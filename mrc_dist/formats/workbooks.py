@@ -7,7 +7,7 @@ mode hides merged ranges. So this calls the parsers that it is made of.
 import warnings
 import zipfile
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO, Any, NamedTuple
 from xml.parsers import expat
@@ -68,12 +68,12 @@ def visible_sheets(url: str, file: IO[bytes], plain: Plain | None = None) -> Ite
         with _damage_named(url), book.archive.measured(part, streamed="row") as source:
             parser = _Parser(source, book.shared_strings, data_only=True, rich_text=bool(plain))
             sheet = _sheet(name, where := f"{url}, sheet {name}", parser, book.wb, plain or str)
-        if len(sheet.cells) * len(_columns(sheet.cells)) > _MOST_CELLS:
+        if len(sheet.cells) * len(filled_columns(sheet.cells)) > _MOST_CELLS:
             raise UserError(f"{where}: over {_MOST_CELLS:,} cells. Save it as CSV.")
         yield sheet
 
 
-def _columns(cells: Cells) -> list[int]:
+def filled_columns(cells: Mapping[int, Mapping[int, object]]) -> list[int]:
     return sorted({column for row in cells.values() for column in row})
 
 
@@ -192,7 +192,7 @@ def _rows(sheet: Sheet) -> Iterator[TableRow]:
 
     A range merged down several rows serves each, as one passage beside several questions.
     """
-    name, cells, columns = sheet.name, sheet.cells, _columns(sheet.cells)
+    name, cells, columns = sheet.name, sheet.cells, filled_columns(sheet.cells)
     ahead = sorted(sheet.merged, key=lambda area: area.min_row, reverse=True)
     covers = [(0, 0, "")] * len(columns)  # the rows that each column is merged over, and its text
     for number, row in sorted(cells.items()):

@@ -12,8 +12,8 @@ from mrc_dist.prepare.identity import (
     FilesByKey,
     InputFile,
     hashed,
+    is_sheet_in,
     read_as,
-    sheets_in,
     with_read_as,
 )
 from mrc_dist.retrieval.corpus import readable_files
@@ -152,8 +152,8 @@ class Inputs:
             try:
                 urls = urls_of(key, pattern)
                 if key == "data.corpus" and self._without_sheets:
-                    left_out = sheets_in(pattern.removesuffix(_CORPUS))
-                    urls = [url for url in urls if url not in left_out]
+                    folder = pattern.removesuffix(_CORPUS)
+                    urls = [url for url in urls if not is_sheet_in(folder, url)]
                 self._files[pattern] = [hashed(key, url) for url in urls]
             except UserError:
                 if pattern not in self._files:

@@ -92,10 +92,9 @@ def with_read_as(file: InputFile, config: Config) -> InputFile:
     return file._replace(read_as=files.extra_cache_key(file.url, config.data))
 
 
-def sheets_in(folder: str) -> set[str]:
-    """With slides. They are read only if they were hashed, which an older output never does."""
-    urls = {*readable_files(folder)} - {folder}
-    return {url for url in urls if url.lower().endswith(SHEETS_AND_SLIDES)}
+def is_sheet_in(folder: str, url: str) -> bool:
+    """Or slides. They are read only if they were hashed, which an older output never does."""
+    return url != folder and url.lower().endswith(SHEETS_AND_SLIDES)
 
 
 def require_unchanged(key: str, files: list[InputFile], config: Config) -> None:
@@ -104,7 +103,7 @@ def require_unchanged(key: str, files: list[InputFile], config: Config) -> None:
     urls = list(before)
     if before and key == "data.corpus":  # a file may have joined it
         path = storage.resolve(str(config.data.corpus))
-        urls += sorted({*readable_files(path)} - sheets_in(path))
+        urls += [url for url in readable_files(path) if not is_sheet_in(path, url)]
     for url in dict.fromkeys(urls):
         with suppress(FileNotFoundError):
             now = hashed(key, url)

@@ -21,7 +21,7 @@ from mrc_dist.prepare.conversion import Conversion
 from mrc_dist.prepare.identity import FilesByKey
 from mrc_dist.prepare.stages import Stages
 from mrc_dist.prepare.teaching import Teach, taught
-from mrc_dist.retrieval.corpus import ASKED, Corpus
+from mrc_dist.retrieval.corpus import ASKED, Corpus, readable_files
 from mrc_dist.retrieval.retriever import Retriever
 from mrc_dist.saved_models.folder import verify_model
 from mrc_dist.saved_models.warm_start import extend_assets
@@ -314,7 +314,8 @@ def _publish(folder: Path, assets: str, replace_vectors: bool) -> Checksums:
 
 def _corpus_of(path: str, config: Config, files: identity.FilesByKey) -> Corpus:
     asked = [file.url for key in identity.QUESTION_KEYS for file in files.get(key, [])]
-    later = identity.sheets_in(path) - {file.url for file in files["data.corpus"]}
+    sheets = {url for url in readable_files(path) if identity.is_sheet_in(path, url)}
+    later = sheets - {file.url for file in files["data.corpus"]}
     left_out = dict.fromkeys(later, "the output was begun without it")
     return Corpus([path], config.data.text_encoding, left_out | dict.fromkeys(asked, ASKED))
 

@@ -5,6 +5,7 @@ anydoc would read hidden text, and drop exponents, symbols, legacy form fields a
 
 import re
 from contextlib import suppress
+from functools import lru_cache
 from itertools import groupby
 from typing import TypeAlias
 
@@ -132,17 +133,19 @@ def _mend_word(root: Element, styles: Element) -> None:
 def _name_symbols(root: Element) -> None:
     """Word and slides name a run's font differently."""
     for style in root.iter("{*}rPr"):
-        fonts = [_get(one, "ascii") or one.get("typeface", "") for one in style]
-        for n, font in enumerate(fonts):
+        for one in style:
+            font = _get(one, "ascii") or one.get("typeface", "")
             if font.startswith(("Wingdings", "Symbol")):
-                codes = range(0xF021, 0xF100)
-                is_own = not style[n].tag.endswith("}sym")  # that one leaves plain letters alone
-                known = {
-                    code: symbol(font, code) for code in (*codes, *range(0x21, 0x100 * is_own))
-                }
+                is_own = not one.tag.endswith("}sym")  # that one leaves plain letters alone
                 for text in style.getparent().iterfind("{*}t"):
-                    text.text = (text.text or "").translate(known)
+                    text.text = (text.text or "").translate(_symbols(font, is_own))
                 break
+
+
+@lru_cache(maxsize=16)
+def _symbols(font: str, with_letters: bool) -> dict[int, str]:
+    codes = [*range(0xF021, 0xF100), *(range(0x21, 0x100) if with_letters else ())]
+    return {code: symbol(font, code) for code in codes}
 
 
 def _is_unseen(run: Element) -> bool:
