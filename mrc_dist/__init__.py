@@ -11,7 +11,7 @@ import json
 import os
 import warnings
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, overload
 
 from mrc_dist import libraries
 from mrc_dist.serving import MAX_BYTES, MAX_WAITING
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from fastapi import FastAPI
 
     from mrc_dist.inference.model import Model
+    from mrc_dist.inference.searching import Auto
     from mrc_dist.store.schemas import Results, Scores
 
 __all__ = ["asgi_app", "evaluate", "load", "run"]
@@ -59,17 +60,29 @@ def run(
     return results
 
 
+@overload
+def load(  # type: ignore[overload-overlap]
+    model: Literal["auto"], *, device: str | None = None, trust_code: bool = False
+) -> Auto: ...
+@overload
+def load(
+    model: str | os.PathLike[str], *, device: str | None = None, trust_code: bool = False
+) -> Model: ...
 @libraries.explained()
 def load(
     model: str | os.PathLike[str], *, device: str | None = None, trust_code: bool = False
-) -> Model:
-    """For `predict` and `ask`: a model of ours, or a transformers checkpoint with a QA head.
+) -> Model | Auto:
+    """For `predict`, `ask` and `search`: a model of ours, or a checkpoint with a QA head.
 
-    A string such as "deepset/roberta-base-squad2" may name one on the hub. By default the model
-    uses a GPU if it can.
+    A string such as "deepset/roberta-base-squad2" may name one on the hub, and "auto" is the
+    search that suits the documents. By default the model uses a GPU if it can.
     """
     from mrc_dist.inference.model import Model
+    from mrc_dist.inference.searching import Auto
+    from mrc_dist.settings import is_auto
 
+    if is_auto(model):
+        return Auto(device, trust_code)
     return Model([model], device, trust_code=trust_code)
 
 
@@ -94,6 +107,7 @@ def asgi_app(
     token: str | None = None,
     precision: float | None = None,
     passages: int | None = None,
+    embedder: str | os.PathLike[str] | None = None,
     reranker: str | os.PathLike[str] | None = None,
     encoding: str = "utf-8",
     max_bytes: int = MAX_BYTES,
@@ -105,5 +119,5 @@ def asgi_app(
     from mrc_dist.serving.service import Service
 
     token = checked_token(token, "token=")
-    retriever = model.retriever(paths, encoding, passages, reranker)
+    retriever = model.retriever(paths, encoding, passages, embedder, reranker)
     return create_app(Service(model, retriever, precision, max_waiting), token, max_bytes)

@@ -53,6 +53,12 @@ SECTIONS = ("data", "model", "train", "resources")
 SPLITS = ("train", "dev", "test")
 SEED, SHOTS = "%seed%", "%shots%"
 RETRIEVED_PASSAGES = 3
+AUTO = "auto"
+
+
+def is_auto(name: object) -> bool:
+    """Whether a model's name leaves the choice to us. A folder of that name comes first."""
+    return name == AUTO and not os.path.isdir(AUTO)
 
 
 def dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -95,6 +101,8 @@ class DataSettings(Settings):
     encoding: str = "utf-8"
     text_encoding: str = "utf-8"
     corpus: Location | None = None
+    embedder: Location | None = None
+    reranker: Location | None = None
     columns: dict[str, str] = {}
     holdout: Annotated[float, Field(gt=0, lt=1)] = 0.1
     shots: Count | None = None
@@ -144,6 +152,7 @@ class DataSettings(Settings):
         text = "a corpus, a dictionary or vectors (the questions' key is data.encoding)"
         return {
             **needing("data.dev=null", "holdout", self.dev),
+            **needing("data.corpus", "embedder reranker", not self.corpus),
             **needing(text, "text_encoding", not reads_text),
         }
 
@@ -348,6 +357,8 @@ class Config(Settings):
         sections = {"data": self.data.files(), "model": self.model.files()}
         models = {"init_from": self.train.init_from, "teacher": self.train.teacher}
         sections["train"] = {key: [model] for key, model in models.items() if model}
+        search = {"embedder": self.data.embedder, "reranker": self.data.reranker}
+        sections["data"] |= {key: [one] for key, one in search.items() if one and not is_auto(one)}
         if not self.needs_training_data:
             sections["data"]["train"] = []
         return dotted(sections)
@@ -358,6 +369,8 @@ class Config(Settings):
         untrained = not self.needs_training_data
         unread |= needing("train.max_steps above 0", "data.train", untrained)
         unread |= needing("train.teacher", "data.unlabelled", not self.distils)
+        if self.data.reranker:
+            unread.pop("train.trust_code", None)
         if self.model.uses_encoder:
             unread |= {f"data.{key}": self.model.reading_words() for key in self.data.word_keys}
         return unread

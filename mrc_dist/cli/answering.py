@@ -1,8 +1,7 @@
 """The commands that take a model."""
 
-import warnings
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Annotated
@@ -17,7 +16,9 @@ from mrc_dist.errors import UserError
 
 if TYPE_CHECKING:
     from mrc_dist.inference.model import Model
+    from mrc_dist.launch import Launcher
     from mrc_dist.prepare.conversion import Conversion
+    from mrc_dist.retrieval.corpus import Doing
     from mrc_dist.retrieval.retriever import Retriever
     from mrc_dist.saved_models.origins import Name
 
@@ -38,15 +39,26 @@ def open_retriever(
     paths: list[str],
     encoding: str,
     passages: int | None,
+    embedder: str | None,
     reranker: str | None,
     questions: Sequence[str] = (),
 ) -> "Retriever | None":
     """Says which files of the corpus were not read."""
-    with status() as doing:
-        retriever = model.retriever(paths, encoding, passages, reranker, questions, doing)
+    with _indexing() as where:
+        retriever = model.retriever(
+            paths, encoding, passages, embedder, reranker, questions, *where
+        )
     if retriever:
         note(*unread_lines(retriever.corpus.unread))
     return retriever
+
+
+@contextmanager
+def _indexing() -> Iterator[tuple["Doing", "Launcher | None"]]:
+    from mrc_dist import launch
+
+    with launch.cluster_at_hand() as cluster, status() as doing:
+        yield doing, cluster
 
 
 def _note_read(heading: str, done: "Conversion") -> None:
@@ -70,6 +82,7 @@ def predict(
     top: Annotated[int | None, typer.Option(min=1, help="Also list this many `answers`.")] = None,
     precision: options.Precision = None,
     passages: options.Passages = None,
+    embedder: options.Embedder = None,
     reranker: options.Reranker = None,
     device: options.Device = None,
     trust_code: options.Trust = False,
@@ -89,14 +102,16 @@ def predict(
     documents = (url for path in corpus or [] for url in readable_files(storage.resolve(path)))
     form = loaded.ensemble.task.files if submission else None
     target = destination(output, chain(urls, documents), form)
-    retriever = open_retriever(loaded, corpus or [], text_encoding, passages, reranker, urls)
+    retriever = open_retriever(
+        loaded, corpus or [], text_encoding, passages, embedder, reranker, urls
+    )
     answering = loaded.answering(retriever, precision, top)
     warn(answering.policy.caveat)
     predicting = Predicting(loaded.handle, answering, submission, skip_bad_records)
     records = partial(loaded.records, urls, encoding, renamed)
     count = sum(1 for _ in records())
-    with closing(launch.launcher(inline=False)) as launcher, progress.answering(count) as advance:
-        workers = launcher.workers if launch.in_cluster() else None
+    with launch.cluster_at_hand() as cluster, progress.answering(count) as advance:
+        workers = cluster.workers if cluster else None
         done, withheld = predicting.write(records(), count, target, workers, advance)
     answers = done.records - done.skipped - withheld
     rest = f", and withheld {withheld:,}" if answering.policy.promise or withheld else ""
@@ -112,6 +127,7 @@ def ask(
     precision: options.Precision = None,
     others: options.Others = None,
     passages: options.Passages = None,
+    embedder: options.Embedder = None,
     reranker: options.Reranker = None,
     as_json: options.Json = False,
     encoding: options.Encoding = "utf-8",
@@ -120,22 +136,14 @@ def ask(
 ) -> None:
     """Answer a question from your own files."""
     from mrc_dist.cli import showing
+    from mrc_dist.inference.searching import require_question
 
     loaded = load_model([model, *(others or [])], device, trust_code)
-    loaded.asked(question)  # a model that cannot answer says so before the files are read
-    with status() as doing:
-        loaded.retriever(paths, encoding, passages, reranker, doing=doing)
-    with warnings.catch_warnings(action="ignore"):  # the result holds the same caveat
-        result = loaded.ask(
-            question,
-            *paths,
-            top=top,
-            min_probability=min_probability,
-            precision=precision,
-            encoding=encoding,
-            passages=passages,
-            reranker=reranker,
-        )
+    require_question(question, paths)
+    record = loaded.asked(question)  # a model that cannot answer says so before the files are read
+    with _indexing() as where:
+        retriever = loaded.retriever(paths, encoding, passages, embedder, reranker, (), *where)
+    result = loaded.answering(retriever, precision, top).ask(record, min_probability)
     warn(result.get("caveat"))
     if as_json:
         showing.show_json(result)
@@ -148,18 +156,35 @@ def ask(
 
 def passages(
     paths: Annotated[list[str], typer.Argument(help="Documents, or folders of them.")],
+    question: Annotated[
+        str | None, typer.Option(help="Show only the best passages for it.")
+    ] = None,
+    top: Annotated[
+        int | None, typer.Option(min=1, max=100, help="How many; 10 by default.")
+    ] = None,
+    embedder: options.Embedder = None,
+    reranker: options.Reranker = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line for each.")] = False,
     encoding: options.Encoding = "utf-8",
+    device: options.Device = None,
+    trust_code: options.Trust = False,
 ) -> None:
-    """Show what is read from your files, passage by passage."""
+    """Show what is read from your files, passage by passage, or what a search finds in them."""
     from mrc_dist.cli import showing
-    from mrc_dist.retrieval.corpus import Corpus
+    from mrc_dist.inference.searching import TOP, Search, require_question
 
-    corpus = Corpus(paths, encoding)
-    with status() as doing:
-        corpus.update(doing)
-    for url in sorted(corpus.index.files()):
-        showing.show_passages(corpus.index.passages_of(url), as_json)
+    if question is not None:
+        require_question(question, paths)
+    elif top or embedder or reranker:
+        raise UserError("--top, --embedder and --reranker belong to a search. Add --question.")
+    search = Search(device, trust_code)
+    with _indexing() as where:
+        corpus = search.corpus(paths, encoding, (), *where)
+        retriever = search.over(corpus, top or TOP, embedder, reranker, *where)
+    found = retriever.passages(question) if question else corpus.view.passages()
+    showing.show_passages(found, as_json)
+    if question and not found:
+        note("No passage shares a word with the question.")
     note(*(f"Not read: {place}: {cause}." for place, cause in corpus.unread.items()))
 
 
@@ -180,6 +205,7 @@ def calibrate(
         ),
     ] = None,
     passages: options.Passages = None,
+    embedder: options.Embedder = None,
     reranker: options.Reranker = None,
     device: options.Device = None,
     trust_code: options.Trust = False,
@@ -205,7 +231,9 @@ def calibrate(
     names = [pinned(name) for name in [model, *(others or [])]]
     before = [*map(identified, names)]
     loaded = load_model(names, device, trust_code)
-    retriever = open_retriever(loaded, corpus or [], text_encoding, passages, reranker, urls)
+    retriever = open_retriever(
+        loaded, corpus or [], text_encoding, passages, embedder, reranker, urls
+    )
     records = partial(loaded.records, urls, encoding, renamed)
     calibration, done = calibrating.calibrate(
         loaded.ensemble, records, retriever, share, skip_bad_records, progress.answering, note

@@ -52,7 +52,7 @@ def export(
         from mrc_dist.exports import to_transformers
 
         auto_class = to_transformers.export(model, folder)
-        note(f"{_exported(1, folder)} {auto_class} loads it, and gives the same logits.")
+        note(f"{_exported(1, folder)} {auto_class} loads it, and gives the same outputs.")
         if calibration:
             note("Its calibration is left out, since transformers has no place for one.")
 

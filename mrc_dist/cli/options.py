@@ -23,8 +23,13 @@ Others = Annotated[
 Passages = Annotated[
     int | None, typer.Option(min=1, max=100, help="How many passages to read for a question.")
 ]
+Embedder = Annotated[
+    str | None,
+    typer.Option(help="A model that adds search by meaning, or auto to have one picked."),
+]
 Reranker = Annotated[
-    str | None, typer.Option(help="A selection model or a cross-encoder, to choose the passages.")
+    str | None,
+    typer.Option(help="A selection model, a cross-encoder or auto, to choose the passages."),
 ]
 Precision = Annotated[
     float | None,

@@ -29,6 +29,7 @@ def serve(
     precision: options.Precision = None,
     others: options.Others = None,
     passages: options.Passages = None,
+    embedder: options.Embedder = None,
     reranker: options.Reranker = None,
     encoding: options.Encoding = "utf-8",
     device: options.Device = None,
@@ -48,7 +49,7 @@ def serve(
     token = checked_token(given, str(token_file or "MRC_TOKEN"))
     with listening.listen(host, port, token) as listener:
         loaded = load_model([model, *(others or [])], device, trust_code)
-        retriever = open_retriever(loaded, paths or [], encoding, passages, reranker)
+        retriever = open_retriever(loaded, paths or [], encoding, passages, embedder, reranker)
         service = Service(loaded, retriever, precision, max_waiting)
         app = create_app(service, token, max_bytes)
         warn(service.answering.policy.caveat)

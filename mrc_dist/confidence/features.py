@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from mrc_dist.formats.characters import folded
 from mrc_dist.retrieval.questions import as_passage
-from mrc_dist.retrieval.terms import sought_by
+from mrc_dist.retrieval.terms import simplified, sought_by
 from mrc_dist.tasks.answers import wording
 from mrc_dist.tasks.interface import Decoder
 from mrc_dist.tasks.schema import EvalExample, Prediction, Probabilities
@@ -82,8 +82,8 @@ def _of_retrieval(example: EvalExample, answer: str) -> dict[str, float]:
     texts = [folded(as_passage(one).text) for one in retrieved]
     number = next((n for n, text in enumerate(texts) if answer in text), 0)
     scores = [max(one["score"], _LEAST) for one in retrieved]
-    stems = [term[:_STEM] for term in sought_by(example["question_text"])]
-    shared = [stem for stem in stems if stem in texts[number]]
+    stems = [term[:_STEM] for term in sought_by(example["question_text"], respelt=False)]
+    shared = [stem for stem in stems if stem in simplified(texts[number])]
     return {
         "overlap": sum(map(len, shared)) / max(sum(map(len, stems)), 1),
         "score": scores[number] / max(scores),

@@ -10,6 +10,7 @@ from mrc_dist.confidence.fitting import Fitting
 from mrc_dist.retrieval.retriever import Retrieval
 from mrc_dist.settings import Config
 from mrc_dist.shards.asked import QuestionHashes, read_asked
+from mrc_dist.shards.dataset import Dataset
 from mrc_dist.store import schemas, storage
 from mrc_dist.store.folders import RunFolder
 from mrc_dist.store.schemas import UNANSWERABLE
@@ -46,7 +47,9 @@ class DevFitting:
             for example, members in unanswerable:
                 if evidence.admits(next(asked), is_labelled=True):
                     self._fitting.add(example, candidates(decoder, example, members), made=True)
-        retrieval = Retrieval(passages=self._config.data.retrieved_passages)
+        by_words = {"passages": self._config.data.retrieved_passages}
+        manifest = Dataset[EvalExample](self._splits["dev"]).manifest
+        retrieval = Retrieval.model_validate(manifest.get("retrieval", by_words))
         left_out, chose_weights = self._evidence.left_out, self._config.chooses_on_dev
         return self._fitting.fit(UNANSWERABLE_SHARE, retrieval, left_out, chose_weights)
 

@@ -9,7 +9,6 @@ from mrc_dist.formats.answers import answer_field, answer_texts
 from mrc_dist.formats.characters import folded
 from mrc_dist.formats.locating import holds
 from mrc_dist.formats.records import Fields, Record
-from mrc_dist.retrieval.corpus import Corpus
 from mrc_dist.retrieval.questions import PassageForm, with_retrieved, without_passages
 from mrc_dist.retrieval.retriever import Retriever
 
@@ -29,7 +28,7 @@ def made_unanswerable(
             due -= 1
             quoted = answers if form.answers_are_quoted else []
             question = str(fields["question"])
-            found = search_elsewhere(retriever.corpus, question, quoted, retriever.pool)
+            found = search_elsewhere(retriever, question, quoted, retriever.pool)
             yield with_retrieved(record, fields, retriever.choose((question, found)), form)
 
 
@@ -40,7 +39,7 @@ def _answers(fields: Fields) -> list[str]:
 
 
 def search_elsewhere(
-    corpus: Corpus, question: str, answers: list[str], count: int
+    retriever: Retriever, question: str, answers: list[str], count: int
 ) -> list[Passage]:
     """The best passages outside the files that hold an answer.
 
@@ -51,12 +50,12 @@ def search_elsewhere(
     def holds_answer(passage: Passage) -> bool:
         return any(holds(passage.text, answer) for answer in answers)
 
-    hits = corpus.search(question, _HITS + count)
+    corpus, hits = retriever.corpus, retriever.search(question, _HITS + count)
     with_answer = corpus.search(" ".join([question, *answers]), _HITS) if answers else hits
     own = [*filter(holds_answer, hits)] or [*filter(holds_answer, with_answer)] or with_answer[:1]
     files = {passage.file for passage in own}
     if len(files) < corpus.files:
-        hits = corpus.search(question, _HITS + count, without=files)
+        hits = retriever.search(question, _HITS + count, without=files)
     places = {(passage.file, passage.start) for passage in own}
     others = (one for one in hits if (one.file, one.start) not in places and not holds_answer(one))
     return list(others)[:count]

@@ -13,6 +13,7 @@ _NO_CALIBRATION = (
     "`mrc calibrate MODEL FILE... [--corpus DIR] -o OUT`, or name the cell or the experiment of a "
     "run that has one."
 )
+_ONE = {"embedder": "an embedder", "reranker": "a reranker"}
 
 
 class Policy(NamedTuple):
@@ -72,9 +73,13 @@ class ModelCalibration:
             return "on questions with their own passages, without --corpus" if now else None
         if now is None:
             return "on passages from a corpus (--corpus)"
-        # A name on the hub without a commit stands for any.
-        if then.reranker not in (now.reranker, now.reranker and now.reranker.partition("@")[0]):
-            return (
-                f"with --reranker {then.reranker_name}" if then.reranker else "without a reranker"
+        for kind in ("embedder", "reranker"):
+            used, name, named = (
+                getattr(then, kind),
+                getattr(then, f"{kind}_name"),
+                getattr(now, kind),
             )
+            # A name on the hub without a commit stands for any.
+            if used not in (named, named and named.partition("@")[0]):
+                return f"with --{kind} {name}" if used else f"without {_ONE[kind]}"
         return f"with --passages {then.passages}" if then.passages != now.passages else None

@@ -39,11 +39,21 @@ class Passage(NamedTuple):
     labels: Sequence[Sequence[int]] = ()  # each one's index in `rejoined`, length and origin
     previous: int | None = None  # the `start` of the passage before it in the file
     next: int | None = None
+    entry: int = 0  # in the index; its copies have the same
+    fused: float | None = (
+        None  # its score by words and by meaning together, if an embedder searched
+    )
 
     @property
     def text(self) -> str:
         """What is read."""
         return self.rejoined.replace(GONE, "")
+
+    @property
+    def titled(self) -> str:
+        """What an embedder reads: the text, after the headings above it that it lacks."""
+        text = self.text
+        return "\n".join([*(heading for heading in self.headings if heading not in text), text])
 
     @property
     def heading(self) -> str | None:

@@ -57,15 +57,11 @@ class DocumentReader:
         self._codec = codec
         self._process: subprocess.Popen[bytes] | None = None
 
-    def read(self, url: str, stamp: str, finish: Callable[[str, Document], T]) -> T:
+    def read(self, url: str, content: bytes, finish: Callable[[str, Document], T]) -> T:
         """`finish` is called in the second process too, so that several readers use several cores.
 
         Raises Unreadable for a fault of the file's, and OSError for one that may pass.
         """
-        most = _MOST_BYTES if url.lower().endswith(_WITH_PICTURES) else MOST_TEXT
-        if storage.size(url) > most:
-            raise Unreadable(f"it has more than {most:,} bytes")
-        content = _as_listed(url, stamp) if storage.is_local(url) else storage.read(url)
         result = self._in_process(url, content, self._codec, finish)
         if isinstance(result, Exception):
             if str(result) in (_TOO_MUCH, _DAMAGED):  # what is left of it must not harm the next
@@ -104,9 +100,14 @@ class DocumentReader:
         return Unreadable(_TOO_MUCH)
 
 
-def _as_listed(path: str, stamp: str) -> bytes:
-    """Since then, a link or a pipe may have been put in the file's place."""
-    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+def content_of(url: str, stamp: str) -> bytes:
+    """As it was listed. Since then, a link or a pipe may have been put in the file's place."""
+    most = _MOST_BYTES if url.lower().endswith(_WITH_PICTURES) else MOST_TEXT
+    if storage.size(url) > most:
+        raise Unreadable(f"it has more than {most:,} bytes")
+    if not storage.is_local(url):
+        return storage.read(url)
+    with open(os.open(url, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
         if storage.local_stamp(os.fstat(file.fileno())) != stamp:
             raise OSError("it changed while the documents were being read")
         return file.read()

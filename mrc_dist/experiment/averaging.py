@@ -112,7 +112,9 @@ class Averaging:
     def _stored_answers(self, split: str) -> Iterator[tuple[EvalExample, list[Probabilities]]]:
         """One question at a time: members' probabilities are stored in the shards' order."""
         questions = Dataset[EvalExample](self.data.splits[split])
-        members = [probabilities.usable(run, split, questions) for run in self.runs]
+        members = [
+            probabilities.usable(run, split, questions, self.data.assets) for run in self.runs
+        ]
         for example, *stored in zip(questions, *members, strict=True):
             for run, member in zip(self.runs, stored, strict=True):
                 if member.pop("id") != example["id"]:

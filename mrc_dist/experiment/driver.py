@@ -20,6 +20,7 @@ from mrc_dist.experiment.sizing import size_workers
 from mrc_dist.experiment.summary import summarise
 from mrc_dist.experiment.visibility import check_every_node_sees, refuse_temporary_folders
 from mrc_dist.experiment.watcher import Watcher
+from mrc_dist.inference.searching import for_training
 from mrc_dist.inference.teacher import teach
 from mrc_dist.launch import Launcher
 from mrc_dist.launch.placement import ResourceRequest
@@ -57,7 +58,7 @@ def _opened(
         launcher = stack.enter_context(closing(launch.launcher(inline)))
         has_work = training and any(output.unfinished() for output in outputs)
         for preparation in _distinct_preparations(outputs):
-            preparation.look_at_files()
+            preparation.look_at_files(watcher.doing, _cluster(launcher))
             if has_work:
                 preparation.require_readable()
         for output in outputs:
@@ -72,10 +73,16 @@ def _distinct_preparations(outputs: list[Output]) -> list[Preparation]:
     return list({repr(preparation.target): preparation for preparation in preparations}.values())
 
 
+def _cluster(launcher: Launcher) -> Launcher | None:
+    """On one machine, the driver's own threads read and embed documents sooner."""
+    return None if launcher.one_machine else launcher
+
+
 def _prepare(outputs: list[Output], launcher: Launcher, watcher: Watcher) -> None:
     for preparation in _distinct_preparations(outputs):
         teacher = partial(teach, workers=launcher.workers)
-        preparation.run(launcher.map, watcher, teacher, launcher.on_cores)
+        search = partial(for_training, cluster=_cluster(launcher))
+        preparation.run(launcher.map, watcher, teacher, launcher.on_cores, search)
 
 
 def prepare_experiments(experiments: Sequence[Experiment], inline: bool, watcher: Watcher) -> None:

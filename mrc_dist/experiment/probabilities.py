@@ -1,19 +1,22 @@
 """A finished run's probabilities, made again from its model when they are of no use."""
 
 import os
+from contextlib import ExitStack
 
 from mrc_dist.errors import damaged
 from mrc_dist.saved_models.origins import Origin
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.shards.verification import damage_in
-from mrc_dist.store import schemas, storage
+from mrc_dist.store import layout, schemas, storage
 from mrc_dist.store.folders import RunFolder
 from mrc_dist.store.schemas import NO_CHECKSUM
 from mrc_dist.tasks import task_named
 from mrc_dist.tasks.schema import EvalExample, Probabilities
 
 
-def usable(run: RunFolder, split: str, questions: Dataset[EvalExample]) -> Dataset[Probabilities]:
+def usable(
+    run: RunFolder, split: str, questions: Dataset[EvalExample], assets: str
+) -> Dataset[Probabilities]:
     """The run's probabilities for exactly these questions."""
     folder = run.probabilities(split)
     error = damage_in(folder)
@@ -29,11 +32,11 @@ def usable(run: RunFolder, split: str, questions: Dataset[EvalExample]) -> Datas
             return stored
     if not run.has_model():
         raise damaged(error.url if error else folder, run.train_again)
-    _predict(run, split, questions)
+    _predict(run, split, questions, assets)
     return Dataset[Probabilities](folder)
 
 
-def _predict(run: RunFolder, split: str, questions: Dataset[EvalExample]) -> None:
+def _predict(run: RunFolder, split: str, questions: Dataset[EvalExample], prepared: str) -> None:
     """Computing as the run did, so that the same machine gives the same bits.
 
     The run's scores follow, since other code may have read the questions otherwise.
@@ -50,12 +53,15 @@ def _predict(run: RunFolder, split: str, questions: Dataset[EvalExample]) -> Non
     tune_cpu()
     torch.set_num_threads(min(result["hardware"]["threads"], os.cpu_count() or 1))
     device = choose_device(None if result["hardware"]["gpu"] else "cpu")
-    with opened(Origin(run.model, is_pretrained=False), trust_code=True) as model:
+    with ExitStack() as stack:
+        model = stack.enter_context(opened(Origin(run.model, is_pretrained=False), trust_code=True))
         config, assets, forward = model.config, model.assets, model.forward_on(device)
+        if storage.exists(f"{prepared}/{layout.CORPUS}"):  # which no model holds
+            assets = stack.enter_context(storage.local_copy(prepared))
         collator = task_named(config.task).collator(config, assets)
         evaluate = Evaluator(config, collator, assets, forward, Ranks(0, 1, device))
-    storage.remove(run.probabilities(split))
-    scores = evaluate(questions, lambda: None, run.probabilities(split)).scores
+        storage.remove(run.probabilities(split))
+        scores = evaluate(questions, lambda: None, run.probabilities(split)).scores
     if scores and split in schemas.SCORED_SPLITS:
         result[split] = scores
         run.result.write(result)

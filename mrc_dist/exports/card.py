@@ -11,7 +11,7 @@ from mrc_dist.tasks.inputs.published import QA_CLASS, Published
 CARD = "README.md"
 
 _TEMPLATE = """---
-library_name: transformers
+library_name: {library}
 pipeline_tag: {pipeline}
 tags:
 - mrc-dist
@@ -45,6 +45,8 @@ output = model(**tokenizer(first, second, truncation=True, return_tensors="pt"))
 
 def card(origin: Origin, config: Config, published: Published) -> str:
     pipeline = "text-ranking" if published.network.config.num_labels == 1 else "text-classification"
+    if published.embedding:
+        pipeline = "sentence-similarity"
     # An empty key may be one whose path was left out.
     settings = {k: v for k, v in stored_settings(config).items() if v not in (None, [])}
     for key in config.unread():
@@ -53,6 +55,7 @@ def card(origin: Origin, config: Config, published: Published) -> str:
         settings = {k: v for k, v in settings.items() if not k.startswith("train.")}
     return _TEMPLATE.format(
         pipeline="question-answering" if published.auto_class == QA_CLASS else pipeline,
+        library="sentence-transformers" if published.embedding else "transformers",
         kind=config.model.type,
         task=config.task,
         auto_class=published.auto_class,

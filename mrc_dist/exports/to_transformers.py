@@ -38,9 +38,14 @@ def export(name: Name, folder: str) -> str:
         hub.save(published.network, Path(draft))
         _save_tokenizer(model.assets, published, tokenizer.longest, draft)
         _check(name, published, tokenizer, draft)
+        if embedding := published.embedding:
+            longest = min(embedding.longest or tokenizer.longest, tokenizer.longest)
+            embedding._replace(longest=longest).publish(
+                Path(draft), published.network.config.hidden_size
+            )
         Path(draft, CARD).write_text(card(origin, model.config, published), "utf-8")
         publish(Path(draft), folder)
-    return published.auto_class
+    return "SentenceTransformer" if published.embedding else published.auto_class
 
 
 def _published(name: Name, model: Opened) -> Published:
@@ -81,7 +86,7 @@ def _check(name: Name, published: Published, ours: Tokenizer, folder: str) -> No
         if published.auto_class == QA_CLASS:
             found = torch.cat([output.start_logits, output.end_logits]).T
         else:
-            found = output.logits
+            found = output.last_hidden_state[0] if published.embedding else output.logits
         if found.shape != expected.shape or not found.allclose(expected, atol=_ROUNDING):
             raise _unfit(name, "its tokenizer and network give other logits than this model")
 
@@ -89,6 +94,6 @@ def _check(name: Name, published: Published, ours: Tokenizer, folder: str) -> No
 def _unfit(name: Name, cause: str, remedy: str = "Distil it") -> UserError:
     return UserError(
         f"transformers cannot hold {name}: {cause}. {remedy} into a model that fits: train a "
-        f"model.type of span, transformer or cross_encoder with train.teacher={name} "
+        f"model.type of span, transformer, cross_encoder or embedder with train.teacher={name} "
         "(docs/distilling.md). Or try --format onnx."
     )

@@ -60,6 +60,20 @@ class Retrieved(TypedDict):
     reranked: NotRequired[float]  # a reranker's probability for it, among all that it was shown
 
 
+class Target(TypedDict):
+    """What a search should find for a question. Any of its passages will do."""
+
+    entries: list[int]  # none, if the corpus lacks it
+    best: Retrieved | None
+
+
+class Labelled(NamedTuple):
+    """What training a search needs of a question, besides the passages that were found."""
+
+    targets: list[Target]
+    by_words: list[tuple[int, float]]  # the entries that count in a fused search, with their BM25
+
+
 class Record(NamedTuple):
     """The part of a file that holds one question."""
 
@@ -71,6 +85,7 @@ class Record(NamedTuple):
     renames: Mapping[str, str] = {}  # from the user's field names to ours
     note: str = ""  # a remark on this record, counted in the data's summary
     retrieved: list[Retrieved] | None = None  # if its passages come from a corpus
+    labelled: Labelled | None = None  # if it trains a search of that corpus
     teacher: dict[str, Any] | None = None  # its soft labels, in training
     unlabelled: bool = False  # whether training ignores any answer that it has
 

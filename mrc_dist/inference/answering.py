@@ -48,6 +48,10 @@ class Answering:
         for reading in self.ensemble.read(self.with_passages(records)):
             yield reading, self.line(reading)
 
+    def ask(self, record: Record, least: float) -> Answers:
+        ((reading, line),) = self.lines([record])
+        return self.result(record.body["question"], reading, line, least)
+
     def with_passages(self, records: Iterable[Record]) -> Iterable[Record]:
         """Search and rerank, for the records that have no passages."""
         if not self.retriever:
@@ -121,7 +125,7 @@ def why_unreadable(
     elif found := [as_passage(one).text for one in example["retrieved"]]:
         texts = [text for text in found if answer and answer in text] or found[:1]
     else:
-        texts = retriever.corpus.index.sample(_SAMPLED) if retriever else []
+        texts = retriever.corpus.view.sample(_SAMPLED) if retriever else []
     text, question = " ".join(texts), example["question_text"]
     what, script = "passages", ensemble.foreign_script(text)
     if not script and ensemble.foreign_script(question):  # it may only name what the text has too

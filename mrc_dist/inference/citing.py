@@ -42,7 +42,7 @@ def cited(
     answers: list[Cited] = []
     for share, places in merged(located)[:top]:
         own = [passages[one.passage] for one in places]
-        copies, counts = zip(*(corpus.index.copies(one, _MOST_SOURCES) for one in own), strict=True)
+        copies, counts = zip(*(corpus.view.copies(one, _MOST_SOURCES) for one in own), strict=True)
         sources = [*islice(chain(*map(_sources, places, own, copies)), _MOST_SOURCES)]
         answers.append(
             {"answer": places[0].answer, "probability": share, **sources[0], "sources": sources}

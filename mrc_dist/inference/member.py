@@ -36,12 +36,12 @@ ALONE = Turns()
 class Member:
     def __init__(self, config: Config, folder: Path, forward: Forward) -> None:
         """`folder` has the assets, and is not needed afterwards."""
-        self.config, self._forward, task = config, forward, task_named(config.task)
+        self.config, self.forward, task = config, forward, task_named(config.task)
         self.preparer = task.preparer(config, folder)
         self.decoder = task.decoder(config, folder)
         self.weights, self.trained_on = weights_id(ModelFolder(folder)), read_asked(str(folder))
         self.chosen_on = read_asked(str(folder), layout.DEV_HASHES)
-        self._collator = task.collator(config, folder)
+        self.collator = task.collator(config, folder)
         settings = [config.flat()[key] for key in self.preparer.example_keys(training=False)]
         files = [folder / layout.DICTIONARY, folder / layout.TOKENIZER]
         digests = [storage.digest(str(path)) for path in files if path.exists()]
@@ -54,11 +54,11 @@ class Member:
 
     def predictor(self, advance: Advance = lambda questions: None, turns: Turns = ALONE) -> Predict:
         """It batches a round as a run's own evaluation does, so that the answers are the same."""
-        collator, train = copy(self._collator), self.config.train
+        collator, train = copy(self.collator), self.config.train
         size = min(train.eval_batch_size, turns.batch_size or train.eval_batch_size)
         train = train.model_copy(update={"eval_batch_size": size})
         collator.config = self.config.model_copy(update={"train": train})
-        predict = collator.predictor(partial(turns.through, self._forward))
+        predict = collator.predictor(partial(turns.through, self.forward))
 
         def predict_round(examples: Sequence[EvalExample]) -> list[Probabilities]:
             lengths = np.array([example["length"] for example in examples])

@@ -1,10 +1,8 @@
 """What `mrc_dist.load` returns, and what `mrc predict` and `mrc ask` call."""
 
 import os
-import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from numbers import Integral
 from typing import Any
 
 from mrc_dist.confidence.withholding import ModelCalibration
@@ -12,30 +10,28 @@ from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record
 from mrc_dist.inference.answering import Answering, Answers, Line
 from mrc_dist.inference.handle import EnsembleHandle
-from mrc_dist.inference.reranking import ModelReranker
-from mrc_dist.retrieval.corpus import ASKED, Corpus, Doing
+from mrc_dist.inference.searching import MOST_PASSAGES, Search, check_count, require_question
+from mrc_dist.retrieval.corpus import Doing, silently
+from mrc_dist.retrieval.reading import Cluster
 from mrc_dist.retrieval.retriever import Retriever
 from mrc_dist.saved_models.origins import Name
-from mrc_dist.store import patterns, storage
+from mrc_dist.saved_models.roles import RERANKER
+from mrc_dist.store import patterns
 from mrc_dist.tasks.interface import Explainer
 
-_MOST_PASSAGES = 100
 
-
-class Model:
-    """One model, or an ensemble. `predict` and `ask` are public, and safe from any thread."""
+class Model(Search):
+    """One model, or an ensemble. `predict`, `ask` and `search` are public, and thread-safe."""
 
     def __init__(
         self, names: Sequence[Name], device: str | None = None, trust_code: bool = False
     ) -> None:
+        super().__init__(device, trust_code)
+        self._name = names[0]
         self.handle = EnsembleHandle(names, device, trust_code)
         self.ensemble = self.handle.ensemble
         self._files = self.ensemble.task.files
         self._calibration = ModelCalibration(names, [one.weights for one in self.ensemble.members])
-        self._device, self._trust_code = device, trust_code
-        self._corpora: dict[tuple[str, ...], Corpus] = {}
-        self._rerankers: dict[Name, ModelReranker] = {}
-        self._opening = threading.Lock()
 
     def predict(
         self,
@@ -46,6 +42,7 @@ class Model:
         top: int | None = None,
         precision: float | None = None,
         passages: int | None = None,
+        embedder: Name | None = None,
         reranker: Name | None = None,
         text_encoding: str = "utf-8",
     ) -> list[Line]:
@@ -53,11 +50,11 @@ class Model:
 
         With a `corpus`, a record may be just its question.
         """
-        _check_count("top", top)
+        check_count("top", top)
         paths = [corpus] if isinstance(corpus, str | os.PathLike) else corpus or []
         named = [os.fspath(questions)] if isinstance(questions, str | os.PathLike) else []
         urls = patterns.matching(named)
-        retriever = self.retriever(paths, text_encoding, passages, reranker, urls)
+        retriever = self.retriever(paths, text_encoding, passages, embedder, reranker, urls)
         answering = _warning(self.answering(retriever, precision, top))
         if isinstance(questions, str | os.PathLike):
             records = self.records(urls, encoding, None)
@@ -75,17 +72,15 @@ class Model:
         precision: float | None = None,
         encoding: str = "utf-8",
         passages: int | None = None,
+        embedder: Name | None = None,
         reranker: Name | None = None,
     ) -> Answers:
         """What `mrc ask --json` prints."""
-        if not (question.strip() and paths):
-            raise UserError("Give a question, and the files or folders that may answer it.")
+        require_question(question, paths)
         record = self.asked(question)
-        _check_count("top", top)
-        retriever = self.retriever(paths, encoding, passages, reranker)
-        answering = _warning(self.answering(retriever, precision, top))
-        ((reading, line),) = answering.lines([record])
-        return answering.result(question, reading, line, min_probability)
+        check_count("top", top)
+        retriever = self.retriever(paths, encoding, passages, embedder, reranker)
+        return _warning(self.answering(retriever, precision, top)).ask(record, min_probability)
 
     def answering(
         self, retriever: Retriever | None, precision: float | None, top: int | None = None
@@ -119,27 +114,28 @@ class Model:
         paths: Sequence[Name],
         encoding: str,
         passages: int | None,
+        embedder: Name | None,
         reranker: Name | None,
         questions: Sequence[str] = (),
-        doing: Doing | None = None,
+        doing: Doing = silently,
+        cluster: Cluster | None = None,
     ) -> Retriever | None:
-        """None without `paths`. Indexes and rerankers are kept for the next call."""
-        _check_count("passages", passages, _MOST_PASSAGES)
+        """None without `paths`."""
+        check_count("passages", passages, MOST_PASSAGES)
         if not paths:
-            if passages or reranker:
+            if passages or embedder or reranker:
                 raise UserError("Passages are chosen from a corpus. Name one (--corpus, corpus=).")
             return None
-        urls = [storage.resolve(path) for path in paths]
-        with self._opening:
-            key = (encoding, *urls, "", *questions)
-            corpus = self._corpora.setdefault(
-                key, Corpus(urls, encoding, dict.fromkeys(questions, ASKED))
-            )
-            if reranker and reranker not in self._rerankers:
-                self._rerankers[reranker] = ModelReranker(reranker, self._device, self._trust_code)
-        corpus.update(doing)
+        corpus = self.corpus(paths, encoding, questions, doing, cluster)
         count = passages or self.ensemble.config.data.retrieved_passages
-        return Retriever(corpus, count, self._rerankers[reranker] if reranker else None)
+        return self.over(corpus, count, embedder, reranker, doing, cluster)
+
+    def _own_models(self) -> tuple[Name | None, Name | None]:
+        """A selection model searches with itself."""
+        if self.ensemble.config.task != RERANKER.task:
+            return None, None
+        embeds = all(member.collator.way_of_embedding for member in self.ensemble.members)
+        return (self._name, None) if embeds else (None, self._name)
 
 
 def _warning(answering: Answering) -> Answering:
@@ -153,9 +149,3 @@ def _fields(item: object, bare: bool) -> object:
     if bare and isinstance(item, str):
         return {"question": item}
     return dict(item) if isinstance(item, Mapping) else item
-
-
-def _check_count(name: str, count: int | None, most: float = float("inf")) -> None:
-    if count is not None and not (isinstance(count, Integral) and 1 <= int(count) <= most):
-        limit = f"to {most}" if most < float("inf") else "up"
-        raise UserError(f"{name} should be a whole number from 1 {limit}, not {count!r}.")

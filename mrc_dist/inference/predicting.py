@@ -17,7 +17,6 @@ from mrc_dist.inference.destination import kept_beside
 from mrc_dist.inference.ensemble import Converted, Reading
 from mrc_dist.inference.handle import EnsembleHandle, Workers
 from mrc_dist.inference.member import Advance
-from mrc_dist.inference.reranking import ModelReranker
 from mrc_dist.prepare.conversion import Conversion
 from mrc_dist.prepare.parts import Parts
 from mrc_dist.retrieval.retriever import Choose, Found
@@ -49,7 +48,7 @@ class Predicting:
         if count <= plan.EVALUATION_ROUND:  # one part, which is neither kept nor spread
             return self._write(records, output, Parts(None, repr), map, advance)
         models, retriever = [self.model], self.answering.retriever
-        if retriever and isinstance(retriever.reranker, ModelReranker):
+        if retriever and retriever.reranker:
             models.append(retriever.reranker.model)
         setup = self._setup(models)
         with ExitStack() as stack:
@@ -64,7 +63,8 @@ class Predicting:
         answering, retriever = self.answering, self.answering.retriever
         setup = [source_code.of_package(), *(model.identity() for model in models)]
         search = retriever and [retriever.corpus.version, repr(retriever.retrieval)]
-        return [*setup, search, repr(answering.policy), answering.top, self.submission]
+        vectors = retriever and retriever.fused and retriever.fused.embedder.version
+        return [*setup, search, vectors, repr(answering.policy), answering.top, self.submission]
 
     def _write(
         self, records: Iterable[Record], output: str, parts: Parts, spread: Map, advance: Advance

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, nullcontext
 from importlib.util import find_spec
 from itertools import zip_longest
 
 from mrc_dist.launch.base import Launcher, T
 from mrc_dist.launch.ray.launcher import FROM_OUTSIDE, RayLauncher, connected, has_cluster
 
-__all__ = ["Launcher", "has_cluster", "in_cluster", "launcher", "taking_turns"]
+__all__ = ["Launcher", "cluster_at_hand", "has_cluster", "in_cluster", "launcher", "taking_turns"]
 
 
 def launcher(inline: bool) -> Launcher:
@@ -21,6 +22,12 @@ def in_cluster() -> bool:
     address = os.environ.get("RAY_ADDRESS")
     inside = address and not address.startswith(FROM_OUTSIDE)
     return connected() or bool(inside and find_spec("ray"))
+
+
+@contextmanager
+def cluster_at_hand() -> Iterator[Launcher | None]:
+    with closing(RayLauncher()) if in_cluster() else nullcontext() as cluster:
+        yield cluster
 
 
 def taking_turns(queues: Iterable[Iterable[T]]) -> Iterator[T]:

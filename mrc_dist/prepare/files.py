@@ -25,6 +25,7 @@ from mrc_dist.store.patterns import matching
 from mrc_dist.text import hub
 
 _CORPUS = "/**"
+_MODELS = ("data.embedder", "data.reranker", "train.teacher")
 
 
 def _filled(pattern: str, config: Config, seed: int) -> str:
@@ -42,14 +43,12 @@ def patterns_of(config: Config, seed: int) -> dict[str, list[str]]:
         patterns["data.corpus"] = [patterns["data.corpus"][0] + _CORPUS]
     for model in patterns.get("train.init_from", []):
         patterns["train.init_from"] = [f"{folder}/*" for folder in model_folders(model)]
-    if config.train.teacher:
+    for key in patterns.keys() & _MODELS:
         try:
-            folders = [source.location for source in origins_of(config.train.teacher)]
+            folders = [source.location for source in origins_of(*config.files()[key])]
         except UserError as error:
-            raise UserError(f"train.teacher: {error}") from None
-        patterns["train.teacher"] = [f"{folder}/*" for folder in folders]
-        if hub.is_on_hub(folders[0]):
-            patterns["train.teacher"] = folders
+            raise UserError(f"{key}: {error}") from None
+        patterns[key] = folders if hub.is_on_hub(folders[0]) else [f"{one}/*" for one in folders]
     return patterns | {f"model.{key}": [name] for key, name in config.model.on_hub().items()}
 
 

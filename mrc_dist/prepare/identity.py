@@ -22,6 +22,7 @@ _LIBRARIES = (
     "gensim",
     "jieba",
     "lxml",
+    "opencc",
     "openpyxl",
     "pdfplumber",
     "pyarrow",
@@ -29,6 +30,7 @@ _LIBRARIES = (
     "pyromark",
     "rapidocr",
     "rjieba",
+    "tantivy",
     "tokenizers",
     "webdataset",
 )

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import compress, groupby, islice
@@ -21,8 +21,11 @@ from mrc_dist.prepare.conversion import Conversion
 from mrc_dist.prepare.identity import FilesByKey
 from mrc_dist.prepare.stages import Stages
 from mrc_dist.prepare.teaching import Teach, taught
-from mrc_dist.retrieval.corpus import ASKED, Corpus, readable_files
+from mrc_dist.retrieval.corpus import ASKED, Corpus, Doing, readable_files, silently
+from mrc_dist.retrieval.labels import Labeller
+from mrc_dist.retrieval.reading import Cluster
 from mrc_dist.retrieval.retriever import Retriever
+from mrc_dist.retrieval.view import View
 from mrc_dist.saved_models.folder import verify_model
 from mrc_dist.saved_models.warm_start import extend_assets
 from mrc_dist.settings import Config
@@ -39,6 +42,8 @@ from mrc_dist.text.literacy import foreign_script
 
 _SMALL_BYTES = 1 << 20  # less than this is converted before workers could have started
 _LOOKED_AT = 20  # records, for their script
+
+OpenSearch = Callable[[Config, Corpus, Doing], Retriever]
 
 
 class Listener:
@@ -70,6 +75,7 @@ class Preparation:
         self._corpus = (
             _corpus_of(storage.resolve(data.corpus), config, files) if data.corpus else None
         )
+        self._search: Retriever | None = None
         self._unlabelled = _unlabelled_urls(config, files)
 
     def urls(self, split: str) -> list[str]:
@@ -99,11 +105,14 @@ class Preparation:
                 storage.remove(self._folders[stage])
             raise
 
-    def _retriever(self) -> Retriever | None:
-        if not self._corpus:
-            return None
-        self._corpus.update()
-        return Retriever(self._corpus, self.config.data.retrieved_passages)
+    def _retriever(
+        self, doing: Doing = silently, cluster: Cluster | None = None
+    ) -> Retriever | None:
+        """By words alone, until `run` opens the search that the config names."""
+        if self._corpus and not self._search:
+            self._corpus.update(doing, cluster)
+            self._search = Retriever(self._corpus, self.config.data.retrieved_passages)
+        return self._search
 
     def records(self, urls: list[str]) -> Iterator[Record]:
         data, files = self.config.data, self.task.files
@@ -111,6 +120,8 @@ class Preparation:
         records: Iterator[Record] = (r for _, kind in kinds for r in files.all_records(kind, data))
         if retriever := self._retriever():
             records = retriever.with_passages(records, files)
+            if files.trains_search:
+                records = Labeller(retriever.corpus.view).labelled(records)
         return (r._replace(unlabelled=True) if r.file in self._unlabelled else r for r in records)
 
     def convert(
@@ -123,7 +134,7 @@ class Preparation:
         examples = conversion.train_examples if split == "train" else conversion.eval_examples
         return examples(records, map), conversion
 
-    def look_at_files(self) -> None:
+    def look_at_files(self, doing: Doing = silently, cluster: Cluster | None = None) -> None:
         """Find a wrong format or encoding now, not after the splits before it."""
         if self._lacks("assets"):
             self._require_inputs("assets")
@@ -132,6 +143,7 @@ class Preparation:
                     verify_model(ModelFolder(file.url.rpartition("/")[0]))
         for split in filter(self._lacks, self.stages.splits):
             self._require_inputs(split)
+            self._retriever(doing, cluster)
             if split == "train" and self.config.data.columns:
                 for url in as_files(u for u in self.urls(split) if u not in self._unlabelled):
                     self._check_columns(url)
@@ -170,8 +182,17 @@ class Preparation:
         raise UserError(f"data.columns: {url} has no column for {min(missing)}.")
 
     def run(
-        self, parallel: Map, listener: Listener, teach: Teach, on_cores: OnCores = on_one_thread
+        self,
+        parallel: Map,
+        listener: Listener,
+        teach: Teach,
+        on_cores: OnCores = on_one_thread,
+        open_search: OpenSearch | None = None,
     ) -> None:
+        if stage := next(filter(self._lacks, [*self.stages.splits, UNANSWERABLE]), None):
+            self._require_inputs(stage)
+            if (words := self._retriever(listener.doing)) and open_search:
+                self._search = open_search(self.config, words.corpus, listener.doing)
         for split in self.stages.splits:
             if self._lacks(split):
                 small = sum(map(storage.size, self.urls(split))) < _SMALL_BYTES
@@ -207,8 +228,6 @@ class Preparation:
     def _write_split(self, split: str, map: Map, listener: Listener, teach: Teach) -> None:
         writer, audit = ShardWriter(self._folders[split]), Audit(self.task.scorer)
         with self._reading_for(split):
-            if self._corpus:
-                self._corpus.update(listener.doing)
             read = partial(self.records, self.urls(split))
             if split == "train" and self.config.distils:
                 records = taught(self.config, self.stages.teacher, read, teach, listener.doing)
@@ -234,6 +253,8 @@ class Preparation:
         summary = audit.finish(writer.folder)
         summary |= {"counts": counts, "records": conversion.records}
         summary |= {"skipped": conversion.skipped, "first_skipped": conversion.first_skipped}
+        if self._search:
+            summary["retrieval"] = self._search.retrieval.model_dump()
         writer.finish(**summary)
 
     def _write_unanswerable(self) -> None:
@@ -291,6 +312,8 @@ class Preparation:
             folder = Path(scratch)
             with self._reading_for("assets"):
                 notes = self.preparer.make_assets(train, folder, compute)
+                if self.preparer.searches_corpus and (retriever := self._retriever()):
+                    _write_corpus(retriever.corpus.view, folder / layout.CORPUS)
                 if self.stages.start:
                     notes |= extend_assets(self.stages.start, self.preparer, folder)
                 if self.config.model.custom:
@@ -310,6 +333,11 @@ def _publish(folder: Path, assets: str, replace_vectors: bool) -> Checksums:
         except FileExistsError:
             files |= checksums.of(assets, [path])
     return files
+
+
+def _write_corpus(view: View, path: Path) -> None:
+    passages = view.fetch(view.rows["entry"].tolist())
+    path.write_bytes(storage.to_json([(entry, one.titled) for entry, one in passages.items()]))
 
 
 def _corpus_of(path: str, config: Config, files: identity.FilesByKey) -> Corpus:

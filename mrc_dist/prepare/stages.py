@@ -13,12 +13,15 @@ from mrc_dist.settings import SPLITS, Config
 from mrc_dist.store import layout, schemas, storage
 from mrc_dist.store.folders import ModelFolder, is_written, model_folders
 from mrc_dist.store.schemas import UNANSWERABLE
+from mrc_dist.tasks import task_named
 from mrc_dist.tasks.interface import Preparer
 
 _READING_KEYS = [
     "data.encoding",
     "data.columns",
     "data.corpus",
+    "data.embedder",
+    "data.reranker",
     "data.text_encoding",
     "data.skip_bad_records",
 ]
@@ -49,7 +52,7 @@ class Stages:
         self.splits = [split for split in SPLITS if split != "test" or files["data.test"]]
         for split in self.splits:
             self._add_split(split, "train" if split == "train" else "questions", split)
-        if config.data.corpus:
+        if config.data.corpus and not task_named(config.task).files.trains_search:
             self._add_split(UNANSWERABLE, UNANSWERABLE, "dev")
             if "dev" in self.kept and UNANSWERABLE not in self.kept:  # it would not fit that dev
                 del self.folders[UNANSWERABLE]
@@ -97,7 +100,10 @@ class Stages:
         self.train = stage
 
     def _add_assets(self) -> None:
-        config, keys, member = self._config, self._preparer.asset_keys(), None
+        config, keys, member, corpus = self._config, self._preparer.asset_keys(), None, None
+        if config.data.corpus and self._preparer.searches_corpus:
+            keys = [*keys, "data.corpus", "data.text_encoding"]
+            corpus = storage.name(self.folders["dev"])  # whose entries it must have
         if config.model.custom:
             keys = [*keys, "model.code"]
         if config.train.init_from:  # the seeds take an ensemble's members in turn
@@ -108,7 +114,12 @@ class Stages:
         train = storage.name(self.folders[self.train]) if "data.train" in keys else None
         if self.start or (train and self.train in self._of_this_seed):
             self._of_this_seed.add("assets")
-        self._add("assets", "assets", [key for key in keys if key != "data.train"], [train, member])
+        self._add(
+            "assets",
+            "assets",
+            [key for key in keys if key != "data.train"],
+            [train, member, corpus],
+        )
 
     def _add(self, stage: str, kind: str, keys: Sequence[str], source: object) -> None:
         config, cache = self._config, cache_of(self._config)

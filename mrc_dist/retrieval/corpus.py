@@ -4,29 +4,32 @@
 the files that wait. Any threads may do either, and no search waits for them.
 """
 
-import json
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import closing
-from functools import partial
+from contextlib import closing, suppress
 from importlib.util import find_spec
 
-from mrc_dist.documents.document import Unreadable
 from mrc_dist.documents.listing import Listing, is_there
 from mrc_dist.documents.passages import Passage, page_word
 from mrc_dist.documents.reading import DocumentReader
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import codec_for
-from mrc_dist.retrieval.index import Facts, Index, IndexedFile, ready_to_index
+from mrc_dist.retrieval.index import File, Index, ReadFile, id_of
+from mrc_dist.retrieval.reading import Cluster, Outcome, printable, read_across, read_here
+from mrc_dist.retrieval.view import View
 from mrc_dist.store import storage
 from mrc_dist.threads import usable_threads
 
 ASKED = "it holds the questions"  # and so the answers that are sought
 _WAITS = "it is still being read"
-_STEP_CHARACTERS = 2_000_000  # each step copies the index
+_STEP_CHARACTERS = 2_000_000  # that are committed together, and so the most that a kill loses
 
 Doing = Callable[[str], None]  # is told how far the reading is
+
+
+def silently(text: str) -> None:
+    pass
 
 
 def readable_files(path: str) -> list[str]:
@@ -44,14 +47,17 @@ class Corpus:
         self._paths = sorted({storage.resolve(path) for path in paths})
         self._codec = codec_for(encoding)
         self._way = [self._codec, bool(find_spec("rapidocr"))]  # in which files are read
-        self.index = Index(storage.fingerprint([self._paths, *self._way]))
-        self._listing = Listing([])  # of the files that the index should hold
+        self.index = Index()
+        self._listing = Listing([])
+        self._listed: dict[str, File] = {}  # what the index should hold, by URL
+        self._before: dict[str, File] = {}  # likewise, at the look before
         self.waiting: list[str] = []  # to be read, from the end
         self._reading: set[str] = set()
-        self._step: dict[str, IndexedFile | None] = {}  # read or removed, but not yet in the index
+        self._step: dict[str, ReadFile] = {}  # read, but not yet in the index
         self._characters = 0  # of that step
         self._faults: dict[str, str] = {}  # that may pass, so each look has the file tried again
         self._lock, self._updating = threading.Lock(), threading.Lock()
+        self.view: View  # from the first look on
         self.files = 0  # how many are indexed
         self.unread: dict[str, str] = {}  # why each other file is not, and what was missed in any
 
@@ -60,22 +66,38 @@ class Corpus:
         """It differs after an `update` that found any change."""
         return storage.fingerprint([*self._way, self._listing.stamps])
 
-    def update(self, doing: Doing | None = None) -> None:
+    def update(self, doing: Doing = silently, cluster: Cluster | None = None) -> None:
         with self._updating:
             self.look()
-            if count := len(self.waiting):
-                self._read_on_all_cores(count, doing)
+            count = len(self.waiting)
+
+            def tell() -> None:
+                done = count - len(self.waiting) - len(self._reading)
+                doing(f"reading documents: {done:,} of {count:,} files")
+
+            if cluster and count > usable_threads():
+                self._read_across(cluster, tell)
+            elif count:
+                self._read_on_all_cores(tell)
             self.require_documents()
 
-    def _read_on_all_cores(self, count: int, doing: Doing | None) -> None:
-        readers = [DocumentReader(self._codec) for _ in range(min(usable_threads(), count))]
-        with ThreadPoolExecutor(len(readers)) as threads:
+    def _read_across(self, cluster: Cluster, tell: Callable[[], None]) -> None:
+        try:
+            for file, outcome in read_across(cluster, self._codec, iter(self._next, None)):
+                self._add(file.url, outcome)
+                tell()
+        finally:
+            self._reading.clear()
+        self._next()
+
+    def _read_on_all_cores(self, tell: Callable[[], None]) -> None:
+        count = min(usable_threads(), len(self.waiting))
+        readers = [DocumentReader(self._codec) for _ in range(count)]
+        with ThreadPoolExecutor(count) as threads:
             reading = [threads.submit(self.read, reader) for reader in readers]
             try:
                 while wait(reading, timeout=0.5).not_done:
-                    if doing:
-                        done = count - len(self.waiting) - len(self._reading)
-                        doing(f"reading documents: {done:,} of {count:,} files")
+                    tell()
             finally:
                 self.waiting = []
                 for reader in readers:
@@ -89,111 +111,112 @@ class Corpus:
             paths = ", ".join(self._paths)
             raise UserError(f"There is no document that can be read in {paths}.{cause}")
 
-    def search(self, question: str, count: int, without: Iterable[str] = ()) -> list[Passage]:
-        """The best first, and one of each set of copies. Each shares a term with the question.
+    def search(self, question: str, count: int, without: Collection[str] = ()) -> list[Passage]:
+        """By words: the best first, and one of each set of copies.
 
         `without` names files, as `Passage.file` does, whose passages and their copies are left out.
         """
-        found = self.index.search(question, count, without)
-        if not found and self.files and self.index.is_empty():  # it was damaged
-            self.update()
-            return self.index.search(question, count, without)
-        return found
+        view = self.view
+        return [*view.search(view.weights(question), count, without).values()]
 
     def look(self) -> None:
         listing = Listing(self._paths, self._left_out)
         with self._lock:
-            before, self._listing = self._listing.stamps, listing
-            files = self.index.files()
-            indexed = {url: facts.stamp for url, facts in files.items()}
-            changed = {url for url, stamp in listing.stamps.items() if indexed.get(url) != stamp}
-            # A changed file's old text may answer until the next look, and no longer.
-            outdated = {url for url in changed & indexed.keys() if indexed[url] != before.get(url)}
-            gone = indexed.keys() - listing.stamps.keys() | (outdated if before else set())
+            has_changed = listing.stamps != self._listing.stamps or not self._listed
+            self._listing, self._before = listing, self._listed
+            if has_changed:
+                self._listed = {
+                    url: File(id_of([url, stamp, *self._way]), url, stamp)
+                    for url, stamp in listing.stamps.items()
+                }
+            indexed = self.index.snapshot().files
+            changed = {url for url, file in self._listed.items() if file.id not in indexed}
             self.waiting = sorted(changed - self._reading - self._step.keys(), reverse=True)
-            self._step = dict.fromkeys(gone) | self._step
-            self._take_step(files)
-        if not before or listing.stamps != before:
-            self.index.purge_others(self._is_stale)
+            self._take_step(of_all_corpora=has_changed)
         if listing.missing:
             raise UserError(f"There is no {listing.missing[0]}.")
 
     def read(self, reader: DocumentReader | None = None) -> None:
         with closing(reader or DocumentReader(self._codec)) as reader:
-            while taken := self._next():
-                url, stamp = taken
+            while file := self._next():
                 try:
-                    file, fault = _read(url, stamp, reader), None
-                except OSError as error:
-                    file, fault = None, str(error.strerror or error)
+                    outcome = read_here(file, reader)
                 except BaseException:
-                    self._reading.remove(url)
+                    self._reading.remove(file.url)
                     raise
-                self._add(url, file, fault)
+                self._add(file.url, outcome)
 
-    def _next(self) -> tuple[str, str] | None:
-        """A file to read, with its stamp. After the last, all that was read is indexed."""
+    def _next(self) -> File | None:
+        """A file to read. After the last, all that was read is indexed."""
         with self._lock:
             if not self.waiting:
-                if self._step:
-                    self._take_step(self.index.files())
+                self._take_step()
                 return None
             self._reading.add(url := self.waiting.pop())
-            return url, self._listing.stamps[url]
+            return self._listed[url]
 
-    def _add(self, url: str, file: IndexedFile | None, fault: str | None) -> None:
+    def _add(self, url: str, outcome: Outcome) -> None:
         with self._lock:
             self._reading.remove(url)
-            self._step[url] = file
+            if isinstance(outcome, str):
+                self._faults[url] = outcome
+                self._before = {other: old for other, old in self._before.items() if other != url}
+                return
             self._faults.pop(url, None)
-            if file:
-                self._characters += sum(len(row.passage.rejoined) for row in file.rows)
-            elif fault:
-                self._faults[url] = fault
+            self._step[url] = outcome
+            self._characters += sum(len(one.copy.passage.rejoined) for one in outcome.entries)
             if self._characters >= _STEP_CHARACTERS:
-                self._take_step(self.index.files())
+                self._take_step()
 
-    def _take_step(self, indexed: dict[str, Facts]) -> None:
+    def _take_step(self, of_all_corpora: bool = False) -> None:
         step, self._step, self._characters = self._step, {}, 0
-        stamps = self._listing.stamps
-        for url, file in step.items():
-            if file and file.facts.stamp != stamps.get(url):  # since it was read
-                step[url] = None
-        if step := {url: file for url, file in step.items() if file or url in indexed}:
-            self.index.replace(step)
-            indexed = self.index.files()
-        unread = {url: self._faults.get(url, _WAITS) for url in stamps if url not in indexed}
-        for url, (_, fault, missed) in sorted(indexed.items()):
-            if fault:
-                unread[url] = fault
-            for cause, pages in json.loads(missed).items() if missed else ():
+        listed, indexed = self._listed, self.index.snapshot().files
+        added = [one for one in step.values() if listed.get(one.file.url, ())[:3] == one.file[:3]]
+        ready = indexed.keys() | {one.file.id for one in added}
+        # A changed file's old text may answer until the next look, and no longer.
+        ids = {
+            (one if one.id in ready else self._before.get(url, one)).id
+            for url, one in listed.items()
+        }
+        others = (file for file in indexed.values() if file.id not in ids)
+        removed = {
+            file.id
+            for file in others
+            if (of_all_corpora or file.url in listed) and self._is_stale(file)
+        }
+        if added or removed:
+            self.index.change(added, removed)
+        if not (self.waiting or self._reading):  # till then, old vectors may be of use again
+            self.index.erase()
+        snapshot = self.index.snapshot()
+        ids &= snapshot.files.keys()
+        if not (self.files and self.view.snapshot is snapshot and self.view.ids == ids):
+            self.view = View(snapshot, (snapshot.files[id] for id in ids))
+        self._count_files()
+
+    def _count_files(self) -> None:
+        files = self.view.files
+        unread = {url: self._faults.get(url, _WAITS) for url in self._listed if url not in files}
+        for url, file in files.items():
+            if file.fault:
+                unread[url] = file.fault
+            for cause, pages in file.missed.items():
                 place = f"{url}, {_part(url, pages)}"
                 unread[place] = f"{unread[place]}; {cause}" if place in unread else cause
-        self.files = sum(not facts.fault for facts in indexed.values())
-        self.unread = {_printable(url): why for url, why in (unread | self._listing.unread).items()}
+        self.files = sum(not file.fault for file in files.values())
+        self.unread = {printable(url): why for url, why in (unread | self._listing.unread).items()}
 
-    def _is_stale(self, url: str, stamp: str) -> bool:
+    def _is_stale(self, file: File) -> bool:
         """For a file of any corpus. No store is contacted that was not named."""
-        if url in self._listing.stamps:
-            return stamp != self._listing.stamps[url]
-        if not storage.is_local(url):
-            return any(f"{url}/".startswith(f"{path}/") for path in self._paths)
-        return not is_there(url) or stamp != storage.stamp(url)
+        if file.stamp == self._listing.stamps.get(file.url):
+            return False
+        if not storage.is_local(file.url):
+            return any(f"{file.url}/".startswith(f"{path}/") for path in self._paths)
+        with suppress(OSError):  # it is looked at again next time
+            return not is_there(file.url) or file.stamp != storage.stamp(file.url)
+        return False
 
 
-def _read(url: str, stamp: str, reader: DocumentReader) -> IndexedFile:
-    if url != _printable(url):
-        raise OSError("its name is not UTF-8")
-    try:
-        return reader.read(url, stamp, partial(ready_to_index, stamp))
-    except Unreadable as cause:
-        return IndexedFile(Facts(stamp, str(cause)), [])
-
-
-def _part(url: str, pages: list[int]) -> str:
+def _part(url: str, pages: Sequence[int]) -> str:
     numbers = ", ".join(map(str, pages[:10])) + f" and {len(pages) - 10} more" * (len(pages) > 10)
     return f"{page_word(url)}{'s' * (len(pages) > 1)} {numbers}" if pages else "in part"
-
-
-def _printable(url: str) -> str:
-    return url.encode(errors="replace").decode()

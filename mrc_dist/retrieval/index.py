@@ -1,186 +1,197 @@
-"""Passages in SQLite's full-text search, kept in the user's cache folder.
+"""The one index of all the documents that a user has opened, kept in their cache folder.
 
-Copies of a passage share one entry, so they neither crowd out other passages nor make their words
-seem common.
+It has a record for each file, and an entry for each passage. Copies of a passage share one entry,
+so they neither crowd out other passages nor make their words seem common.
 """
 
 import functools
 import json
-import sqlite3
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import accumulate, chain
 from typing import NamedTuple
+
+import numpy as np
+import tantivy
+from tantivy import Query, Searcher
 
 from mrc_dist.documents.document import Document
 from mrc_dist.documents.passages import Passage, placed_passages
 from mrc_dist.formats.characters import folded
-from mrc_dist.retrieval.database import Database
-from mrc_dist.retrieval.terms import sought_by, terms_of
+from mrc_dist.retrieval import vectors
+from mrc_dist.retrieval.engine import Engine, matching
+from mrc_dist.retrieval.terms import indexed_by, terms_of
 from mrc_dist.store import storage
 
-_FORMAT = "7-"  # begins an index's name
-_SCHEMA = """
-CREATE TABLE files (url TEXT PRIMARY KEY, stamp TEXT, fault TEXT, missed TEXT);
-CREATE TABLE entries (id INTEGER PRIMARY KEY, fingerprint TEXT UNIQUE);
-CREATE VIRTUAL TABLE terms USING fts5 (words, titles, tokenize = porter);  -- a row for each entry
-CREATE TABLE passages (
-    url TEXT, start INTEGER, text TEXT, place TEXT, titles TEXT, entry INTEGER, UNIQUE (url, start)
-);
-CREATE INDEX copies ON passages (entry, url, start);
-"""
-_SEARCH = """
-SELECT url, start, text, -best.rank, place FROM (
-    SELECT rowid, rank FROM terms WHERE terms MATCH :terms AND +rowid NOT IN
-        (SELECT entry FROM passages WHERE url IN (SELECT value FROM json_each(:without)))
-    ORDER BY rank LIMIT :count + 200
-) best
-JOIN passages ON passages.rowid =
-    (SELECT rowid FROM passages WHERE entry = best.rowid ORDER BY url, start LIMIT 1)
-ORDER BY best.rank, url, start LIMIT :count
-"""
-_OF_COPIES = """
-FROM passages WHERE entry =
-    (SELECT entry FROM passages WHERE url = :file AND start = :start AND text = :rejoined)
-"""
-_COPIES = f"""
-SELECT url, start, text, :score, place {_OF_COPIES}
-ORDER BY url, start LIMIT :most
-"""
-_OF_FILE = "SELECT url, start, text, 0, place FROM passages WHERE url = :url ORDER BY start"
-# Spread over all that there are, without reading the others.
-_SAMPLE = """
-SELECT (SELECT text FROM passages WHERE rowid >= (SELECT max(rowid) FROM passages) * value LIMIT 1)
-FROM json_each(?) WHERE EXISTS (SELECT * FROM passages)
-"""
-# The titles of a thousand copies would make their entry too long to be found.
-_TITLES = "SELECT titles FROM passages WHERE entry = ? ORDER BY url, start LIMIT 8"
+_FORMAT = "8"
+MOST_TITLES = 8  # those of a thousand copies would make their entry too long to be found
+# For each passage of a file: its entry, the key of its vectors, and how many terms it has.
+ROW = np.dtype([("entry", "<i8"), ("vector", "<i8"), ("length", "<i4")])
+
+SCHEMA = (
+    tantivy.SchemaBuilder()
+    .add_integer_field("id", stored=True, indexed=True, fast=True)
+    # Of a record.
+    .add_boolean_field("is_file", stored=True, indexed=True)
+    .add_bytes_field("facts", stored=True)
+    .add_bytes_field("rows", stored=True)
+    # Of an entry: its own terms, then its titles'. `within` has its files' ids, and their folders.
+    .add_text_field("terms", stored=True, tokenizer_name="whitespace", index_option="freq")
+    .add_text_field("within", stored=True, tokenizer_name="raw", index_option="basic")
+    .add_bytes_field("copies", stored=True)
+    .build()
+)
 
 
-class Facts(NamedTuple):
-    """Of a file."""
+def id_of(value: object) -> int:
+    return int(storage.fingerprint(value), 16) >> 1
 
+
+def folders_of(url: str) -> Iterator[str]:
+    """Those above it, from the highest down."""
+    return accumulate(f"{name}/" for name in url.split("/")[:-1])
+
+
+class File(NamedTuple):
+    """One version of a file, read in one way."""
+
+    id: int
+    url: str
     stamp: str
     fault: str | None = None  # why it cannot be read
-    missed: str = ""  # its `Document.missed`, as JSON
+    missed: Mapping[str, Sequence[int]] = {}  # as in its `Document`
+    rows: bytes = b""  # of `ROW`
 
 
-class _Row(NamedTuple):
+class Copy(NamedTuple):
     passage: Passage
-    fingerprint: str  # the same for its copies
-    words: str
-    titles: str
+    file: int
+    titles: str  # as terms
+
+    @classmethod
+    def all_of(cls, entry: tantivy.Document) -> Iterator["Copy"]:
+        """In the order of their files and places."""
+        for passage, file, titles in map(json.loads, entry.get_all("copies")):
+            yield cls(Passage._make(passage), file, titles)
 
 
-class IndexedFile(NamedTuple):
-    facts: Facts
-    rows: list[_Row]
+class Entry(NamedTuple):
+    id: int
+    terms: str
+    copy: Copy
 
 
-def ready_to_index(stamp: str, url: str, document: Document) -> IndexedFile:
+class ReadFile(NamedTuple):
+    file: File
+    entries: list[Entry]
+
+
+class Snapshot(NamedTuple):
+    searcher: Searcher
+    files: dict[int, File]  # by id
+
+
+def ready_to_index(file: File, url: str, document: Document) -> ReadFile:
     """The slow part of indexing, which holds up no other change."""
-    rows = []
+    entries, rows = [], []
     for passage, above in placed_passages(url, document):
-        terms, further = terms_of(passage.rejoined)
-        key = storage.fingerprint([folded(passage.text), terms])  # "1 23" is no copy of "12 3"
-        rows.append(_Row(passage, key, " ".join(terms + further), _title_terms(above)))
-    missed = json.dumps(document.missed) if document.missed else ""
-    return IndexedFile(Facts(stamp, None, missed), rows)
+        words = terms_of(passage.rejoined)
+        key = id_of([folded(passage.text), words.closed])  # "1 23" is no copy of "12 3"
+        terms, titles = indexed_by(words), _title_terms(above)
+        passage = passage._replace(entry=key)
+        entries.append(Entry(key, " ".join(terms), Copy(passage, file.id, " ".join(titles))))
+        rows.append((key, id_of([key, passage.titled]), len(terms) + len(titles)))
+    return ReadFile(
+        file._replace(missed=document.missed, rows=np.array(rows, ROW).tobytes()), entries
+    )
 
 
 @functools.lru_cache(maxsize=1)  # a section's passages follow one another
-def _title_terms(titles: str) -> str:
-    terms, further = terms_of(titles)
-    return " ".join(dict.fromkeys(terms + further))
+def _title_terms(titles: str) -> list[str]:
+    return list(dict.fromkeys(indexed_by(terms_of(titles))))
+
+
+def title_terms(copies: Iterable[Copy]) -> str:
+    return " ".join(dict.fromkeys(" ".join(copy.titles for copy in copies).split()))
+
+
+def with_id(searcher: Searcher, id: int) -> tantivy.Document | None:
+    hits = searcher.search(Query.term_query(SCHEMA, "id", id), 1, False).hits
+    return searcher.doc(hits[0][1]) if hits else None
 
 
 class Index:
-    def __init__(self, key: str) -> None:
-        self._folder = storage.cache_folder("index") / f"{_FORMAT}{key}"
-        self._database = Database(self._folder, lambda empty: empty.executescript(_SCHEMA))
+    def __init__(self) -> None:
+        self.folder = storage.cache_folder("index") / _FORMAT
+        self._engine = Engine(self.folder, SCHEMA)
+        self._unerased = self.folder / "unerased"  # exists from a deletion until its erasure
+        self._last: Snapshot | None = None
 
-    def files(self) -> dict[str, Facts]:
-        return {url: Facts(*facts) for url, *facts in self._database.rows("SELECT * FROM files")}
+    def snapshot(self) -> Snapshot:
+        return self._snapshot_of(self._engine.searcher())
 
-    def is_empty(self) -> bool:
-        return not self._database.rows("SELECT 1 FROM files LIMIT 1")
+    def _snapshot_of(self, searcher: Searcher) -> Snapshot:
+        if not (self._last and self._last.searcher is searcher):
+            known = self._last.files if self._last else {}
+            records = matching(searcher, Query.term_query(SCHEMA, "is_file", True))
+            ids = zip(searcher.fast_field_values("id", records), records, strict=True)
+            files = (known.get(id) or _file(searcher.doc(at)) for id, at in ids)  # type: ignore[arg-type]
+            self._last = Snapshot(searcher, {file.id: file for file in files})
+        return self._last
 
-    def search(self, question: str, count: int, without: Iterable[str]) -> list[Passage]:
-        if not (sought := sought_by(question)):
-            return []
-        query = " OR ".join(f'"{term}"' for term in sought)
-        return self._passages(_SEARCH, terms=query, count=count, without=json.dumps([*without]))
+    def change(self, added: Iterable[ReadFile], removed: Collection[int]) -> None:
+        """In one step. Another process may have made a part of the same change."""
+        with self._engine.turn(), self._engine.commit() as (searcher, writer):
+            files = self._snapshot_of(searcher).files
+            touched = defaultdict[int, list[Entry]](list)  # the entries, with what each gains
+            for id in files.keys() & removed:
+                self._unerased.touch()
+                writer.delete_documents_by_term("id", id)
+                touched |= {key: [] for key in np.frombuffer(files[id].rows, ROW)["entry"].tolist()}
+            for file, entries in (one for one in added if one.file.id not in files):
+                writer.add_document(_record(file))
+                for entry in entries:
+                    touched[entry.id].append(entry)
+            for id, gained in touched.items():
+                copies = [entry.copy for entry in gained]
+                if old := searcher.doc_freq("id", id) and with_id(searcher, id):
+                    writer.delete_documents_by_term("id", id)
+                    copies += (copy for copy in Copy.all_of(old) if copy.file not in removed)
+                if copies:
+                    terms = old.get_all("terms")[0] if old else gained[0].terms
+                    writer.add_document(_entry(id, terms, copies))
 
-    def copies(self, passage: Passage, most: int) -> tuple[list[Passage], int]:
-        """The first `most` places that have this passage, and how many do in all."""
-        first = self._passages(_COPIES, most=most, **passage._asdict())
-        if len(first) < most:
-            return first or [passage], len(first) or 1  # none, once it has left the index
-        ((count,),) = self._database.rows(f"SELECT count(*) {_OF_COPIES}", passage._asdict())
-        return first, count
-
-    def passages_of(self, url: str) -> list[Passage]:
-        return self._passages(_OF_FILE, url=url)
-
-    def sample(self, count: int) -> list[str]:
-        shares = json.dumps([number / count for number in range(1, count + 1)])
-        return [text for (text,) in self._database.rows(_SAMPLE, [shares])]
-
-    def _passages(self, query: str, **values: object) -> list[Passage]:
-        rows = self._database.rows(query, values)
-        return [Passage._make([*row, *json.loads(place)]) for *row, place in rows]
-
-    def replace(self, files: Mapping[str, IndexedFile | None]) -> None:
-        """In one step. None removes a file."""
-        self._database.change(functools.partial(_replace, files))
-
-    def purge_others(self, is_stale: Callable[[str, str], bool]) -> None:
-        """Take from every other index the files of which that is true, by their URL and stamp."""
-        self._database.remove_drafts()
-        for path in set(self._folder.parent.glob("*")) - {self._folder}:
-            with suppress(OSError):  # that index is not needed here, and is tried again next time
-                if not path.name.startswith(_FORMAT):
-                    storage.remove(str(path))
-                    continue
-                other = Index(path.name.removeprefix(_FORMAT))
-                other._database.remove_drafts()
-                rows = other._database.peek("SELECT url, stamp FROM files")
-                if stale := [url for url, stamp in rows if is_stale(url, stamp)]:
-                    other.replace(dict.fromkeys(stale))
-                    if other.is_empty():
-                        storage.remove(str(path))
+    def erase(self) -> None:
+        """Leave no trace of the files that were removed, unless another writer is about to."""
+        for path in set(self.folder.parent.glob("*")) - {self.folder}:  # of other formats
+            with suppress(OSError):
+                storage.remove(str(path))
+        if self._unerased.exists():
+            with suppress(BlockingIOError), self._engine.turn(wait=False):
+                self._engine.erase()
+                rows = b"".join(file.rows for file in self.snapshot().files.values())
+                vectors.keep_only(self.folder, np.frombuffer(rows, ROW)["vector"])
+                self._unerased.unlink(missing_ok=True)
 
 
-def _replace(files: Mapping[str, IndexedFile | None], index: sqlite3.Connection) -> None:
-    touched: set[int] = set()  # the entries that gain or lose a passage
-    if stale := [row for row in index.execute("SELECT url FROM files") if row[0] in files]:
-        for gone in stale:
-            touched.update(*index.execute("SELECT entry FROM passages WHERE url = ?", gone))
-        index.executemany("DELETE FROM passages WHERE url = ?", stale)
-        index.executemany("DELETE FROM files WHERE url = ?", stale)
-        unused = "SELECT id FROM entries WHERE id NOT IN (SELECT entry FROM passages)"
-        index.execute(f"DELETE FROM terms WHERE rowid IN ({unused})")
-        index.execute(f"DELETE FROM entries WHERE id IN ({unused})")
-    for url, file in files.items():
-        if file:
-            index.execute("INSERT INTO files VALUES (?, ?, ?, ?)", [url, *file.facts])
-            touched.update(_add(index, row) for row in file.rows)
-    for entry in sorted(touched):
-        titles = {term for row in index.execute(_TITLES, [entry]) for term in row[0].split()}
-        row = [" ".join(sorted(titles)), entry]
-        index.execute("UPDATE terms SET titles = ? WHERE rowid = ?", row)
-    if stale:  # or their terms would only be marked as deleted
-        index.execute("INSERT INTO terms (terms) VALUES ('optimize')")
+def _record(file: File) -> tantivy.Document:
+    facts = json.dumps(file[:-1]).encode()
+    return tantivy.Document(id=file.id, is_file=True, facts=facts, rows=file.rows)
 
 
-def _add(index: sqlite3.Connection, row: _Row) -> int:
-    """Returns the id of the passage's entry, which is made unless a copy has one."""
-    passage, key = row.passage, [row.fingerprint]
-    if known := index.execute("SELECT id FROM entries WHERE fingerprint = ?", key).fetchone():
-        entry = known[0]
-    else:
-        entry = index.execute("INSERT INTO entries VALUES (NULL, ?)", key).lastrowid
-        index.execute("INSERT INTO terms (rowid, words) VALUES (?, ?)", [entry, row.words])
-    place = json.dumps(passage[4:], ensure_ascii=False)  # its fields after the score
-    values = [passage.file, passage.start, passage.rejoined, place, row.titles, entry]
-    index.execute("INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?)", values)
-    return int(entry)
+def _file(record: tantivy.Document) -> File:
+    return File._make([*json.loads(record["facts"][0]), record["rows"][0]])
+
+
+def _entry(id: int, terms: str, copies: list[Copy]) -> tantivy.Document:
+    copies.sort(key=lambda copy: (copy.passage.file, copy.passage.start))
+    files = {copy.file: copy.passage.file for copy in copies}
+    return tantivy.Document(
+        id=id,
+        terms=[terms, title_terms(copies[:MOST_TITLES])],
+        within=[*map(str, files), *{*chain.from_iterable(map(folders_of, files.values()))}],
+        copies=[
+            json.dumps(one, ensure_ascii=False).encode(errors="surrogatepass") for one in copies
+        ],
+    )

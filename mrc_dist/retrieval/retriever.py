@@ -1,14 +1,15 @@
 """The passages that a reader sees: those that a search finds, or a reranker's choice of them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 from mrc_dist.documents.passages import Passage
 from mrc_dist.formats.records import Record, Retrieved
 from mrc_dist.retrieval.corpus import Corpus
-from mrc_dist.retrieval.questions import PassageForm, as_retrieved, with_found
+from mrc_dist.retrieval.meaning import FusedSearch
+from mrc_dist.retrieval.questions import PassageForm, as_passage, as_retrieved, with_found
 from mrc_dist.settings import Settings
 
 _RERANKED = 20  # passages at least, and twice as many as are kept
@@ -20,6 +21,7 @@ Choose = Callable[[Found], list[Retrieved]]
 class Reranker(Protocol):
     name: str
     identity: str  # of its weights
+    model: Any  # what a cluster's workers load
 
     def reranked(self, question: str, passages: list[Passage]) -> list[Retrieved]:
         """The best first."""
@@ -31,6 +33,8 @@ class Retrieval(Settings):
     passages: int
     reranker: str | None = None  # its identity
     reranker_name: str | None = None
+    embedder: str | None = None
+    embedder_name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Retriever:
     corpus: Corpus  # up to date
     count: int
     reranker: Reranker | None = None
+    fused: FusedSearch | None = None  # of that corpus
 
     @property
     def pool(self) -> int:
@@ -46,15 +51,26 @@ class Retriever:
 
     @property
     def retrieval(self) -> Retrieval:
-        if not self.reranker:
-            return Retrieval(passages=self.count)
-        name, identity = self.reranker.name, self.reranker.identity
-        return Retrieval(passages=self.count, reranker=identity, reranker_name=name)
+        reranker, embedder = self.reranker, self.fused.embedder if self.fused else None
+        return Retrieval(
+            passages=self.count,
+            reranker=reranker.identity if reranker else None,
+            reranker_name=reranker.name if reranker else None,
+            embedder=embedder.identity if embedder else None,
+            embedder_name=embedder.name if embedder else None,
+        )
+
+    def search(self, question: str, count: int, without: Collection[str] = ()) -> list[Passage]:
+        """Before any reranking."""
+        return (self.fused or self.corpus).search(question, count, without)
 
     @property
     def choose(self) -> Choose:
         """It holds no corpus, and so can be sent to a worker."""
         return partial(_choose, self.reranker, self.count)
+
+    def passages(self, question: str) -> list[Passage]:
+        return [*map(as_passage, self.choose((question, self.search(question, self.pool))))]
 
     def with_passages(
         self,
@@ -65,7 +81,7 @@ class Retriever:
         """Search and rerank for the records that have no passages. `spread` maps the reranking."""
 
         def retrieve(questions: Iterable[str]) -> Iterator[list[Retrieved]]:
-            found = ((question, self.corpus.search(question, self.pool)) for question in questions)
+            found = ((question, self.search(question, self.pool)) for question in questions)
             return (spread if self.reranker else map)(self.choose, found)
 
         return with_found(records, retrieve, form)

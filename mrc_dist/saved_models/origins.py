@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mrc_dist.errors import UserError
 from mrc_dist.saved_models.folder import is_onnx, weights_id
+from mrc_dist.settings import is_auto
 from mrc_dist.store import layout, schemas, storage
 from mrc_dist.store.folders import CellFolder, ModelFolder, cell_of, model_folders
 from mrc_dist.text import hub
@@ -16,6 +17,10 @@ Name = str | os.PathLike[str]
 # `runs` is where every recipe writes, so it is a path even where it does not exist.
 _HUB_NAME = re.compile(r"(?!runs/)(?P<owner>\w[\w.-]*)/\w[\w.-]*(@[\w./-]+)?", re.ASCII)
 _WEIGHT_FILES = (".safetensors", ".bin", layout.ENCODER_WEIGHTS)
+NO_READER = (
+    "auto finds passages, and gives no answers. Use `mrc passages PATH --question QUESTION "
+    "--embedder auto --reranker auto`, or give those two options to a model that answers."
+)
 
 
 class Origin(NamedTuple):
@@ -38,6 +43,8 @@ def origins_of(*names: Name) -> list[Origin]:
 
 def _origins_of(name: Name) -> list[Origin]:
     """Only `owner/name` is on the hub, and only if nothing here is called `owner`."""
+    if is_auto(name):
+        raise UserError(NO_READER)
     hub_name = _HUB_NAME.fullmatch(name) if isinstance(name, str) else None
     if hub_name and not os.path.lexists(hub_name["owner"]):
         return [Origin(hub_name[0], is_pretrained=True)]

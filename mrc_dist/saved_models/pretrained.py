@@ -10,10 +10,11 @@ from torch import nn
 from mrc_dist.errors import UserError
 from mrc_dist.nn.weights import Weights, set_weights, weights_of
 from mrc_dist.saved_models.origins import as_subject
-from mrc_dist.saved_models.roles import READER, RERANKER, Role
+from mrc_dist.saved_models.roles import EMBEDDER, READER, RERANKER, Role
 from mrc_dist.settings import Config
 from mrc_dist.tasks import config_type, network_for
 from mrc_dist.text import hub
+from mrc_dist.text.embedding import embedding_of, has_modules
 from mrc_dist.text.tokenizer import Tokenizer, save_tokenizer
 
 
@@ -23,6 +24,11 @@ def convert(source: str, role: Role | None, assets: Path) -> tuple[Config, nn.Mo
     with fetched as pretrained, hub.quiet(), torch.random.fork_rng(devices=[]):
         role = role or _role_of(pretrained)
         longest = _save_assets(source, pretrained, assets).longest
+        if role is EMBEDDER:
+            if _head_of(pretrained):
+                raise UserError(f"{source} has no {role.needs}.")
+            (embedding := embedding_of(pretrained)).save(assets)
+            longest = min(embedding.longest or longest, longest) - 2  # without the special tokens
         name = f"{pretrained.path}@{pretrained.commit}" if pretrained.commit else source
         settings = {"task": role.task, "model.encoder": name} | role.settings(longest)
         config = config_type(role.task).from_flat(settings)
@@ -37,9 +43,14 @@ def convert(source: str, role: Role | None, assets: Path) -> tuple[Config, nn.Mo
 
 
 def _role_of(pretrained: hub.Pretrained) -> Role:
-    config = pretrained.load(hub.transformers().AutoConfig)
-    classifies = any(name.endswith("SequenceClassification") for name in config.architectures or [])
-    return RERANKER if classifies else READER
+    return _head_of(pretrained) or (EMBEDDER if has_modules(pretrained) else READER)
+
+
+def _head_of(pretrained: hub.Pretrained) -> Role | None:
+    names = " ".join(pretrained.load(hub.transformers().AutoConfig).architectures or [])
+    if "SequenceClassification" in names:
+        return RERANKER
+    return READER if "QuestionAnswering" in names else None
 
 
 def _save_assets(source: str, pretrained: hub.Pretrained, assets: Path) -> Tokenizer:
@@ -60,4 +71,5 @@ def _trained_weights(pretrained: hub.Pretrained, role: Role) -> Weights:
         network, report = pretrained.load(auto_class, dtype="float32", output_loading_info=True)
     except (SafetensorError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
         raise ValueError("Its weights are damaged, or do not fit its config.json.") from error
-    return {} if report["missing_keys"] else role.weights(network)
+    lacks = any(not name.startswith("pooler.") for name in report["missing_keys"])  # it is unread
+    return {} if lacks else role.weights(network)

@@ -43,6 +43,14 @@ def _reranker_settings(longest: int) -> Flat:
     }
 
 
+def _embedder_settings(longest: int) -> Flat:
+    return {
+        "model.type": "embedder",
+        "model.question_length": longest,
+        "model.answer_length": longest,
+    }
+
+
 READER = Role(
     "extractive",
     _reader_settings,
@@ -58,4 +66,12 @@ RERANKER = Role(
     lambda network: network.state_dict(prefix="network."),
     "head that gives a passage one score. Name a cross-encoder, such as "
     "cross-encoder/ms-marco-MiniLM-L6-v2",
+)
+EMBEDDER = Role(
+    "selection",
+    _embedder_settings,
+    "AutoModel",
+    lambda network: network.state_dict(prefix="encoder.network."),
+    "encoder that was trained to embed texts. Name a checkpoint of sentence-transformers, such as "
+    "intfloat/e5-small-v2",
 )

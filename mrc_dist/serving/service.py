@@ -27,7 +27,7 @@ class Service:
     ) -> None:
         self.model, self._retriever, self._max_waiting = model, retriever, max_waiting
         self.answering = model.answering(retriever, precision)  # unless a request names another
-        self.documents = WatchedCorpus(retriever.corpus) if retriever else None
+        self.documents = WatchedCorpus(retriever.corpus, retriever.fused) if retriever else None
         self.metrics = Metrics()
         self.batcher = Batcher(model.ensemble, self.metrics.batches.observe)
         self.metrics.waiting.set_function(lambda: self.batcher.waiting)

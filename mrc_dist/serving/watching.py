@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from mrc_dist.errors import UserError
 from mrc_dist.retrieval.corpus import Corpus
+from mrc_dist.retrieval.meaning import FusedSearch
 
 _PAUSE, _LONGEST_PAUSE = 2.0, 30.0  # seconds between two looks
 _IDLE = 20  # times as long as a look takes, so that many files slow the answers by only 5%
@@ -17,8 +18,9 @@ _log = logging.getLogger(__name__)
 
 
 class WatchedCorpus:
-    def __init__(self, corpus: Corpus) -> None:
-        self.corpus = corpus
+    def __init__(self, corpus: Corpus, fused: FusedSearch | None) -> None:
+        self.corpus, self._fused = corpus, fused
+        self._embedding: threading.Thread | None = None
         self.fault: str | None = None  # why they cannot be used now
         self._readers: list[threading.Thread] = []
 
@@ -45,6 +47,9 @@ class WatchedCorpus:
         self._readers = [reader for reader in self._readers if reader.is_alive()]
         if self.corpus.waiting and len(self._readers) < _READERS:
             self._readers.append(_in_background(lambda: self._succeeds(self.corpus.read)))
+        fused, is_embedding = self._fused, self._embedding and self._embedding.is_alive()
+        if fused and fused.is_behind and not is_embedding:
+            self._embedding = _in_background(lambda: self._succeeds(fused.update))
         self.corpus.require_documents()
 
     def _succeeds(self, action: Callable[[], None]) -> bool:

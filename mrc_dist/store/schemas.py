@@ -57,6 +57,7 @@ class SplitSummary(TypedDict, total=False):
     skipped: int
     first_skipped: list[str]
     sample: list[str] | None  # the ids that data.shots drew
+    retrieval: Flat  # how passages were chosen from a corpus; by words alone, if it is absent
     files: Checksums  # of all but the shards and the index
     answers: str  # in probabilities: the `index_sha256` of the questions that they answer
     old_examples: bool  # if each must go through `upgrades.example`; not stored

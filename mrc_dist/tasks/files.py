@@ -60,6 +60,7 @@ class Files(Generic[Eval, P]):
     # `mrc evaluate` asks the tasks whether files are theirs, in ascending order of this.
     detection_order = 0
     answers_are_quoted = True  # from the passages, so that retrieval can be said to miss them
+    trains_search = False  # whether, with a corpus, its records name passages for a `Labeller`
     submission_suffix = "jsonl"
     # What a submission has before, between and after the questions' entries.
     submission_frame = (b"", b"", b"")

@@ -24,7 +24,7 @@ from mrc_dist.tasks.answers import Located
 from mrc_dist.tasks.files import Files
 from mrc_dist.tasks.inputs.tokens import TokenInputs
 from mrc_dist.tasks.inputs.words import SEGMENTER_KEYS, WordInputs
-from mrc_dist.tasks.schema import Batch, Compute, Eval, Example, Labels, P, Probabilities, R
+from mrc_dist.tasks.schema import Batch, Compute, Eval, Example, Labels, Map, P, Probabilities, R
 
 C = TypeVar("C", bound=Config, default=Config)
 Train = TypeVar("Train", bound=Example, default=Example)
@@ -52,6 +52,11 @@ class Preparer(ABC, Generic[C, Train, Eval]):
     def __init__(self, config: C, assets: Path | None) -> None:
         self.config = config
         self.inputs = inputs_for(config, assets)
+
+    @property
+    def searches_corpus(self) -> bool:
+        """Whether the model is scored on all passages of a corpus, which then are an asset."""
+        return False
 
     @abstractmethod
     def example_keys(self, training: bool) -> list[str]:
@@ -107,9 +112,21 @@ class Collator(ABC, Generic[C, Train, Eval]):
     def predict(self, examples: Sequence[Eval], forward: Forward) -> list[Probabilities]:
         """Batch the questions in any way, and call `forward` as often as that takes."""
 
-    def predictor(self, forward: Forward) -> Predict[Eval]:
-        """Override this to cache outputs within one evaluation, while the weights are fixed."""
+    def predictor(self, forward: Forward, shared: Map | None = None) -> Predict[Eval]:
+        """Override this to cache outputs within one evaluation, while the weights are fixed.
+
+        In a run, `shared` deals work out to the ranks, and gives each of them all the results.
+        """
         return lambda examples: self.predict(examples, forward)
+
+    @property
+    def way_of_embedding(self) -> object:
+        """What `vectors` depend on besides the weights, as JSON. None if the model has none."""
+        return None
+
+    def vectors(self, texts: list[str], are_questions: bool, forward: Forward) -> np.ndarray:
+        """(texts, width), each of length 1."""
+        raise NotImplementedError(f"{type(self).__name__} lacks `vectors`")
 
 
 class Decoder(ABC, Generic[C, Eval, P]):

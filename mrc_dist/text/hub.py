@@ -77,11 +77,27 @@ def pinned(name: str, subject: str) -> str:
     return f"{repository}@{Path(config).parent.name}"
 
 
+def is_downloaded(name: str) -> bool:
+    _keep_to_itself()
+    from huggingface_hub import try_to_load_from_cache
+
+    return isinstance(try_to_load_from_cache(name, layout.WEIGHTS), str)
+
+
 class Pretrained(NamedTuple):
     """A local folder, or one commit on the hub."""
 
     path: str
     commit: str | None = None
+
+    def folder_with(self, *patterns: str) -> Path:
+        """A local one, which has those of its files that match."""
+        from huggingface_hub import snapshot_download
+
+        if not self.commit:
+            return Path(self.path)
+        wanted = [layout.ENCODER_CONFIG, *patterns]  # it warns if nothing matches
+        return Path(snapshot_download(self.path, revision=self.commit, allow_patterns=wanted))
 
     def load(self, kind: Any, **options: object) -> Any:
         """`kind` is a class of transformers."""

@@ -4,12 +4,12 @@ A round of batches is dealt out to the ranks, and the leader puts the answers ba
 memory stays flat, and stored probabilities line up with the shards whatever the worker count.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from operator import call
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from mrc_dist.shards.writer import ShardWriter
 from mrc_dist.store.schemas import Scores
 from mrc_dist.tasks import task_named
 from mrc_dist.tasks.interface import Collator, Forward
-from mrc_dist.tasks.schema import EvalExample, Probabilities, Reference
+from mrc_dist.tasks.schema import EvalExample, Probabilities, Reference, T, U
 from mrc_dist.training.ranks import Ranks
 
 SAMPLES = 5  # answers shown in TensorBoard
@@ -49,7 +49,7 @@ class Evaluator:
         assets: Path,
         forward: Forward,
         ranks: Ranks,
-        infer: Callable[[Callable[[], list[_Answered]]], list[_Answered]] = call,
+        infer: Callable[[Callable[[], Any]], Any] = call,
     ) -> None:
         task = task_named(config.task)
         self.scorer = task.scorer
@@ -62,7 +62,8 @@ class Evaluator:
         self, dataset: Dataset[EvalExample], heartbeat: Callable[[], None], store: str | None = None
     ) -> Evaluation:
         """Scores on every rank. With `store`, the probabilities are written there as shards."""
-        ranks, predict = self._ranks, self._collator.predictor(self._forward)
+        ranks = self._ranks
+        predict = self._collator.predictor(self._forward, partial(self._shared, heartbeat))
         rounds = self._local_batches_by_round(dataset.lengths)
         stream = dataset.stream(chain.from_iterable(rounds))
         tally = Tally(self.scorer, dataset.manifest["skipped"])
@@ -90,6 +91,19 @@ class Evaluator:
         if writer:
             writer.finish(answers=dataset.manifest["index_sha256"])
         return Evaluation(ranks.broadcast(tally.scores()), samples)
+
+    def _shared(
+        self, heartbeat: Callable[[], None], work: Callable[[T], U], items: Iterable[T]
+    ) -> Iterator[U]:
+        def own() -> list[tuple[int, U]]:
+            results = []
+            for number, item in islice(enumerate(items), self._ranks.rank, None, self._ranks.size):
+                results.append((number, work(item)))
+                heartbeat()
+            return results
+
+        results = self._ranks.broadcast(self._ranks.gather(self._infer(own)))
+        return (result for _, result in sorted(results, key=lambda one: one[0]))
 
     def _local_batches_by_round(self, lengths: np.ndarray) -> list[list[np.ndarray]]:
         rounds = []

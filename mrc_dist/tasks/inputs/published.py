@@ -9,9 +9,11 @@ from torch import Tensor, nn
 
 from mrc_dist.nn.encoder import Classifier, Encoder, Tokens
 from mrc_dist.text import hub
+from mrc_dist.text.embedding import Embedding
 
 QA_CLASS = "AutoModelForQuestionAnswering"
 CLASSIFIER = "AutoModelForSequenceClassification"
+EMBEDDER = "AutoModel"
 
 
 class Published(NamedTuple):
@@ -19,6 +21,7 @@ class Published(NamedTuple):
     network: Any
     logits: Callable[[Tokens], Tensor]  # ours, which the network must equal
     usage: str  # for the model card: what it reads, and how its logits are used
+    embedding: Embedding | None = None  # then the logits are its tokens' states
 
 
 def as_reader(encoder: Encoder, head: nn.Linear, usage: str) -> Published:
@@ -35,6 +38,16 @@ def as_reader(encoder: Encoder, head: nn.Linear, usage: str) -> Published:
     if any(".pooler." not in name for name in missing):  # a pooler is not read
         raise ValueError(f"its {type(network).__name__} has layers that this model lacks")
     return Published(QA_CLASS, network, lambda batch: head(encoder(batch)), usage)
+
+
+def as_embedder(encoder: Encoder, embedding: Embedding) -> Published:
+    network = hub.transformers().AutoModel.from_config(copy.deepcopy(encoder.network.config))
+    network.load_state_dict(encoder.network.state_dict(), strict=False)  # a pooler is not read
+    usage = (
+        "That gives each token's state. For a text's vector, use `SentenceTransformer(folder)`, "
+        "with `encode_query` for questions and `encode_document` for passages."
+    )
+    return Published(EMBEDDER, network, encoder, usage, embedding)
 
 
 def as_classifier(model: Classifier, labels: Sequence[str], usage: str) -> Published:

@@ -7,17 +7,21 @@ from typing import TypeVar, final
 import numpy as np
 
 from mrc_dist.numerics import softmax
+from mrc_dist.retrieval.vectors import rounded
 from mrc_dist.tasks import soft_labels
 from mrc_dist.tasks.inputs.tokens import TokenInputs, collate_inputs
 from mrc_dist.tasks.interface import Collator, Forward, Predict
-from mrc_dist.tasks.schema import Probabilities, TextBatch
+from mrc_dist.tasks.schema import Map, Probabilities, TextBatch
 from mrc_dist.tasks.selection.schema import (
     CompareBatch,
+    ContrastBatch,
     PoolBatch,
     SelectionEval,
     SelectionTrain,
     TaskConfig,
 )
+from mrc_dist.tasks.selection.whole_corpus import WholeCorpus
+from mrc_dist.text.embedding import Embedding
 from mrc_dist.text.shortening import best_window
 
 T = TypeVar("T")
@@ -33,12 +37,15 @@ class SelectionCollator(Collator[TaskConfig, SelectionTrain, SelectionEval]):
         super().__init__(config, assets)
         self._encode = functools.lru_cache(100_000)(self.inputs.encode)
         self._encode_question = functools.lru_cache(100_000)(self.inputs.encode_question)
+        self._embedding = Embedding.load(assets) if config.model.is_embedder else Embedding()
+        self._corpus = WholeCorpus(assets)
 
     def _texts(self, questions: Sequence[str], answers: Sequence[str]) -> TextBatch[np.ndarray]:
         settings = self.config.model
         longest = settings.answer_length
-        question_ids = [self._encode_question(text, settings.question_length) for text in questions]
-        answer_ids = map(self._encode, answers)
+        asked = (self._embedding.prefixed(text, is_question=True) for text in questions)
+        question_ids = [self._encode_question(text, settings.question_length) for text in asked]
+        answer_ids = (self._encode(self._embedding.prefixed(text, False)) for text in answers)
         if not settings.reads_pairs:
             return self.inputs.collate(question_ids + [ids[:longest] for ids in answer_ids])
         assert isinstance(self.inputs, TokenInputs), "only an encoder reads pairs"
@@ -48,9 +55,13 @@ class SelectionCollator(Collator[TaskConfig, SelectionTrain, SelectionEval]):
         )
         return collate_inputs(list(pairs))
 
-    def collate(self, examples: Sequence[SelectionTrain], seed: int) -> PoolBatch[np.ndarray]:
+    def collate(
+        self, examples: Sequence[SelectionTrain], seed: int
+    ) -> PoolBatch[np.ndarray] | ContrastBatch[np.ndarray]:
         settings = self.config.model
         pools = [_draw_pool(example, settings.negatives, seed) for example in examples]
+        if self.config.contrasts:
+            return self._contrasted(examples, pools)
         pool_lengths = np.array([len(pool) for pool in pools])
         owners = np.repeat(np.arange(len(pools)), pool_lengths)
         questions = [example["question_text"] for example in examples]
@@ -67,6 +78,25 @@ class SelectionCollator(Collator[TaskConfig, SelectionTrain, SelectionEval]):
             batch["targets"] = soft_labels.padded(list(map(self._targets, examples, pools)))
         return batch
 
+    def _contrasted(
+        self, examples: Sequence[SelectionTrain], pools: list[list[int]]
+    ) -> ContrastBatch[np.ndarray]:
+        passages = {
+            example["keys"][number]: [example["right"], *example["wrong"]][number]
+            for example, pool in zip(examples, pools, strict=True)
+            for number in pool
+        }
+        most = max(len(example["right_keys"]) for example in examples)
+        right = [
+            np.pad(e["right_keys"], (0, most - len(e["right_keys"])), "edge") for e in examples
+        ]
+        return {
+            **self._texts([example["question_text"] for example in examples], [*passages.values()]),
+            "keys": np.array([*passages], np.int64),
+            "own": np.array([example["keys"][0] for example in examples], np.int64),
+            "right": np.array(right, np.int64),
+        }
+
     def _targets(self, example: SelectionTrain, pool: list[int]) -> np.ndarray:
         """The teacher's probabilities, had it seen only this pool."""
         label = soft_labels.one_hot(len(pool), 0)
@@ -74,7 +104,36 @@ class SelectionCollator(Collator[TaskConfig, SelectionTrain, SelectionEval]):
         weight = self.config.train.teacher_weight
         return soft_labels.targets(example, teacher / teacher.sum(), label, weight)
 
-    def predictor(self, forward: Forward) -> Predict[SelectionEval]:
+    @property
+    def way_of_embedding(self) -> object:
+        settings = self.config.model
+        has_vectors = settings.is_embedder or (
+            settings.type == "siamese" and not settings.attention
+        )
+        return [self._embedding, settings.answer_length] if has_vectors else None
+
+    def vectors(self, texts: list[str], are_questions: bool, forward: Forward) -> np.ndarray:
+        if are_questions:
+            vectors = forward({**self._texts(texts, []), "step": "questions"})
+        else:
+            vectors = forward({**self._texts([], texts), "step": "answers"})[:, 0]
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=_TINY)
+
+    def _searcher(self, forward: Forward, shared: Map) -> Predict[SelectionEval]:
+        chunks = _chunks([*self._corpus.texts.values()])
+        parts = shared(lambda texts: rounded(self.vectors(texts, False, forward)), chunks)
+        passages = [np.concatenate(part) for part in zip(*parts, strict=True)]
+
+        def search(examples: Sequence[SelectionEval]) -> list[Probabilities]:
+            vectors = self.vectors([one["question_text"] for one in examples], True, forward)
+            pairs, weight = zip(examples, vectors, strict=True), self.config.model.word_weight
+            return [self._corpus.searched(*pair, passages, weight) for pair in pairs]
+
+        return search
+
+    def predictor(self, forward: Forward, shared: Map | None = None) -> Predict[SelectionEval]:
+        if shared and self._corpus.exists:
+            return self._searcher(forward, shared)
         answers: dict[str, np.ndarray] = {}  # each is read once, however many pools hold it
         return functools.partial(self.predict, forward=forward, answers=answers)
 

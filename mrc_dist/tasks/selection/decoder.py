@@ -1,4 +1,5 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import final
 
 from mrc_dist.store.schemas import Choice, Explanation
@@ -6,20 +7,31 @@ from mrc_dist.tasks.answers import Located, merged
 from mrc_dist.tasks.interface import RankingDecoder
 from mrc_dist.tasks.schema import Probabilities
 from mrc_dist.tasks.selection.schema import Ranking, SelectionEval, TaskConfig
+from mrc_dist.tasks.selection.whole_corpus import WholeCorpus, averaged
 
 _SHOWN = 5  # the report shows that many of the best candidates, and of the right ones
 
 
 @final
 class SelectionDecoder(RankingDecoder[TaskConfig, SelectionEval, Ranking]):
-    question_fields = ("id", "probabilities")
+    question_fields = ("id", "probabilities", "entries")
+
+    def __init__(self, config: TaskConfig, assets: Path) -> None:
+        super().__init__(config, assets)
+        self._corpus = WholeCorpus(assets)
+
+    def average(self, members: Sequence[Probabilities]) -> Probabilities:
+        return averaged(members) if "found" in members[0] else super().average(members)
 
     def ranked(
         self, example: SelectionEval, probabilities: Probabilities, count: int
     ) -> list[Ranking]:
+        example = self._corpus.with_found(example, probabilities)
         located = self.locate(example, probabilities, count)
         empty = Ranking(id=example["id"], answer="", probability=0.0, candidate=None)
         empty["probabilities"] = probabilities["candidates"].tolist()
+        if "entries" in example:
+            empty["entries"] = example["entries"]
         answers: list[Ranking] = [
             empty | {"answer": best.answer, "probability": share, "candidate": best.passage}
             for share, (best, *_) in merged(located, add="retrieved" in example)[:count]
@@ -38,6 +50,7 @@ class SelectionDecoder(RankingDecoder[TaskConfig, SelectionEval, Ranking]):
         self, example: SelectionEval, probabilities: Probabilities, answer: Ranking
     ) -> Explanation:
         """As in the scores, a right candidate comes after a wrong one with which it ties."""
+        example = self._corpus.with_found(example, probabilities)
         texts, shares = example["candidates"], answer["probabilities"]
         labels = example["reference"]["labels"] if example["reference"] else [False] * len(texts)
         order = sorted(range(len(texts)), key=lambda n: (-shares[n], labels[n]))

@@ -7,22 +7,22 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
-from typing import Annotated
 
 import numpy as np
-from pydantic import AliasChoices, BeforeValidator, Field, FiniteFloat
+from pydantic import FiniteFloat
 
 from mrc_dist.errors import BadRecord, UserError
 from mrc_dist.formats.answers import answer_texts
-from mrc_dist.formats.cells import spelled
-from mrc_dist.formats.fields import Form, Id, Texts, fields_of, generated_id, located
+from mrc_dist.formats.fields import Form, Id, fields_of, generated_id, located
 from mrc_dist.formats.locating import holds
 from mrc_dist.formats.records import Fields, Record, field_name, lines
 from mrc_dist.settings import DataSettings
 from mrc_dist.store import storage
 from mrc_dist.tasks.files import AnswerLine, Files, is_withheld
 from mrc_dist.tasks.selection import insuranceqa
-from mrc_dist.tasks.selection.schema import Ranking, SelectionEval, SelectionReference
+from mrc_dist.tasks.selection.naming import by_question
+from mrc_dist.tasks.selection.rows import ANSWER_FIELDS, Question, Row
+from mrc_dist.tasks.selection.schema import Ranking, SelectionEval
 
 POOL = 500
 _DRAWN_FROM = 2000  # answers, so that the work for a question does not grow with the FAQ
@@ -30,50 +30,10 @@ _MOST_QUESTIONS, _MOST_BAD_ROWS = 1_000_000, 50_000  # of a file, which is held 
 _MOST_UNSCORED = 1000  # candidates that a file of ranks may leave out, for each that it lists
 _FAQ = "read as an FAQ, since there is no column `label`"
 _THREE_CELLS = "expected a question, an answer and a label, with tabs between"
-_ANSWER_FIELDS = ("answer", "sentence", "answers")
-_LABELS = {"": None} | dict.fromkeys(["1", "true", "yes", "是"], True)
-_LABELS |= dict.fromkeys(["0", "false", "no", "否"], False)
-
-
-def _label(value: object) -> bool | None:
-    text = str("" if value is None else value).strip().lower()
-    with suppress(ValueError):
-        text = f"{float(text):g}"
-    if text not in _LABELS:
-        raise ValueError("should be 1 or 0")
-    return _LABELS[text]
-
-
-_IsRight = Annotated[bool | None, BeforeValidator(_label)]
-
-
-def _labels(value: object) -> object:
-    labels = spelled(value)
-    return labels.strip("[]").split(",") if isinstance(labels, str) else labels
-
-
-class Question(Form):
-    id: Id = ""  # `read_question` generates one if it is absent
-    question: str
-    candidates: Texts
-    labels: Annotated[list[_IsRight], BeforeValidator(_labels)] = []
-    missed: list[str] = []  # right answers that are not among the candidates
-
-    def reference(self) -> SelectionReference | None:
-        right = [text for text, label in zip(self.candidates, self.labels, strict=False) if label]
-        if not right + self.missed:
-            return None
-        return {"answers": right + self.missed, "labels": [bool(one) for one in self.labels]}
-
-
-class _Row(Form):
-    id: Id | None = Field(None, validation_alias=AliasChoices("questionid", "question_id", "qid"))
-    question: str
-    label: _IsRight = None
 
 
 def _answers(fields: Fields) -> list[str]:
-    name = next((name for name in _ANSWER_FIELDS if name in fields), None)
+    name = next((name for name in ANSWER_FIELDS if name in fields), None)
     if name is None:
         raise BadRecord("the field answer is missing")
     answers = answer_texts(fields, name)
@@ -84,7 +44,7 @@ def _answers(fields: Fields) -> list[str]:
 
 def _only_asks(fields: Fields) -> bool:
     """Such a row may yet get its candidates from a corpus."""
-    return "question" in fields and not fields.keys() & {"candidates", *_ANSWER_FIELDS}
+    return "question" in fields and not fields.keys() & {"candidates", *ANSWER_FIELDS}
 
 
 def read_question(record: Record) -> Question:
@@ -125,7 +85,7 @@ def grouped(rows: Iterable[Record]) -> Iterator[Record]:
         try:
             fields = fields_of(record)
             is_whole = "candidates" in fields or _only_asks(fields)
-            row = None if is_whole else _Row.read(fields)
+            row = None if is_whole else Row.read(fields)
             answers = _answers(fields) if row else []
         except BadRecord as error:
             bad_rows += 1
@@ -204,6 +164,7 @@ def _trec_line(line: str) -> tuple[str, int, float]:
 
 class SelectionFiles(Files[SelectionEval, Ranking]):
     detection_order = 2
+    trains_search = True
     submission_suffix = "rank"
     submission_line = rb"\S+ 0 \d+ 0 \S+ 0"
     submits_empty_answers = False
@@ -212,9 +173,9 @@ class SelectionFiles(Files[SelectionEval, Ranking]):
         first = insuranceqa.first_line(url, data.encoding)
         if insuranceqa.is_coded(first):
             return _with_pools(insuranceqa.records(url))
-        if first.rstrip().split("\t")[2:] in (["0"], ["1"]):
-            return grouped(_headless(url, data.encoding))
-        return grouped(super().records(url, data))
+        is_headless = first.rstrip().split("\t")[2:] in (["0"], ["1"])
+        rows = _headless(url, data.encoding) if is_headless else super().records(url, data)
+        return by_question(rows) if data.corpus else grouped(rows)
 
     def from_rows(self, rows: Iterable[Record]) -> Iterator[Record]:
         return grouped(rows)

@@ -31,11 +31,16 @@ class SelectionModel(WordModel):
     hardest: bool = False
     question_length: Count = 40
     answer_length: Count = 200
+    word_weight: Share = 0.5
+
+    @property
+    def is_embedder(self) -> bool:
+        return self.type == "embedder"
 
     @property
     def reads_pairs(self) -> bool:
-        """Other models read each text alone, and are trained with a hinge loss."""
-        return "margin" not in self.declared_keys
+        """Other models read each text alone."""
+        return "margin" not in self.declared_keys and not self.is_embedder
 
     def unread(self) -> dict[str, str]:
         recurrent = "hidden" if self.uses_encoder else "hidden dropout"
@@ -54,9 +59,21 @@ class TaskConfig(Config):
     def _enough_negatives(self) -> Self:
         if self.model.negatives > self.data.negatives:
             raise ValueError("model.negatives is drawn from data.negatives; raise that too")
-        if self.data.corpus:
-            raise ValueError("selection takes its candidates from the rows, not from data.corpus")
         return self
+
+    @model_validator(mode="after")
+    def _whole_batch(self) -> Self:
+        if self.contrasts and self.resources.accumulation > 1:
+            raise ValueError(
+                "an embedder compares all passages of a batch at once, so resources.accumulation "
+                "must be 1; to save memory, add workers or set model.gradient_checkpointing=true"
+            )
+        return self
+
+    @property
+    def contrasts(self) -> bool:
+        """Whether a question's wrong passages are those of the whole batch."""
+        return self.model.is_embedder and not self.distils
 
     def unread(self) -> dict[str, str]:
         hinge = needing("train.teacher=null", "model.margin model.hardest", self.distils)
@@ -66,19 +83,26 @@ class TaskConfig(Config):
 class SelectionTrain(Example):
     right: str
     wrong: list[str]
+    # For an embedder: numbers that tell those texts apart, and those of all that are right.
+    keys: NotRequired[list[int]]
+    right_keys: NotRequired[list[int]]
 
 
 class SelectionReference(Reference):
     labels: list[bool]  # by candidate
+    targets: NotRequired[list[list[int]]]  # in a corpus: the entries of each that should be found
 
 
 class Ranking(Prediction, total=False):
     candidate: int | None  # the best
     probabilities: list[float]  # by candidate
+    entries: list[int]  # likewise, in training with a corpus
 
 
 class SelectionEval(EvalExample[SelectionReference, Ranking]):
     candidates: list[str]
+    entries: NotRequired[list[int]]  # by candidate, in training with a corpus
+    by_words: NotRequired[list[tuple[int, float]]]  # then too, for an embedder
 
 
 class PoolBatch(TextBatch[Array], Generic[Array]):
@@ -87,6 +111,14 @@ class PoolBatch(TextBatch[Array], Generic[Array]):
     owners: Array  # (answers,): each one's question
     pool_lengths: "np.ndarray"  # (questions,)
     targets: NotRequired[Array]  # (questions, largest pool), in distillation
+
+
+class ContrastBatch(TextBatch[Array], Generic[Array]):
+    """The texts are all questions, and then each passage once. See `contrastive_loss`."""
+
+    keys: Array
+    own: Array
+    right: Array
 
 
 class ReadBatch(TextBatch[Array], Generic[Array]):

@@ -1,5 +1,7 @@
 """BERT-LSTM (Zhu, Rao and Li) and its ablations: texts are read apart, and compared by cosine."""
 
+from abc import ABC, abstractmethod
+
 import torch
 from torch import Tensor, nn
 
@@ -12,10 +14,30 @@ from mrc_dist.tasks.schema import TextBatch
 from mrc_dist.tasks.selection.schema import PoolBatch, SelectionModel
 
 KEYS = """encoder encoder_layers gradient_checkpointing embedding freeze_embedding dropout lstm
-hidden attention margin hardest"""
+hidden attention margin hardest word_weight"""
 
 
-class Siamese(nn.Module):
+class ReadsApart(nn.Module, ABC):
+    @abstractmethod
+    def read(self, batch: TextBatch[Tensor]) -> tuple[Tensor, Sequences]:
+        """All that does not depend on the other text, with a row for each text or each token."""
+
+    def compare(self, questions: Tensor, read: Tensor, answers: Sequences) -> Tensor:
+        """The cosine of each answer and its row of `questions`, which is (answers, width)."""
+        return nn.functional.cosine_similarity(questions.float(), read[:, 0].float())
+
+    def forward(self, batch: PoolBatch[Tensor]) -> Tensor:
+        """Each answer's cosine."""
+        read, texts = self.read(batch)
+        count = len(batch["pool_lengths"])
+        questions = Sequences(texts.lengths[:count], read.device)
+        answers = Sequences(texts.lengths[count:], read.device)
+        split = int(questions.lengths.sum())
+        vectors = questions.means(read[:split, 0]).index_select(0, batch["owners"])
+        return self.compare(vectors, read[split:], answers)
+
+
+class Siamese(ReadsApart):
     def __init__(self, settings: SelectionModel, reader: nn.Module, width: int) -> None:
         super().__init__()
         self._reader_name = "encoder" if settings.uses_encoder else "embedding"
@@ -30,10 +52,7 @@ class Siamese(nn.Module):
             self.salience = nn.Linear(width, 1, bias=False)
 
     def read(self, batch: TextBatch[Tensor]) -> tuple[Tensor, Sequences]:
-        """All that does not depend on the other text.
-
-        With attention that is (tokens, 2, width), states and keys. Without, (texts, 1, width).
-        """
+        """With attention, (tokens, 2, width): states and keys. Without, (texts, 1, width)."""
         states = embed(self.get_submodule(self._reader_name), batch)
         texts = Sequences(batch["token_lengths"], states.device)
         if self.lstm is not None:
@@ -45,19 +64,7 @@ class Siamese(nn.Module):
         return torch.stack([states, self.answer_key(states).to(states.dtype)], dim=1), texts
 
     def compare(self, questions: Tensor, read: Tensor, answers: Sequences) -> Tensor:
-        """The cosine of each answer and its row of `questions`, which is (answers, width)."""
-        vectors = read[:, 0]
         if self.attends:
             keys = read[:, 1] + answers.spread(self.question_key(questions))
-            vectors = answers.attend(additive_scores(self.salience, keys), vectors)
-        return nn.functional.cosine_similarity(questions.float(), vectors.float())
-
-    def forward(self, batch: PoolBatch[Tensor]) -> Tensor:
-        """Each answer's cosine."""
-        read, texts = self.read(batch)
-        count = len(batch["pool_lengths"])
-        questions = Sequences(texts.lengths[:count], read.device)
-        answers = Sequences(texts.lengths[count:], read.device)
-        split = int(questions.lengths.sum())
-        vectors = questions.means(read[:split, 0]).index_select(0, batch["owners"])
-        return self.compare(vectors, read[split:], answers)
+            read = answers.attend(additive_scores(self.salience, keys), read[:, 0])[:, None]
+        return super().compare(questions, read, answers)

@@ -1,0 +1,90 @@
+"""Finds the passages that answer a question, from the files, passages or answers it names."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from rapidfuzz import fuzz
+
+from mrc_dist.documents.passages import Passage
+from mrc_dist.formats.characters import folded
+from mrc_dist.formats.locating import holds
+from mrc_dist.formats.records import Labelled, Record, Target
+from mrc_dist.retrieval.meaning import words_for_fusion
+from mrc_dist.retrieval.questions import as_retrieved
+from mrc_dist.retrieval.view import View
+
+NAMED = "named"  # the field of a record that lists them
+_HITS = 50  # among which a text is looked for
+_LONG, _ALIKE = 20, 85  # a text of so many characters may differ from its passage, by that percent
+
+
+class Named(NamedTuple):
+    """One thing that a search should find. If it has both, the text lies in the file."""
+
+    file: str = ""
+    text: str = ""
+    is_passage: bool = False  # then the text may also be its heading
+
+
+class Labeller:
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._files = defaultdict[str, list[str]](list)  # by each way to name them
+        for url in view.files:
+            path = PurePosixPath(url)
+            for parts in (path.parts, path.with_suffix("").parts):
+                for first in range(len(parts)):
+                    self._files[_spelling("/".join(parts[first:]))].append(url)
+
+    def labelled(self, records: Iterable[Record]) -> Iterator[Record]:
+        for record in records:
+            if record.retrieved is None:  # it is bad
+                yield record
+                continue
+            question, named = str(record.body["question"]), record.body[NAMED]
+            targets = [self._target(question, one) for one in named]
+            distinct = {tuple(one["entries"]) or n: one for n, one in enumerate(targets)}
+            _, by_words = words_for_fusion(self._view, question)
+            scores = [(entry, passage.score) for entry, passage in by_words.items()]
+            lost = (one for one, target in zip(named, targets, strict=True) if not target["best"])
+            note = next(map(self._why_lost, lost), "")
+            yield record._replace(labelled=Labelled([*distinct.values()], scores), note=note)
+
+    def _why_lost(self, named: Named) -> str:
+        what = "passage" if named.is_passage else "answer"
+        return f"corpus: the {'file' if named.file else what} that the row names is not in it"
+
+    def _target(self, question: str, named: Named) -> Target:
+        """Any of its passages will do. The best is the one that matches the question best."""
+        view, weights = self._view, self._view.weights(question, by_characters=True)
+        if named.file:
+            entries = view.entries_of(self._files.get(_spelling(named.file), []))
+            found = view.fetch(entries.tolist(), weights)
+        else:
+            queries = (named.text, f"{question} {named.text}")
+            hits = (entry for one in queries for entry in view.search(view.weights(one), _HITS))
+            found = view.fetch(hits, weights)
+        right = _with_text([*found.values()], named) if named.text else []
+        if named.file and not right:
+            right = [*found.values()]
+        best = min(right, key=lambda one: (-one.score, one.file, one.start), default=None)
+        return {
+            "best": as_retrieved(best) if best else None,
+            "entries": sorted(p.entry for p in right),
+        }
+
+
+def _spelling(name: str) -> str:
+    return folded(name).replace("\\", "/").removeprefix("./").lstrip("/")
+
+
+def _with_text(passages: list[Passage], named: Named) -> list[Passage]:
+    """Those under that heading, or else with that text, within it, or nearly so."""
+    text = folded(named.text)
+    headed = [one for one in passages if named.is_passage and text in map(folded, one.headings)]
+    if right := headed or [one for one in passages if holds(one.text, named.text)]:
+        return right
+    long = (one for one in passages if min(len(text), len(folded(one.text))) >= _LONG)
+    return [one for one in long if fuzz.partial_ratio(text, folded(one.text), score_cutoff=_ALIKE)]
