@@ -42,7 +42,7 @@ def legal_questions(data: Path, split: str) -> list[Row]:
 def _files_found(rows: list[Row], folder: Path, top: int, models: Models) -> list[list[str]]:
     search = Search()
     found = (search.search(row["question"], folder, top=top, **models) for row in rows)
-    return [[Path(passage.file).stem for passage in passages] for passages in found]
+    return [[Path(passage["file"]).stem for passage in passages] for passages in found]
 
 
 def _print_legal(work: Work, searches: dict[str, Models]) -> None:

@@ -11,6 +11,7 @@ import torch
 from hypothesis import settings
 
 from mrc_dist import launch
+from mrc_dist.documents import reading
 from mrc_dist.nn import devices
 from mrc_dist.nn.recurrent import choose_kernels
 from scripts.gpu_check.encoders import save_encoder
@@ -100,6 +101,12 @@ def kernels(request, monkeypatch):
 
     with torch.device("cuda" if on_gpu else "cpu") as device:
         yield given_to
+
+
+@pytest.fixture
+def reads_here(monkeypatch):
+    """Documents are read in this process, which saves the second that a reader takes to start."""
+    monkeypatch.setattr(reading.DocumentReader, "_in_process", lambda _, *a: reading._result(*a))
 
 
 class Finished(NamedTuple):

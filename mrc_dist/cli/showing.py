@@ -184,8 +184,7 @@ def _place(source: Source) -> str:
 def show_passages(passages: Iterable[Passage], as_json: bool) -> None:
     for one in passages:
         if as_json:
-            keys = "file start end page sheet row heading headings previous next text"
-            show_json({key: getattr(one, key) for key in keys.split()})
+            show_json(one.shown())
         else:
             place = one.place(one.start)
             place |= {"heading": " > ".join(one.headings)} if one.headings else {}

@@ -26,6 +26,22 @@ class Place(TypedDict, total=False):
     heading: str  # the nearest above it
 
 
+class Shown(TypedDict):
+    """A passage as its user gets it."""
+
+    file: str
+    start: int
+    end: int
+    page: int | None
+    sheet: str | None
+    row: int | None
+    heading: str | None
+    headings: list[str]
+    previous: int | None
+    next: int | None
+    text: str
+
+
 class Passage(NamedTuple):
     file: str
     start: int  # in characters of the file as decoded, with its own line ends
@@ -62,6 +78,9 @@ class Passage(NamedTuple):
     @property
     def end(self) -> int:
         return self.start + len(self.rejoined) - sum(length for _, length, _ in self.labels)
+
+    def shown(self) -> Shown:
+        return cast(Shown, {key: getattr(self, key) for key in Shown.__annotations__})
 
     def place(self, start: int) -> Place:
         """What is known of a place that `in_file` gave."""

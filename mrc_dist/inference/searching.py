@@ -1,13 +1,12 @@
 """Opens the search that a user names: the corpus, its embedder and its reranker."""
 
-import os
 import sys
 import threading
 from collections.abc import Sequence
 from numbers import Integral
 from typing import NoReturn
 
-from mrc_dist.documents.passages import Passage
+from mrc_dist.documents.passages import Shown
 from mrc_dist.errors import UserError
 from mrc_dist.inference.search_models import ModelEmbedder, ModelReranker
 from mrc_dist.retrieval.corpus import ASKED, Corpus, Doing, silently
@@ -48,14 +47,14 @@ class Search:
         embedder: Name | None = None,
         reranker: Name | None = None,
         encoding: str = "utf-8",
-    ) -> list[Passage]:
-        """What `mrc passages --question` prints: the best passages, the best first."""
+    ) -> list[Shown]:
+        """What `mrc passages --question --json` prints: the best passages, the best first."""
         require_question(question, paths)
         check_count("top", top, MOST_PASSAGES)
         own_embedder, own_reranker = self._own_models()
         corpus = self.corpus(paths, encoding)
         retriever = self.over(corpus, top, embedder or own_embedder, reranker or own_reranker)
-        return retriever.passages(question)
+        return [passage.shown() for passage in retriever.passages(question)]
 
     def _own_models(self) -> tuple[Name | None, Name | None]:
         """The embedder and the reranker that `search` uses unless it is given others."""
@@ -129,10 +128,6 @@ def _chosen(corpus: Corpus, **names: Name | None) -> list[Name | None]:
             names[kind] = model = (_CHINESE if corpus.view.chinese_share >= _SOME else _ENGLISH)[
                 kind
             ]
-            if os.path.lexists(owner := model.partition("/")[0]):
-                raise UserError(
-                    f"auto needs {model} from the hub, but {owner} exists here. Move it."
-                )
             if not hub.is_downloaded(model):
                 print(
                     f"auto: downloading the {kind} {model} from the Hugging Face hub.",

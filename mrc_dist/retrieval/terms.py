@@ -31,7 +31,7 @@ _WHOLE = regex.compile(r"[\p{Greek}\p{Cyrillic}]+|(?<![a-z\d])[a-z](?:\+\+|#)(?!
 _WORD = regex.compile(r"[\p{L}\p{N}]+")
 _HAN = regex.compile(r"\p{Han}")
 _CODE = regex.compile(r"[a-z\d]++(?:[-\u2010\u2011\u2013_][a-z\d]++)*+")  # KX-500
-_NAME_AND_NUMBER = regex.compile(r"([a-z]+)(\d\d+)")
+_NAME_AND_NUMBER = regex.compile(r"(v|[a-z]+(?=\d\d))(\d+)")  # v5 and KX500
 _NUMBER = regex.compile(r"\d++(?:,\d{3}(?!\d))*+(?:\.\d++)*+")  # 1,000 and 5.4
 _MAY_BE_MISSPELT = regex.compile("[a-z]{6,30}")
 _STEMMER = TextAnalyzerBuilder(Tokenizer.whitespace()).filter(Filter.stemmer("english")).build()

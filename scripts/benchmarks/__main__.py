@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from scripts.benchmarks import encoders, exports, preparation, training, whole, zero
+from scripts.benchmarks import encoders, exports, preparation, search, training, whole, zero
 from scripts.benchmarks.bare import ON_GPU
 from scripts.benchmarks.server import server
 from scripts.benchmarks.tools import Lines
@@ -21,6 +21,7 @@ ROWS += [whole.scaling, whole.sweep, whole.demo, whole.memory, whole.checkpointi
 ROWS += [training.losses, training.overhead]
 ROWS += [encoders.fine_tune, encoders.multilingual, encoders.predict]
 ROWS += [exports.onnx, exports.student, exports.cold, server]
+ROWS += [search.words, search.fused, search.embedding, search.embedder_training]
 
 
 def main() -> None:
@@ -30,6 +31,7 @@ def main() -> None:
     parser.add_argument("--model", help="another encoder or reader")
     parser.add_argument("--steps", type=int, help="how many, for the rows that take a number")
     parser.add_argument("--questions", type=int, help="likewise")
+    parser.add_argument("--passages", type=int, help="likewise")
     parser.add_argument("--student", help="for student: a distilled reader")
     parser.add_argument("--teacher", help="and its teacher, as a checkpoint")
     parser.add_argument("--seconds", type=float, help="for server: how long; 300 by default")

@@ -20,7 +20,7 @@ def corpus_of(folder, **files):
 
 
 def elsewhere(corpus, *answers):
-    found = search_elsewhere(corpus, "Who built the mill?", list(answers), 3)
+    found = search_elsewhere(Retriever(corpus, 3), "Who built the mill?", list(answers), 3)
     return sorted(passage.text.removesuffix(FILLER) for passage in found)
 
 

@@ -10,7 +10,6 @@ from reportlab.lib.pdfencrypt import StandardEncryption
 
 from mrc_dist.documents import reading
 from mrc_dist.documents.document import Unreadable
-from mrc_dist.documents.passages import placed_passages
 from mrc_dist.retrieval.corpus import Corpus
 from mrc_dist.store import storage
 from scripts.pages import write_article
@@ -108,7 +107,7 @@ def test_a_file_that_is_too_large_is_not_opened(tmp_path):
     with (tmp_path / "a.pdf").open("wb") as file:
         file.truncate(200_000_001)
     with pytest.raises(Unreadable, match="more than 200,000,000 bytes"):
-        reading.DocumentReader("utf-8").read(file.name, storage.stamp(file.name), placed_passages)
+        reading.content_of(file.name, storage.stamp(file.name))
 
 
 def test_stems_names_titles_and_headings_find_a_passage(tmp_path):

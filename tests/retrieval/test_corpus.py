@@ -106,13 +106,45 @@ def test_files_are_read_on_all_cores_and_progress_is_told(tmp_path, monkeypatch)
         ("图书\n馆在东边", "图书馆"),
         ("这一台机器是去年才买来的\n新机器，它的型号是KX9\n00系列", "kx900"),
         ("使用deep\nlearning方法", "learning"),
+        ("圖書館在東邊", "图书馆"),
+        ("the KX-500", "kx500"),
+        ("ZT900", "ZT 900"),
+        ("1,000 euros", "1000"),
+        ("max_retries", "maxretries"),
         ("more infor-\r\nmation", "information"),
     ],
 )
-def test_what_is_the_same_to_a_person_is_found(tmp_path, written, asked):
-    files = {"a.txt": written, "b.txt": written + "\n\n", "other.txt": "Nothing else. 别的 άλλη"}
+def test_what_is_the_same_to_a_person_is_found(tmp_path, reads_here, written, asked):
+    files = {"a.txt": written, "b.txt": written + "\n\n", "other.txt": "Nothing else. 其他 άλλη"}
     assert found(corpus_of(tmp_path, files), asked) == ["a.txt"]
     assert found(corpus_of(tmp_path, files | {"a.txt": asked, "b.txt": ""}), written) == ["a.txt"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "right", "others"),
+    [
+        ("firmware 5.4", "Firmware v5.4 came in May", ["Firmware v4.5", "Firmware 5, part 4"]),
+        ("3.2.1", "release 3.2.1 of it", ["release 1.2.3", "release 2.1.3"]),
+        ("KX500", "The KX-500 weighs 7", ["The ZT-500", "The KX-300"]),
+        ("ZT-900", "The ZT900 weighs 9", ["The KX900", "The ZT100"]),
+        ("the C++ course", "The C++ course is here", ["The C course", "The C# course"]),
+        ("the C# course", "The C# course is here", ["The C course", "The C++ course"]),
+        ("the C course", "The C course is here", ["The C# course", "The C++ course"]),
+        ("茶多少钱？", "绿茶十元", ["咖啡八元"]),
+        ("猫", "猫咪在睡觉", ["小狗在睡觉"]),
+        ("warrenty", "The warranty is long", ["The war"]),
+        ("registratoin", "Registrations close", ["A register"]),
+        ("planet", "The planet is far away", ["The planes"]),
+    ],
+)
+def test_the_passage_that_was_meant_comes_first(tmp_path, reads_here, asked, right, others):
+    fillers = {f"{n}.txt": f"Filler {n}{n}x" for n in "abcdefg"}
+    files = {f"o{n}.txt": text for n, text in enumerate(others)} | {"z.txt": right} | fillers
+    assert found(corpus_of(tmp_path, files), asked, 1) == ["z.txt"]
+
+
+def test_a_short_word_is_never_taken_for_another(tmp_path):
+    assert found(corpus_of(tmp_path, {"a.txt": "The bike costs 200000"}), "bake 200001") == []
 
 
 def test_copies_crowd_nothing_out_and_outlive_each_other(tmp_path):
@@ -120,7 +152,7 @@ def test_copies_crowd_nothing_out_and_outlive_each_other(tmp_path):
     files = {"a.md": f"{notice}\n\n" * 300, "b.md": notice.replace(" at ", "\r\nat\xa0")}
     corpus = corpus_of(tmp_path, files | {"c.md": "A later ferry goes on Sundays " + "only " * 20})
     assert found(corpus, "ferry", 2) == ["a.md", "c.md"]
-    assert len(corpus.index.copies(corpus.search("ferry", 1)[0], 400)[0]) == 301
+    assert len(corpus.view.copies(corpus.search("ferry", 1)[0], 400)[0]) == 301
     assert found(corpus_of(tmp_path, {"a.md": ""}), "ferry") == ["b.md", "c.md"]
     assert found(corpus_of(tmp_path, {"a.md": "lot 1 23", "b.md": "lot 12 3"}), "lot pier") == [
         "a.md",
@@ -180,20 +212,19 @@ DAMAGES = {
     "deleted": lambda path: path.unlink(),
     "emptied": lambda path: path.write_bytes(b""),
     "cut short": lambda path: path.write_bytes(path.read_bytes()[:-20]),
-    "flipped": lambda path: path.write_bytes(path.read_bytes().replace(b"heron", b"heroo")),
+    "flipped": lambda path: path.write_bytes(bytes(byte ^ 1 for byte in path.read_bytes())),
 }
 
 
 @pytest.mark.parametrize("damage", DAMAGES.values(), ids=DAMAGES)
-def test_a_damaged_index_is_built_again(tmp_path, monkeypatch, damage):
+@pytest.mark.parametrize("name", ["*.store", "meta.json", "words.json"])
+def test_a_damaged_index_is_built_again(tmp_path, monkeypatch, reads_here, damage, name):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     corpus = corpus_of(tmp_path / "birds", {"a.md": "a grey heron", "b.md": "a swift"})
     expected = corpus.search("heron", 3)
-    (path,) = storage.cache_folder("index").rglob("*.sqlite")
-    damage(path)
-    assert corpus_of(tmp_path / "birds", {}).search("heron", 3) == expected != []
+    damage(next(storage.cache_folder("index").rglob(name)))
     corpus = corpus_of(tmp_path / "birds", {})
-    (path,) = storage.cache_folder("index").rglob("*.sqlite")
-    os.utime(path, ns=(0, 0))  # a clock's tick may be longer than all of this
-    damage(path)  # under a corpus that is in use
+    assert corpus.search("heron", 3) == expected != []
+    damage(next(storage.cache_folder("index").rglob(name)))  # under a corpus that is in use
+    corpus.update()
     assert corpus.search("heron", 3) == expected

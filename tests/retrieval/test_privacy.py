@@ -3,7 +3,6 @@
 import errno
 import os
 import shutil
-import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,7 +15,7 @@ from mrc_dist.store import storage
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch, reads_here):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     (folder := tmp_path / "shared").mkdir()
     (folder / "birds.md").write_text("The heron nests by the lake.")
@@ -33,8 +32,11 @@ def opened(*paths):
 
 
 def cached():
+    """With the terms of deleted entries, which the files hold only in a packed form."""
     files = (path for path in storage.cache_folder("index").rglob("*") if path.is_file())
-    return b"".join(path.read_bytes() for path in files).lower()
+    searcher = index.Index().snapshot().searcher
+    terms = [term for term in ("quokka", "zyxwv", "heron") if searcher.doc_freq("terms", term)]
+    return b"".join(path.read_bytes() for path in files).lower() + " ".join(terms).encode()
 
 
 def test_a_link_is_followed_only_within_the_named_paths(folder, tmp_path):
@@ -87,8 +89,6 @@ def test_what_is_deleted_leaves_no_text_in_any_index(folder, tmp_path, delete, t
     for paths in ([folder], [folder / "vault.md"], [folder, tmp_path / "shared-not"]):
         opened(*paths)
     (storage.cache_folder("index") / "of-version-0.1.sqlite").write_text("quokka")
-    for other in storage.cache_folder("index").glob("*/"):
-        (other / f".of-a-killed-writer{storage.PARTIAL}").write_text("quokka")
     delete(folder / "vault.md")
     opened(tmp_path / then)
     assert [word in cached() for word in (b"quokka", b"zyxwv", b"heron")] == [False, False, True]
@@ -102,15 +102,16 @@ def test_a_deleted_folder_leaves_no_text(folder):
     assert b"quokka" not in cached()
 
 
-@pytest.mark.parametrize("failing", ["os.scandir", "os.lstat", "sqlite3.connect"])
+@pytest.mark.parametrize("failing", ["os.scandir", "os.lstat", "tantivy.Index"])
 def test_a_passing_error_deletes_nothing(folder, monkeypatch, failing):
     def fail(*arguments, **options):
-        if failing == "sqlite3.connect":
-            raise sqlite3.OperationalError("unable to open database file")
+        if failing == "tantivy.Index":
+            raise ValueError("Failed to open file for read")
         raise OSError(errno.EMFILE, "Too many open files")
 
     corpus, before = opened(folder), cached()
     with monkeypatch.context() as patch:
+        fail.open = fail
         patch.setattr(failing, fail)
         with pytest.raises(OSError, match=r"open"):
             opened(folder)
@@ -118,26 +119,37 @@ def test_a_passing_error_deletes_nothing(folder, monkeypatch, failing):
     assert cached() == before
 
 
-def test_no_search_or_writer_waits_for_a_writer_that_has_stopped(folder, monkeypatch):
+def test_no_search_waits_for_a_writer_that_has_stopped(folder, tmp_path, monkeypatch):
     serving, stopped, go = opened(folder), threading.Event(), threading.Event()
-    replace = index._replace
+    opened(tmp_path / "shared-not")
+    entry = index._entry
 
     def stopping(*arguments):
-        replace(*arguments)
-        if not stopped.is_set():
-            stopped.set()
-            go.wait(180)
+        stopped.set()
+        go.wait(180)
+        return entry(*arguments)
 
-    monkeypatch.setattr(index, "_replace", stopping)
+    monkeypatch.setattr(index, "_entry", stopping)
     (folder / "fish.md").write_text("The pike hunts.")
     with ThreadPoolExecutor(1) as thread:
         update = thread.submit(serving.update)
         assert stopped.wait(180)
         try:
             assert (len(serving.search("heron", 1)), serving.search("pike", 1)) == (1, [])
-            assert opened(folder).search("pike", 1)
-            assert list(storage.cache_folder("index").rglob(f"*{storage.PARTIAL}"))
+            assert opened(tmp_path / "shared-not").search("password", 1)
         finally:
             go.set()
         update.result()
     assert serving.search("pike", 1) == opened(folder).search("pike", 1) != []
+
+
+def test_a_copy_that_came_later_leaves_no_text_either(folder):
+    opened(folder)
+    shutil.copy(folder / "vault.md", folder / "copy.md")
+    opened(folder)
+    (folder / "vault.md").unlink()
+    assert [hit.file for hit in opened(folder).search("quokka", 3)] == [f"{folder}/copy.md"]
+    assert b"vault.md" not in cached()
+    (folder / "copy.md").unlink()
+    opened(folder)
+    assert b"quokka" not in cached()

@@ -14,7 +14,7 @@ import pytest
 
 import mrc_dist
 from mrc_dist.documents.reading import DocumentReader
-from mrc_dist.retrieval.index import Index
+from mrc_dist.retrieval.view import View
 from mrc_dist.serving import watching
 from scripts.jobs import wait_for
 from tests.support import ROOT, SAMPLES
@@ -129,7 +129,7 @@ def test_a_passing_error_is_the_servers_and_not_the_clients(untrained, monkeypat
         raise OSError(24, "Too many open files")
 
     with served(mrc_dist.asgi_app(untrained("multidoc"), SAMPLES / "guide/documents")) as client:
-        monkeypatch.setattr(Index, "search", fail)
+        monkeypatch.setattr(View, "search", fail)
         assert client.post("/ask", json={"question": "门票"}).status_code == 503
 
 

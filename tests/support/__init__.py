@@ -8,6 +8,7 @@ import safetensors.torch
 import mrc_dist
 from mrc_dist.config.loading import load_experiments
 from mrc_dist.experiment.watcher import Watcher
+from mrc_dist.inference.searching import for_training
 from mrc_dist.inference.teacher import teach
 from mrc_dist.prepare.files import Inputs
 from mrc_dist.prepare.preparation import Preparation
@@ -53,7 +54,7 @@ def parts(folder, recipe, *overrides):
     merged = {key: value for some in overrides for key, value in some.items()}
     config = config_of(recipe, merged | {"output": str(folder)})
     preparation = Preparation(config, Inputs({}).files(config, 1), 1)
-    preparation.run(map, Watcher(), teach)
+    preparation.run(map, Watcher(), teach, open_search=for_training)
     task, assets = task_named(config.task), Path(preparation.target.assets)
     splits = (list(Dataset(preparation.target.splits[split])) for split in ("train", "dev"))
     return Reader(config, assets), task.decoder(config, assets), *splits
