@@ -43,14 +43,14 @@ class Search:
         self,
         question: str,
         *paths: Name,
-        top: int = TOP,
+        top: int | None = None,
         embedder: Name | None = None,
         reranker: Name | None = None,
         encoding: str = "utf-8",
     ) -> list[Shown]:
         """What `mrc passages --question --json` prints: the best passages, the best first."""
         require_question(question, paths)
-        check_count("top", top, MOST_PASSAGES)
+        check_count("top", top := TOP if top is None else top, MOST_PASSAGES)
         own_embedder, own_reranker = self._own_models()
         corpus = self.corpus(paths, encoding)
         retriever = self.over(corpus, top, embedder or own_embedder, reranker or own_reranker)

@@ -26,7 +26,7 @@ def in_cluster() -> bool:
 
 @contextmanager
 def cluster_at_hand() -> Iterator[Launcher | None]:
-    with closing(RayLauncher()) if in_cluster() else nullcontext() as cluster:
+    with closing(launcher(inline=False)) if in_cluster() else nullcontext() as cluster:
         yield cluster
 
 

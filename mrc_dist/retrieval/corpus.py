@@ -56,6 +56,7 @@ class Corpus:
         self._step: dict[str, ReadFile] = {}  # read, but not yet in the index
         self._characters = 0  # of that step
         self._faults: dict[str, str] = {}  # that may pass, so each look has the file tried again
+        self._purges = False  # whether to look for other corpora's files that are gone
         self._lock, self._updating = threading.Lock(), threading.Lock()
         self.view: View  # from the first look on
         self.files = 0  # how many are indexed
@@ -132,7 +133,8 @@ class Corpus:
             indexed = self.index.snapshot().files
             changed = {url for url, file in self._listed.items() if file.id not in indexed}
             self.waiting = sorted(changed - self._reading - self._step.keys(), reverse=True)
-            self._take_step(of_all_corpora=has_changed)
+            self._purges |= has_changed
+            self._take_step()
         if listing.missing:
             raise UserError(f"There is no {listing.missing[0]}.")
 
@@ -168,7 +170,7 @@ class Corpus:
             if self._characters >= _STEP_CHARACTERS:
                 self._take_step()
 
-    def _take_step(self, of_all_corpora: bool = False) -> None:
+    def _take_step(self) -> None:
         step, self._step, self._characters = self._step, {}, 0
         listed, indexed = self._listed, self.index.snapshot().files
         added = [one for one in step.values() if listed.get(one.file.url, ())[:3] == one.file[:3]]
@@ -182,10 +184,12 @@ class Corpus:
         removed = {
             file.id
             for file in others
-            if (of_all_corpora or file.url in listed) and self._is_stale(file)
+            if (self._purges or file.url in listed) and self._is_stale(file)
         }
-        if added or removed:
-            self.index.change(added, removed)
+        with suppress(BlockingIOError):  # a later step removes them, and no view has them till then
+            if added or removed:
+                self.index.change(added, removed)
+            self._purges = False
         if not (self.waiting or self._reading):  # till then, old vectors may be of use again
             self.index.erase()
         snapshot = self.index.snapshot()

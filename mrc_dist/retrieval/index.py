@@ -6,8 +6,9 @@ so they neither crowd out other passages nor make their words seem common.
 
 import functools
 import json
+import zlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from itertools import accumulate, chain
 from typing import NamedTuple
@@ -26,8 +27,8 @@ from mrc_dist.store import storage
 
 _FORMAT = "8"
 MOST_TITLES = 8  # those of a thousand copies would make their entry too long to be found
-# For each passage of a file: its entry, the key of its vectors, and how many terms it has.
-ROW = np.dtype([("entry", "<i8"), ("vector", "<i8"), ("length", "<i4")])
+# For each passage of a file: its entry, its vectors' key, a hash of its titles, and its length.
+ROW = np.dtype([("entry", "<i8"), ("vector", "<i8"), ("titles", "<u4"), ("length", "<i4")])
 
 SCHEMA = (
     tantivy.SchemaBuilder()
@@ -101,7 +102,8 @@ def ready_to_index(file: File, url: str, document: Document) -> ReadFile:
         terms, titles = indexed_by(words), _title_terms(above)
         passage = passage._replace(entry=key)
         entries.append(Entry(key, " ".join(terms), Copy(passage, file.id, " ".join(titles))))
-        rows.append((key, id_of([key, passage.titled]), len(terms) + len(titles)))
+        hashed = zlib.crc32(entries[-1].copy.titles.encode())
+        rows.append((key, id_of([key, passage.titled]), hashed, len(terms) + len(titles)))
     return ReadFile(
         file._replace(missed=document.missed, rows=np.array(rows, ROW).tobytes()), entries
     )
@@ -125,7 +127,7 @@ class Index:
     def __init__(self) -> None:
         self.folder = storage.cache_folder("index") / _FORMAT
         self._engine = Engine(self.folder, SCHEMA)
-        self._unerased = self.folder / "unerased"  # exists from a deletion until its erasure
+        self._unerased = self.folder / "unerased"  # exists while there may be text to erase
         self._last: Snapshot | None = None
 
     def snapshot(self) -> Snapshot:
@@ -140,27 +142,46 @@ class Index:
             self._last = Snapshot(searcher, {file.id: file for file in files})
         return self._last
 
-    def change(self, added: Iterable[ReadFile], removed: Collection[int]) -> None:
-        """In one step. Another process may have made a part of the same change."""
-        with self._engine.turn(), self._engine.commit() as (searcher, writer):
-            files = self._snapshot_of(searcher).files
-            touched = defaultdict[int, list[Entry]](list)  # the entries, with what each gains
-            for id in files.keys() & removed:
-                self._unerased.touch()
+    def change(self, added: Sequence[ReadFile], removed: Collection[int]) -> None:
+        """In one step. If it only removes, it raises BlockingIOError rather than wait its turn."""
+        with self._engine.turn(wait=bool(added)):
+            stays_clean = not (removed or self._unerased.exists())
+            self._unerased.touch()  # a killed writer leaves text behind too
+            with self._engine.commit() as (searcher, writer):
+                self._change(searcher, writer, added, removed)
+            if stays_clean:
+                self._unerased.unlink(missing_ok=True)
+
+    def _change(
+        self,
+        searcher: Searcher,
+        writer: tantivy.IndexWriter,
+        added: Sequence[ReadFile],
+        removed: Collection[int],
+    ) -> None:
+        """Another process may have made a part of the same change."""
+        files = self._snapshot_of(searcher).files
+        touched = defaultdict[int, list[Entry]](list)  # the entries, with what each gains
+        for id in files.keys() & removed:
+            writer.delete_documents_by_term("id", id)
+            touched |= {key: [] for key in np.frombuffer(files[id].rows, ROW)["entry"].tolist()}
+        for file, entries in (one for one in added if one.file.id not in files):
+            writer.add_document(_record(file))
+            for entry in entries:
+                touched[entry.id].append(entry)
+        for id, gained in touched.items():
+            copies = [entry.copy for entry in gained]
+            if old := searcher.doc_freq("id", id) and with_id(searcher, id):
                 writer.delete_documents_by_term("id", id)
-                touched |= {key: [] for key in np.frombuffer(files[id].rows, ROW)["entry"].tolist()}
-            for file, entries in (one for one in added if one.file.id not in files):
-                writer.add_document(_record(file))
-                for entry in entries:
-                    touched[entry.id].append(entry)
-            for id, gained in touched.items():
-                copies = [entry.copy for entry in gained]
-                if old := searcher.doc_freq("id", id) and with_id(searcher, id):
-                    writer.delete_documents_by_term("id", id)
-                    copies += (copy for copy in Copy.all_of(old) if copy.file not in removed)
-                if copies:
-                    terms = old.get_all("terms")[0] if old else gained[0].terms
-                    writer.add_document(_entry(id, terms, copies))
+                copies += (copy for copy in Copy.all_of(old) if copy.file not in removed)
+            if copies:
+                terms = old.get_all("terms")[0] if old else gained[0].terms
+                writer.add_document(_entry(id, terms, copies))
+
+    def erase_later_unless_it_has(self, files: Set[int]) -> None:
+        """For one who has just stored their vectors."""
+        if not files <= self.snapshot().files.keys():
+            self._unerased.touch()
 
     def erase(self) -> None:
         """Leave no trace of the files that were removed, unless another writer is about to."""
@@ -177,7 +198,10 @@ class Index:
 
 def _record(file: File) -> tantivy.Document:
     facts = json.dumps(file[:-1]).encode()
-    return tantivy.Document(id=file.id, is_file=True, facts=facts, rows=file.rows)
+    # A record counts in tantivy's mean length, so it is as long as its entries.
+    lengths = np.frombuffer(file.rows, ROW)["length"]
+    terms = "_ " * int(lengths.sum() // max(len(lengths), 1))
+    return tantivy.Document(id=file.id, is_file=True, facts=facts, rows=file.rows, terms=terms)
 
 
 def _file(record: tantivy.Document) -> File:

@@ -30,7 +30,7 @@ class Named(NamedTuple):
 
 class Labeller:
     def __init__(self, view: View) -> None:
-        self._view = view
+        self._view, self._note, self._examples = view, "", dict[str, str]()
         self._files = defaultdict[str, list[str]](list)  # by each way to name them
         for url in view.files:
             path = PurePosixPath(url)
@@ -44,17 +44,16 @@ class Labeller:
                 yield record
                 continue
             question, named = str(record.body["question"]), record.body[NAMED]
+            self._note = ""
             targets = [self._target(question, one) for one in named]
             distinct = {tuple(one["entries"]) or n: one for n, one in enumerate(targets)}
             _, by_words = words_for_fusion(self._view, question)
             scores = [(entry, passage.score) for entry, passage in by_words.items()]
-            lost = (one for one, target in zip(named, targets, strict=True) if not target["best"])
-            note = next(map(self._why_lost, lost), "")
-            yield record._replace(labelled=Labelled([*distinct.values()], scores), note=note)
+            yield record._replace(labelled=Labelled([*distinct.values()], scores), note=self._note)
 
-    def _why_lost(self, named: Named) -> str:
-        what = "passage" if named.is_passage else "answer"
-        return f"corpus: the {'file' if named.file else what} that the row names is not in it"
+    def _remark(self, cause: str, example: str) -> None:
+        """Notes are counted by their text, so all of one cause show its first example."""
+        self._note = f"corpus: {cause}, such as {self._examples.setdefault(cause, example)[:60]!r}"
 
     def _target(self, question: str, named: Named) -> Target:
         """Any of its passages will do. The best is the one that matches the question best."""
@@ -67,8 +66,14 @@ class Labeller:
             hits = (entry for one in queries for entry in view.search(view.weights(one), _HITS))
             found = view.fetch(hits, weights)
         right = _with_text([*found.values()], named) if named.text else []
-        if named.file and not right:
+        if named.file and not found:
+            self._remark("it has no file of that name", named.file)
+        elif named.file and not right:
             right = [*found.values()]
+            if named.text:
+                self._remark("the file lacks the text, so all of it counts as right", named.text)
+        elif not right:
+            self._remark("no passage has the text", named.text)
         best = min(right, key=lambda one: (-one.score, one.file, one.start), default=None)
         return {
             "best": as_retrieved(best) if best else None,

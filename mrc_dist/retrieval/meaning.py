@@ -86,18 +86,16 @@ class FusedSearch:
     def update(self, doing: Doing = silently, cluster: Cluster | None = None) -> None:
         """Embed those passages of the corpus that this embedder has never seen."""
         with self._updating:
-            if not self.is_behind:
-                return
-            view = self.corpus.view
-            values, scales = self._stored.of(keys := view.rows["vector"])
-            if not scales.all():
-                del values
-                self._embed(view, view.rows[scales == 0], doing, cluster)
-                values, scales = self._stored.of(keys)
-            entries = view.rows["entry"]
-            if not scales.all():  # their files have left the index meanwhile
-                entries, values, scales = (one[scales > 0] for one in (entries, values, scales))
-            self._embedded = _Embedded(view.ids, entries.copy(), values, scales)
+            while self.is_behind:  # again, if files changed meanwhile, or an erasure took vectors
+                view = self.corpus.view
+                values, scales = self._stored.of(view.rows["vector"])
+                if not scales.all():
+                    del values
+                    self._embed(view, view.rows[scales == 0], doing, cluster)
+                    values, scales = self._stored.of(view.rows["vector"])
+                    self.corpus.index.erase_later_unless_it_has(view.ids)
+                if scales.all():
+                    self._embedded = _Embedded(view.ids, view.rows["entry"].copy(), values, scales)
 
     def _embed(self, view: View, rows: np.ndarray, doing: Doing, cluster: Cluster | None) -> None:
         batches, done = np.split(rows, range(_BATCH, len(rows), _BATCH)), 0

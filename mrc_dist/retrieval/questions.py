@@ -26,6 +26,8 @@ class PassageForm(Protocol):
 
     def passage_fields(self, passages: list[str]) -> Fields: ...
 
+    def as_asked(self, record: Record) -> Record: ...
+
 
 def _is_empty(value: object) -> bool:
     return value in (None, "", [], {}) or (isinstance(value, CellText) and value == "[]")
@@ -53,7 +55,7 @@ def with_found(
     records: Iterable[Record], search: SearchEach, form: PassageForm
 ) -> Iterator[Record]:
     """A record that has passages asks for nothing, but keeps its turn: the search reads ahead."""
-    rows, ahead = tee((record, without_passages(record)) for record in records)
+    rows, ahead = tee((record, without_passages(record)) for record in map(form.as_asked, records))
     found = search(str(fields["question"]) if fields else "" for _, fields in ahead)
     for (record, fields), retrieved in zip(rows, found, strict=True):
         if fields is None:

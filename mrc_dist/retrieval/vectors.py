@@ -20,7 +20,8 @@ _ROWS_A_THREAD = 100_000
 
 
 def rounded(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Whole numbers, and the scale of each row."""
+    """Whole numbers, and the scale of each row, which is never 0."""
+    vectors = np.nan_to_num(vectors)
     scales = np.maximum(np.abs(vectors).max(1), 1e-12) / 127
     return np.rint(vectors / scales[:, None]).astype(np.int8), scales.astype(np.float32)
 

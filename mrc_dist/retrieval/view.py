@@ -5,6 +5,8 @@ result depends on what else the index holds or has held.
 """
 
 import math
+import re
+from bisect import insort
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
@@ -12,7 +14,7 @@ from itertools import islice
 
 import numpy as np
 import tantivy
-from tantivy import Occur, Query
+from tantivy import DocAddress, Occur, Query, Searcher
 
 from mrc_dist.documents.passages import Passage
 from mrc_dist.retrieval.engine import matching
@@ -33,7 +35,8 @@ _K1, _B = 1.2, 0.75
 _COMMON = 1e-6  # the weight of a term that half of the passages have
 _CHARACTER = 0.6  # the share of its weight that a character within a question's word has
 _SAMPLED = 500
-_SPARE, _MOST_TIED = 20, 2000  # candidates beyond those asked for
+_SPARE, _MOST_SPARE = 20, 2000  # candidates beyond those asked for: at first, and at most
+_ROUNDING = 1.0001
 
 Weights = Mapping[str, float]  # of a question's terms
 Hits = dict[int, Passage]  # by entry, the best first
@@ -45,6 +48,7 @@ class View:
         self.files = {file.url: file for file in sorted(files, key=lambda file: file.url)}
         self.ids = frozenset(file.id for file in self.files.values())
         self._holders: dict[str, int] = {}  # how many entries have each term that was asked for
+        self._stretch = 0.0  # our mean length over tantivy's, once it is known
 
     @cached_property
     def rows(self) -> np.ndarray:
@@ -60,7 +64,7 @@ class View:
         words, shares = sought_by(question), defaultdict[str, float](float)
         for word, term in zip(words, stems(words), strict=True):
             if not self._count(term):
-                known = (one for one in misspelt_as(word) if self._searcher.doc_freq("terms", one))
+                known = (one for one in misspelt_as(word) if self._count(one))
                 term = max(known, key=self._count, default=term)
             shares[term] += 1
         for character in characters_of(words) if by_characters else ():
@@ -73,12 +77,12 @@ class View:
         }
 
     def search(self, weights: Weights, count: int, without: Collection[str] = ()) -> Hits:
+        """Common terms are slow to look for, and matter only if the others find too little."""
         telling = {term: weight for term, weight in weights.items() if weight > 100 * _COMMON}
-        found = self._candidates(telling, count, without)
+        found = self._with_any(telling, weights, count, without)
         if len(found) < count and telling != weights:
-            found = self._candidates(weights, count, without)
-        scored = (one for one in self._scored(found, weights).items() if one[1].score)
-        return dict(sorted(scored, key=lambda one: (-one[1].score, one[1][:2]))[:count])
+            found = self._with_any(weights, weights, count, without)
+        return dict(sorted(found.items(), key=lambda one: (-one[1].score, one[1][:2]))[:count])
 
     def fetch(self, entries: Iterable[int], weights: Mapping[str, float] = {}) -> Hits:
         """Those that it has, each as its first copy."""
@@ -135,35 +139,73 @@ class View:
             query = query.and_must_not_match(_within(left_out))
         return query
 
+    @cached_property
+    def _retitled(self) -> dict[str, dict[int, int]]:
+        """By term, the entries that have it (1) or lack it (-1), unlike what tantivy has.
+
+        The index has the titles of an entry's first copies, which may lie in other folders.
+        """
+        others = (file.rows for id, file in self.snapshot.files.items() if id not in self.ids)
+        theirs, changes = (
+            np.frombuffer(b"".join(others), ROW),
+            defaultdict[str, dict[int, int]](dict),
+        )
+        if not (len(theirs) and len(self.rows)):
+            return {}
+        ours = self.rows[
+            self.rows["entry"].searchsorted(theirs["entry"]).clip(max=len(self.rows) - 1)
+        ]
+        differ = (ours["entry"] == theirs["entry"]) & (ours["titles"] != theirs["titles"])
+        for id in set(theirs["entry"][differ].tolist()):
+            entry = with_id(self._searcher, id)
+            assert entry
+            own, indexed = ({*terms.split()} for terms in entry["terms"])
+            titles = {*title_terms(islice(self._copies(entry), MOST_TITLES)).split()}
+            for term in (titles ^ indexed) - own:
+                changes[term][id] = 1 if term in titles else -1
+        return dict(changes)
+
     def _count(self, term: str) -> int:
+        change = sum(self._retitled.get(term, {}).values())
         if term not in self._holders:
             if not self._searcher.doc_freq("terms", term):
-                return 0
+                return change
             found = self._searcher.search(self._filtered(_having(term)), 1)
             self._holders[term] = found.count  # type: ignore[attr-defined]
-        return self._holders[term]
+        return self._holders[term] + change
+
+    def _with_any(
+        self, terms: Weights, weights: Weights, count: int, without: Collection[str]
+    ) -> Hits:
+        """Entries with any of the terms, among which are the best `count` by all the `weights`."""
+        retitled = {id for term in terms for id in self._retitled.get(term, {})}
+        found = self.fetch(retitled - {*self.entries_of(without).tolist()}, weights)
+        best = sorted(passage.score for passage in found.values())
+        of_others = (_K1 + 1) * sum(weights[term] for term in weights.keys() - terms.keys())
+        for most, address in self._candidates(terms, count, without):
+            if len(best) >= count and most + of_others < best[-count]:
+                break
+            for id, passage in self._scored([self._searcher.doc(address)], weights).items():
+                if found.setdefault(id, passage) is passage:
+                    insort(best, passage.score)
+        return {id: passage for id, passage in found.items() if passage.score}
 
     def _candidates(
         self, weights: Weights, count: int, without: Collection[str]
-    ) -> list[tantivy.Document]:
-        if not weights:
-            return []
+    ) -> Iterator[tuple[float, DocAddress]]:
+        """In tantivy's order, each with the most that it or a later one can score here."""
         searcher, clauses = self._searcher, []
-        for term, weight in weights.items():  # in place of tantivy's own, which is of all files
-            its = math.log((searcher.num_docs + 1) / (searcher.doc_freq("terms", term) + 0.5))
-            clauses.append(
-                (Occur.Should, Query.boost_query(_having(term), weight / max(its, 0.01)))
-            )
+        for term, weight in weights.items():
+            if holders := min(searcher.doc_freq("terms", term), searcher.num_docs):
+                rarity = math.log((searcher.num_docs + 1) / (holders + 0.5))  # tantivy's own
+                clauses.append((Occur.Should, Query.boost_query(_having(term), weight / rarity)))
+                self._stretch = self._stretch or self._mean_length / _mean_length_in(searcher, term)
         query = self._filtered(Query.boolean_query(clauses), without)
-        hits = searcher.search(query, count + _SPARE, False).hits
-        if len(hits) == count + _SPARE and math.isclose(
-            hits[-1][0], hits[count - 1][0], rel_tol=1e-5
-        ):
-            least = hits[-1][0] * (1 - 1e-5)  # tantivy would settle the tie by chance
-            hits = [
-                h for h in searcher.search(query, count + _MOST_TIED, False).hits if h[0] >= least
-            ]
-        return [searcher.doc(address) for _, address in hits]
+        for limit in (2 * count + _SPARE, count + _MOST_SPARE) if clauses else ():
+            hits = searcher.search(query, limit, False).hits
+            yield from ((score * max(self._stretch, 1) * _ROUNDING, at) for score, at in hits)
+            if len(hits) < limit:
+                return
 
     def _scored(self, entries: Iterable[tantivy.Document], weights: Weights) -> Hits:
         scored = {}
@@ -181,6 +223,14 @@ class View:
 
 def _having(term: str) -> Query:
     return Query.term_query(SCHEMA, "terms", term, "freq")
+
+
+def _mean_length_in(searcher: Searcher, term: str) -> float:
+    """tantivy tells it only in explaining a score. A term of deleted entries has none."""
+    for _, address in searcher.search(_having(term), 1, False).hits:
+        explained = _having(term).explain(searcher, address).to_json()
+        return float(re.findall(r'"value": *([^,]+),\s*"description": *"avgdl', explained)[0])
+    return math.inf
 
 
 def _within(places: Iterable[str]) -> Query:

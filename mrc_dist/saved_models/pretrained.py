@@ -11,7 +11,7 @@ from mrc_dist.errors import UserError
 from mrc_dist.nn.weights import Weights, set_weights, weights_of
 from mrc_dist.saved_models.origins import as_subject
 from mrc_dist.saved_models.roles import EMBEDDER, READER, RERANKER, Role
-from mrc_dist.settings import Config
+from mrc_dist.settings import Config, Flat
 from mrc_dist.tasks import config_type, network_for
 from mrc_dist.text import hub
 from mrc_dist.text.embedding import embedding_of, has_modules
@@ -24,13 +24,15 @@ def convert(source: str, role: Role | None, assets: Path) -> tuple[Config, nn.Mo
     with fetched as pretrained, hub.quiet(), torch.random.fork_rng(devices=[]):
         role = role or _role_of(pretrained)
         longest = _save_assets(source, pretrained, assets).longest
+        settings: Flat = {}
         if role is EMBEDDER:
             if _head_of(pretrained):
                 raise UserError(f"{source} has no {role.needs}.")
             (embedding := embedding_of(pretrained)).save(assets)
             longest = min(embedding.longest or longest, longest) - 2  # without the special tokens
+            settings["model.word_weight"] = embedding.word_weight
         name = f"{pretrained.path}@{pretrained.commit}" if pretrained.commit else source
-        settings = {"task": role.task, "model.encoder": name} | role.settings(longest)
+        settings |= {"task": role.task, "model.encoder": name} | role.settings(longest)
         config = config_type(role.task).from_flat(settings)
         weights = _trained_weights(pretrained, role)
         with hub.uninitialised():

@@ -86,6 +86,10 @@ class Files(Generic[Eval, P]):
         """The fields that give retrieved passages to a record."""
         return {"context": BETWEEN_PASSAGES.join(passages)}
 
+    def as_asked(self, record: Record) -> Record:
+        """Where there is a corpus: without what would be mistaken for passages of its own."""
+        return record
+
     def for_corpus(self, record: Record) -> Record:
         """The question and its answers, without any passages of its own."""
         try:

@@ -10,6 +10,7 @@ from mrc_dist.text import hub
 
 _MODULES, _MODEL = "modules.json", "config_sentence_transformers.json"
 _ENCODER, _POOLING = "sentence_bert_config.json", "1_Pooling/config.json"
+_WEIGHT = "mrc_dist_word_weight"
 _POOLINGS = {"mean_tokens": "mean", "cls_token": "cls", "max_tokens": "max"}
 # Its prefixes stand only in its model card.
 _E5 = re.compile(r"\be5-(small|base|large)(?!.*instruct)[^/]*$")
@@ -21,6 +22,7 @@ class Embedding(NamedTuple):
     passage_prefix: str = ""
     lower_case: bool = False
     longest: int | None = None  # in tokens, as its makers set it
+    word_weight: float = 0.5  # in a fused search; no vector depends on it
 
     @classmethod
     def load(cls, assets: Path) -> "Embedding":
@@ -44,7 +46,7 @@ class Embedding(NamedTuple):
         prompts = {"query": self.question_prefix, "document": self.passage_prefix}
         files = {
             _MODULES: modules,
-            _MODEL: {"prompts": prompts, "similarity_fn_name": "cosine"},
+            _MODEL: {"prompts": prompts, "similarity_fn_name": "cosine", _WEIGHT: self.word_weight},
             _ENCODER: {"max_seq_length": self.longest, "do_lower_case": self.lower_case},
             _POOLING: {"word_embedding_dimension": width, **modes},
         }
@@ -80,7 +82,8 @@ def embedding_of(source: hub.Pretrained) -> Embedding:
     if any(prompts.values()) and pooling.get("include_prompt") is False:
         raise ValueError("It leaves its prefix out of the pooling, which an embedder here cannot.")
     lower_case, longest = encoder.get("do_lower_case", False), encoder.get("max_seq_length")
-    return Embedding(mode, prompts.get("query") or default, of_passage, lower_case, longest)
+    embedding = Embedding(mode, prompts.get("query") or default, of_passage, lower_case, longest)
+    return embedding._replace(word_weight=model.get(_WEIGHT, embedding.word_weight))
 
 
 def _read(path: Path) -> Any:

@@ -95,7 +95,7 @@ def test_a_cross_encoder_chooses_the_passages(mrc, tmp_path, reader, documents, 
     model = Model([reader], "cpu")
 
     def best(count):
-        retriever = model.retriever([documents], "utf-8", count, reranker)
+        retriever = model.retriever([documents], "utf-8", count, None, reranker)
         (record,) = model.answering(retriever, None).with_passages([model.asked("market")])
         return record.retrieved
 

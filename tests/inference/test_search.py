@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from mrc_dist.inference import searching
 from mrc_dist.inference.search_models import ModelEmbedder
 from mrc_dist.serving import watching
 from scripts.gpu_check.encoders import TINY, save_encoder
-from scripts.jobs import wait_for
+from scripts.jobs import Job, wait_for
 from tests.support import SAMPLES
 from tests.support.embedders import save_embedder, their_vectors
 from tests.support.servers import served
@@ -138,3 +139,34 @@ def test_auto_finds_a_passage_in_other_words(tmp_path):
         (tmp_path / f"{name}.md").write_text(text)
     question = "How much time off do I get after my baby is born?"
     assert mrc_dist.load("auto").search(question, tmp_path)[0]["text"] == topics["leave"]
+
+
+ON_RAY = """
+import sys
+from mrc_dist.cli.main import main
+from mrc_dist.documents.reading import DocumentReader
+from mrc_dist.launch.ray.launcher import RayLauncher
+from mrc_dist.launch.ray.private import private_ray
+from mrc_dist.retrieval import corpus, meaning
+from mrc_dist.tasks.selection.collator import SelectionCollator
+
+def only_questions(self, texts, are_questions, forward, vectors=SelectionCollator.vectors):
+    assert are_questions
+    return vectors(self, texts, are_questions, forward)
+
+DocumentReader.read, SelectionCollator.vectors = None, only_questions  # in the driver
+corpus.usable_threads, meaning._BATCH = lambda: 1, 16
+RayLauncher.one_machine, RayLauncher.kinds = False, []
+with private_ray():
+    main(sys.argv[1:])
+"""
+
+
+@pytest.mark.ray
+def test_rays_workers_read_and_embed(tmp_path, monkeypatch, mrc, embedder):
+    command = ["passages", GUIDE, "--question=门票", "--top=3", "--json", "--embedder", embedder]
+    expected = mrc(*command).out.splitlines()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    with Job(sys.executable, "-c", ON_RAY, *command) as job:
+        assert job.finish() == 0
+        assert [line for line in job.output.splitlines() if line.startswith("{")] == expected != []

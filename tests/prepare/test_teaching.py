@@ -143,7 +143,7 @@ def test_another_task_teaches_bare_questions_on_the_same_characters(
     reader, _, examples, _ = parts(tmp_path / "out", recipe, settings, more)
 
     model = mrc_dist.load(teachers(teacher))
-    retriever = model.retriever([corpus], "utf-8", 3, None)
+    retriever = model.retriever([corpus], "utf-8", 3, None, None)
     records = model.records([more["data.unlabelled"]], "utf-8", None)
     for reading, _ in model.answering(retriever, None).lines(records):
         own = [one for one in examples if one["id"] == reading.example["id"]]

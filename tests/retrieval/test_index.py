@@ -75,6 +75,41 @@ def test_a_file_that_is_left_out_is_not_found_though_the_index_has_it(folder):
     assert not opened(folder, left_out={str(sheet): "it asks"}).search("secret", 1)
 
 
+def test_the_best_is_found_among_short_passages_and_long_ones_of_another_folder(folder, tmp_path):
+    (own := tmp_path / "own").mkdir()
+    texts = [f"zebra {n} " + "is " * 15 for n in range(60)] + [
+        f"{n} " + "is " * 80 for n in range(90)
+    ]
+    (own / "0.txt").write_text(
+        "\n\n".join([*(f"{text:.<61}" for text in texts), "zebra " * 3 + "is " * 70])
+    )
+    (folder / "short.md").write_text("".join(f"# {n}\n\nx\n\n" for n in range(500)))
+    opened(folder)
+    assert opened(own).search("zebra", 1)[0].text.startswith("zebra zebra")
+
+
+def test_the_titles_of_copies_in_another_folder_do_not_count(folder):
+    (folder / "b/parking.txt").write_text("Send the form.")
+    (folder / "b/0.txt").write_text("A week.")
+    questions = ("parking", "week", "wbk week", "parkign", "holiday")
+    expected = [opened(folder / "b").search(question, 3) for question in questions]
+    for letter in "abcdefgh":
+        (folder / f"a/holiday week {letter}.txt").write_text("Send the form.")
+    opened(folder / "a")
+    assert [opened(folder / "b").search(question, 3) for question in questions] == expected
+    assert [*map(len, expected)] == [1, 1, 3, 1, 0]
+
+
+def test_a_search_does_not_wait_to_remove_a_file(folder):
+    corpus = opened(folder)
+    (folder / "a/0.txt").unlink()
+    with corpus.index._engine.turn():
+        corpus.update()
+        assert corpus.files == opened(folder).files == len(corpus.view.snapshot.files) - 1
+    corpus.update()
+    assert len(corpus.view.snapshot.files) == 11
+
+
 def test_ties_are_settled_by_the_files_names(folder):
     for number in reversed(range(100, 160)):
         (folder / f"{number}.txt").write_text(f"The owl {number}.")
@@ -101,6 +136,18 @@ corpus.Corpus([{str(folder)!r}], "utf-8").update()
     assert [hit.text for hit in corpus.search("otter quokka", 5)] == ["otter"]
     assert not corpus.view.snapshot.searcher.doc_freq("terms", "quokka")
     assert opened(folder / "a").search("wbk", 5) == expected
+
+
+def test_a_change_that_broke_off_leaves_no_text(folder, monkeypatch):
+    corpus, words = opened(folder), storage.cache_folder("index") / "8/words"
+    before = {*words.glob("*.store")}
+    (folder / "vault.txt").write_text("quokka\n\n" + (folder / "a/0.txt").read_text())
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr("mrc_dist.retrieval.index.Copy.all_of", None)
+        corpus.update()
+    (folder / "vault.txt").unlink()
+    opened(folder)
+    assert {*words.glob("*.store")} == before
 
 
 class Counts:
@@ -150,6 +197,18 @@ def test_a_passage_is_embedded_once_and_its_vector_goes_with_it(folder):
     search.corpus.update()
     assert str(path) not in {one.file for one in search.search("rare", 200)}
     assert vector_bytes() == before * 165 // 180
+
+
+def test_a_file_that_is_deleted_while_it_is_embedded_leaves_no_vector(folder):
+    class Deleting(Counts):
+        def of_passages(self, texts):
+            (folder / "a/0.txt").unlink()
+            opened(folder)
+            return super().of_passages(texts)
+
+    searching(Deleting(), folder / "a/0.txt")
+    opened(folder)
+    assert vector_bytes() == 0
 
 
 def test_damaged_vectors_are_made_again(folder):

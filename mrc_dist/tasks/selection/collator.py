@@ -110,7 +110,7 @@ class SelectionCollator(Collator[TaskConfig, SelectionTrain, SelectionEval]):
         has_vectors = settings.is_embedder or (
             settings.type == "siamese" and not settings.attention
         )
-        return [self._embedding, settings.answer_length] if has_vectors else None
+        return [self._embedding[:-1], settings.answer_length] if has_vectors else None
 
     def vectors(self, texts: list[str], are_questions: bool, forward: Forward) -> np.ndarray:
         if are_questions:
@@ -154,8 +154,15 @@ class SelectionCollator(Collator[TaskConfig, SelectionTrain, SelectionEval]):
         else:
             scores = self._score_apart(pairs, forward, {} if answers is None else answers)
         by_pair = dict(zip(pairs, scores, strict=True))
-        pools = ([by_pair[e["question_text"], text] for text in e["candidates"]] for e in examples)
-        return [{"candidates": softmax(pool) if pool else np.empty(0)} for pool in pools]
+        pools = (
+            np.add(
+                [by_pair[e["question_text"], text] for text in e["candidates"]], e.get("priors", 0)
+            )
+            for e in examples
+        )
+        return [
+            {"candidates": softmax(pool.tolist()) if len(pool) else np.empty(0)} for pool in pools
+        ]
 
     def _score_together(self, pairs: Pairs, forward: Forward) -> Iterator[float]:
         for chunk in _chunks(pairs):

@@ -29,6 +29,10 @@ _DRAWN_FROM = 2000  # answers, so that the work for a question does not grow wit
 _MOST_QUESTIONS, _MOST_BAD_ROWS = 1_000_000, 50_000  # of a file, which is held whole
 _MOST_UNSCORED = 1000  # candidates that a file of ranks may leave out, for each that it lists
 _FAQ = "read as an FAQ, since there is no column `label`"
+_SEARCHED = (
+    "ranks the passages of a corpus, so only a run can score it: `mrc run search "
+    "train.max_steps=0 model.encoder=MODEL data.dev=FILE data.corpus=FOLDER`, or `rerank`."
+)
 _THREE_CELLS = "expected a question, an answer and a label, with tabs between"
 
 
@@ -188,6 +192,15 @@ class SelectionFiles(Files[SelectionEval, Ranking]):
     def passage_fields(self, passages: list[str]) -> Fields:
         return {"candidates": passages}
 
+    def as_asked(self, record: Record) -> Record:
+        """Such an `answer` or `passage` says where the corpus answers it."""
+        if record.note == _FAQ:
+            return self.for_corpus(record)
+        with suppress(BadRecord):
+            if _only_asks(fields_of(record)):
+                return super().for_corpus(record)
+        return record
+
     def for_corpus(self, record: Record) -> Record:
         try:
             question = read_question(record)
@@ -215,6 +228,8 @@ class SelectionFiles(Files[SelectionEval, Ranking]):
                     trec.setdefault(question, (record, {}))[1][candidate] = score
                 elif is_withheld(value := record.value()):
                     yield record, {"id": AnswerLine.read(value).id, "answer": ""}
+                elif value.keys() & {"entries", "sources"}:
+                    raise UserError(f"{url} {_SEARCHED}")
                 else:
                     ours = _PredictionLine.read(value)
                     yield record, _ranking(ours.id, ours.probabilities, ours.answer)

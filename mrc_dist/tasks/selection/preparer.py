@@ -9,6 +9,7 @@ import numpy as np
 
 from mrc_dist.formats.records import Record, Retrieved
 from mrc_dist.retrieval.index import id_of
+from mrc_dist.retrieval.meaning import TO_LOGITS
 from mrc_dist.retrieval.questions import as_passage
 from mrc_dist.store import storage
 from mrc_dist.tasks.interface import Preparer
@@ -19,6 +20,9 @@ from mrc_dist.tasks.selection.schema import Ranking, SelectionEval, SelectionTra
 from mrc_dist.tasks.soft_labels import TEACHER_ALONE
 from mrc_dist.text import hub
 from mrc_dist.text.embedding import embedding_of
+
+_NO_RIGHT = "dropped: no right answer"
+_NAMES_NOTHING = "dropped: it has no `file`, `passage` or `answer`; data.columns can name yours"
 
 
 @final
@@ -65,7 +69,7 @@ class SelectionPreparer(Preparer[TaskConfig, SelectionTrain, SelectionEval]):
             best = {self._text(target["best"]) for target in targets if target["best"]}
             right = best or set(reference["answers"])
         else:
-            counts["dropped: no right answer"] += 1
+            counts[_NAMES_NOTHING if record.labelled and not targets else _NO_RIGHT] += 1
             return []
         right_keys = {*map(key, right)}.union(*(one["entries"] for one in targets))
         query = question.question
@@ -108,7 +112,9 @@ class SelectionPreparer(Preparer[TaskConfig, SelectionTrain, SelectionEval]):
         }
         if record.labelled:
             targets, by_words = record.labelled
-            example["entries"] = [as_passage(one).entry for one in record.retrieved or []]
+            found = [*map(as_passage, record.retrieved or [])]
+            example["entries"] = [passage.entry for passage in found]
+            example["priors"] = [TO_LOGITS * (passage.fused or 0.0) for passage in found]
             example["oracle"]["entries"] = example["entries"]
             if targets:  # even if the corpus lacks them all
                 best = [self._text(target["best"]) for target in targets if target["best"]]

@@ -102,6 +102,7 @@ class Ranking(Prediction, total=False):
 class SelectionEval(EvalExample[SelectionReference, Ranking]):
     candidates: list[str]
     entries: NotRequired[list[int]]  # by candidate, in training with a corpus
+    priors: NotRequired[list[float]]  # then too: what a fused search adds to each one's logit
     by_words: NotRequired[list[tuple[int, float]]]  # then too, for an embedder
 
 

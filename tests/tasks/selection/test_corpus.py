@@ -144,6 +144,7 @@ def test_an_ensemble_is_mended_and_a_member_exports_to_sentence_transformers(
     )
     assert ours.of_question("门票") == pytest.approx(question[0], abs=1e-5)
     assert ours.of_passages([LEAVE]) == pytest.approx(passage, abs=1e-5)
+    assert ModelEmbedder(tmp_path / "theirs", "cpu", False).word_weight == ours.word_weight == 0.3
     assert ModelEmbedder(tmp_path / "out", "cpu", False).of_passages([LEAVE]).shape == (1, 32)
 
 
@@ -152,6 +153,16 @@ def test_a_reader_trains_on_what_a_trained_search_gives_it(tmp_path, settings, e
     search = {"data.embedder": settings["model.encoder"], "model.encoder": encoder}
     (run,) = train(tmp_path / "reranker", settings, search, recipe="rerank")["runs"]
     assert run["before"]["recall_at_20"] == run["after"]["recall_at_20"] > 0
+    model, lines = (
+        mrc_dist.load(tmp_path / "reranker"),
+        tmp_path / "reranker/main/predictions.dev.jsonl",
+    )
+    corpus, embedder = settings["data.corpus"], search["data.embedder"]
+    for row, line in zip(read_lines(settings["data.dev"]), read_lines(lines), strict=True):
+        assert line["answer"] == model.search(row["question"], corpus, embedder=embedder)[0]["text"]
+    assert all(line["file"] for line in model.predict(settings["data.dev"], corpus=corpus))
+    with pytest.raises(ValueError, match="only a run can score it"):
+        mrc_dist.evaluate(lines, settings["data.dev"])
     search |= {"data.reranker": str(tmp_path / "reranker"), "model.own_head": False}
     *_, dev = parts(tmp_path / "out", "answers", settings, search)
     models = {"embedder": search["data.embedder"], "reranker": search["data.reranker"]}

@@ -35,7 +35,9 @@ class Embedder(ReadsApart):
 
 
 def build(settings: SelectionModel, layers: InputLayers) -> nn.Module:
-    embedding = Embedding.load(layers.assets)._replace(longest=settings.answer_length + 2)
+    embedding = Embedding.load(layers.assets)._replace(
+        longest=settings.answer_length + 2, word_weight=settings.word_weight
+    )
     return Embedder(layers.encoder(settings), embedding)
 
 
