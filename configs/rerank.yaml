@@ -1,5 +1,5 @@
-# Trains a reranker on your questions and documents, for --reranker. Set data.train and data.corpus,
-# and data.embedder if you search with one.
+# Trains a reranker on your own questions and documents.
+# Set data.train and data.corpus, and data.embedder if you search with one.
 # For documents in English alone, set model.encoder=cross-encoder/ms-marco-MiniLM-L6-v2.
 task: selection
 data:
@@ -8,7 +8,7 @@ model:
   type: cross_encoder
   encoder: cross-encoder/mmarco-mMiniLMv2-L12-H384-v1
   dropout: 0.0
-  negatives: 5
+  negatives: 3
   question_length: 64
   answer_length: 256
 train:

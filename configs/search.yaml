@@ -1,4 +1,5 @@
-# Trains an embedder on your questions and documents, for --embedder. Set data.train and data.corpus.
+# Trains an embedder on your own questions and documents.
+# Set data.train and data.corpus.
 # For documents in English alone, set model.encoder=intfloat/e5-small-v2.
 task: selection
 data:

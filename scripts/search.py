@@ -61,20 +61,31 @@ def lecoqa(work: Work) -> None:
     _print_legal(work, UNTRAINED)
 
 
-def trained(work: Work) -> None:
-    """The same after the recipe `search`, on all training questions. Dev chooses nothing."""
+def _train(work: Work, recipe: str, settings: Models) -> str:
+    """On all training questions. Dev chooses nothing."""
     files = {
         f"data.{split}": write_lines(
             work.folder / f"{split}.jsonl", legal_questions(work.data, split)
         )
         for split in ("train", "dev")
     }
-    settings = {**files, "data.corpus": articles(work.data, work.folder / "articles")}
-    work.train("search", "search", settings | {"train.keep": "last"})
-    embedder = {"embedder": str(work.folder / "search")}
+    files["data.corpus"] = articles(work.data, work.folder / "articles")
+    work.train(recipe, recipe, {**files, **settings, "train.keep": "last"})
+    return str(work.folder / recipe)
+
+
+def trained(work: Work) -> None:
+    """The same after the recipe `search`."""
+    embedder = {"embedder": _train(work, "search", {})}
     _print_legal(
         work, {"search": embedder, "with --reranker auto": embedder | {"reranker": "auto"}}
     )
+
+
+def reranked(work: Work) -> None:
+    """And after `rerank` too, which is trained on the passages of `--embedder auto`."""
+    reranker = _train(work, "rerank", {"data.embedder": "auto"})
+    _print_legal(work, {"both": {"embedder": _train(work, "search", {}), "reranker": reranker}})
 
 
 def scifact(work: Work) -> None:
@@ -94,4 +105,4 @@ def scifact(work: Work) -> None:
 
 
 if __name__ == "__main__":
-    run_parts("scripts.search", __doc__, [lecoqa, trained, scifact])
+    run_parts("scripts.search", __doc__, [lecoqa, trained, reranked, scifact])

@@ -86,7 +86,7 @@ def test_multidoc_reads_to_the_end(trained, monkeypatch, place, form):
         scores = 1 + 1e6 * (batch["passage_words"] == sought)
         return np.tile((scores / scores.sum())[None, :, None], 2)
 
-    monkeypatch.setattr(member, "_forward", forward)
+    monkeypatch.setattr(member, "forward", forward)
     (line,) = model.predict([{"question": "门票多少钱"} | fields])
     assert (line["answer"], line["probability"] > 0.9) == ("门票", True)
     assert max(sizes) <= 5 * 500

@@ -40,7 +40,7 @@ def test_a_file_edited_after_its_hashing_is_refused(tmp_path, tiny, monkeypatch,
         tiny | SHORT | {key: path, "data.segmenter": "jieba" if key not in tiny else "rjieba"}
     )
     with monkeypatch.context() as patch, pytest.raises(UserError, match="input changed while"):
-        patch.setattr(Preparation, "look_at_files", lambda self: None)
+        patch.setattr(Preparation, "look_at_files", lambda *_: None)
         patch.setattr(Preparation, "records", editing)
         train(tmp_path / "out", settings)
     assert not list(tmp_path.glob("out/prepared/*"))

@@ -29,7 +29,7 @@ class Network:
 
     def __init__(self, model, monkeypatch, holds):
         self.calls, self.held, self.go = [], threading.Event(), threading.Event()
-        forward = model.ensemble.members[0]._forward
+        forward = model.ensemble.members[0].forward
 
         def call(batch):
             self.calls.append(len(batch["token_lengths"]))
@@ -38,7 +38,7 @@ class Network:
                 self.go.wait(180)
             return forward(batch)
 
-        monkeypatch.setattr(model.ensemble.members[0], "_forward", call)
+        monkeypatch.setattr(model.ensemble.members[0], "forward", call)
 
 
 def sent(port, body):

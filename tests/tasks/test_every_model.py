@@ -43,7 +43,11 @@ def test_every_weight_gets_a_gradient_and_batch_mates_change_nothing(tmp_path, m
     # A softmax ignores a bias that shifts all its inputs alike.
     unmoved = [name for name, w in trained.items() if not w.grad.any()]
     assert [name for name in unmoved if not name.endswith("bias")] == []
-    torch.testing.assert_close(together, sum(loss([one]) for one in examples), atol=1e-3, rtol=1e-4)
+    apart = sum(loss([one]) for one in examples)
+    if getattr(reader.config, "contrasts", False):  # batch mates are its further wrong answers
+        assert together > apart
+    else:
+        torch.testing.assert_close(together, apart, atol=1e-3, rtol=1e-4)
     with torch.no_grad():
         batched = reader.predictor(network.eval(), torch.device("cpu"))(questions)
         for question, expected in zip(questions, batched, strict=True):
