@@ -102,15 +102,10 @@ class FusedSearch:
         found = (view.fetch(batch["entry"].tolist()).values() for batch in batches)
         texts = ([passage.titled for passage in passages] for passages in found)
         doing(f"embedding passages: 0 of {len(rows):,}")
-        is_spread = cluster and len(batches) > 1
-        with (
-            cluster.workers(self.embedder.model)
-            if cluster and is_spread
-            else nullcontext(map) as spread
-        ):
-            for batch, vectors in zip(
-                batches, spread(self.embedder.of_passages, texts), strict=True
-            ):
+        cluster = cluster if len(batches) > 1 else None
+        with cluster.workers(self.embedder.model) if cluster else nullcontext(map) as spread:
+            embedded = spread(self.embedder.of_passages, texts)
+            for batch, vectors in zip(batches, embedded, strict=True):
                 self._stored.add(batch["vector"], vectors)
                 doing(f"embedding passages: {(done := done + len(batch)):,} of {len(rows):,}")
 

@@ -7,7 +7,8 @@ from typing import final
 
 import numpy as np
 
-from mrc_dist.formats.records import Record, Retrieved
+from mrc_dist.documents.passages import Passage
+from mrc_dist.formats.records import Labelled, Record, Retrieved, Target
 from mrc_dist.retrieval.index import id_of
 from mrc_dist.retrieval.meaning import TO_LOGITS
 from mrc_dist.retrieval.questions import as_passage
@@ -16,7 +17,7 @@ from mrc_dist.tasks.interface import Preparer
 from mrc_dist.tasks.schema import Compute, Example
 from mrc_dist.tasks.selection.formats import read_question
 from mrc_dist.tasks.selection.rows import Question
-from mrc_dist.tasks.selection.schema import Ranking, SelectionEval, SelectionTrain, TaskConfig
+from mrc_dist.tasks.selection.schema import SelectionEval, SelectionTrain, TaskConfig
 from mrc_dist.tasks.soft_labels import TEACHER_ALONE
 from mrc_dist.text import hub
 from mrc_dist.text.embedding import embedding_of
@@ -52,11 +53,7 @@ class SelectionPreparer(Preparer[TaskConfig, SelectionTrain, SelectionEval]):
 
     def train_examples(self, record: Record, counts: Counter[str]) -> list[SelectionTrain]:
         """One for each right answer."""
-        question, entries = self._read(record, counts)
-
-        def key(text: str) -> int:
-            return entries.get(text) or id_of(text)
-
+        question = self._read(record, counts)
         values = record.teacher["candidates"].tolist() if record.teacher else []
         teacher = dict(zip(question.candidates, values, strict=False))
         targets = record.labelled.targets if record.labelled else []
@@ -64,90 +61,98 @@ class SelectionPreparer(Preparer[TaskConfig, SelectionTrain, SelectionEval]):
         unlabelled = bool(teacher) and (record.unlabelled or not has_labels)
         if unlabelled:
             counts[TEACHER_ALONE] += 1
-            right, targets = {max(sorted(teacher), key=teacher.__getitem__)}, []
+            learnt = right = {max(sorted(teacher), key=teacher.__getitem__)}
         elif reference := question.reference():
-            best = {self._text(target["best"]) for target in targets if target["best"]}
-            right = best or set(reference["answers"])
+            right = set(reference["answers"])
+            learnt = set(self._best(targets)) or right
         else:
             counts[_NAMES_NOTHING if record.labelled and not targets else _NO_RIGHT] += 1
             return []
-        right_keys = {*map(key, right)}.union(*(one["entries"] for one in targets))
         query = question.question
         # Chosen and ordered by a hash, never by their place in the file.
         wrong = heapq.nsmallest(
             self.config.data.negatives,
-            {
-                text
-                for text in {*question.candidates} - right
-                if entries.get(text) not in right_keys
-            },
+            set(question.candidates) - right,
             key=lambda text: (zlib.crc32((text + query).encode(errors="replace")), text),
         )
         if not (wrong or self.config.contrasts):
             counts["dropped: no wrong candidate"] += 1
             return []
         examples = []
-        for text in sorted(right):
+        for text in sorted(learnt):
             asked = Example(id=question.id, question_text=query, length=len(text))
             example: SelectionTrain = {**asked, "right": text, "wrong": wrong}
-            if self.config.model.is_embedder:
-                example["keys"] = [*map(key, (text, *wrong))]
-                example["right_keys"] = sorted(right_keys)
             if text in teacher:  # not so an answer that the candidates miss
                 example["teacher"] = np.array([teacher[one] for one in (text, *wrong)])
                 example["unlabelled"] = unlabelled
             examples.append(example)
+        if self.config.contrasts:
+            self._add_keys(examples, record, right)
         return examples
 
+    def _add_keys(self, examples: list[SelectionTrain], record: Record, right: set[str]) -> None:
+        """A passage of a corpus has its entry, and any other text a hash."""
+        targets = record.labelled.targets if record.labelled else []
+        found = [*(record.retrieved or []), *(one["best"] for one in targets if one["best"])]
+        entries = {self._text(one): as_passage(one).entry for one in found}
+
+        def key(text: str) -> int:
+            return entries.get(text) or id_of(text)
+
+        right_keys = sorted({*map(key, right)}.union(*(one["entries"] for one in targets)))
+        for example in examples:
+            example["keys"] = [*map(key, (example["right"], *example["wrong"]))]
+            example["right_keys"] = right_keys
+
     def eval_example(self, record: Record, counts: Counter[str]) -> SelectionEval:
-        question, _ = self._read(record, counts)
-        empty = Ranking(id=question.id, answer="")
+        question = self._read(record, counts)
+        perfect = [float(bool(label)) for label in question.labels]
         example: SelectionEval = {
             "id": question.id,
             "question_text": question.question,
             "candidates": question.candidates,
-            "oracle": empty | {"probabilities": [float(bool(one)) for one in question.labels]},
+            "oracle": {"id": question.id, "answer": "", "probabilities": perfect},
             "length": len(question.candidates),
             "reference": question.reference(),
         }
         if record.labelled:
-            targets, by_words = record.labelled
-            found = [*map(as_passage, record.retrieved or [])]
-            example["entries"] = [passage.entry for passage in found]
-            example["priors"] = [TO_LOGITS * (passage.fused or 0.0) for passage in found]
-            example["oracle"]["entries"] = example["entries"]
-            if targets:  # even if the corpus lacks them all
-                best = [self._text(target["best"]) for target in targets if target["best"]]
-                labels, entries = [*map(bool, question.labels)], [one["entries"] for one in targets]
-                example["reference"] = {"answers": best, "labels": labels, "targets": entries}
-            order = [-float(rank) for rank in range(len(question.candidates))]
-            example["rule"] = empty | {"probabilities": order, "entries": example["entries"]}
-            if self.searches_corpus:
-                example["by_words"] = by_words
-                del example["oracle"]
+            self._add_search(example, [*map(as_passage, record.retrieved or [])], record.labelled)
         return example
+
+    def _add_search(self, example: SelectionEval, found: list[Passage], labelled: Labelled) -> None:
+        example["entries"] = example["oracle"]["entries"] = [passage.entry for passage in found]
+        example["priors"] = [TO_LOGITS * (passage.fused or 0.0) for passage in found]
+        order = [-float(rank) for rank in range(len(found))]
+        example["rule"] = example["oracle"] | {"probabilities": order}
+        if targets := labelled.targets:  # even if the corpus lacks them all
+            example["reference"] = {
+                "answers": self._best(targets),
+                "labels": [*map(bool, example["oracle"]["probabilities"])],
+                "targets": [target["entries"] for target in targets],
+            }
+        if self.searches_corpus:  # and so is not held to these candidates
+            example["by_words"] = labelled.by_words
+            del example["oracle"]
 
     def _text(self, found: Retrieved) -> str:
         passage = as_passage(found)
         return passage.titled if self.config.model.is_embedder else passage.text
 
-    def _read(self, record: Record, counts: Counter[str]) -> tuple[Question, dict[str, int]]:
-        """With the entry of each text, if they come from a corpus."""
-        question, entries = read_question(record), {}
+    def _best(self, targets: list[Target]) -> list[str]:
+        return [self._text(target["best"]) for target in targets if target["best"]]
+
+    def _read(self, record: Record, counts: Counter[str]) -> Question:
+        question = read_question(record)
         if record.labelled:
             found, targets = record.retrieved or [], record.labelled.targets
-            best = [target["best"] for target in targets if target["best"]]
-            entries = {self._text(one): as_passage(one).entry for one in found + best}
             right = {entry for target in targets for entry in target["entries"]}
             question.candidates = [*map(self._text, found)]
-            question.labels = [entries[text] in right for text in question.candidates]
-            question.missed = [
-                text for text in map(self._text, best) if text not in question.candidates
-            ]
+            question.labels = [as_passage(one).entry in right for one in found]
+            question.missed = sorted({*self._best(targets)} - {*question.candidates})
         elif question.reference() and question.labels:
             place = "first" if question.labels[0] else "not first"
             counts[f"label: a right candidate stands {place} in the file"] += 1
-        return question, entries
+        return question
 
     def passages(self, example: SelectionEval) -> list[str]:
         return example["candidates"]
