@@ -146,13 +146,14 @@ def fused(data: Path, folder: Path, questions: int = 100, passages: int = 1_000_
     yield f"it opens in {opening:.1f} s"
 
 
-def _our_embedding(model: str, documents: Path, cache: Path) -> float:
-    """With reading and indexing the files, and storing the vectors. The model is loaded before."""
+def _our_embedding(model: str, documents: Path, cache: Path) -> tuple[float, float]:
+    """The seconds to read and index the files, and to embed and store their passages."""
     os.environ.setdefault("HF_HOME", str(Path.home() / ".cache/huggingface"))
     os.environ["XDG_CACHE_HOME"] = str(cache)
     tune_cpu()
     (search := Search("cpu")).search("A claim.", min(documents.iterdir()), embedder=model)
-    return timed(search.search, "A claim.", documents, embedder=model)[0]
+    reading, corpus = timed(search.corpus, [documents], "utf-8")
+    return reading, timed(search.over, corpus, 1, model, None)[0]
 
 
 def _their_embedding(model: str, texts: list[str], batch: int) -> float:
@@ -171,8 +172,9 @@ def embedding(
     theirs = min(apart(_their_embedding, model, texts, batch) for batch in (8, 32))
     yield f"sentence-transformers: {len(texts) / theirs:.1f} passages/s, on {len(texts):,}"
     for kind, name in {"fp32": model, "int8": in_int8(model, folder)}.items():
-        seconds = apart(_our_embedding, name, documents, folder / f"cache-{kind}")
+        reading, seconds = apart(_our_embedding, name, documents, folder / f"cache-{kind}")
         yield f"ours in {kind}: {len(texts) / seconds:.1f} passages/s, {theirs / seconds:.2f}×"
+        yield f"with reading and indexing the files: {theirs / (reading + seconds):.2f}×"
 
 
 def _their_training(model: str, examples: list[SelectionTrain], steps: int, folder: Path) -> float:

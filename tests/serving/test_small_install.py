@@ -22,6 +22,7 @@ from scripts.gpu_check.encoders import save_encoder
 from scripts.jobs import Job
 from scripts.pages import write_article
 from tests.support import ROOT, SAMPLES, read_lines
+from tests.support.embedders import save_embedder
 from tests.support.servers import client_of, served
 from tests.test_stored import assert_same
 
@@ -152,6 +153,8 @@ def test_the_small_install_in_a_clean_environment(mrc, tmp_path, monkeypatch, tr
         archive.extractall(filter="data")
     save_encoder(tmp_path / "checkpoint", head="ForQuestionAnswering")
     assert mrc("export", "checkpoint", "onnx", "--format=onnx").status == 0
+    save_embedder(tmp_path / "embedder", save_encoder(tmp_path / "encoder"))
+    assert mrc("export", "embedder", "int8", "--format=onnx", "--int8").status == 0
     rows, question = SAMPLES / "extractive.dev.jsonl", "鹤岩镇门票多少钱"
     Path("kinds").mkdir()
     for suffix in "md", "html", "docx", "pdf":
@@ -160,6 +163,7 @@ def test_the_small_install_in_a_clean_environment(mrc, tmp_path, monkeypatch, tr
         ["predict", "onnx", rows, "--top=2", "-o", "answers"],
         ["ask", "onnx", question, DOCUMENTS, "--json"],
         ["passages", "kinds", "--json"],
+        ["passages", DOCUMENTS, "--question", "門票", "--embedder=int8", "--json"],
         ["evaluate", "answers", rows, "--json"],
         ["status", trained, "--json"],
         ["compare", trained, trained, "--json"],
@@ -181,6 +185,7 @@ def test_the_small_install_in_a_clean_environment(mrc, tmp_path, monkeypatch, tr
         ("", ["export", "checkpoint", "new", "--format=transformers"]),
         ("scikit-learn", ["calibrate", "onnx", rows, "-o", "new"]),
         ("pyarrow", ["predict", "onnx", "rows.parquet", "-o", "new"]),
+        ("torch", ["passages", "kinds", "--question=owl", "--embedder=embedder"]),
         ("torch", "mrc_dist.run('demo')"),
         ("torch", "mrc_dist.load('checkpoint')"),
         ("torch", "mrc_dist.load('onnx').ask('a', 'expected', reranker='selection/export')"),
