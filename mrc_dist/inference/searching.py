@@ -19,7 +19,7 @@ from mrc_dist.store import storage
 from mrc_dist.text import hub
 
 TOP, MOST_PASSAGES = 10, 100
-# docs/results.md has the comparison. The second pair reads English too, but less well.
+# docs/results.md says how they were chosen. The second pair reads English too.
 _ENGLISH = {"embedder": "intfloat/e5-small-v2", "reranker": "cross-encoder/ms-marco-MiniLM-L6-v2"}
 _CHINESE = {
     "embedder": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
@@ -87,7 +87,8 @@ class Search:
         cluster: Cluster | None = None,
     ) -> Retriever:
         """Both models are loaded before the passages are embedded, which may take long."""
-        embedder, reranker = _chosen(corpus, embedder=embedder, reranker=reranker)
+        reranker = _chosen(reranker, "reranker", corpus)
+        embedder = _chosen(embedder, "embedder", corpus)
         with self._opening:
             if reranker and reranker not in self._rerankers:
                 self._rerankers[reranker] = ModelReranker(reranker, self._device, self._trust_code)
@@ -122,18 +123,13 @@ def for_training(
     )
 
 
-def _chosen(corpus: Corpus, **names: Name | None) -> list[Name | None]:
-    for kind, name in names.items():
-        if is_auto(name):
-            names[kind] = model = (_CHINESE if corpus.view.chinese_share >= _SOME else _ENGLISH)[
-                kind
-            ]
-            if not hub.is_downloaded(model):
-                print(
-                    f"auto: downloading the {kind} {model} from the Hugging Face hub.",
-                    file=sys.stderr,
-                )
-    return [*names.values()]
+def _chosen(name: Name | None, kind: str, corpus: Corpus) -> Name | None:
+    if not is_auto(name):
+        return name
+    model = (_CHINESE if corpus.view.chinese_share >= _SOME else _ENGLISH)[kind]
+    if not hub.is_downloaded(model):
+        print(f"auto: downloading the {kind} {model} from Hugging Face.", file=sys.stderr)
+    return model
 
 
 def require_question(question: str, paths: Sequence[Name]) -> None:

@@ -212,6 +212,7 @@ class Preparation:
             self._write_assets(Compute(parallel, on_cores, listener.doing))
         if notes := AssetsFolder(self.target.assets).manifest.read():
             listener.prepared("assets", self.target.assets, notes)
+        self._search = None  # its models would hold their memory while the runs train
 
     def _show_split(self, split: str, listener: Listener) -> None:
         manifest = Dataset[Example](folder := self._folders[split]).manifest

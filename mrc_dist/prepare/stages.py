@@ -114,12 +114,8 @@ class Stages:
         train = storage.name(self.folders[self.train]) if "data.train" in keys else None
         if self.start or (train and self.train in self._of_this_seed):
             self._of_this_seed.add("assets")
-        self._add(
-            "assets",
-            "assets",
-            [key for key in keys if key != "data.train"],
-            [train, member, corpus],
-        )
+        keys = [key for key in keys if key != "data.train"]
+        self._add("assets", "assets", keys, [train, member, corpus])
 
     def _add(self, stage: str, kind: str, keys: Sequence[str], source: object) -> None:
         config, cache = self._config, cache_of(self._config)

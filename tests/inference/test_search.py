@@ -94,7 +94,7 @@ def test_auto_goes_by_the_documents_language_and_a_folder_comes_first(
     monkeypatch.setattr(searching.hub, "is_downloaded", lambda name: name != "no/english")
     (english := tmp_path / "english.md").write_text("The market is in the town.")
     search = mrc_dist.load("auto")
-    assert searching._chosen(search.corpus([english], "utf-8"), embedder="auto") == ["no/english"]
+    assert searching._chosen("auto", "embedder", search.corpus([english], "utf-8")) == "no/english"
     assert "downloading the embedder no/english" in capfd.readouterr().err
     found = search.search("门票", english, GUIDE, top=2)
     assert found == searching.Search().search(

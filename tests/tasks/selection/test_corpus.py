@@ -164,7 +164,10 @@ def test_a_reader_trains_on_what_a_trained_search_gives_it(tmp_path, settings, e
     with pytest.raises(ValueError, match="only a run can score it"):
         mrc_dist.evaluate(lines, settings["data.dev"])
     search |= {"data.reranker": str(tmp_path / "reranker"), "model.own_head": False}
-    *_, dev = parts(tmp_path / "out", "answers", settings, search)
+    *_, dev = parts(tmp_path / "out", "answers", settings, search, {"data.cache": None})
+    (folder,) = tmp_path.glob("out/prepared/questions-*")
+    recorded = Dataset(str(folder)).manifest["retrieval"]  # which the cell's calibration takes
+    assert (recorded["embedder_name"], recorded["reranker_name"]) == ("embedder", "reranker")
     models = {"embedder": search["data.embedder"], "reranker": search["data.reranker"]}
     given = mrc_dist.load(tmp_path / "reranker").search(
         dev[0]["question_text"], settings["data.corpus"], top=3, **models
