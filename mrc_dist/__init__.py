@@ -11,7 +11,7 @@ import json
 import os
 import warnings
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Literal, overload
+from typing import TYPE_CHECKING
 
 from mrc_dist import libraries
 from mrc_dist.serving import MAX_BYTES, MAX_WAITING
@@ -19,8 +19,7 @@ from mrc_dist.serving import MAX_BYTES, MAX_WAITING
 if TYPE_CHECKING:
     from fastapi import FastAPI
 
-    from mrc_dist.inference.model import Model
-    from mrc_dist.inference.searching import Auto
+    from mrc_dist.inference.model import Answerer
     from mrc_dist.store.schemas import Results, Scores
 
 __all__ = ["asgi_app", "evaluate", "load", "run"]
@@ -60,30 +59,22 @@ def run(
     return results
 
 
-@overload
-def load(  # type: ignore[overload-overlap]
-    model: Literal["auto"], *, device: str | None = None, trust_code: bool = False
-) -> Auto: ...
-@overload
-def load(
-    model: str | os.PathLike[str], *, device: str | None = None, trust_code: bool = False
-) -> Model: ...
 @libraries.explained()
 def load(
-    model: str | os.PathLike[str], *, device: str | None = None, trust_code: bool = False
-) -> Model | Auto:
-    """For `predict`, `ask` and `search`: a model of ours, or a checkpoint with a QA head.
+    model: str | os.PathLike[str],
+    *,
+    reader: str | os.PathLike[str] | None = None,
+    device: str | None = None,
+    trust_code: bool = False,
+) -> Answerer:
+    """For `predict`, `ask` and `search`: "auto", a model of ours, or a checkpoint with a QA head.
 
-    A string such as "deepset/roberta-base-squad2" may name one on the hub, and "auto" is the
-    search that suits the documents. By default the model uses a GPU if it can.
+    A string such as "deepset/roberta-base-squad2" may name one on the hub. `reader` takes the
+    place of auto's own. By default the model uses a GPU if it can.
     """
-    from mrc_dist.inference.model import Model
-    from mrc_dist.inference.searching import Auto
-    from mrc_dist.settings import is_auto
+    from mrc_dist.auto.model import named
 
-    if is_auto(model):
-        return Auto(device, trust_code)
-    return Model([model], device, trust_code=trust_code)
+    return named([model], reader, device, trust_code)
 
 
 @libraries.explained()
@@ -102,7 +93,7 @@ def evaluate(
 
 @libraries.explained()
 def asgi_app(
-    model: Model,
+    model: Answerer,
     *paths: str | os.PathLike[str],
     token: str | None = None,
     precision: float | None = None,
@@ -110,14 +101,18 @@ def asgi_app(
     embedder: str | os.PathLike[str] | None = None,
     reranker: str | os.PathLike[str] | None = None,
     encoding: str = "utf-8",
+    feedback: str | os.PathLike[str] | None = None,
     max_bytes: int = MAX_BYTES,
     max_waiting: int = MAX_WAITING,
 ) -> FastAPI:
     """What `mrc serve` runs, for a model from `load`. Give a token unless it is on loopback."""
     from mrc_dist.serving.app import create_app
+    from mrc_dist.serving.feedback import FeedbackSheet
     from mrc_dist.serving.guard import checked_token
     from mrc_dist.serving.service import Service
 
     token = checked_token(token, "token=")
-    retriever = model.retriever(paths, encoding, passages, embedder, reranker)
-    return create_app(Service(model, retriever, precision, max_waiting), token, max_bytes)
+    sheet = FeedbackSheet(feedback, paths) if feedback else None
+    left_out = [sheet.path] if sheet else []
+    retriever = model.retriever(paths, encoding, passages, embedder, reranker, left_out)
+    return create_app(Service(model, retriever, precision, max_waiting, sheet), token, max_bytes)

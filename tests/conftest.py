@@ -18,6 +18,7 @@ from scripts.gpu_check.encoders import save_encoder
 from scripts.reader import tiny_settings
 from scripts.runs import exit_status
 from tests.support import SAMPLES, read_lines, train, write_lines
+from tests.support.auto import save_auto, tiny_parts
 from tests.support.ranks import WorkerGroup
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
@@ -203,3 +204,14 @@ def small(tmp_path_factory, encoder):
         return "demo" if task == "multidoc" else f"{task}/demo", settings
 
     return of
+
+
+@pytest.fixture(scope="session")
+def auto_parts(tmp_path_factory):
+    return tiny_parts(tmp_path_factory.mktemp("parts"))
+
+
+@pytest.fixture(scope="session")
+def tiny_auto(tmp_path_factory, auto_parts):
+    """A folder of `auto` that always answers."""
+    return save_auto(tmp_path_factory.mktemp("auto") / "auto", auto_parts)

@@ -38,9 +38,9 @@ def read_json(path):
 
 
 def assert_same(now, then):
-    """Equal throughout, but for the rounding of probabilities."""
+    """Equal throughout, but for the rounding of probabilities and the fields that came later."""
     if isinstance(then, dict):
-        assert now.keys() == then.keys()
+        assert then.keys() <= now.keys() <= then.keys() | {"evidence", "nearest"}
         for key in then:
             assert_same(now[key], then[key])
     elif isinstance(then, list):
@@ -48,6 +48,15 @@ def assert_same(now, then):
             assert_same(one, other)
     else:
         assert now == (pytest.approx(then, rel=1e-3) if isinstance(then, float) else then)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["careful", "careful-onnx"])
+def test_a_calibrated_folder_of_auto(unpack, model):
+    unpack("auto-2")
+    now = mrc_dist.load(model, device="cpu").predict("asked.jsonl", corpus="documents")
+    then = read_lines(f"{model}.answers.jsonl")
+    assert_same([{key: line[key] for key in then[0]} for line in now], then)
 
 
 @pytest.mark.parametrize("task", PAPER_TASKS)

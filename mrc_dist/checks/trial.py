@@ -51,10 +51,10 @@ def shortened(config: Config, folder: str) -> Config:
 
 
 class _FirstRecords(Preparation):
-    def records(self, urls: list[str]) -> Iterator[Record]:
-        training = urls == self.urls("train")
-        count = max(_RECORDS, STEPS * self.config.train.batch_size) if training else _DEV_RECORDS
-        return islice(super().records(urls), count)
+    def records(self, urls: list[str], training: bool = False) -> Iterator[Record]:
+        is_train = urls == self.urls("train")
+        count = max(_RECORDS, STEPS * self.config.train.batch_size) if is_train else _DEV_RECORDS
+        return islice(super().records(urls, training), count)
 
 
 def prepare(config: Config) -> Prepared:

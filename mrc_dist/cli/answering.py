@@ -15,7 +15,7 @@ from mrc_dist.cli.text import counted, note, warn
 from mrc_dist.errors import UserError
 
 if TYPE_CHECKING:
-    from mrc_dist.inference.model import Model
+    from mrc_dist.inference.model import Answerer
     from mrc_dist.launch import Launcher
     from mrc_dist.prepare.conversion import Conversion
     from mrc_dist.retrieval.corpus import Doing
@@ -23,19 +23,22 @@ if TYPE_CHECKING:
     from mrc_dist.saved_models.origins import Name
 
 
-def load_model(names: Sequence["Name"], device: str | None, trust_code: bool) -> "Model":
-    from mrc_dist.inference.model import Model
+def load_model(
+    names: Sequence["Name"], reader: str | None, device: str | None, trust_code: bool
+) -> "Answerer":
+    from mrc_dist.auto.model import named
+    from mrc_dist.saved_models.auto import single_models
     from mrc_dist.saved_models.origins import needs_torch, origins_of
 
-    if needs_torch(origins_of(*names)):
+    if needs_torch(origins_of(*single_models(names), *([reader] if reader else []))):
         from mrc_dist.nn.devices import tune_cpu
 
         tune_cpu()
-    return Model(names, device, trust_code)
+    return named(names, reader, device, trust_code)
 
 
 def open_retriever(
-    model: "Model",
+    model: "Answerer",
     paths: list[str],
     encoding: str,
     passages: int | None,
@@ -82,6 +85,7 @@ def predict(
     top: Annotated[int | None, typer.Option(min=1, help="Also list this many `answers`.")] = None,
     precision: options.Precision = None,
     passages: options.Passages = None,
+    reader: options.Reader = None,
     embedder: options.Embedder = None,
     reranker: options.Reranker = None,
     device: options.Device = None,
@@ -98,16 +102,16 @@ def predict(
     renamed, urls = options.columns_of(columns), patterns.matching(files)
     if top and submission:
         raise UserError("A submission has one answer for each question. Leave out --top.")
-    loaded = load_model([model, *(others or [])], device, trust_code)
+    loaded = load_model([model, *(others or [])], reader, device, trust_code)
     documents = (url for path in corpus or [] for url in readable_files(storage.resolve(path)))
-    form = loaded.ensemble.task.files if submission else None
+    form = loaded.files if submission else None
     target = destination(output, chain(urls, documents), form)
     retriever = open_retriever(
         loaded, corpus or [], text_encoding, passages, embedder, reranker, urls
     )
     answering = loaded.answering(retriever, precision, top)
     warn(answering.policy.caveat)
-    predicting = Predicting(loaded.handle, answering, submission, skip_bad_records)
+    predicting = Predicting(answering, submission, skip_bad_records)
     records = partial(loaded.records, urls, encoding, renamed)
     count = sum(1 for _ in records())
     with launch.cluster_at_hand() as cluster, progress.answering(count) as advance:
@@ -123,10 +127,14 @@ def ask(
     question: str,
     paths: Annotated[list[str], typer.Argument(help="Documents, or folders of them.")],
     top: Annotated[int, typer.Option(min=1, help="At most this many answers.")] = 3,
-    min_probability: Annotated[float, typer.Option(min=0, max=1)] = 0.0,
+    min_probability: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, help="By default, further answers must be plausible."),
+    ] = None,
     precision: options.Precision = None,
     others: options.Others = None,
     passages: options.Passages = None,
+    reader: options.Reader = None,
     embedder: options.Embedder = None,
     reranker: options.Reranker = None,
     as_json: options.Json = False,
@@ -138,7 +146,7 @@ def ask(
     from mrc_dist.cli import showing
     from mrc_dist.inference.searching import require_question
 
-    loaded = load_model([model, *(others or [])], device, trust_code)
+    loaded = load_model([model, *(others or [])], reader, device, trust_code)
     require_question(question, paths)
     record = loaded.asked(question)  # a model that cannot answer says so before the files are read
     with _indexing() as where:
@@ -151,6 +159,7 @@ def ask(
     showing.show_answers(result["answers"])
     if "reason" in result:
         note(f"Reason: {result['reason']}.")
+        showing.show_nearest(result["nearest"])
     note(*unread_lines(result["unread"]))
 
 
@@ -205,17 +214,21 @@ def calibrate(
         ),
     ] = None,
     passages: options.Passages = None,
+    reader: options.Reader = None,
     embedder: options.Embedder = None,
     reranker: options.Reranker = None,
     device: options.Device = None,
     trust_code: options.Trust = False,
 ) -> None:
     """Write a model whose answers carry a confidence, and that takes --precision."""
+    from mrc_dist.auto.model import Auto
     from mrc_dist.cli import progress, showing
     from mrc_dist.confidence.counting import UNANSWERABLE_SHARE
-    from mrc_dist.exports import to_mrc
+    from mrc_dist.exports import of_auto, to_mrc
     from mrc_dist.exports.destination import require_empty
+    from mrc_dist.saved_models.auto import names_auto, single_models
     from mrc_dist.saved_models.origins import identified, pinned
+    from mrc_dist.settings import is_auto
     from mrc_dist.store import patterns
 
     renamed, urls = options.columns_of(columns), patterns.matching(files)
@@ -228,20 +241,27 @@ def calibrate(
 
     from mrc_dist.inference import calibrating
 
-    names = [pinned(name) for name in [model, *(others or [])]]
-    before = [*map(identified, names)]
-    loaded = load_model(names, device, trust_code)
+    names = [name if names_auto(name) else pinned(name) for name in [model, *(others or [])]]
+    replacing = [one for one in (reader, embedder, reranker) if one and not is_auto(one)]
+    watched = [*single_models([one for one in names if not is_auto(one)]), *replacing]
+    before = [*map(identified, watched)]
+    loaded = load_model(names, reader, device, trust_code)
     retriever = open_retriever(
         loaded, corpus or [], text_encoding, passages, embedder, reranker, urls
     )
     records = partial(loaded.records, urls, encoding, renamed)
+    ensemble = loaded.answering(retriever, None).ensemble
     calibration, done = calibrating.calibrate(
-        loaded.ensemble, records, retriever, share, skip_bad_records, progress.answering, note
+        ensemble, records, retriever, share, skip_bad_records, progress.answering, note
     )
-    del loaded, records  # a checkpoint is loaded again to be saved
-    if [*map(identified, names)] != before:
+    write = partial(to_mrc.export, names, output, calibration)
+    if isinstance(loaded, Auto):
+        parts = loaded.parts_for(retriever).replaced(None, embedder, reranker)
+        write = partial(of_auto.export, parts, loaded.fit, calibration, output)
+    del loaded, ensemble, records, retriever  # a checkpoint is loaded again to be saved
+    if [*map(identified, watched)] != before:
         raise UserError("The model changed while it was being calibrated. Nothing was written.")
-    to_mrc.export(names, output, calibration)
+    write()
     _note_read(f"Wrote the calibrated model to {output}.", done)
     note(*retrieval_warning(done.counts))
     showing.show_calibration(calibration)

@@ -13,13 +13,14 @@ Skip = Annotated[
 Trained = Annotated[
     str,
     typer.Argument(
-        help="The folder of a run, cell, experiment or export, or a checkpoint with a QA head: "
-        "its folder, or its name on the hub, as in deepset/roberta-base-squad2."
+        help="auto, which needs no training. Or the folder of a run, cell, experiment or export. "
+        "Or a checkpoint with a QA head, as in deepset/roberta-base-squad2."
     ),
 ]
 Others = Annotated[
     list[str] | None, typer.Option("--with", help="A further model to average with.")
 ]
+Reader = Annotated[str | None, typer.Option(help="For auto: a model to take its reader's place.")]
 Passages = Annotated[
     int | None, typer.Option(min=1, max=100, help="How many passages to read for a question.")
 ]

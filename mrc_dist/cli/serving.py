@@ -26,9 +26,13 @@ def serve(
     max_waiting: Annotated[
         int, typer.Option(min=1, help="A request that finds so many waiting gets 503.")
     ] = MAX_WAITING,
+    feedback: Annotated[
+        Path | None, typer.Option(help="A CSV file, to which the page adds what people mark.")
+    ] = None,
     precision: options.Precision = None,
     others: options.Others = None,
     passages: options.Passages = None,
+    reader: options.Reader = None,
     embedder: options.Embedder = None,
     reranker: options.Reranker = None,
     encoding: options.Encoding = "utf-8",
@@ -38,6 +42,7 @@ def serve(
     """Answer questions over HTTP, and on a page for the browser."""
     from mrc_dist.serving import listening
     from mrc_dist.serving.app import create_app
+    from mrc_dist.serving.feedback import FeedbackSheet
     from mrc_dist.serving.guard import checked_token
     from mrc_dist.serving.service import Service
 
@@ -48,9 +53,13 @@ def serve(
     given = token_file.read_text("utf-8-sig", "replace") if token_file else os.getenv("MRC_TOKEN")
     token = checked_token(given, str(token_file or "MRC_TOKEN"))
     with listening.listen(host, port, token) as listener:
-        loaded = load_model([model, *(others or [])], device, trust_code)
-        retriever = open_retriever(loaded, paths or [], encoding, passages, embedder, reranker)
-        service = Service(loaded, retriever, precision, max_waiting)
+        sheet = FeedbackSheet(feedback, paths or []) if feedback else None
+        loaded = load_model([model, *(others or [])], reader, device, trust_code)
+        left_out = [sheet.path] if sheet else []
+        retriever = open_retriever(
+            loaded, paths or [], encoding, passages, embedder, reranker, left_out
+        )
+        service = Service(loaded, retriever, precision, max_waiting, sheet)
         app = create_app(service, token, max_bytes)
         warn(service.answering.policy.caveat)
         listening.run(app, listener, note, service.batcher.drain)

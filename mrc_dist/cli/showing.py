@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from rich.console import RenderableType
 
 from mrc_dist.cli.console import console, table, uncaptured_console
 from mrc_dist.cli.counts import count_lines, retrieval_warning
 from mrc_dist.cli.text import counted, duration, plain, shortened, size
-from mrc_dist.documents.passages import Passage, Place, page_word
+from mrc_dist.documents.passages import Passage, Place, Shown, page_word
 from mrc_dist.reports.table import (
     RULE,
     gain_grids,
@@ -204,9 +204,22 @@ def show_answers(answers: list[Cited]) -> None:
             _show(f"  and {answer['source_count'] - 1 - _OTHER_SOURCES:,} more")
         elif more := len(others[_OTHER_SOURCES:]):
             _show(f"  and {more:,} more, which --json lists")
-        _show("  " + " ".join(answer["context"].split()) + "\n", style="dim")
+        if (evidence := answer["evidence"]["text"]) != answer["answer"]:
+            _show(_indented(evidence), style="dim")
+        _show("")
     if not answers:
-        _show("No answer.")
+        _show("No sure answer.")
+
+
+def show_nearest(passages: list[Shown]) -> None:
+    for one in passages:
+        place = cast(Place, {key: value for key, value in one.items() if value})
+        _show(f"\nNearest: {_where(one['file'], place, one['start'], one['end'])}")
+        _show(_indented(one["text"]), style="dim")
+
+
+def _indented(text: str) -> str:
+    return "\n".join(f"  {line}" for line in text.expandtabs().splitlines() if line.strip())
 
 
 def show_comparison(comparison: Comparison) -> None:

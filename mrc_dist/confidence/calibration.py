@@ -109,10 +109,14 @@ def read_calibration(cell: CellFolder) -> Calibration | None:
     record = cell.read_ensemble()
     if not record or "calibration" not in record:
         return None
+    return validated(record["calibration"], cell.ensemble.url, cell.remedy())
+
+
+def validated(stored: object, url: str, remedy: str) -> Calibration:
     try:
-        calibration = Calibration.model_validate(record["calibration"])
+        calibration = Calibration.model_validate(stored)
     except ValidationError as error:
-        raise damaged(cell.ensemble.url, cell.remedy()) from error
+        raise damaged(url, remedy) from error
     if any(one.terms.keys() - set(FEATURES) for one in calibration.regressions.values()):
-        raise UserError(f"The calibration in {cell.ensemble.url} needs a newer mrc-dist.")
+        raise UserError(f"The calibration in {url} needs a newer mrc-dist.")
     return calibration

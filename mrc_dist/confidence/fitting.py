@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -13,8 +13,7 @@ from mrc_dist.confidence.features import FEATURES, Candidate, Standing
 from mrc_dist.confidence.regression import Regression
 from mrc_dist.retrieval.retriever import Retrieval
 from mrc_dist.store import storage
-from mrc_dist.tasks.interface import Scorer
-from mrc_dist.tasks.schema import EvalExample
+from mrc_dist.tasks.schema import EvalExample, Prediction
 
 _FOLDS = 5
 _POINTS = 200
@@ -39,8 +38,8 @@ class Fitting:
     retrieved ones if there are enough of them, and else on the others.
     """
 
-    def __init__(self, scorer: Scorer) -> None:
-        self._scorer = scorer
+    def __init__(self, is_right: Callable[[EvalExample, Prediction], bool]) -> None:
+        self._is_right = is_right
         self.retrieved, self.given, self._made = QuestionCount(), QuestionCount(), 0
         self._rows = defaultdict[tuple[bool, Standing], "array[float]"](lambda: array("d"))
 
@@ -58,7 +57,7 @@ class Fitting:
         # A question and its copy without a document share a fold.
         fold = int(storage.fingerprint(example["question_text"]), 16) % _FOLDS
         for role, answer, features in candidates:
-            right = role == "none" if made else self._scorer.is_right(answer, reference)
+            right = role == "none" if made else self._is_right(example, answer)
             values = [features[name] for name in FEATURES]
             self._rows[retrieved, role].extend([*values, right, made, fold, answer["probability"]])
 

@@ -24,7 +24,7 @@ class DevFitting:
 
     def __init__(self, config: Config, data: schemas.Prepared, runs: list[RunFolder]) -> None:
         self._config, self._splits, self._runs = config, data.splits, runs
-        self._fitting = Fitting(task_named(config.task).scorer)
+        self._fitting = Fitting(task_named(config.task).scorer.judges)
         self._trained = [read_asked(run.model) for run in runs]
         if config.needs_training_data:  # the models may not have been saved
             self._trained.append(read_asked(data.splits["train"]))

@@ -1,7 +1,7 @@
 """Whether a model's calibration holds for the way it is used, and which answers it withholds."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from mrc_dist.confidence.calibration import Calibration, Promise, calibration_of
 from mrc_dist.errors import UserError
@@ -22,11 +22,14 @@ class Policy(NamedTuple):
     calibration: Calibration | None = None
     promise: Promise | None = None
     caveat: str | None = None  # for the user
+    least: float = 0.0  # the probability that an answer needs, unless a precision is promised
 
-    def objection(self, confidence: float | None) -> str | None:
+    def objection(self, probability: float, confidence: float | None) -> str | None:
         """Why an answer is withheld, if it is."""
         if self.promise is None:
-            return None
+            return (
+                "the model is not sure enough of any answer" if probability < self.least else None
+            )
         precision, point, _ = self.promise
         if confidence is None:
             return "the question has a passage of its own, and the calibration is for a corpus"
@@ -38,22 +41,26 @@ class Policy(NamedTuple):
         return None
 
 
-class ModelCalibration:
-    """What the models that are averaged were calibrated with, if any was."""
+class ModelCalibration(NamedTuple):
+    calibration: Calibration | None
+    other_members: str | None = None  # how it was calibrated, if not with the present ones
 
-    def __init__(self, names: Sequence[Name], weights: list[str]) -> None:
-        """`weights` are those of the members that were loaded."""
-        self._calibration = next(filter(None, map(calibration_of, names)), None)
-        self._is_alone = len(names) == 1
-        self._is_its_own = not self._is_alone or has_its_members(names[0], weights)
+    @classmethod
+    def of(cls, names: Sequence[Name], weights: list[str]) -> Self:
+        """For the models that are averaged. `weights` are those of the members that were loaded."""
+        calibration = next(filter(None, map(calibration_of, names)), None)
+        if len(names) > 1:
+            return cls(calibration, "without further models (--with)")
+        is_its_own = has_its_members(names[0], weights)
+        return cls(calibration, None if is_its_own else "with other members than it has now")
 
     def policy(self, retrieval: Retrieval | None, precision: float | None) -> Policy:
-        calibration = self._calibration
+        calibration = self.calibration
         if calibration is None:
             if precision is not None:
                 raise UserError(_NO_CALIBRATION)
             return Policy()
-        if misuse := self._misuse(calibration.retrieval, retrieval):
+        if misuse := self.other_members or self._misuse(calibration.retrieval, retrieval):
             cause = f"The model was calibrated {misuse}"
             remedy = "Use it that way, or run `mrc calibrate` with the options of this use."
             if precision is not None:
@@ -65,10 +72,6 @@ class ModelCalibration:
         return Policy(calibration, promise, promise.caveat)
 
     def _misuse(self, then: Retrieval | None, now: Retrieval | None) -> str | None:
-        if not self._is_alone:
-            return "without further models (--with)"
-        if not self._is_its_own:
-            return "with other members than it has now"
         if then is None:
             return "on questions with their own passages, without --corpus" if now else None
         if now is None:

@@ -46,10 +46,14 @@ _GAPS = ["", " ", "\n", PARAGRAPH]  # where several meet, the last of them stand
 _LONGEST_CELL = 2000  # a table with longer ones lays out a page
 
 
+def markup_of(content: bytes, codec: str) -> str:
+    return decoded(content, _codec_of(content) or codec)
+
+
 def read(content: bytes, codec: str) -> Document:
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
     # The parser would drop what follows these tags, which browsers show.
-    markup = re.sub(r"(?i)</(?:body|html)>", "", decoded(content, _codec_of(content) or codec))
+    markup = re.sub(r"(?i)</(?:body|html)>", "", markup_of(content, codec))
     root = etree.fromstring(markup.encode() or b" ", parser)
     if parser.error_log.filter_from_fatals():
         raise Unreadable("its tags are nested too deeply")

@@ -36,7 +36,7 @@ def publish(draft: Path, folder: str) -> None:
     url = storage.resolve(folder)
     require_empty(url)
     try:
-        for path in sorted(draft.iterdir(), key=lambda path: path.name == layout.ENSEMBLE):
+        for path in sorted(draft.iterdir(), key=Path.is_file):
             storage.upload(path, f"{url}/{path.name}")
     except BaseException:
         for path in draft.iterdir():

@@ -13,7 +13,7 @@ from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record
 from mrc_dist.inference.answering import why_unreadable
 from mrc_dist.inference.ensemble import Converted, Ensemble
-from mrc_dist.inference.member import Advance
+from mrc_dist.inference.member import Advance, Member
 from mrc_dist.prepare.conversion import Conversion
 from mrc_dist.retrieval.questions import with_found
 from mrc_dist.retrieval.retriever import Retriever
@@ -32,13 +32,13 @@ def calibrate(
     say: Say,
 ) -> tuple[Calibration, Conversion]:
     """With what reading the files found. A retriever replaces any passages that they hold."""
-    files, fitting = ensemble.task.files, Fitting(ensemble.task.scorer)
+    files, fitting = ensemble.task.files, Fitting(ensemble.is_right)
 
     def rows() -> Iterator[Record]:
         return map(files.for_corpus, records()) if retriever else records()
 
     def answer(asked: Iterator[Record], total: int, made: bool) -> Conversion:
-        evidence = Evidence(member.trained_on for member in ensemble.members)
+        evidence = Evidence(member.trained_on for member in _members(ensemble, retriever))
         questions, conversion = ensemble.convert(asked, skip_bad_records)
         admitted = (question for question in questions if _admits(evidence, question))
         with progress(total) as advance:
@@ -69,8 +69,8 @@ def _examined(
     if retriever:
         rows = with_found(rows, lambda questions: ([] for _ in questions), ensemble.task.files)
     questions, conversion = ensemble.convert(rows, skip_bad_records)
-    evidence = Evidence(member.trained_on for member in ensemble.members)
-    beyond_dev = Evidence(member.chosen_on for member in ensemble.members)
+    evidence = Evidence(member.trained_on for member in _members(ensemble, retriever))
+    beyond_dev = Evidence(member.chosen_on for member in _members(ensemble, retriever))
     reasons = Counter[str | None]()
     for question in questions:
         if _admits(evidence, question):
@@ -82,6 +82,14 @@ def _examined(
         evidence.left_out["the record is bad"] = conversion.skipped
     evidence.require_enough()
     return evidence, beyond_dev.admitted < evidence.admitted / 2
+
+
+def _members(ensemble: Ensemble, retriever: Retriever | None) -> list[Member]:
+    """A search that was trained on a question flatters its answer too."""
+    searching = (
+        one for model in (retriever.models if retriever else []) for one in model.ensemble.members
+    )
+    return [*ensemble.members, *searching]
 
 
 def _admits(evidence: Evidence, question: Converted) -> bool:

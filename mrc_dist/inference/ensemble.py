@@ -15,7 +15,7 @@ from mrc_dist.saved_models.roles import READER, Role
 from mrc_dist.shards import plan
 from mrc_dist.store.folders import ModelFolder
 from mrc_dist.tasks import task_named
-from mrc_dist.tasks.schema import EvalExample, Map, Probabilities
+from mrc_dist.tasks.schema import EvalExample, Map, Prediction, Probabilities
 from mrc_dist.text.literacy import foreign_script
 
 Converted = dict[str, EvalExample]  # a question, by `Member.example_key`
@@ -35,11 +35,20 @@ class Ensemble:
     ) -> None:
         origins = origins_of(*names)
         with libraries.explained():
-            self.members = [_member(origin, role, device, trust_code) for origin in origins]
+            self._members = [_member(origin, role, device, trust_code) for origin in origins]
         if len(tasks := sorted({member.config.task for member in self.members})) > 1:
             raise UserError(f"Models of different tasks cannot be averaged: {', '.join(tasks)}.")
         self.task = task_named(tasks[0])
         self.config, self.decoder = self.members[0].config, self.members[0].decoder
+        self.preparer = self.members[0].preparer
+
+    @property
+    def members(self) -> list[Member]:
+        return self._members
+
+    def is_right(self, example: EvalExample, answer: Prediction) -> bool:
+        """For a labelled question: what a confidence is the chance of."""
+        return self.task.scorer.judges(example, answer)
 
     def foreign_script(self, text: str) -> str | None:
         """The script that keeps every member from reading the text, if one does."""

@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Protocol
 
 from mrc_dist.inference.ensemble import Ensemble
 from mrc_dist.saved_models.origins import Name, needs_torch, origins_of, pinned
@@ -15,6 +16,16 @@ from mrc_dist.tasks.schema import Map
 Workers = Callable[..., AbstractContextManager[Map]]  # `Launcher.workers`, which takes these
 
 _IN_THIS_WORKER: dict[str, Ensemble] = {}
+
+
+class Loaded(Protocol):
+    """An ensemble that can be sent to workers, once they have loaded its `handles`."""
+
+    @property
+    def ensemble(self) -> Ensemble: ...
+
+    @property
+    def handles(self) -> list["EnsembleHandle"]: ...
 
 
 class EnsembleHandle:
@@ -38,6 +49,10 @@ class EnsembleHandle:
     def ensemble(self) -> Ensemble:
         self._loaded = self._loaded or _IN_THIS_WORKER.get(self._key) or self._load(self._device)
         return self._loaded
+
+    @property
+    def handles(self) -> list["EnsembleHandle"]:
+        return [self]
 
     def identity(self) -> list[object]:
         """All that its probabilities depend on. The device counts, because it rounds."""

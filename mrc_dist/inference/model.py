@@ -2,36 +2,51 @@
 
 import os
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from mrc_dist.confidence.withholding import ModelCalibration
+from mrc_dist.confidence.withholding import ModelCalibration, Policy
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record
 from mrc_dist.inference.answering import Answering, Answers, Line
-from mrc_dist.inference.handle import EnsembleHandle
+from mrc_dist.inference.handle import EnsembleHandle, Loaded
 from mrc_dist.inference.searching import MOST_PASSAGES, Search, check_count, require_question
 from mrc_dist.retrieval.corpus import Doing, silently
 from mrc_dist.retrieval.reading import Cluster
 from mrc_dist.retrieval.retriever import Retriever
 from mrc_dist.saved_models.origins import Name
 from mrc_dist.saved_models.roles import RERANKER
+from mrc_dist.settings import Config
 from mrc_dist.store import patterns
+from mrc_dist.tasks import task_named
 from mrc_dist.tasks.interface import Explainer
 
 
-class Model(Search):
-    """One model, or an ensemble. `predict`, `ask` and `search` are public, and thread-safe."""
+class Answerer(Search, ABC):
+    """`predict`, `ask` and `search` are public, and thread-safe."""
 
-    def __init__(
-        self, names: Sequence[Name], device: str | None = None, trust_code: bool = False
-    ) -> None:
+    quotes = True  # whether its answers come from documents
+
+    def __init__(self, config: Config, device: str | None, trust_code: bool) -> None:
         super().__init__(device, trust_code)
-        self._name = names[0]
-        self.handle = EnsembleHandle(names, device, trust_code)
-        self.ensemble = self.handle.ensemble
-        self._files = self.ensemble.task.files
-        self._calibration = ModelCalibration(names, [one.weights for one in self.ensemble.members])
+        self._data, self.files = config.data, task_named(config.task).files
+
+    def answering(
+        self, retriever: Retriever | None, precision: float | None, top: int | None = None
+    ) -> Answering:
+        policy = self.policy(retriever, precision)
+        return Answering(self._loaded(retriever), retriever, policy, top)
+
+    @abstractmethod
+    def policy(self, retriever: Retriever | None, precision: float | None) -> Policy: ...
+
+    @abstractmethod
+    def _loaded(self, retriever: Retriever | None) -> Loaded: ...
+
+    def _with_answers(self) -> tuple[Name | None, Name | None]:
+        """The embedder and the reranker that it answers with, unless it is given others."""
+        return None, None
 
     def predict(
         self,
@@ -68,7 +83,7 @@ class Model(Search):
         question: str,
         *paths: Name,
         top: int = 3,
-        min_probability: float = 0.0,
+        min_probability: float | None = None,
         precision: float | None = None,
         encoding: str = "utf-8",
         passages: int | None = None,
@@ -82,20 +97,14 @@ class Model(Search):
         retriever = self.retriever(paths, encoding, passages, embedder, reranker)
         return _warning(self.answering(retriever, precision, top)).ask(record, min_probability)
 
-    def answering(
-        self, retriever: Retriever | None, precision: float | None, top: int | None = None
-    ) -> Answering:
-        policy = self._calibration.policy(retriever.retrieval if retriever else None, precision)
-        return Answering(self.ensemble, retriever, policy, top)
-
     def asked(self, question: str) -> Record:
-        if not isinstance(self.ensemble.decoder, Explainer):
+        if not self.quotes:
             raise UserError("This task's answers do not come from documents. Use `mrc predict`.")
         return Record("ask", "the question", {"question": question})
 
     def rows(self, items: Iterable[object], retriever: Retriever | None) -> Iterator[Record]:
         """With a retriever, an item may be just its question."""
-        return self._files.from_rows(
+        return self.files.from_rows(
             Record("questions", f"item {n}", _fields(item, bare=bool(retriever)))
             for n, item in enumerate(items, 1)
         )
@@ -104,10 +113,9 @@ class Model(Search):
         self, urls: list[str], encoding: str, columns: Mapping[str, str] | None
     ) -> Iterator[Record]:
         """Without `columns`, those that the model was trained with."""
-        data = self.ensemble.config.data
-        columns = data.columns if columns is None else columns
-        data = data.model_copy(update={"encoding": encoding, "columns": columns})
-        return self._files.all_records(urls, data)
+        columns = self._data.columns if columns is None else columns
+        data = self._data.model_copy(update={"encoding": encoding, "columns": columns})
+        return self.files.all_records(urls, data)
 
     def retriever(
         self,
@@ -127,8 +135,28 @@ class Model(Search):
                 raise UserError("Passages are chosen from a corpus. Name one (--corpus, corpus=).")
             return None
         corpus = self.corpus(paths, encoding, questions, doing, cluster)
-        count = passages or self.ensemble.config.data.retrieved_passages
-        return self.over(corpus, count, embedder, reranker, doing, cluster)
+        count, own = passages or self._data.retrieved_passages, self._with_answers()
+        return self.over(corpus, count, embedder or own[0], reranker or own[1], doing, cluster)
+
+
+class Model(Answerer):
+    """One model, or an ensemble."""
+
+    def __init__(
+        self, names: Sequence[Name], device: str | None = None, trust_code: bool = False
+    ) -> None:
+        self._name, self._handle = names[0], EnsembleHandle(names, device, trust_code)
+        self.ensemble = self._handle.ensemble
+        super().__init__(self.ensemble.config, device, trust_code)
+        self.quotes = isinstance(self.ensemble.decoder, Explainer)
+        weights = [member.weights for member in self.ensemble.members]
+        self._calibration = ModelCalibration.of(names, weights)
+
+    def policy(self, retriever: Retriever | None, precision: float | None) -> Policy:
+        return self._calibration.policy(retriever.retrieval if retriever else None, precision)
+
+    def _loaded(self, retriever: Retriever | None) -> Loaded:
+        return self._handle
 
     def _own_models(self) -> tuple[Name | None, Name | None]:
         """A selection model searches with itself."""

@@ -15,7 +15,7 @@ from mrc_dist.formats.records import Record, Retrieved
 from mrc_dist.inference.answering import Answering
 from mrc_dist.inference.destination import kept_beside
 from mrc_dist.inference.ensemble import Converted, Reading
-from mrc_dist.inference.handle import EnsembleHandle, Workers
+from mrc_dist.inference.handle import EnsembleHandle, Loaded, Workers
 from mrc_dist.inference.member import Advance
 from mrc_dist.prepare.conversion import Conversion
 from mrc_dist.prepare.parts import Parts
@@ -31,7 +31,6 @@ _RERANKED_TOGETHER = 64  # questions
 
 @dataclass(frozen=True)
 class Predicting:
-    model: EnsembleHandle
     answering: Answering
     submission: bool
     skip_bad_records: bool
@@ -47,8 +46,8 @@ class Predicting:
         """Returns what reading the `count` records found, and how many answers were withheld."""
         if count <= plan.EVALUATION_ROUND:  # one part, which is neither kept nor spread
             return self._write(records, output, Parts(None, repr), map, advance)
-        models, retriever = [self.model], self.answering.retriever
-        if retriever and retriever.reranker:
+        models, retriever = [*self.answering.model.handles], self.answering.retriever
+        if retriever and retriever.reranker and retriever.reranker.model not in models:
             models.append(retriever.reranker.model)
         setup = self._setup(models)
         with ExitStack() as stack:
@@ -79,7 +78,7 @@ class Predicting:
         questions, conversion = ensemble.convert(records, self.skip_bad_records, spread)
         rounds = parts.results(
             spread,
-            partial(_read, self.model, advance if is_here else lambda questions: None),
+            partial(_read, answering.model, advance if is_here else lambda questions: None),
             _batched(questions, plan.EVALUATION_ROUND),
             lambda readings: [*map(answering.line, readings)],
         )
@@ -93,7 +92,7 @@ class Predicting:
         return conversion, withheld
 
 
-def _read(model: EnsembleHandle, advance: Advance, questions: list[Converted]) -> list[Reading]:
+def _read(model: Loaded, advance: Advance, questions: list[Converted]) -> list[Reading]:
     """Each part starts afresh, so that no rounding depends on who read the parts before it."""
     return list(model.ensemble.readings(iter(questions), advance))
 

@@ -1,6 +1,7 @@
 """Selection models in the search: as its embedder, and as its reranker."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from mrc_dist.documents.passages import Passage
 from mrc_dist.errors import UserError
 from mrc_dist.formats.records import Record, Retrieved
 from mrc_dist.inference.handle import EnsembleHandle
+from mrc_dist.inference.member import ALONE, Turns
 from mrc_dist.retrieval.meaning import TO_LOGITS
 from mrc_dist.retrieval.questions import as_retrieved
 from mrc_dist.saved_models.origins import Name, identified, pinned
@@ -63,6 +65,13 @@ class ModelEmbedder(_SearchModel):
 
 class ModelReranker(_SearchModel):
     role, called = RERANKER, "A reranker"
+
+    def logits(self, question: str, texts: list[str], turns: Turns = ALONE) -> np.ndarray:
+        """The mean of its members'."""
+        members = self.model.ensemble.members
+        forwards = (partial(turns.through, one.forward) for one in members)
+        pairs = zip(members, forwards, strict=True)
+        return np.mean([one.collator.logits(question, texts, go) for one, go in pairs], axis=0)
 
     def reranked(self, question: str, passages: list[Passage]) -> list[Retrieved]:
         """The best first. The search breaks ties, and orders passages that the model cannot read.

@@ -1,10 +1,8 @@
 """Opens the search that a user names: the corpus, its embedder and its reranker."""
 
-import sys
 import threading
 from collections.abc import Sequence
 from numbers import Integral
-from typing import NoReturn
 
 from mrc_dist.documents.passages import Shown
 from mrc_dist.errors import UserError
@@ -13,19 +11,12 @@ from mrc_dist.retrieval.corpus import ASKED, Corpus, Doing, silently
 from mrc_dist.retrieval.meaning import FusedSearch
 from mrc_dist.retrieval.reading import Cluster
 from mrc_dist.retrieval.retriever import Retriever
-from mrc_dist.saved_models.origins import NO_READER, Name
-from mrc_dist.settings import AUTO, Config, is_auto
+from mrc_dist.saved_models.auto import Parts, announced
+from mrc_dist.saved_models.origins import Name
+from mrc_dist.settings import Config, is_auto
 from mrc_dist.store import storage
-from mrc_dist.text import hub
 
 TOP, MOST_PASSAGES = 10, 100
-# docs/results.md says how they were chosen. The second pair reads English too.
-_ENGLISH = {"embedder": "intfloat/e5-small-v2", "reranker": "cross-encoder/ms-marco-MiniLM-L6-v2"}
-_CHINESE = {
-    "embedder": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
-    "reranker": "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1",
-}
-_SOME = 0.01  # of the passages; with so many in Chinese, the second pair is used
 
 
 class Search:
@@ -33,6 +24,7 @@ class Search:
 
     def __init__(self, device: str | None = None, trust_code: bool = False) -> None:
         self._device, self._trust_code = device, trust_code
+        self.parts = Parts()  # what `auto` stands for, as an embedder or a reranker
         self._corpora: dict[tuple[str, ...], Corpus] = {}
         self._embedders: dict[Name, ModelEmbedder] = {}
         self._rerankers: dict[Name, ModelReranker] = {}
@@ -87,30 +79,28 @@ class Search:
         cluster: Cluster | None = None,
     ) -> Retriever:
         """Both models are loaded before the passages are embedded, which may take long."""
-        reranker = _chosen(reranker, "reranker", corpus)
-        embedder = _chosen(embedder, "embedder", corpus)
+        reranker = self._chosen(reranker, "reranker", corpus)
+        loaded = self.reranker(reranker) if reranker else None
+        embedder = self._chosen(embedder, "embedder", corpus)
         with self._opening:
-            if reranker and reranker not in self._rerankers:
-                self._rerankers[reranker] = ModelReranker(reranker, self._device, self._trust_code)
             if embedder and embedder not in self._embedders:
                 self._embedders[embedder] = ModelEmbedder(embedder, self._device, self._trust_code)
             if embedder and (corpus, embedder) not in self._fused:
                 self._fused[corpus, embedder] = FusedSearch(corpus, self._embedders[embedder])
         if fused := self._fused[corpus, embedder] if embedder else None:
             fused.update(doing, cluster)
-        return Retriever(corpus, count, self._rerankers[reranker] if reranker else None, fused)
+        return Retriever(corpus, count, loaded, fused)
 
+    def reranker(self, name: Name) -> ModelReranker:
+        with self._opening:
+            if name not in self._rerankers:
+                self._rerankers[name] = ModelReranker(name, self._device, self._trust_code)
+        return self._rerankers[name]
 
-class Auto(Search):
-    """What `mrc_dist.load("auto")` returns."""
-
-    def _own_models(self) -> tuple[Name, Name]:
-        return AUTO, AUTO
-
-    def ask(self, *arguments: object, **options: object) -> NoReturn:
-        raise UserError(NO_READER)
-
-    predict = retriever = ask
+    def _chosen(self, name: Name | None, kind: str, corpus: Corpus) -> Name | None:
+        if not is_auto(name):
+            return name
+        return announced(self.parts.for_search(kind, corpus.view.chinese_share))
 
 
 def for_training(
@@ -121,15 +111,6 @@ def for_training(
     return search.over(
         corpus, data.retrieved_passages, data.embedder, data.reranker, doing, cluster
     )
-
-
-def _chosen(name: Name | None, kind: str, corpus: Corpus) -> Name | None:
-    if not is_auto(name):
-        return name
-    model = (_CHINESE if corpus.view.chinese_share >= _SOME else _ENGLISH)[kind]
-    if not hub.is_downloaded(model):
-        print(f"auto: downloading the {kind} {model} from Hugging Face.", file=sys.stderr)
-    return model
 
 
 def require_question(question: str, paths: Sequence[Name]) -> None:

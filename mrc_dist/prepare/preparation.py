@@ -114,7 +114,7 @@ class Preparation:
             self._search = Retriever(self._corpus, self.config.data.retrieved_passages)
         return self._search
 
-    def records(self, urls: list[str]) -> Iterator[Record]:
+    def records(self, urls: list[str], training: bool = False) -> Iterator[Record]:
         data, files = self.config.data, self.task.files
         kinds = groupby(urls, self._unlabelled.__contains__)
         records: Iterator[Record] = (r for _, kind in kinds for r in files.all_records(kind, data))
@@ -122,6 +122,9 @@ class Preparation:
             records = retriever.with_passages(records, files)
             if files.trains_search:
                 records = Labeller(retriever.corpus.view).labelled(records)
+            elif training and files.answers_are_quoted:
+                labeller = Labeller(retriever.corpus.view)
+                records = (labeller.with_named_passage(record, files) for record in records)
         return (r._replace(unlabelled=True) if r.file in self._unlabelled else r for r in records)
 
     def convert(
@@ -229,7 +232,7 @@ class Preparation:
     def _write_split(self, split: str, map: Map, listener: Listener, teach: Teach) -> None:
         writer, audit = ShardWriter(self._folders[split]), Audit(self.task.scorer)
         with self._reading_for(split):
-            read = partial(self.records, self.urls(split))
+            read = partial(self.records, self.urls(split), split == "train")
             if split == "train" and self.config.distils:
                 records = taught(self.config, self.stages.teacher, read, teach, listener.doing)
             else:

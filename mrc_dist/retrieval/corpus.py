@@ -8,7 +8,11 @@ import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
+from copy import copy
+from functools import cached_property
 from importlib.util import find_spec
+from itertools import chain, takewhile
+from typing import Self
 
 from mrc_dist.documents.listing import Listing, is_there
 from mrc_dist.documents.passages import Passage, page_word
@@ -45,8 +49,8 @@ class Corpus:
     ) -> None:
         self._left_out = left_out
         self._paths = sorted({storage.resolve(path) for path in paths})
-        self._codec = codec_for(encoding)
-        self._way = [self._codec, bool(find_spec("rapidocr"))]  # in which files are read
+        self.codec = codec_for(encoding)
+        self._way = [self.codec, bool(find_spec("rapidocr"))]  # in which files are read
         self.index = Index()
         self._listing = Listing([])
         self._listed: dict[str, File] = {}  # what the index should hold, by URL
@@ -84,7 +88,7 @@ class Corpus:
 
     def _read_across(self, cluster: Cluster, tell: Callable[[], None]) -> None:
         try:
-            for file, outcome in read_across(cluster, self._codec, iter(self._next, None)):
+            for file, outcome in read_across(cluster, self.codec, iter(self._next, None)):
                 self._add(file.url, outcome)
                 tell()
         finally:
@@ -93,7 +97,7 @@ class Corpus:
 
     def _read_on_all_cores(self, tell: Callable[[], None]) -> None:
         count = min(usable_threads(), len(self.waiting))
-        readers = [DocumentReader(self._codec) for _ in range(count)]
+        readers = [DocumentReader(self.codec) for _ in range(count)]
         with ThreadPoolExecutor(count) as threads:
             reading = [threads.submit(self.read, reader) for reader in readers]
             try:
@@ -120,6 +124,36 @@ class Corpus:
         view = self.view
         return [*view.search(view.weights(question), count, without).values()]
 
+    def name_of(self, url: str) -> str:
+        """Its path below what all the named paths have in common."""
+        return url.removeprefix(self._root)
+
+    @cached_property
+    def _root(self) -> str:
+        folders = (
+            path if storage.is_folder(path) else path.rpartition("/")[0] for path in self._paths
+        )
+        levels = zip(*(folder.rstrip("/").split("/") for folder in folders), strict=False)
+        return "".join(
+            f"{names[0]}/" for names in takewhile(lambda names: len({*names}) == 1, levels)
+        )
+
+    def within(self, folders: Sequence[str]) -> Self:
+        """Only those of its folders or files, as they are now. A name may be `name_of`'s."""
+        view, part = self.view, copy(self)
+        named = {
+            one: tuple(f"{root}{one}".rstrip("/") + "/" for root in ("", self._root))
+            for one in folders
+        }
+        for folder, starts in named.items():
+            if not any(f"{url}/".startswith(starts) for url in (*view.files, *self.unread)):
+                raise UserError(f"There is no document in {folder!r}.")
+        starts = tuple(chain(*named.values()))
+        files = [file for url, file in view.files.items() if f"{url}/".startswith(starts)]
+        part.view, part.files = View(view.snapshot, files), sum(not file.fault for file in files)
+        part.unread = {url: why for url, why in self.unread.items() if f"{url}/".startswith(starts)}
+        return part
+
     def look(self) -> None:
         listing = Listing(self._paths, self._left_out)
         with self._lock:
@@ -139,7 +173,7 @@ class Corpus:
             raise UserError(f"There is no {listing.missing[0]}.")
 
     def read(self, reader: DocumentReader | None = None) -> None:
-        with closing(reader or DocumentReader(self._codec)) as reader:
+        with closing(reader or DocumentReader(self.codec)) as reader:
             while file := self._next():
                 try:
                     outcome = read_here(file, reader)

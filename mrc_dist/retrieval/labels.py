@@ -1,6 +1,6 @@
 """Finds the passages that answer a question, from the files, passages or answers it names."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -8,11 +8,19 @@ from typing import NamedTuple
 from rapidfuzz import fuzz
 
 from mrc_dist.documents.passages import Passage
+from mrc_dist.errors import BadRecord
+from mrc_dist.formats.answers import answer_field, answer_texts
 from mrc_dist.formats.characters import folded
-from mrc_dist.formats.locating import holds
-from mrc_dist.formats.records import Labelled, Record, Target
+from mrc_dist.formats.locating import holds, locate_answer
+from mrc_dist.formats.records import Fields, Labelled, Record, Target
 from mrc_dist.retrieval.meaning import words_for_fusion
-from mrc_dist.retrieval.questions import as_retrieved
+from mrc_dist.retrieval.questions import (
+    PASSAGE_FIELDS,
+    PassageForm,
+    as_passage,
+    as_retrieved,
+    with_retrieved,
+)
 from mrc_dist.retrieval.view import View
 
 NAMED = "named"  # the field of a record that lists them
@@ -26,6 +34,19 @@ class Named(NamedTuple):
     file: str = ""
     text: str = ""
     is_passage: bool = False  # then the text may also be its heading
+
+
+def given_texts(fields: Fields, *names: str) -> list[str]:
+    given = (text for name in names if name in fields for text in answer_texts(fields, name))
+    return [text for text in given if text.strip()]
+
+
+def named_in(fields: Fields, answers: list[str]) -> list[Named]:
+    files = given_texts(fields, "file", "files")
+    passages = given_texts(fields, "passage", "passages", "context")
+    if len(files) > 1 or not (texts := passages or given_texts(fields, "evidence") or answers):
+        return [Named(file) for file in files]
+    return [Named("".join(files), text, bool(passages)) for text in texts]
 
 
 class Labeller:
@@ -50,6 +71,35 @@ class Labeller:
             _, by_words = words_for_fusion(self._view, question)
             scores = [(entry, passage.score) for entry, passage in by_words.items()]
             yield record._replace(labelled=Labelled([*distinct.values()], scores), note=self._note)
+
+    def with_named_passage(self, record: Record, form: PassageForm) -> Record:
+        """For training a reader: a row that says where its answer stands is read there.
+
+        That passage takes the place of the last one, unless the search found it.
+        """
+        if record.retrieved is None or not record.body.keys() & {"file", "files", "evidence"}:
+            return record
+        fields = {name: value for name, value in record.body.items() if name not in PASSAGE_FIELDS}
+        try:
+            answers = given_texts(fields, answer_field(fields))
+            named = named_in(fields, answers) if answers else []
+        except BadRecord:  # reported, or skipped, when the record is converted
+            return record
+        for one in named:
+            best = self._target(str(fields["question"]), one)["best"]
+            if (
+                best
+                and (start := _answer_start(as_passage(best).text, one.text, answers[0]))
+                is not None
+            ):
+                entries = [as_passage(found).entry for found in record.retrieved]
+                is_found = as_passage(best).entry in entries
+                retrieved = record.retrieved if is_found else [*record.retrieved[:-1], best]
+                place = entries.index(as_passage(best).entry) if is_found else len(retrieved) - 1
+                texts = [as_passage(found).text for found in retrieved]
+                fields |= form.place_fields(texts, place, start)
+                return with_retrieved(record, fields, retrieved, form)
+        return record
 
     def _remark(self, cause: str, example: str) -> None:
         """Notes are counted by their text, so all of one cause show its first example."""
@@ -79,6 +129,12 @@ class Labeller:
             "best": as_retrieved(best) if best else None,
             "entries": sorted(p.entry for p in right),
         }
+
+
+def _answer_start(passage: str, evidence: str, answer: str) -> int | None:
+    around = locate_answer(passage, [(evidence, None)], Counter()) or (0, len(passage))
+    place = locate_answer(passage[slice(*around)], [(answer, None)], Counter())
+    return around[0] + place[0] if place else None
 
 
 def _spelling(name: str) -> str:

@@ -3,7 +3,8 @@
 import threading
 from collections.abc import Collection
 from contextlib import nullcontext
-from typing import Any, NamedTuple, Protocol
+from copy import copy
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -83,6 +84,12 @@ class FusedSearch:
     def is_behind(self) -> bool:
         return not self._embedded or self._embedded.files != self.corpus.view.ids
 
+    def within(self, part: Corpus) -> Self:
+        """For a part of its corpus, with the same vectors."""
+        narrowed = copy(self)
+        narrowed.corpus = part
+        return narrowed
+
     def update(self, doing: Doing = silently, cluster: Cluster | None = None) -> None:
         """Embed those passages of the corpus that this embedder has never seen."""
         with self._updating:
@@ -116,8 +123,10 @@ class FusedSearch:
             return self.corpus.search(question, count, without)
         weights, by_words = words_for_fusion(view, question, count, without)
         entries, similar = embedded.entries, similarities(embedded.values, embedded.scales, vector)
-        if without:
-            is_kept = ~np.isin(entries, view.entries_of(without))
+        if without or embedded.files != view.ids:
+            is_kept = np.isin(entries, view.rows["entry"]) & ~np.isin(
+                entries, view.entries_of(without)
+            )
             entries, similar = entries[is_kept], similar[is_kept]
         bm25 = {entry: passage.score for entry, passage in by_words.items()}
         scores = fused(entries, similar, bm25, self.embedder.word_weight, count)

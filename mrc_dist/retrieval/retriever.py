@@ -1,9 +1,9 @@
 """The passages that a reader sees: those that a search finds, or a reranker's choice of them."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from mrc_dist.documents.passages import Passage
 from mrc_dist.formats.records import Record, Retrieved
@@ -59,6 +59,17 @@ class Retriever:
             embedder=embedder.identity if embedder else None,
             embedder_name=embedder.name if embedder else None,
         )
+
+    @property
+    def models(self) -> list[Any]:
+        """The `model` of its reranker and of its embedder."""
+        return [
+            one.model for one in (self.reranker, self.fused.embedder if self.fused else None) if one
+        ]
+
+    def within(self, folders: Sequence[str]) -> Self:
+        part = self.corpus.within(folders)
+        return replace(self, corpus=part, fused=self.fused and self.fused.within(part))
 
     def search(self, question: str, count: int, without: Collection[str] = ()) -> list[Passage]:
         """Before any reranking."""

@@ -17,10 +17,6 @@ Name = str | os.PathLike[str]
 # `runs` is where every recipe writes, so it is a path even where it does not exist.
 _HUB_NAME = re.compile(r"(?!runs/)(?P<owner>\w[\w.-]*)/\w[\w.-]*(@[\w./-]+)?", re.ASCII)
 _WEIGHT_FILES = (".safetensors", ".bin", layout.ENCODER_WEIGHTS)
-NO_READER = (
-    "auto finds passages, and gives no answers. Use `mrc passages PATH --question QUESTION "
-    "--embedder auto --reranker auto`, or give those two options to a model that answers."
-)
 
 
 class Origin(NamedTuple):
@@ -44,7 +40,7 @@ def origins_of(*names: Name) -> list[Origin]:
 def _origins_of(name: Name) -> list[Origin]:
     """Only `owner/name` is on the hub, and only if nothing here is called `owner`."""
     if is_auto(name):
-        raise UserError(NO_READER)
+        raise UserError("auto stands for several models, and here only one can be named.")
     hub_name = _HUB_NAME.fullmatch(name) if isinstance(name, str) else None
     if hub_name and not os.path.lexists(hub_name["owner"]):
         return [Origin(hub_name[0], is_pretrained=True)]

@@ -13,13 +13,16 @@ from starlette.middleware.errors import ServerErrorMiddleware
 
 from mrc_dist.errors import UserError
 from mrc_dist.inference.answering import Answers, Line
-from mrc_dist.serving.bodies import Ask, Predict, Refusal, fault_in_words
+from mrc_dist.serving.bodies import Around, Ask, Feedback, Predict, Refusal, Search, fault_in_words
+from mrc_dist.serving.browsing import Browsing
+from mrc_dist.serving.documents import document
 from mrc_dist.serving.guard import Guard, as_json
 from mrc_dist.serving.metrics import measured
 from mrc_dist.serving.page import page
 from mrc_dist.serving.service import Service
 
 _PATHS = ("/", "/ask", "/predict", "/health", "/metrics", "/openapi.json")
+_PATHS_OF_THE_PAGE = ("/search", "/around", "/document", "/feedback")
 _LEFT = 499  # nginx's status for a client that left; only the metrics see it
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     status: {"model": Refusal, "description": cause}
@@ -49,18 +52,53 @@ def create_app(service: Service, token: str | None, max_bytes: int) -> FastAPI:
     )
     app.add_middleware(Guard, token, max_bytes)
     app.add_middleware(ServerErrorMiddleware, _refusal)  # inside `measured`, which then counts it
-    app.add_middleware(measured, service.metrics, _PATHS)
+    app.add_middleware(measured, service.metrics, _PATHS + _PATHS_OF_THE_PAGE)
     bearer = [Depends(HTTPBearer())] if token else []  # for the description; Guard checks it
+
+    def browsing() -> Browsing:
+        return Browsing(service.retriever.corpus, token)
 
     @app.post("/ask", response_model=Answers, responses=_REFUSALS, dependencies=bearer)
     async def ask(body: Ask, request: Request) -> Response:
         """Answer a question from the server's documents."""
-        return await _while_wanted(service.ask(body), request)
+
+        async def answers() -> Answers:
+            result = await service.ask(body)
+            return browsing().with_links(result) if body.mark else result
+
+        return await _while_wanted(answers(), request)
 
     @app.post("/predict", response_model=list[Line], responses=_REFUSALS, dependencies=bearer)
     async def predict(body: Predict, request: Request) -> Response:
         """Answer records such as a file of questions holds, in their order."""
         return await _while_wanted(service.predict(body), request)
+
+    @app.post("/search", responses=_REFUSALS, dependencies=bearer)
+    async def search(body: Search, request: Request) -> Response:
+        """The ten best passages, each with its sentences."""
+
+        async def passages() -> object:
+            return browsing().shown(await service.search(body))
+
+        return await _while_wanted(passages(), request)
+
+    @app.post("/around", responses=_REFUSALS, dependencies=bearer)
+    def around(body: Around) -> Response:
+        """The passage at a place of a file, between the one before and the one after."""
+        return as_json(browsing().around(body.file, body.start))
+
+    @app.get("/document", response_class=Response)
+    def get_document(id: str) -> Response:
+        """An indexed file, by a `link` that another route gave."""
+        return document(service.retriever.corpus, id)
+
+    if sheet := service.feedback:
+
+        @app.post("/feedback", responses=_REFUSALS, dependencies=bearer)
+        def feedback(body: Feedback) -> Response:
+            """Add a question to the sheet, with its right answer or with none."""
+            browsing().record(sheet, body)
+            return as_json({"status": "ok"})
 
     @app.head("/health", include_in_schema=False)
     @app.get("/health", responses={503: {"description": "The documents cannot be read."}})

@@ -121,6 +121,7 @@ class Batcher:
                 for job in jobs:
                     self._answer([job])
             return
-        self._count_batch(sum(len(job.questions) for job in jobs))
+        if count := sum(len(job.questions) for job in jobs):
+            self._count_batch(count)
         for job, result in zip(jobs, results, strict=True):
             job.end(result)

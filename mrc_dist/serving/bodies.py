@@ -18,6 +18,15 @@ Precision = Annotated[
     ),
 ]
 
+Folders = Annotated[
+    list[str] | None,
+    Field(
+        min_length=1,
+        max_length=100,
+        description="Search only these of the served folders or files.",
+    ),
+]
+
 _MESSAGES = {"missing": "is missing", "model_attributes_type": "should be a JSON object"}
 
 
@@ -31,13 +40,21 @@ class _Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
+Question = Annotated[str, AfterValidator(_not_blank)]
+
+
 class Ask(_Body):
-    question: Annotated[str, AfterValidator(_not_blank)]
+    question: Question
+    folders: Folders = None
     top: Top = 3
     precision: Precision = None
-    min_probability: float = Field(0, ge=0, le=1, description="Leave out less probable answers.")
+    min_probability: float | None = Field(
+        None, ge=0, le=1, description="Leave out less probable answers."
+    )
     mark: bool = Field(
-        False, description="Give each answer `marked`: its passage before, in and after the span."
+        False,
+        description="Give each answer and its evidence `marked`: the text before, in and after the "
+        "span. Give each place a `name` and a `link`.",
     )
 
 
@@ -49,6 +66,24 @@ class Predict(_Body):
     )
     top: Top | None = None
     precision: Precision = None
+    folders: Folders = None
+
+
+class Search(_Body):
+    question: Question
+    folders: Folders = None
+
+
+class Around(_Body):
+    file: str
+    start: int
+
+
+class Feedback(_Body):
+    question: Annotated[Question, Field(max_length=2000)]
+    answer: str | None = Field(description="A document's own text, or null if there is none.")
+    file: str | None = None
+    start: int | None = Field(None, description="Its place in the file, or any in its passage.")
 
 
 class Refusal(BaseModel):

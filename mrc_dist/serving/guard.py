@@ -1,9 +1,11 @@
 """Refuses a request before its JSON is parsed: by its token, its host, its type or its size."""
 
 import asyncio
+import hmac
 import ipaddress
 import re
 import secrets
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -16,6 +18,7 @@ from mrc_dist.errors import UserError
 from mrc_dist.store import storage
 
 _OPEN = ("/", "/health")  # a browser and a probe come without the token
+_LINK_SECONDS = 3600
 _BODY_SECONDS = 30  # or a client that stalls would hold up a shutdown
 
 
@@ -23,6 +26,24 @@ def as_json(value: object, status: int = 200, headers: Mapping[str, str] | None 
     """Encoded as the commands' files are, so half an emoji is no error."""
     headers = {"X-Content-Type-Options": "nosniff", **(headers or {})}
     return Response(storage.to_json(value), status, headers, "application/json")
+
+
+def link_to(id: int, token: str | None) -> str:
+    """A browser sends no token with a link, so the link is signed with it, for one document."""
+    until = str(int(time.time()) + _LINK_SECONDS)
+    signed = f"&until={until}&key={_signature(token, str(id), until)}" if token else ""
+    return f"document?id={id}{signed}"
+
+
+def _signature(token: str, id: str, until: str) -> str:
+    return hmac.new(token.encode(), f"{id} {until}".encode(), "sha256").hexdigest()
+
+
+def _is_signed(request: Request, token: str) -> bool:
+    id, until, key = (request.query_params.get(name, "") for name in ("id", "until", "key"))
+    is_right = secrets.compare_digest(key.encode(), _signature(token, id, until).encode())
+    is_due = is_right and until.isdecimal() and time.time() < int(until)
+    return is_due and route_of(request.scope) == "/document"
 
 
 def route_of(scope: Scope) -> str:
@@ -82,7 +103,7 @@ class Guard:
             host = re.sub(r":\d*$", "", request.headers.get("host", "")).strip("[]").lower()
             if not is_loopback(host) or _is_outward(request.scope.get("server")):
                 raise HTTPException(403, "Without a token, the Host must be localhost.")
-        elif route_of(request.scope) not in _OPEN:
+        elif route_of(request.scope) not in _OPEN and not _is_signed(request, self.token):
             scheme, _, given = request.headers.get("authorization", "").partition(" ")
             is_right = secrets.compare_digest(given.strip().encode(), self.token.encode())
             if not (is_right and scheme.lower() == "bearer"):

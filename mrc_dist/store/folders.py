@@ -98,6 +98,10 @@ class CellFolder(str):
         return self.ensemble.read(self.remedy())
 
 
+class AutoFolder(str):
+    record = _json(layout.AUTO, schemas.AutoRecord)
+
+
 class OutputFolder(str):
     results = _json(layout.RESULTS, schemas.Results)
     threads = _json(layout.THREADS, schemas.ThreadsRecord)
@@ -150,6 +154,8 @@ def _why_no_model(folder: CellFolder) -> UserError:
             f"{folder} holds no trained model yet, or has lost {lost}. "
             "Run the same `mrc run` command again to finish it."
         )
+    if layout.AUTO in names:
+        return UserError(f"{folder} holds several models. Name one, such as {folder}/reranker.")
     if f"{layout.MEMBER}1" in names:
         return damaged(folder.ensemble.url, EXPORT_AGAIN)
     if layout.is_run(folder) and layout.MODEL in names:

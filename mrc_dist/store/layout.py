@@ -36,6 +36,7 @@ PROBABILITIES = "probabilities"
 MODEL = "model"
 # In an export.
 MEMBER = "member-"  # and a number, from 1
+AUTO = "auto.json"  # one of `auto` has this instead, beside an export of each of its models
 # In a model's folder, beside the assets.
 MODEL_SETTINGS = "model.json"
 WEIGHTS = "model.safetensors"

@@ -184,6 +184,13 @@ class EnsembleRecord(TypedDict):
     identity: NotRequired[str]  # of an ONNX export: that of the model it was made from
 
 
+class AutoRecord(TypedDict):
+    parts: dict[str, str]  # folders beside this file, by the part that each plays
+    fit: dict[str, object]  # see auto/fit.py
+    calibration: NotRequired[dict[str, object]]
+    reader: NotRequired[str]  # the identity of the one that the calibration is of
+
+
 class CellResult(TypedDict):
     settings: Flat  # its value on each axis of the sweep
     path: str

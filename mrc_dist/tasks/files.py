@@ -86,6 +86,10 @@ class Files(Generic[Eval, P]):
         """The fields that give retrieved passages to a record."""
         return {"context": BETWEEN_PASSAGES.join(passages)}
 
+    def place_fields(self, passages: list[str], number: int, start: int) -> Fields:
+        """The fields that say where in which of them the answer starts."""
+        return {"answer_start": offsets_of(passages)[number] + start}
+
     def as_asked(self, record: Record) -> Record:
         """Where there is a corpus: without what would be mistaken for passages of its own."""
         return record

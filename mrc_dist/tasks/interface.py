@@ -24,7 +24,18 @@ from mrc_dist.tasks.answers import Located
 from mrc_dist.tasks.files import Files
 from mrc_dist.tasks.inputs.tokens import TokenInputs
 from mrc_dist.tasks.inputs.words import SEGMENTER_KEYS, WordInputs
-from mrc_dist.tasks.schema import Batch, Compute, Eval, Example, Labels, Map, P, Probabilities, R
+from mrc_dist.tasks.schema import (
+    Batch,
+    Compute,
+    Eval,
+    EvalExample,
+    Example,
+    Labels,
+    Map,
+    P,
+    Probabilities,
+    R,
+)
 
 C = TypeVar("C", bound=Config, default=Config)
 Train = TypeVar("Train", bound=Example, default=Example)
@@ -127,6 +138,10 @@ class Collator(ABC, Generic[C, Train, Eval]):
     def vectors(self, texts: list[str], are_questions: bool, forward: Forward) -> np.ndarray:
         """(texts, width), each of length 1."""
         raise NotImplementedError(f"{type(self).__name__} lacks `vectors`")
+
+    def logits(self, question: str, texts: Sequence[str], forward: Forward) -> np.ndarray:
+        """For a reranker: how well each text answers, whatever the others do."""
+        raise NotImplementedError(f"{type(self).__name__} lacks `logits`")
 
 
 class Decoder(ABC, Generic[C, Eval, P]):
@@ -239,6 +254,11 @@ class Scorer(ABC, Generic[R, P]):
     def is_right(self, prediction: P, reference: R) -> bool:
         """What a confidence is the chance of. `prediction` is any of `Decoder.ranked`'s."""
         return self.counts_as_right(self.measure(prediction, reference))
+
+    def judges(self, example: EvalExample[R, P], prediction: P) -> bool:
+        """The same for a labelled question."""
+        assert example["reference"]
+        return self.is_right(prediction, example["reference"])
 
     def confusion(self, totals: np.ndarray) -> tuple[Sequence[str], np.ndarray] | None:
         """Where the answer is one of a few classes: their names, and (true, predicted) counts.

@@ -20,6 +20,7 @@ import mrc_dist
 from mrc_dist.confidence.calibration import Calibration
 from mrc_dist.confidence.features import Candidate, candidates
 from mrc_dist.confidence.fitting import Fitting
+from mrc_dist.inference.model import Model
 from mrc_dist.tasks import task_named
 from mrc_dist.tasks.schema import EvalExample
 from scripts.answers import sheets
@@ -59,7 +60,7 @@ def on_other_paragraphs(data: Path, rows: list[Row]) -> list[Row]:
 
 def answered(name: str | Path, pool: Path, stored: Path) -> list[Answered]:
     if not stored.exists():
-        model, answers = mrc_dist.load(name), []
+        model, answers = Model([name]), []
         for example, members, _ in model.ensemble.read(model.records([str(pool)], "utf-8", {})):
             found = candidates(model.ensemble.decoder, example, members)
             assert example["reference"]
@@ -83,7 +84,7 @@ def epochs(data: Path, work: Path, dev: Path) -> Iterator[Path]:
 
 
 def fitted_on(answers: list[Answered], chose_weights: bool = False) -> Calibration:
-    fitting = Fitting(SCORER)
+    fitting = Fitting(SCORER.judges)
     for one in answers:
         fitting.add(one.example, one.candidates)
     calibration = fitting.fit(0.0, None, chose_weights=chose_weights)

@@ -18,7 +18,7 @@ from unittest import mock
 import numpy as np
 import torch
 
-import mrc_dist
+from mrc_dist.inference.model import Model
 from mrc_dist.nn.devices import tune_cpu
 from mrc_dist.shards import plan
 from mrc_dist.tasks.extractive.schema import SpanBatch
@@ -195,7 +195,7 @@ def multilingual(data: Path, folder: Path, model: str = MULTILINGUAL, steps: int
 def _predictions(model: str, rows: list[Row], questions: int) -> dict[str, list[exports.Timed]]:
     """Each side's seconds and answers, for some of the batches of `rows` sorted by length."""
     tune_cpu()
-    loaded, tokenizer = mrc_dist.load(model, device="cpu"), hub.transformers().AutoTokenizer
+    loaded, tokenizer = Model([model], "cpu"), hub.transformers().AutoTokenizer
     texts = ([row[key] for row in rows] for key in ("question", "context"))
     order = np.argsort([len(ids) for ids in tokenizer.from_pretrained(model)(*texts)["input_ids"]])
     batches = [[rows[n] for n in batch] for batch in np.array_split(order, len(rows) // 16)]

@@ -28,7 +28,7 @@ def in_int8(model: str, folder: Path) -> str:
 
 def ours(model: str, rows: list[Row]) -> Timed:
     """As `mrc predict` answers, once the model is loaded."""
-    loaded = load_model([model], "cpu", trust_code=False)
+    loaded = load_model([model], None, "cpu", trust_code=False)
     loaded.predict(rows[:_WARM_UP])
     seconds, lines = timed(loaded.predict, rows)
     return seconds, [line["answer"] for line in lines]

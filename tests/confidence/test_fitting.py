@@ -29,7 +29,7 @@ def drawn(count, seed):
 
 
 def fitted(answers, made=(), unanswerable=(), share=0.25):
-    fitting = Fitting(task_named("extractive").scorer)
+    fitting = Fitting(task_named("extractive").scorer.judges)
     for number, answer in enumerate(answers):
         fitting.add(question(number), [answer])
     for number, answer in enumerate(unanswerable):

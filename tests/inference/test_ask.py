@@ -28,16 +28,30 @@ def test_an_export_answers_from_files_as_the_command_does(mrc, tmp_path, small, 
     (documents / "a.md").write_bytes(text.replace("\n", "\r\n").encode())
 
     asked, loaded = "门票多少钱 特产", mrc_dist.load(model, device="cpu")
-    found = json.loads(mrc("ask", model, asked, documents, "--json", "--device=cpu").out)
+    options = "--json", "--device=cpu", "--min-probability=0"
+    found = json.loads(mrc("ask", model, asked, documents, *options).out)
+    first, *further = loaded.ask(asked, documents)["answers"]
+    assert first == found["answers"][0] and all(one["probability"] >= 0.15 for one in further)
     with ThreadPoolExecutor(4) as threads:
-        assert list(threads.map(loaded.ask, [asked] * 8, [documents] * 8)) == [found] * 8
+        assert (
+            list(threads.map(lambda q: loaded.ask(q, documents, min_probability=0), [asked] * 8))
+            == [found] * 8
+        )
     shares = [answer["probability"] for answer in found["answers"]]
     assert (len(shares), shares) == (3, sorted(shares, reverse=True))
     for answer in found["answers"]:
         there = Path(answer["file"]).read_bytes().decode()[answer["start"] : answer["end"]]
         assert there in answer["context"]
+        assert (
+            answer["evidence"]["start"]
+            <= answer["start"]
+            < answer["end"]
+            <= answer["evidence"]["end"]
+        )
         assert answer["answer"] in (("Yes", "No", "Depends") if task == "opinion" else [there])
-    assert mrc("ask", model, asked, documents, "--min-probability=1").out == "No answer.\n"
+    assert mrc("ask", model, asked, documents, "--min-probability=1").out.startswith(
+        "No sure answer.\n"
+    )
     assert loaded.ask("nothing like this", documents)["answers"] == []
 
     line, lost = (
@@ -53,6 +67,8 @@ def test_an_export_answers_from_files_as_the_command_does(mrc, tmp_path, small, 
     for line, alone in zip(read_lines(out), loaded.predict(rows), strict=True):
         first, second = line["answers"]
         assert first["answer"] == line["answer"] == alone["answer"] != second["answer"]
+        if task in ("extractive", "selection"):
+            assert line["answer"] in line["evidence"]["text"]
     assert mrc_dist.evaluate(out, rows)["missing"] == 0
 
 

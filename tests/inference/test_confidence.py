@@ -4,7 +4,7 @@ import pytest
 
 import mrc_dist
 from mrc_dist.errors import UserError
-from tests.support import PAPER_TASKS, SAMPLES, read_lines, train, write_lines
+from tests.support import PAPER_TASKS, SAMPLES, as_a_run_writes, read_lines, train, write_lines
 
 GUIDE = SAMPLES / "guide"
 SHEET = [GUIDE / "questions.csv", "--columns={question: 问题, answer: 答案}"]
@@ -41,7 +41,7 @@ def test_a_run_is_calibrated_and_withholds_answers(mrc, tmp_path, small, task):
     model, out = tmp_path / "model", tmp_path / "out"
     assert mrc("export", tmp_path / "run", model).status == 0
     lines = mrc_dist.load(model, device="cpu").predict(dev)
-    assert lines == read_lines(tmp_path / "run/main/predictions.dev.jsonl")
+    assert as_a_run_writes(lines) == read_lines(tmp_path / "run/main/predictions.dev.jsonl")
 
     cut = sorted(line["confidence"] for line in lines)[26]
     cut_at(model, cut)
@@ -72,7 +72,7 @@ def test_a_calibration_holds_only_as_it_was_fitted(mrc, tmp_path, trained):
     assert "on 60 questions, and on 7 of them" in ended.out
     assert "weigh 10%" in ended.out
     loaded, question = mrc_dist.load(model, device="cpu"), "门票多少钱"
-    answers = loaded.ask(question, CORPUS, passages=2)["answers"]
+    answers = loaded.ask(question, CORPUS, passages=2, min_probability=0)["answers"]
     (line,) = loaded.predict([question], corpus=CORPUS, passages=2, top=3)
     assert (line["answers"], line["confidence"]) == (answers, answers[0]["confidence"])
     assert all(0 < answer["confidence"] < 1 for answer in answers)

@@ -7,7 +7,7 @@ import pytest
 
 import mrc_dist
 from mrc_dist.errors import UserError
-from tests.support import read_lines
+from tests.support import as_a_run_writes, read_lines
 
 
 def test_predict_repeats_the_runs_own_files_without_ray_or_deepspeed(tmp_path, tiny, trained):
@@ -22,7 +22,7 @@ def test_predict_repeats_the_runs_own_files_without_ray_or_deepspeed(tmp_path, t
     assert (tmp_path / "test").read_bytes() == (trained / "main/submission.test.json").read_bytes()
     assert [line["question_id"] for line in read_lines(tmp_path / "test")] == [501, 502, 503, 504]
     own = read_lines(trained / "main/predictions.dev.jsonl")
-    assert read_lines(tmp_path / "dev") == [
+    assert as_a_run_writes(read_lines(tmp_path / "dev")) == [
         line | {"probability": pytest.approx(line["probability"])} for line in own
     ]
 

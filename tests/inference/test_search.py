@@ -10,8 +10,10 @@ import pytest
 import mrc_dist
 from mrc_dist.inference import searching
 from mrc_dist.inference.search_models import ModelEmbedder
+from mrc_dist.saved_models.auto import Parts
 from mrc_dist.serving import watching
-from scripts.gpu_check.encoders import TINY, save_encoder
+from mrc_dist.text import hub
+from scripts.gpu_check.encoders import save_encoder
 from scripts.jobs import Job, wait_for
 from tests.support import SAMPLES
 from tests.support.embedders import save_embedder, their_vectors
@@ -84,23 +86,17 @@ def test_a_question_that_the_embedder_cannot_read_is_searched_by_its_words(embed
 
 
 def test_auto_goes_by_the_documents_language_and_a_folder_comes_first(
-    tmp_path, monkeypatch, capfd, mrc, embedder, reader
+    tmp_path, monkeypatch, capfd, auto_parts, reader
 ):
-    ranker = save_encoder(
-        tmp_path / "r", head="ForSequenceClassification", sizes=TINY | {"num_labels": 1}
-    )
-    monkeypatch.setattr(searching, "_ENGLISH", {"embedder": "no/english", "reranker": "no/ranker"})
-    monkeypatch.setattr(searching, "_CHINESE", {"embedder": embedder, "reranker": ranker})
-    monkeypatch.setattr(searching.hub, "is_downloaded", lambda name: name != "no/english")
     (english := tmp_path / "english.md").write_text("The market is in the town.")
     search = mrc_dist.load("auto")
-    assert searching._chosen("auto", "embedder", search.corpus([english], "utf-8")) == "no/english"
-    assert "downloading the embedder no/english" in capfd.readouterr().err
-    found = search.search("门票", english, GUIDE, top=2)
-    assert found == searching.Search().search(
-        "门票", english, GUIDE, top=2, embedder=embedder, reranker=ranker
+    search.parts = auto_parts._replace(embedder=Parts().embedder, reranker="no/ranker")
+    monkeypatch.setattr(hub, "is_downloaded", lambda name: False)
+    assert search._chosen("auto", "embedder", search.corpus([english], "utf-8")) == Parts().embedder
+    assert f"downloading {Parts().embedder}" in capfd.readouterr().err
+    assert search.search("门票", english, GUIDE, top=2) == searching.Search().search(
+        "门票", english, GUIDE, top=2, embedder=auto_parts.embedder, reranker=auto_parts.reranker
     )
-    assert "gives no answers" in mrc("ask", "auto", "门票", GUIDE).err
     monkeypatch.chdir(tmp_path)
     shutil.copytree(reader, "auto")
     assert mrc_dist.load("auto").ask("market", english)["files"] == 1

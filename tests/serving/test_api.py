@@ -151,7 +151,9 @@ def test_a_token_guards_all_but_the_page_and_the_health(model):
 
 def test_the_description_and_the_metrics(client):
     description = client.get("/openapi.json").json()
-    assert description["paths"].keys() == {"/ask", "/predict", "/health", "/metrics"}
+    assert description["paths"].keys() == {
+        *["/ask", "/predict", "/search", "/around", "/document", "/health", "/metrics"]
+    }
     assert "confidence" in description["components"]["schemas"]["Cited"]["properties"]
     assert [client.get(path).status_code for path in ("/docs", "/redoc")] == [404, 404]
     assert metric(client, "mrc_requests_total", path="other", status="404") == 2

@@ -138,7 +138,7 @@ class Environment:
 
 
 @pytest.mark.slow
-def test_the_small_install_in_a_clean_environment(mrc, tmp_path, monkeypatch, trained):
+def test_the_small_install_in_a_clean_environment(mrc, tmp_path, monkeypatch, trained, tiny_auto):
     small = Environment(tmp_path / "small")
     small.install()
     assert small.megabytes() < 600
@@ -155,6 +155,7 @@ def test_the_small_install_in_a_clean_environment(mrc, tmp_path, monkeypatch, tr
     assert mrc("export", "checkpoint", "onnx", "--format=onnx").status == 0
     save_embedder(tmp_path / "embedder", save_encoder(tmp_path / "encoder"))
     assert mrc("export", "embedder", "int8", "--format=onnx", "--int8").status == 0
+    assert mrc("export", tiny_auto, "all", "--int8").status == 0
     rows, question = SAMPLES / "extractive.dev.jsonl", "鹤岩镇门票多少钱"
     Path("kinds").mkdir()
     for suffix in "md", "html", "docx", "pdf":
@@ -162,6 +163,7 @@ def test_the_small_install_in_a_clean_environment(mrc, tmp_path, monkeypatch, tr
     working = [
         ["predict", "onnx", rows, "--top=2", "-o", "answers"],
         ["ask", "onnx", question, DOCUMENTS, "--json"],
+        ["ask", "all", question, DOCUMENTS, "--json"],
         ["passages", "kinds", "--json"],
         ["passages", DOCUMENTS, "--question", "門票", "--embedder=int8", "--json"],
         ["evaluate", "answers", rows, "--json"],
@@ -179,6 +181,7 @@ def test_the_small_install_in_a_clean_environment(mrc, tmp_path, monkeypatch, tr
         ("torch", ["prepare", "demo"]),
         ("torch", ["doctor"]),
         ("torch", ["ask", trained, question, DOCUMENTS]),
+        ("torch", ["ask", "auto", question, DOCUMENTS]),
         ("torch", ["serve", "checkpoint", "--port=0"]),
         ("torch", ["export", "checkpoint", "new"]),
         ("", ["export", "checkpoint", "new", "--format=onnx"]),

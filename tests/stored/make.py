@@ -117,6 +117,26 @@ def with_encoders():
     answer("for-transformers", few)
 
 
+def auto():
+    """It follows `with_encoders`. `auto-2.tar.xz` has only what this leaves and reads."""
+    from mrc_dist.text.embedding import Embedding
+
+    embedder = checkpoint("embedder", transformers.BertModel)
+    Embedding(longest=128).publish(Path(embedder), 8)
+    parts = ["--reader=./reader", "--reranker=./reranker", f"--embedder={embedder}"]
+    mrc("calibrate", "auto", "asked.jsonl", "--corpus=documents", *parts, "-o", "careful")
+    mrc("export", "careful", "careful-onnx")
+    for model in ("careful", "careful-onnx"):
+        answer(model, "asked.jsonl", "--corpus=documents")
+        lines = [*map(json.loads, (path := Path(f"{model}.answers.jsonl")).open())]
+        kept = (
+            {key: line[key] for key in ("id", "answer", "probability", "confidence")}
+            for line in lines
+        )
+        path.write_text("".join(json.dumps(line) + "\n" for line in kept))  # without any path
+
+
 if __name__ == "__main__":
     finished_output()
     with_encoders()
+    auto()

@@ -41,6 +41,11 @@ def train(output, *overrides, recipe="demo"):
     return mrc_dist.run(recipe, merged | {"output": output}, inline=True)["cells"][0]
 
 
+def as_a_run_writes(lines):
+    """A run's own predictions have no evidence."""
+    return [{key: value for key, value in line.items() if key != "evidence"} for line in lines]
+
+
 def weights(output, seed=1):
     return safetensors.torch.load_file(f"{output}/main/seed-{seed}/model/model.safetensors")
 

@@ -1,6 +1,6 @@
 import functools
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar, final
 
@@ -143,17 +143,8 @@ class SelectionCollator(Collator[TaskConfig, SelectionTrain, SelectionEval]):
         forward: Forward,
         answers: dict[str, np.ndarray] | None = None,
     ) -> list[Probabilities]:
-        # Sorted and distinct, so that no rounding depends on the candidates' order.
-        pairs = [
-            (example["question_text"], answer)
-            for example in examples
-            for answer in sorted(set(example["candidates"]))
-        ]
-        if self.config.model.reads_pairs:
-            scores = self._score_together(pairs, forward)
-        else:
-            scores = self._score_apart(pairs, forward, {} if answers is None else answers)
-        by_pair = dict(zip(pairs, scores, strict=True))
+        pools_of = ((one["question_text"], one["candidates"]) for one in examples)
+        by_pair = self._scores(pools_of, forward, {} if answers is None else answers)
         pools = (
             np.add(
                 [by_pair[e["question_text"], text] for text in e["candidates"]], e.get("priors", 0)
@@ -163,6 +154,22 @@ class SelectionCollator(Collator[TaskConfig, SelectionTrain, SelectionEval]):
         return [
             {"candidates": softmax(pool.tolist()) if len(pool) else np.empty(0)} for pool in pools
         ]
+
+    def logits(self, question: str, texts: Sequence[str], forward: Forward) -> np.ndarray:
+        by_pair = self._scores([(question, texts)], forward, {})
+        return np.array([by_pair[question, text] for text in texts])
+
+    def _scores(
+        self,
+        pools: Iterable[tuple[str, Sequence[str]]],
+        forward: Forward,
+        answers: dict[str, np.ndarray],
+    ) -> dict[tuple[str, str], float]:
+        # Sorted and distinct, so that no rounding depends on the candidates' order.
+        pairs = [(question, text) for question, texts in pools for text in sorted(set(texts))]
+        if self.config.model.reads_pairs:
+            return dict(zip(pairs, self._score_together(pairs, forward), strict=True))
+        return dict(zip(pairs, self._score_apart(pairs, forward, answers), strict=True))
 
     def _score_together(self, pairs: Pairs, forward: Forward) -> Iterator[float]:
         for chunk in _chunks(pairs):

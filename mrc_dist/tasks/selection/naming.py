@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from mrc_dist.errors import BadRecord
-from mrc_dist.formats.answers import answer_texts
 from mrc_dist.formats.fields import fields_of
 from mrc_dist.formats.records import Fields, Record
-from mrc_dist.retrieval.labels import NAMED, Named
+from mrc_dist.retrieval.labels import NAMED, Named, given_texts, named_in
 from mrc_dist.tasks.selection.rows import ANSWER_FIELDS, Question, Row
 
 
@@ -30,14 +29,7 @@ def by_question(rows: Iterable[Record]) -> Iterator[Record]:
 
 
 def _named(fields: Fields) -> list[Named]:
-    def texts(*names: str) -> list[str]:
-        given = (text for name in names if name in fields for text in answer_texts(fields, name))
-        return [text for text in given if text.strip()]
-
-    files, passages = texts("file", "files"), texts("passage", "passages", "context")
-    answers = texts(*ANSWER_FIELDS)
+    answers = given_texts(fields, *ANSWER_FIELDS)
     if "candidates" in fields and (reference := Question.read(fields).reference()):
         answers += reference["answers"]
-    if len(files) > 1 or not passages + answers:
-        return [Named(file) for file in files]
-    return [Named("".join(files), text, bool(passages)) for text in passages or answers]
+    return named_in(fields, answers)

@@ -1,0 +1,1 @@
+"""`auto`: a search, a reranker and a reader as one model, which needs no training."""

@@ -1,0 +1,1 @@
+"""Fits the numbers that `auto` ships with, and measures it."""
