@@ -113,6 +113,5 @@ def asgi_app(
 
     token = checked_token(token, "token=")
     sheet = FeedbackSheet(feedback, paths) if feedback else None
-    left_out = [sheet.path] if sheet else []
-    retriever = model.retriever(paths, encoding, passages, embedder, reranker, left_out)
+    retriever = model.retriever(paths, encoding, passages, embedder, reranker)
     return create_app(Service(model, retriever, precision, max_waiting, sheet), token, max_bytes)

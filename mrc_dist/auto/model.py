@@ -102,7 +102,9 @@ def named(
     names: Sequence[Name], reader: Name | None, device: str | None, trust_code: bool
 ) -> Answerer:
     """`auto`, or else the models that are averaged."""
-    if len(names) == 1 and auto.names_auto(names[0]):
+    if any(map(auto.names_auto, names)):
+        if len(names) > 1:
+            raise UserError("auto cannot be averaged with another model. Leave out --with.")
         return Auto(names[0], reader, device, trust_code)
     if reader:
         raise UserError("Only auto takes another reader. Name the reader itself as the model.")

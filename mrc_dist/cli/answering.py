@@ -30,7 +30,7 @@ def load_model(
     from mrc_dist.saved_models.auto import single_models
     from mrc_dist.saved_models.origins import needs_torch, origins_of
 
-    if needs_torch(origins_of(*single_models(names), *([reader] if reader else []))):
+    if needs_torch(origins_of(*single_models([*names, *([reader] if reader else [])]))):
         from mrc_dist.nn.devices import tune_cpu
 
         tune_cpu()
@@ -263,5 +263,7 @@ def calibrate(
         raise UserError("The model changed while it was being calibrated. Nothing was written.")
     write()
     _note_read(f"Wrote the calibrated model to {output}.", done)
+    if names_auto(model):
+        note("It holds only the models for these documents' language.")
     note(*retrieval_warning(done.counts))
     showing.show_calibration(calibration)

@@ -55,10 +55,7 @@ def serve(
     with listening.listen(host, port, token) as listener:
         sheet = FeedbackSheet(feedback, paths or []) if feedback else None
         loaded = load_model([model, *(others or [])], reader, device, trust_code)
-        left_out = [sheet.path] if sheet else []
-        retriever = open_retriever(
-            loaded, paths or [], encoding, passages, embedder, reranker, left_out
-        )
+        retriever = open_retriever(loaded, paths or [], encoding, passages, embedder, reranker)
         service = Service(loaded, retriever, precision, max_waiting, sheet)
         app = create_app(service, token, max_bytes)
         warn(service.answering.policy.caveat)

@@ -17,6 +17,8 @@ _STOP = r"(?<!\b[A-Za-z])" + "".join(rf"(?<!\b{word})" for word in _SHORT_FORMS.
 _CLOSING = r"[\"'”’)）」』\]]*+"
 _SENTENCE_END = re.compile(rf"[。！？]++{_CLOSING}|(?:{_STOP}|[!?]){_CLOSING}(?!\S)(?!\s++[a-z])")
 _LEADS = (":", "：", "?", "？")
+_MARKED_HEADING = re.compile(r"#{2,6} |\A# (?![a-z])")  # "# ls" is a command
+_LONGEST = 2000  # characters; a longer list is quoted in parts
 _WORD = re.compile(r"\w")
 
 
@@ -26,28 +28,44 @@ def sentences(text: str, headings: Collection[str] = ()) -> list[Span]:
     A list or a command is one, with the sentence that leads into it. So is a question with the
     sentence that follows it.
     """
+    pieces = [*_pieces(text, headings)]
     found, before = list[Span](), "heading"
-    for start, end, kind in _pieces(text, headings):
-        is_led = before in ("sentence", "list") and text.endswith(_LEADS, *found[-1])
-        goes_on = kind == "bare" or (kind == "item" and before == "list")
-        if before == "list" and kind == "sentence":  # an item may have further paragraphs
-            goes_on = text[start - 1] in " \t" or text.count("\n", found[-1][1], start) < 2
-        if (
-            kind not in ("heading", "row")
-            and before in ("sentence", "list")
-            and (is_led or goes_on)
+    for start, end, kind in pieces:
+        is_short = found and end - found[-1][0] <= _LONGEST
+        if is_short and _joins(
+            before, kind, text[slice(*found[-1])], text[found[-1][1] : start + 1]
         ):
             found[-1] = found[-1][0], end
-            before = "sentence" if kind == before == "sentence" else "list"
+            before = (
+                "item" if before == "item" or (before == "bare" and kind == "sentence") else kind
+            )
         else:
             found += [(start, end)] * (kind != "heading")
-            before = "list" if kind in ("item", "bare") else kind
-    return found or (sentences(text) if headings else [])
+            before = kind
+    return found or [(start, end) for start, end, _ in pieces]
+
+
+def _joins(before: str, kind: str, last: str, gap: str) -> bool:
+    """`gap` lies between the `last` sentence and this piece, and has its first character too."""
+    if {before, kind} & {"heading", "row"}:
+        return False
+    is_apart, is_indented = _is_apart(gap), gap[-2:-1] in (" ", "\t")
+    if last.endswith(_LEADS):
+        return True
+    if kind == "bare":  # a title begins with a capital, and a command does not
+        return not is_apart or (gap[-1].isascii() and not gap[-1].isupper())
+    if kind == "item":
+        return before == "item"
+    return before != "sentence" and (is_indented or (before == "item" and not is_apart))
+
+
+def _is_apart(gap: str) -> bool:
+    return len(f"{gap}.".splitlines()) > 2
 
 
 def stands_alone(sentence: str) -> bool:
     """Whether it is a list or a row, which does not run on into its neighbours as prose does."""
-    return CELL in sentence or any(ITEM.match(line[0]) for line in _LINE.finditer(sentence))
+    return CELL in sentence or any(map(ITEM.match, _LINE.findall(sentence)[1:]))
 
 
 def evidence(text: str, start: int, end: int, headings: Collection[str] = ()) -> Span:
@@ -57,14 +75,28 @@ def evidence(text: str, start: int, end: int, headings: Collection[str] = ()) ->
 
 
 def _pieces(text: str, headings: Collection[str]) -> Iterator[tuple[int, int, str]]:
-    """A "bare" line is no sentence, but a command or a value."""
-    for line in _LINE.finditer(text):
-        if not _WORD.search(words := line[0]):
-            continue
-        ends = [found.end() for found in _SENTENCE_END.finditer(text, *line.span())]
-        if " ".join(words.strip("# ").split()) in headings:
+    """A "bare" line is no sentence, but a command or a value.
+
+    A numbered paragraph of several sentences is prose, unless something leads into it.
+    """
+    lines, is_led = [line for line in _LINE.finditer(text) if _WORD.search(line[0])], False
+    bounds = [0, *(edge for line in lines for edge in line.span()), len(text)]
+    gaps = [text[start:end] for start, end in zip(bounds[::2], bounds[1::2], strict=True)]
+    apart = [True, *map(_is_apart, gaps[1:-1]), True]
+    for line, is_first, is_last in zip(lines, apart, apart[1:], strict=False):
+        words, item = line[0], ITEM.match(text, *line.span())
+        ends = [
+            one.end()
+            for one in _SENTENCE_END.finditer(
+                text, item.end() if item else line.start(), line.end()
+            )
+        ]
+        is_clause = is_first and is_last and not is_led and any(end < line.end() for end in ends)
+        if " ".join(words.strip("# ").split()) in headings or _MARKED_HEADING.match(
+            text, line.start()
+        ):
             yield *line.span(), "heading"
-        elif ITEM.match(words):
+        elif item and not is_clause:
             yield *line.span(), "item"
         elif CELL in words and not words.startswith("$"):
             yield *line.span(), "row"
@@ -74,3 +106,4 @@ def _pieces(text: str, headings: Collection[str]) -> Iterator[tuple[int, int, st
             for first, stop in pairwise([line.start(), *ends, line.end()]):
                 if (sentence := _LINE.search(text, first, stop)) and _WORD.search(sentence[0]):
                     yield *sentence.span(), "sentence"
+        is_led = words.endswith(_LEADS) or (is_led and bool(item))

@@ -23,6 +23,7 @@ from mrc_dist.documents.tables import (
 )
 from mrc_dist.documents.text import decoded
 from mrc_dist.errors import UserError
+from mrc_dist.formats import feedback
 from mrc_dist.formats.workbooks import Sheet, filled_columns, visible_sheets
 
 
@@ -67,6 +68,8 @@ def read_delimited(content: bytes, codec: str) -> Document:
         if separator != "\t":  # with tabs, quotes are often plain text
             raise Unreadable("a quote is left open, or stray") from None
         rows = list(parsed(separator, quote=None))
+    if rows[:1] == [feedback.COLUMNS]:
+        raise Unreadable("it holds feedback")
     return assembled(_pieces(None, {n: [*map(_cell, row)] for n, row in enumerate(rows, 1)}))
 
 

@@ -32,6 +32,11 @@ _MEANT_AS_DATA = re.compile(
 )
 
 
+def inert(text: str) -> str:
+    """For writing a cell: text that a spreadsheet would run as a formula gets a quote."""
+    return f"'{text}" if re.match(r"\s*[=+@＝＋＠]|\s*[-－](?![\d.e-]+$)", text) else text
+
+
 def spelled(value: object) -> object:
     """The list or mapping in a cell. A cell of plain text, and any other value, is unchanged.
 

@@ -7,6 +7,7 @@ from itertools import chain
 from mrc_dist import libraries
 from mrc_dist.errors import BadRecord
 from mrc_dist.formats import delimited, tables
+from mrc_dist.formats.feedback import latest
 from mrc_dist.formats.fields import plain_keys
 from mrc_dist.formats.records import Fields, Record, Shards, field_name, is_shard, json_records
 from mrc_dist.formats.tables import QUESTION_FIELDS
@@ -60,10 +61,10 @@ def _records(url: str, encoding: str, columns: Mapping[str, str]) -> Iterator[Re
     if _suffix(url) in ("xlsx", "xls"):
         from mrc_dist.formats import workbooks
 
-        return tables.records(url, workbooks.sheets(url), renames)
+        return latest(tables.records(url, workbooks.sheets(url), renames))
     if _suffix(url) in ("csv", "tsv"):
         rows = delimited.rows(url, encoding, lambda row: bool(tables.header_names(row, renames)))
-        return tables.records(url, [rows], renames)
+        return latest(tables.records(url, [rows], renames))
     if _suffix(url) == "parquet":
         with libraries.explained():
             from mrc_dist.formats import parquet

@@ -8,6 +8,7 @@ from itertools import product, starmap
 from typing import Literal, NamedTuple
 
 from mrc_dist.config.sweep import shown
+from mrc_dist.formats.cells import inert
 from mrc_dist.store import layout, schemas, storage
 from mrc_dist.store.schemas import CellResult, Results, RunEntry
 from mrc_dist.tasks import task_named
@@ -203,17 +204,13 @@ def _latex(results: Results) -> str:
 
 
 def _csv(results: Results) -> str:
-    def escape(plain: str) -> str:
-        """Quote text that a spreadsheet would run as a formula."""
-        return "'" + plain if re.match(r"\s*[=+@]|\s*-(?![\d.e-]+$)", plain) else plain
-
     cells, file = results["cells"], io.StringIO()
     rows = list(_figures(results))
     columns = dict.fromkeys(column for row in rows for column in row)
     writer = csv.writer(file)
-    writer.writerow([*map(escape, cells[0]["settings"]), *columns])
+    writer.writerow([*map(inert, cells[0]["settings"]), *columns])
     for cell, row in zip(cells, rows, strict=True):
-        settings = (escape(shown(value)) for value in cell["settings"].values())
+        settings = (inert(shown(value)) for value in cell["settings"].values())
         writer.writerow([*settings, *map(row.get, columns)])
     return "\ufeff" + file.getvalue()  # without the byte order mark, Excel misreads Chinese
 

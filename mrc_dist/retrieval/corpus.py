@@ -142,11 +142,13 @@ class Corpus:
         """Only those of its folders or files, as they are now. A name may be `name_of`'s."""
         view, part = self.view, copy(self)
         named = {
-            one: tuple(f"{root}{one}".rstrip("/") + "/" for root in ("", self._root))
+            one: tuple(f"{storage.resolve(url).rstrip('/')}/" for url in (one, self._root + one))
             for one in folders
         }
         for folder, starts in named.items():
-            if not any(f"{url}/".startswith(starts) for url in (*view.files, *self.unread)):
+            if ".." in folder.split("/") or not any(
+                f"{url}/".startswith(starts) for url in (*view.files, *self.unread)
+            ):
                 raise UserError(f"There is no document in {folder!r}.")
         starts = tuple(chain(*named.values()))
         files = [file for url, file in view.files.items() if f"{url}/".startswith(starts)]

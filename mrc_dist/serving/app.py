@@ -97,7 +97,10 @@ def create_app(service: Service, token: str | None, max_bytes: int) -> FastAPI:
         @app.post("/feedback", responses=_REFUSALS, dependencies=bearer)
         def feedback(body: Feedback) -> Response:
             """Add a question to the sheet, with its right answer or with none."""
-            browsing().record(sheet, body)
+            try:
+                browsing().record(sheet, body)
+            except OSError as error:
+                return as_json({"detail": f"The sheet cannot be written: {error.strerror}."}, 503)
             return as_json({"status": "ok"})
 
     @app.head("/health", include_in_schema=False)

@@ -19,7 +19,7 @@ Precision = Annotated[
 ]
 
 Folders = Annotated[
-    list[str] | None,
+    list[Annotated[str, Field(min_length=1)]] | None,
     Field(
         min_length=1,
         max_length=100,
@@ -80,7 +80,7 @@ class Around(_Body):
 
 
 class Feedback(_Body):
-    question: Annotated[Question, Field(max_length=2000)]
+    question: Annotated[Question, Field(max_length=30_000)]  # what a cell holds in Excel
     answer: str | None = Field(description="A document's own text, or null if there is none.")
     file: str | None = None
     start: int | None = Field(None, description="Its place in the file, or any in its passage.")

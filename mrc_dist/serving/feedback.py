@@ -5,15 +5,15 @@ import fcntl
 import io
 import json
 import os
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from mrc_dist.errors import UserError
+from mrc_dist.formats.cells import inert
+from mrc_dist.formats.feedback import COLUMNS
 from mrc_dist.saved_models.origins import Name
 from mrc_dist.store import storage
-
-_COLUMNS = ["question", "answers", "evidence", "files", "time"]
-_FORMULA = ("=", "+", "-", "@", "＝", "＋", "－", "＠")  # a spreadsheet would run such a cell
 
 
 class FeedbackSheet:
@@ -27,12 +27,11 @@ class FeedbackSheet:
 
     def add(self, question: str, answer: str = "", evidence: str = "", file: str = "") -> None:
         """Without an answer, it says that there is none."""
-        question = " ".join(question.split())
         lists = (
             json.dumps([one] if one else [], ensure_ascii=False) for one in (answer, evidence, file)
         )
         now = datetime.now(UTC).isoformat(timespec="seconds")
-        self._append([["'" * question.startswith(_FORMULA) + question, *lists, now]])
+        self._append([[inert(" ".join(question.split())), *lists, now]])
 
     def _append(self, rows: list[list[str]]) -> None:
         """Several servers may share the file, and a person may have edited or moved it."""
@@ -40,23 +39,27 @@ class FeedbackSheet:
         writer = csv.writer(text, quoting=csv.QUOTE_ALL)
         with open(self.path, "a+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
-            if size := file.seek(0, os.SEEK_END):
-                file.seek(size - 1)
-                text.write("" if file.read(1) == b"\n" else "\r\n")
-                file.seek(0)
-                self._require_ours(file.readline(200))
+            file.seek(0)
+            if content := file.read():
+                self._require_ours(content)
+                text.write("" if content.endswith(b"\n") else "\r\n")
             else:
                 text.write("\ufeff")  # or Excel garbles Chinese
-                writer.writerow(_COLUMNS)
+                writer.writerow(COLUMNS)
             writer.writerows(rows)
-            _write_whole(file.fileno(), text.getvalue().encode(errors="backslashreplace"), size)
-
-    def _require_ours(self, header: bytes) -> None:
-        if header.decode("utf-8-sig", "replace").replace('"', "").strip() != ",".join(_COLUMNS):
-            raise UserError(
-                f"{self.path} does not begin with the columns {','.join(_COLUMNS)}, so no feedback "
-                "is added to it. Name a new file."
+            _write_whole(
+                file.fileno(), text.getvalue().encode(errors="backslashreplace"), len(content)
             )
+
+    def _require_ours(self, content: bytes) -> None:
+        text = content.decode("utf-8-sig", "surrogateescape")
+        if text.partition("\n")[0].replace('"', "").strip() != ",".join(COLUMNS):
+            cause = f"does not begin with the columns {','.join(COLUMNS)}"
+        elif re.search("[\udc80-\udcff]", text):
+            cause = "is not in UTF-8"
+        else:
+            return
+        raise UserError(f"{self.path} {cause}, so no feedback is added to it. Name a new file.")
 
 
 def _write_whole(descriptor: int, content: bytes, size: int) -> None:

@@ -67,8 +67,8 @@ def test_a_reader_can_be_replaced_or_left_out(tmp_path, mrc, auto_parts, tiny_au
     for arguments, cause in {
         (tiny_auto, "--reader", tiny_auto / "reranker"): "A reader is an extractive",
         (trained, "--reader", trained): "Only auto takes",
-        (tiny_auto, "--with", trained): "holds several models",
-        (trained, "--with", "auto"): "stands for several models",
+        (tiny_auto, "--with", trained): "cannot be averaged",
+        (trained, "--reranker", tiny_auto): "holds several models",
     }.items():
         assert cause in mrc("ask", arguments[0], QUESTION, GUIDE, *arguments[1:]).err
 

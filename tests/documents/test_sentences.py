@@ -17,6 +17,9 @@ STEPS = "To hold a package, do this:\n\n1. Open a shell. Be root.\n2. Run it.\n\
         ["Use the following command.\n\n$ dpkg -l | less"],
         ["- tea\n- milk", "\n\n", "Both are free."],
         ["Prices:", "\n\n", "Room: A | Price: 40. Or more.", "\n", "Room: B | Price: 50"],
+        ["1. Rent is due.", " ", "Pay by card.", "\n\n", "2. No pets.", " ", "Fish are fine."],
+        ["Parking is free.", "\n\n", "Bicycles"],
+        ["Hours\nMonday 9-5", "\n", "Sunday is shut.", " ", "Parking is free."],
         ["Can I bring a dog?\n\nYes, on a lead.", " ", "Cats stay at home."],
     ],
 )
@@ -28,6 +31,12 @@ def test_a_list_a_command_and_a_row_count_as_one(parts):
 def test_a_heading_is_quoted_only_if_it_is_all():
     assert sentences("Warranty\n\nIt lasts a year.", ["Warranty"]) == [(10, 26)]
     assert sentences("Warranty", ["Warranty"]) == [(0, 8)]
+
+
+def test_evidence_ends_before_a_heading_and_within_a_long_list():
+    assert evidence("No beer.\n\n## pets\n\nNo dogs.", 3, 7) == (0, 8)
+    start, end = evidence("- an item\n" * 900, 5000, 5004)
+    assert end - start <= 2000
 
 
 def test_the_evidence_of_a_step_is_its_list():

@@ -9,6 +9,7 @@ from reportlab.pdfgen.canvas import Canvas
 
 import mrc_dist
 from mrc_dist.errors import UserError
+from mrc_dist.formats.rows import read_rows
 from mrc_dist.serving import guard
 from mrc_dist.serving.feedback import FeedbackSheet
 from scripts.pages import write_article
@@ -40,7 +41,7 @@ def test_a_request_can_be_limited_to_folders(tiny_auto, documents):
         body = {"questions": ["market"], "folders": ["2023", "fees.md"], "top": 9}
         alone = model.predict(["market"], corpus=[documents / "2023", documents / "fees.md"], top=9)
         assert client.post("/predict", json=body).json() == alone
-        for folders in (["202"], ["../"], ["2023", "/etc"], []):
+        for folders in (["202"], [""], ["2023/.."], ["2023", "/etc"], []):
             assert (
                 client.post("/ask", json={"question": "a", "folders": folders}).status_code == 422
             )
@@ -93,6 +94,7 @@ def test_feedback_is_a_sheet_that_trains_where_the_search_misses(
     sheet, fees = documents / "feedback.csv", str(documents / "fees.md")
     marked = {"answer": "40", "file": fees, "start": len("# Fees\n\n") + RULE.rindex("40")}
     with served(mrc_dist.asgi_app(mrc_dist.load(trained), documents, feedback=sheet)) as client:
+        assert client.post("/feedback", json={"question": "The fee?", "answer": None}).is_success
         for question in ("=What of the market?", "The fee?"):
             assert client.post("/feedback", json={"question": question, **marked}).is_success
         assert client.post("/feedback", json={"question": "Who\nwon?", "answer": None}).is_success
@@ -100,10 +102,15 @@ def test_feedback_is_a_sheet_that_trains_where_the_search_misses(
             assert client.post(
                 "/feedback", json={"question": "A", **marked, **wrong}
             ).is_client_error
-        assert client.post("/ask", json={"question": "fee"}).json()["files"] == 4
-    rows = [row[:4] for row in csv.reader(sheet.read_text("utf-8-sig").splitlines())][1:]
+    rows = [row[:4] for row in csv.reader(sheet.read_text("utf-8-sig").splitlines())][2:]
     assert rows[0] == ["'=What of the market?", '["40"]', '["The fee is 40 euros."]', '["fees.md"]']
     assert rows[2:] == [["Who won?", "[]", "[]", "[]"]]
+
+    read = [
+        (one.body["question"], one.body["answers"]) for one in read_rows(str(sheet), "utf-8", {})
+    ]
+    assert read == [("The fee?", '["40"]'), ("=What of the market?", '["40"]'), ("Who won?", "[]")]
+    assert "feedback" in mrc_dist.load(trained).ask("fee", documents)["unread"][str(sheet)]
 
     data = {"data.train": str(sheet), "data.dev": str(sheet), "data.corpus": str(documents)}
     data |= {"model.encoder": encoder, "data.holdout": 0.2}
@@ -123,6 +130,9 @@ def test_feedback_is_added_to_no_other_file(tmp_path):
     with pytest.raises(UserError, match="Name a new file"):
         FeedbackSheet(mine, [tmp_path])
     assert mine.read_text() == "name,price\n"
+    mine.write_text("question,answers,evidence,files,time\n门票,[],[],[],", "gbk")
+    with pytest.raises(UserError, match="not in UTF-8"):
+        FeedbackSheet(mine, [tmp_path])
     mine.write_text("question,answers,evidence,files,time\nWhy?,[],[],[],")  # as Excel saved it
     FeedbackSheet(mine, [tmp_path]).add("门票")
     assert [row[0] for row in csv.reader(mine.read_text("utf-8").splitlines())][1:] == [

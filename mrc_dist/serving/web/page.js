@@ -33,7 +33,7 @@ function feedbackNodes() {
   const choose = () => attempt(async one => { one.choices = await post("search", { question: one.question }); });
   const cancel = () => attempt(one => { one.choices = null; });
   return [
-    asked.fault && notice("error", settings.feedback ? say.unsaved : say.failed, causeOf(asked.fault)),
+    asked.fault && notice("error", asked.isSaving ? say.unsaved : say.failed, causeOf(asked.fault)),
     asked.isSaved && note(say.saved),
     asked.result && isJudged() && actions(
       asked.choices ? button(say.cancel, cancel) : button(say.choose, choose), button(say.noneRight, () => save(null))),
@@ -73,7 +73,7 @@ async function post(route, body) {
 async function attempt(action) {
   const one = asked;
   if (one.isBusy) return;
-  Object.assign(one, { isBusy: true, fault: null });
+  Object.assign(one, { isBusy: true, isSaving: false, fault: null });
   try {
     await action(one);
   } catch (error) {
@@ -85,6 +85,7 @@ async function attempt(action) {
 }
 
 const save = (answer, { file, start } = {}) => attempt(async one => {
+  one.isSaving = true;
   await post("feedback", { question: one.question, answer, file, start });
   Object.assign(one, { isSaved: true, choices: null });
 });

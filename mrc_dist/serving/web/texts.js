@@ -52,7 +52,7 @@ const TEXTS = {
       [/the rest was/, "图片或表单等部分内容未能读取"], [/still being read/, "仍在读取"],
       [/--encoding/, "文字编码不符（--encoding）"], [/damaged/, "文件已损坏或过大"],
       [/more than/, "文件过大"], [/link/, "链接指向指定文件夹之外"],
-      [/questions/, "这是问题表，不作为文档"], [/Permission/, "没有读取权限"],
+      [/questions|feedback/, "这是问题表，不作为文档"], [/Permission/, "没有读取权限"],
     ], "无法读取"),
     caveat: translated([
       [/too few/, "校准用的问题太少，实际准确率可能低于要求。"],
