@@ -57,6 +57,15 @@ class Candidates:
         self.sizes = np.array([*map(size, self.texts)])
         self._own = {n: np.flatnonzero(self._owners == n) for n in {*self._owners.tolist()}}
 
+    def of_question(self) -> dict[str, float]:
+        """What tells whether the answer is long, besides the question's words."""
+        best, is_read = self._found.spans["score"].max(initial=0), len(self._found.spans) > 0
+        return {
+            "is_read": is_read,
+            "read": math.sqrt(best),
+            "sentence_lead": self._logits.max() - self._found.passages.max(),
+        }
+
     def of_sentences(self) -> Columns:
         """What tells whether each sentence belongs to the answer."""
         numbers, logits = sorted(self._own), self._found.passages

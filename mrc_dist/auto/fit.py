@@ -34,7 +34,10 @@ class Fit(Settings):
         self, candidates: Candidates, briefness: float
     ) -> tuple[list[Candidate], list[Candidate]]:
         """The spans, and the stretches of sentences."""
-        features, long = candidates.of_sentences(), self.is_long({"briefness": briefness})
+        features, long = (
+            candidates.of_sentences(),
+            self.is_long(candidates.of_question() | {"briefness": briefness}),
+        )
         chances = long * self.in_long_answer(features) + (1 - long) * self.in_short_answer(features)
         spans, stretches = (
             candidates.spans(chances),

@@ -31,7 +31,7 @@ from scripts.work import Work
 
 BRIEF, LONG = 40, 150  # bytes: at most, of a brief question's answer, and at least, of a long one
 AGAIN = 0.2  # the share of the questions that are also asked without their own document
-SPAN = 2.3  # how much more a missed span weighs; with less, SQuAD lost over 4 points
+SPAN = 1.5  # how much more a missed span weighs; with 1, SQuAD falls below an F1 of 76
 IN_PART = 0.3  # the F1 from which an answer is right in part
 LOST = 0.02  # the share of any set's F1 that abstaining may cost
 _RAREST, _SOURCES = 0.004, 3  # a word must be in that share of the questions of so many sources
@@ -181,10 +181,9 @@ def _fit_sentences(cases: list[Case]) -> Regression:
     )
 
 
-def _regression(rows: Iterable[tuple[Candidate, bool, float]]) -> Regression:
-    candidates, right, weights = zip(*rows, strict=True)
-    names = candidates[0].features
-    columns = {name: np.array([one.features[name] for one in candidates], float) for name in names}
+def _regression(rows: Iterable[tuple[dict[str, float], bool, float]]) -> Regression:
+    features, right, weights = zip(*rows, strict=True)
+    columns = {name: np.array([one[name] for one in features], float) for name in features[0]}
     return Regression.fit(columns, np.array(right), np.array(weights))
 
 
@@ -196,11 +195,11 @@ def fit_on(asked: list[Asked], words: dict[str, float], briefness: dict[str, flo
     ]
     answerable = [case for case in cases if case.asked.answers]
     long = np.array([is_long(case.asked.answers) for case in answerable])
-    by_words = {"briefness": np.array([case.briefness for case in answerable])}
+    known = [case.candidates.of_question() | {"briefness": case.briefness} for case in answerable]
     fit = UNFITTED.model_copy(
         update={
             "brief": words,
-            "is_long": Regression.fit(by_words, long, _weights(answerable)),
+            "is_long": _regression(zip(known, long, _weights(answerable), strict=True)),
             "in_long_answer": _fit_sentences([*compress(answerable, long)]),
             "in_short_answer": _fit_sentences([*compress(answerable, ~long)]),
         }
@@ -226,13 +225,13 @@ def _fit_length(fit: Fit, cases: list[Case]) -> Regression:
         spans, stretches = fit.both_kinds(candidates, briefness)
         if spans:
             gain = one.f1(spans[0]) * is_brief(one.answers) - one.f1(stretches[0])
-            rows.append((spans[0], gain > 0, weight * max(SPAN * gain, -gain)))
+            rows.append((spans[0].features, gain > 0, weight * max(SPAN * gain, -gain)))
     return _regression(rows)
 
 
 def _fit_right(fit: Fit, cases: list[Case], kind: int) -> Regression:
     return _regression(
-        (candidate, one.is_right(candidate), weight)
+        (candidate.features, one.is_right(candidate), weight)
         for (one, candidates, briefness), weight in zip(cases, _weights(cases), strict=True)
         for candidate in fit.both_kinds(candidates, briefness)[kind][:2]
     )

@@ -13,7 +13,6 @@ from scripts.search import write_documents
 from scripts.work import Work
 
 CALIBRATED_ON = 100  # of CLAPnq's questions with an answer, and as many without
-_PARAGRAPHS = 30  # of SQuAD in one file
 
 
 class Questions(NamedTuple):
@@ -53,24 +52,17 @@ def _chosen_sentences(row: Row) -> list[str]:
 
 
 def squad(work: Work, fitted: bool) -> Questions:
-    if fitted:
-        return _of_articles(work.folder / "other-squad", _other_squad(work), 400)
     articles = sheets.half_of_squad(work.public("squad/dev-v2.0*.json*"))
-    return _of_articles(work.folder / "squad", articles, 500)
+    documents, rows = _of_articles(work.folder / "squad", articles, 900)
+    return Questions(documents, rows[500:] if fitted else rows[:500])
 
 
-def _other_squad(work: Work) -> list[sheets.Article]:
-    """The paragraphs of the articles that are not measured on."""
+def _other_squad(work: Work) -> list[Row]:
+    """The questions on the articles that are not measured on."""
     articles = sheets.half_of_squad(work.public("squad/dev-v2.0*.json*"))
     measured = {_opening(text) for article in articles for text in article.paragraphs}
-    passages = read_lines(work.public("squad/dev.jsonl*"))[1:]
-    passages = [one for one in passages if _opening(one["context"]) not in measured]
-    others = []
-    for first in range(0, len(passages), _PARAGRAPHS):
-        some = passages[first : first + _PARAGRAPHS]
-        rows = [row | {"answers": json.dumps(row["answers"])} for row in mrqa_questions(some)]
-        others.append(sheets.Article("", [one["context"] for one in some], rows))
-    return others
+    rows = mrqa_questions(read_lines(work.public("squad/dev.jsonl*")))
+    return [row for row in rows if _opening(row["context"]) not in measured]
 
 
 def _opening(text: str) -> str:
@@ -108,8 +100,8 @@ SETS = [manual, clapnq, squad, cmrc, covid]
 
 def further_questions(work: Work) -> Iterator[tuple[str, str, list[str]]]:
     """Sources, questions and answers, from which only the length of an answer is learnt."""
+    yield from (("squad", row["question"], row["answers"]) for row in _other_squad(work))
     for source, articles in {
-        "squad": _other_squad(work),
         "covid": sheets.articles_in(work.public("**/*covidQA.json*"))[: sheets.TRAINING_ARTICLES],
         "cmrc": sheets.articles_in(work.public("**/cmrc2018_train.json*")),
     }.items():
