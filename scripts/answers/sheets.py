@@ -2,7 +2,7 @@
 
     .venv/bin/python -m scripts.answers.sheets 200423_covidQA.json FOLDER
 
-The command writes the tutorial's files: documents/, questions.csv and test.csv.
+The command writes COVID-QA's: documents/, questions.csv and test.csv.
 """
 
 import csv
