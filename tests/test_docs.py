@@ -1,5 +1,6 @@
 """The docs' commands, as written."""
 
+import csv
 import os
 import re
 import shutil
@@ -10,8 +11,9 @@ import textwrap
 import pytest
 
 import mrc_dist
+from mrc_dist.saved_models.auto import Parts
+from mrc_dist.serving.feedback import FeedbackSheet
 from mrc_dist.tasks import TASKS, config_type
-from scripts.gpu_check.encoders import save_encoder
 from scripts.jobs import Job
 from tests.support import ROOT, SAMPLES, train, write_lines
 
@@ -53,19 +55,29 @@ def follow(mrc, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def tutorials_files(tmp_path):
-    """The bundled sample stands in for the user's files, and a tiny BERT for the checkpoint."""
+def tutorials_files(tmp_path, auto_parts, tiny_auto):
+    """The bundled sample stands in for the user's files, and tiny BERTs for the models."""
     shutil.copytree(SAMPLES / "guide/documents", tmp_path / "documents")
-    rows = (SAMPLES / "guide/questions.csv").read_text("utf-8").splitlines()[1:]
-    for name, part in {"questions.csv": rows[:40], "test.csv": rows[40:100]}.items():
-        (tmp_path / name).write_text("\n".join(["question,answer", *part]), "utf-8")
-    save_encoder(tmp_path / "deepset/roberta-base-squad2", head="ForQuestionAnswering")
+    rows = [*csv.reader((SAMPLES / "guide/questions.csv").read_text("utf-8").splitlines()[1:])]
+    for name, part in {"feedback.csv": rows[:30], "test.csv": rows[30:90]}.items():
+        sheet = FeedbackSheet(tmp_path / name, ["documents"])
+        sheet.add("谁赢了世界杯")
+        for question, answer in part:
+            sheet.add(question, answer, answer)
+    shutil.copytree(tiny_auto, tmp_path / "auto")
+    for tiny, name in zip(auto_parts[:3], Parts(), strict=False):
+        shutil.copytree(tiny, tmp_path / name)
 
 
 def check_tutorial(printed):
-    for expected in ("that hold the answer", "before and after training", "confidence from"):
+    for expected in (
+        "that hold the answer",
+        "before and after training",
+        "95% interval",
+        "confidence from",
+    ):
         assert expected in printed
-    assert printed.splitlines()[-1].startswith("No answer: ")  # the sample knows nothing of viruses
+    assert printed.splitlines()[-1].startswith("No sure answer: ")
 
 
 @pytest.mark.slow

@@ -60,7 +60,7 @@ def test_a_job_takes_a_cluster_from_no_workers_and_back():
         assert "Workers: 0, then 2, then 0." in job.output
 
 
-def test_the_tutorials_files_need_no_test_tools_and_replace_nothing(tmp_path):
+def test_the_covid_files_need_no_test_tools_and_replace_nothing(tmp_path):
     question = {"id": 1, "question": "When?", "answers": [{"text": "nine"}]}
     articles = [{"paragraphs": [{"context": "At nine.", "qas": [question]}]}] * 31
     (tmp_path / "articles.json").write_text(json.dumps({"data": articles}))

@@ -13,6 +13,7 @@ from mrc_dist.errors import UserError, damaged
 from mrc_dist.inference.handle import EnsembleHandle
 from mrc_dist.inference.model import Answerer, Model
 from mrc_dist.inference.search_models import ModelReranker
+from mrc_dist.retrieval.corpus import Corpus
 from mrc_dist.retrieval.retriever import Retriever
 from mrc_dist.saved_models import auto
 from mrc_dist.saved_models.origins import Name, identified
@@ -62,7 +63,7 @@ class Auto(Answerer):
         if retriever:
             reranker = cast(ModelReranker, retriever.reranker)
         else:  # rows with passages of their own may be in any language
-            reranker = self.reranker(auto.announced(self.parts.chinese_reranker))
+            reranker = self.reranker(self.parts.chinese_reranker)
         reader = self._opened_reader() if self._reader_for(retriever) else None
         return AutoEnsemble(reranker, reader, self.fit)
 
@@ -92,8 +93,9 @@ class Auto(Answerer):
                 self._reader = handle
         return self._reader
 
-    def _own_models(self) -> tuple[Name, Name]:
-        return AUTO, AUTO
+    def _own_models(self, corpus: Corpus) -> tuple[Name, Name]:
+        share = corpus.view.chinese_share
+        return self.parts.for_search("embedder", share), self.parts.for_search("reranker", share)
 
     _with_answers = _own_models
 

@@ -12,7 +12,7 @@ from mrc_dist.formats.records import Record
 from mrc_dist.inference.answering import Answering, Answers, Line
 from mrc_dist.inference.handle import EnsembleHandle, Loaded
 from mrc_dist.inference.searching import MOST_PASSAGES, Search, check_count, require_question
-from mrc_dist.retrieval.corpus import Doing, silently
+from mrc_dist.retrieval.corpus import Corpus, Doing, silently
 from mrc_dist.retrieval.reading import Cluster
 from mrc_dist.retrieval.retriever import Retriever
 from mrc_dist.saved_models.origins import Name
@@ -44,7 +44,7 @@ class Answerer(Search, ABC):
     @abstractmethod
     def _loaded(self, retriever: Retriever | None) -> Loaded: ...
 
-    def _with_answers(self) -> tuple[Name | None, Name | None]:
+    def _with_answers(self, corpus: Corpus) -> tuple[Name | None, Name | None]:
         """The embedder and the reranker that it answers with, unless it is given others."""
         return None, None
 
@@ -135,7 +135,7 @@ class Answerer(Search, ABC):
                 raise UserError("Passages are chosen from a corpus. Name one (--corpus, corpus=).")
             return None
         corpus = self.corpus(paths, encoding, questions, doing, cluster)
-        count, own = passages or self._data.retrieved_passages, self._with_answers()
+        count, own = passages or self._data.retrieved_passages, self._with_answers(corpus)
         return self.over(corpus, count, embedder or own[0], reranker or own[1], doing, cluster)
 
 
@@ -158,7 +158,7 @@ class Model(Answerer):
     def _loaded(self, retriever: Retriever | None) -> Loaded:
         return self._handle
 
-    def _own_models(self) -> tuple[Name | None, Name | None]:
+    def _own_models(self, corpus: Corpus) -> tuple[Name | None, Name | None]:
         """A selection model searches with itself."""
         if self.ensemble.config.task != RERANKER.task:
             return None, None

@@ -43,12 +43,12 @@ class Search:
         """What `mrc passages --question --json` prints: the best passages, the best first."""
         require_question(question, paths)
         check_count("top", top := TOP if top is None else top, MOST_PASSAGES)
-        own_embedder, own_reranker = self._own_models()
         corpus = self.corpus(paths, encoding)
+        own_embedder, own_reranker = self._own_models(corpus)
         retriever = self.over(corpus, top, embedder or own_embedder, reranker or own_reranker)
         return [passage.shown() for passage in retriever.passages(question)]
 
-    def _own_models(self) -> tuple[Name | None, Name | None]:
+    def _own_models(self, corpus: Corpus) -> tuple[Name | None, Name | None]:
         """The embedder and the reranker that `search` uses unless it is given others."""
         return None, None
 
@@ -84,7 +84,9 @@ class Search:
         embedder = self._chosen(embedder, "embedder", corpus)
         with self._opening:
             if embedder and embedder not in self._embedders:
-                self._embedders[embedder] = ModelEmbedder(embedder, self._device, self._trust_code)
+                self._embedders[embedder] = ModelEmbedder(
+                    announced(embedder), self._device, self._trust_code
+                )
             if embedder and (corpus, embedder) not in self._fused:
                 self._fused[corpus, embedder] = FusedSearch(corpus, self._embedders[embedder])
         if fused := self._fused[corpus, embedder] if embedder else None:
@@ -94,13 +96,13 @@ class Search:
     def reranker(self, name: Name) -> ModelReranker:
         with self._opening:
             if name not in self._rerankers:
-                self._rerankers[name] = ModelReranker(name, self._device, self._trust_code)
+                self._rerankers[name] = ModelReranker(
+                    announced(name), self._device, self._trust_code
+                )
         return self._rerankers[name]
 
     def _chosen(self, name: Name | None, kind: str, corpus: Corpus) -> Name | None:
-        if not is_auto(name):
-            return name
-        return announced(self.parts.for_search(kind, corpus.view.chinese_share))
+        return self.parts.for_search(kind, corpus.view.chinese_share) if is_auto(name) else name
 
 
 def for_training(

@@ -63,5 +63,5 @@ def single_models(names: Sequence[Name]) -> Iterator[Name]:
 def announced(name: Name) -> Name:
     """Says so, if it is a default that must be downloaded."""
     if name in Parts() and not hub.is_downloaded(str(name)):
-        print(f"auto: downloading {name} from Hugging Face.", file=sys.stderr)
+        print(f"Downloading {name} from Hugging Face.", file=sys.stderr)
     return name

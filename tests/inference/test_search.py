@@ -10,7 +10,7 @@ import pytest
 import mrc_dist
 from mrc_dist.inference import searching
 from mrc_dist.inference.search_models import ModelEmbedder
-from mrc_dist.saved_models.auto import Parts
+from mrc_dist.saved_models.auto import Parts, announced
 from mrc_dist.serving import watching
 from mrc_dist.text import hub
 from scripts.gpu_check.encoders import save_encoder
@@ -93,7 +93,8 @@ def test_auto_goes_by_the_documents_language_and_a_folder_comes_first(
     search.parts = auto_parts._replace(embedder=Parts().embedder, reranker="no/ranker")
     monkeypatch.setattr(hub, "is_downloaded", lambda name: False)
     assert search._chosen("auto", "embedder", search.corpus([english], "utf-8")) == Parts().embedder
-    assert f"downloading {Parts().embedder}" in capfd.readouterr().err
+    assert announced(Parts().embedder) == Parts().embedder
+    assert f"Downloading {Parts().embedder}" in capfd.readouterr().err
     assert search.search("门票", english, GUIDE, top=2) == searching.Search().search(
         "门票", english, GUIDE, top=2, embedder=auto_parts.embedder, reranker=auto_parts.reranker
     )
