@@ -12,7 +12,7 @@ COLUMNS = ["question", "answers", "evidence", "files", "time"]
 def latest(rows: Iterator[Record]) -> Iterator[Record]:
     """In such a sheet, a question's last row corrects its others. Any other table passes."""
     first = next(rows)
-    if not (isinstance(first.body, dict) and first.body.keys() >= {*COLUMNS}):
+    if not (isinstance(first.body, dict) and first.body.keys() >= {*COLUMNS[1:]}):
         return chain([first], rows)
     by_question: dict[object, Record] = {}
     for row in chain([first], rows):

@@ -4,8 +4,7 @@ import shutil
 import pytest
 
 import mrc_dist
-from mrc_dist.shards import plan
-from tests.support import ROOT, SAMPLES, read_lines, write_lines
+from tests.support import ROOT, SAMPLES
 from tests.support.auto import save_auto
 
 pytestmark = pytest.mark.usefixtures("reads_here")
@@ -98,15 +97,6 @@ def test_a_calibration_goes_with_its_models_into_onnx(
         "calibration is left out"
         in mrc("export", onnx, tmp_path / "other", "--format=mrc", "--reader", trained).err
     )
-
-
-@pytest.mark.slow
-def test_a_large_file_is_answered_in_parts(tmp_path, mrc, monkeypatch, tiny_auto):
-    sheet = write_lines(tmp_path / "asked.jsonl", [{"question": f"门票{n}"} for n in range(7)])
-    assert mrc("predict", tiny_auto, sheet, "--corpus", GUIDE, "-o", tmp_path / "whole").status == 0
-    monkeypatch.setattr(plan, "EVALUATION_ROUND", 3)
-    assert mrc("predict", tiny_auto, sheet, "--corpus", GUIDE, "-o", tmp_path / "parts").status == 0
-    assert read_lines(tmp_path / "parts") == read_lines(tmp_path / "whole")
 
 
 @pytest.mark.slow

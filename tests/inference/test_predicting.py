@@ -210,6 +210,12 @@ def test_a_refusal_leaves_only_finished_parts(mrc, tmp_path, stored, parts_read)
     assert "is a folder" in mrc("predict", model, file, "-o", out.parent).err
 
 
+@pytest.mark.slow
+def test_auto_reads_on_workers(mrc, tmp_path, tiny_auto, asked, cluster):
+    alone, launcher = predicted(mrc, tmp_path, tiny_auto, *asked)[0], cluster()
+    assert (predicted(mrc, tmp_path, tiny_auto, *asked)[0], launcher.items > 2) == (alone, True)
+
+
 def test_a_small_file_needs_no_workers(mrc, tmp_path, stored, cluster):
     rows = write_lines(tmp_path / "two.jsonl", read_lines(OPINIONS)[:2])
     launcher = cluster()
