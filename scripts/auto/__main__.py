@@ -1,6 +1,7 @@
 """Makes mrc_dist/auto/fit.json, and repeats the figures of docs/results.md for `auto`."""
 
 import json
+import random
 import re
 import statistics
 import time
@@ -9,7 +10,10 @@ import numpy as np
 
 import mrc_dist
 from mrc_dist.auto.fit import Fit
+from mrc_dist.auto.model import Auto
 from mrc_dist.auto.task import EXTRACTIVE
+from mrc_dist.confidence.features import candidates
+from mrc_dist.confidence.fitting import Fitting
 from mrc_dist.formats.locating import holds
 from mrc_dist.saved_models.auto import Parts
 from scripts.auto import feedback, fitting, sets
@@ -128,6 +132,48 @@ def precision(work: Work) -> None:
         print(f"Right, {name}: {sum(map(is_right, given))}.")
 
 
+def draws(work: Work) -> None:
+    """The same for 200 ways to halve the measured questions, none of which the fit has seen."""
+    (documents, rows), model = (
+        sets.clapnq(work, False),
+        Auto(fitting.in_int8(work, "int8", Fit.shipped())),
+    )
+    retriever = model.retriever([documents], "utf-8", None, None, None)
+    assert retriever
+    answering = model.answering(retriever, None)
+    ensemble, records = answering.ensemble, answering.with_passages(model.rows(rows, retriever))
+    asked = [
+        (one.example, candidates(ensemble.decoder, one.example, one.members))
+        for one in ensemble.read(records)
+    ]
+    right = {example["id"]: ensemble.is_right(example, found[0].answer) for example, found in asked}
+    chance, met = random.Random(0), []
+    halves = [
+        [
+            one
+            for one in asked
+            if bool(one[0]["reference"] and one[0]["reference"]["answers"]) == has
+        ]
+        for has in (True, False)
+    ]
+    for _ in range(200):
+        first, second = (chance.sample(half, len(half)) for half in halves)
+        fitter = Fitting(lambda example, _: right[example["id"]])
+        for example, found in first[:100] + second[:100]:
+            fitter.add(example, found[:1])
+        calibration, rest = fitter.fit(0.5, retriever.retrieval), first[100:] + second[100:]
+        if calibration and (point := calibration.promise(0.8).point):
+            given = [
+                right[one["id"]]
+                for one, (best, *_) in rest
+                if best.role == "first" and calibration.confidence(best) >= point.cut
+            ]
+            met += [(np.mean(given), len(given) / len(rest))] if given else []
+    precisions, coverages = np.array(met).T
+    print(f"{len(met)} draws answer: precision {precisions.mean():.3f} ± {precisions.std():.3f},")
+    print(f"coverage {coverages.mean():.1%}; {np.mean(precisions >= 0.75):.0%} of them reach 0.75.")
+
+
 def _has_f1(line: Row) -> bool:
     return bool(line["references"]) and f1(line, line["answer"]) >= 50
 
@@ -175,5 +221,7 @@ def speed(work: Work) -> None:
 
 if __name__ == "__main__":
     run_parts(
-        "scripts.auto", __doc__, [fit, manual, clapnq, squad, cmrc, precision, trained, speed]
+        "scripts.auto",
+        __doc__,
+        [fit, manual, clapnq, squad, cmrc, precision, draws, trained, speed],
     )

@@ -30,9 +30,9 @@ def test_a_file_edited_after_its_hashing_is_refused(tmp_path, tiny, monkeypatch,
     path.write_bytes(content)
     records = Preparation.records
 
-    def editing(self, urls):
+    def editing(self, *arguments):
         path.write_bytes(content.partition(b"\n")[2])
-        yield from records(self, urls)
+        yield from records(self, *arguments)
         if undone:
             path.write_bytes(content)
 
