@@ -6,7 +6,7 @@ from torch import nn
 
 import mrc_dist
 from mrc_dist.nn import devices
-from tests.support import read_lines, train
+from tests.support import as_a_run_writes, read_lines, train
 
 MATMUL = torch.backends.mkldnn.matmul
 
@@ -41,4 +41,4 @@ def test_a_model_answers_as_in_its_run_whatever_computed_before(tmp_path, small,
     model = mrc_dist.load(tmp_path, device="cpu")
     devices.tune_products(nn.Linear(500, 500))
     stored = read_lines(tmp_path / "main/predictions.dev.jsonl")
-    assert model.predict(settings["data.dev"]) == stored
+    assert as_a_run_writes(model.predict(settings["data.dev"])) == stored
