@@ -17,6 +17,8 @@ IMAGE = "rayproject/ray:2.61.0-py311-gpu"
 _INSTALL = "pip install -c constraints.txt"
 # The libraries that are worth adding one by one: by module, what to install and what for.
 _ADDED = {
+    "accelerate": ("peft", "to answer with a generative model"),
+    "peft": ("peft", "to answer with adapters"),
     "pyarrow": ("pyarrow", "to read Parquet"),
     "sklearn": ("scikit-learn", "to calibrate"),
     "torch": ("torch", "to answer with a model on word vectors"),

@@ -201,6 +201,15 @@ class ModelSettings(Settings):
         """Whether the model reads a pretrained encoder's tokens, rather than words."""
         return False
 
+    @property
+    def generates(self) -> bool:
+        return self.type == "generative"
+
+    @property
+    def adapter_rank(self) -> int | None:
+        """That of LoRA, where the model has adapters."""
+        return None
+
     def reading_words(self) -> str:
         """The setting with which the task reads words, rather than an encoder's tokens."""
         if "embedding" in self.declared_keys:
@@ -284,6 +293,7 @@ class Resources(Settings):
     cpus_per_worker: Literal["auto"] | Count = "auto"
     gpus_per_worker: Literal["auto"] | Annotated[float, Field(ge=0, le=1)] = "auto"
     zero_stage: Literal["auto"] | Annotated[int, Field(ge=0, le=3)] = "auto"
+    offload: bool = False
     accumulation: Annotated[Count, Field(le=2**16)] = 1
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     kernels: Literal["auto", "triton"] = "auto"
@@ -296,8 +306,10 @@ class Resources(Settings):
         return hash(self.model_dump_json(exclude={"deepspeed"}))
 
     def stage_on(self, workers: int) -> int:
-        """With one worker there is nothing to split."""
-        return int(workers > 1) if self.zero_stage == "auto" else self.zero_stage
+        """With one worker there is nothing to split. Stage 2 offloads the gradient too."""
+        if self.zero_stage == "auto":
+            return 2 if self.offload else int(workers > 1)
+        return self.zero_stage
 
     @property
     def worker_range(self) -> tuple[int, int]:
@@ -308,6 +320,8 @@ class Resources(Settings):
         fewest, most = self.worker_range
         if fewest > most:
             raise ValueError(f"workers is a range from fewest to most; use [{most}, {fewest}]")
+        if self.offload and self.zero_stage == 0:
+            raise ValueError("offload needs a zero_stage above 0")
         if most > 1 and self.gpus_per_worker not in ("auto", 0, 1):
             raise ValueError(
                 "two workers of one run cannot share a GPU; set gpus_per_worker=1 or workers=1"
@@ -369,6 +383,7 @@ class Config(Settings):
         untrained = not self.needs_training_data
         unread |= needing("train.max_steps above 0", "data.train", untrained)
         unread |= needing("train.teacher", "data.unlabelled", not self.distils)
+        unread |= needing("another model.type", "train.teacher_weight", self.model.generates)
         if self.data.reranker:
             unread.pop("train.trust_code", None)
         if self.model.uses_encoder:

@@ -6,7 +6,7 @@ from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from mrc_dist import launch
 from mrc_dist.config.loading import Experiment
@@ -15,7 +15,7 @@ from mrc_dist.experiment.registry import Registry, folder_name, is_done
 from mrc_dist.experiment.visibility import refuse_temporary_folders
 from mrc_dist.launch.placement import Node, ResourceRequest, group_size, place, resolve_request
 from mrc_dist.prepare.preparation import Preparation
-from mrc_dist.settings import Config
+from mrc_dist.settings import Config, Flat
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.shards.format import encode
 from mrc_dist.store import layout, schemas, storage
@@ -26,9 +26,17 @@ from mrc_dist.tasks.inputs.settings import WordData
 from mrc_dist.tasks.schema import Compute, Example
 from mrc_dist.text import hub
 
+if TYPE_CHECKING:
+    from mrc_dist.checks.memory import Sizes
+
 _SAMPLE = 100
 _NO_VECTORS = {"vectors": "random"}
 _TAR_MEMBER = 768  # a header, and on average half a block of padding
+
+
+class Memory(NamedTuple):
+    peak: float  # a worker's bytes
+    ways: dict[int, list[Flat]]  # by a GPU's gigabytes: changes of settings with which it fits
 
 
 @dataclass
@@ -39,6 +47,7 @@ class PlannedRun:
     facts: dict[str, str]  # to show, by name
     bytes_kept: float = 0
     bytes_while_training: float = 0
+    memory: Memory | None = None
     addresses: list[str] = field(default_factory=list)  # empty if it must wait its turn
 
 
@@ -84,18 +93,17 @@ def _plan(experiment: Experiment, request: ResourceRequest) -> DryRun:
     missing = registry.inputs.missing(configs, experiment.from_recipes)
     runs = []
     for cell in experiment.cells:
-        path, kept, temporary = folder_name(cell.settings), 0.0, 0.0
+        path, kept, temporary, memory = folder_name(cell.settings), 0.0, 0.0, None
         if not missing:
             placed = registry.place(cell)
             path, seed = placed.path, cell.config.seeds[0]
             preparation = Preparation(placed.cell.config, placed.files[seed], seed, placed.prepared)
-            kept, temporary = sizes.of_run(preparation)
+            kept, temporary, memory = sizes.of_run(preparation, on_gpu=bool(request.gpus))
         paths = [layout.run_path(path, seed) for seed in cell.config.seeds]
         finished = storage.read_each(is_done, map(registry.output.run, paths))
+        facts = _facts(cell.config, request)
         for path, done in zip(paths, finished, strict=True):
-            runs.append(
-                PlannedRun(path, done, request, _facts(cell.config, request), kept, temporary)
-            )
+            runs.append(PlannedRun(path, done, request, facts, kept, temporary, memory))
     free = _free_bytes(registry.output)
     return DryRun(registry.output, runs, missing, sizes.prepared_bytes, free)
 
@@ -126,24 +134,32 @@ class _Sizes:
     def __init__(self) -> None:
         self.prepared_bytes = 0.0
         self._splits: dict[str, _Sampled] = {}
-        self._weights: dict[str, float] = {}
+        self._models: dict[str, tuple[float, Sizes | None]] = {}
 
-    def of_run(self, preparation: Preparation) -> tuple[float, float]:
-        """The bytes that a run keeps, and those that its checkpoints take meanwhile."""
+    def of_run(self, preparation: Preparation, on_gpu: bool) -> tuple[float, float, Memory | None]:
+        """The bytes that a run keeps, those that its checkpoints take meanwhile, and its memory."""
+        from mrc_dist.checks import memory
+
         config = preparation.config
         named = preparation.target.splits.keys() - {schemas.UNANSWERABLE}  # that is a third of dev
         splits = {split: self._split(preparation, split) for split in sorted(named)}
         train = splits.pop("train")
         key = repr([config.model, preparation.target.assets])
-        if key not in self._weights:
-            self._weights[key] = _weight_bytes(preparation, train)
-        weights = self._weights[key]
+        if is_new := key not in self._models:
+            self._models[key] = _measured(preparation, train)
+        (weights, sizes), needed = self._models[key], None
+        if sizes:
+            plan, as_on_gpus = (memory.Plan.of(config, gpus) for gpus in (on_gpu, True))
+            ways = {size: memory.ways_to_fit(sizes, as_on_gpus, size) for size in memory.GPUS}
+            needed = Memory(memory.peak_bytes(sizes, plan), ways)
+            self.prepared_bytes += is_new * (memory.frozen_bytes(sizes, plan) or weights)
+            weights = memory.trained_bytes(sizes, plan)
         copies = 4 if config.train.keep == "best" else 3  # weights, Adam's two moments, the best
         # A question's probabilities take no more room than the question.
         kept = sum(split.bytes for split in splits.values())
         if config.train.save_model:
             kept += weights
-        return kept, weights * copies * (config.train.keep_checkpoints + 1)
+        return kept, weights * copies * (config.train.keep_checkpoints + 1), needed
 
     def _split(self, preparation: Preparation, split: str) -> _Sampled:
         folder = preparation.target.splits[split]
@@ -165,23 +181,40 @@ class _Sizes:
         return self._splits[folder]
 
 
-def _weight_bytes(preparation: Preparation, train: _Sampled) -> float:
-    """Of a model for the sample, whose vocabulary is taken to grow by Heaps' law."""
+def _measured(preparation: Preparation, train: _Sampled) -> "tuple[float, Sizes | None]":
+    """The bytes of a model for the sample, whose vocabulary is taken to grow by Heaps' law.
+
+    One on a pretrained network has its sizes too.
+    """
     import torch
+
+    from mrc_dist.checks.memory import sizes_of
 
     config = preparation.config
     if isinstance(config.data, WordData):
         config = config.model_copy(update={"data": config.data.model_copy(update=_NO_VECTORS)})
     with storage.scratch() as folder, hub.quiet() if config.model.uses_encoder else nullcontext():
-        preparation.task.preparer(config, None).make_assets(train.examples, Path(folder), Compute())
+        preparer = preparation.task.preparer(config, None)
+        preparer.make_assets(train.examples, Path(folder), Compute(with_weights=False))
+        if config.model.adapter_rank:  # its sizes are of the network beneath
+            config = config.model_copy(
+                update={"model": config.model.model_copy(update={"lora": None})}
+            )
         if config.model.custom:
             copy_code(config.model, Path(folder))
         with torch.device("meta"):
-            model = network_for(config, Path(folder)).build(pretrained=False)
+            model = network_for(config, Path(folder)).build(pretrained=False, lazy=True)
+        sizes = None
+        if config.model.uses_encoder:
+            alone = config.model_copy(
+                update={"train": config.train.model_copy(update={"teacher": None})}
+            )
+            collator = preparation.task.collator(alone, Path(folder))
+            sizes = sizes_of(model, [collator.collate([one], seed=0) for one in train.examples])
     tables = [layer for layer in model.children() if isinstance(layer, torch.nn.Embedding)]
     words = max((table.weight.numel() for table in tables), default=0)
     growth = (train.scale**0.5 - 1) * words
-    return 4 * (sum(p.numel() for p in model.parameters()) + growth)
+    return 4 * (sum(p.numel() for p in model.parameters()) + growth), sizes
 
 
 def _free_bytes(output: str) -> int | None:

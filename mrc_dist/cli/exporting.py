@@ -23,6 +23,9 @@ def export(
     int8: Annotated[
         bool, typer.Option("--int8", help="For onnx: smaller and faster, and a little less exact.")
     ] = False,
+    adapter: Annotated[
+        bool, typer.Option("--adapter", help="For transformers: LoRA's adapter alone, for PEFT.")
+    ] = False,
     reader: options.Reader = None,
     embedder: Annotated[str | None, typer.Option(help="Likewise, for its embedder.")] = None,
     reranker: Annotated[str | None, typer.Option(help="Likewise, for its reranker.")] = None,
@@ -38,6 +41,8 @@ def export(
     kind = kind or ("onnx" if names_auto(model) else "mrc")
     if int8 and kind != "onnx":
         raise UserError("--int8 needs --format onnx.")
+    if adapter and kind != "transformers":
+        raise UserError("--adapter needs --format transformers.")
     require_empty(folder)
     if names_auto(model):
         _export_auto(model, folder, kind, int8, trust_code, reader, embedder, reranker)
@@ -62,7 +67,7 @@ def export(
     else:
         from mrc_dist.exports import to_transformers
 
-        auto_class = to_transformers.export(model, folder)
+        auto_class = to_transformers.export(model, folder, adapter)
         note(f"{_exported(1, folder)} {auto_class} loads it, and gives the same outputs.")
         if calibration:
             note("Its calibration is left out, since transformers has no place for one.")

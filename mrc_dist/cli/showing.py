@@ -28,7 +28,7 @@ from mrc_dist.training.run import Progress
 
 if TYPE_CHECKING:
     from mrc_dist.checks.doctor import Finding
-    from mrc_dist.checks.dry_run import DryRun
+    from mrc_dist.checks.dry_run import DryRun, Memory
     from mrc_dist.confidence.calibration import Calibration
     from mrc_dist.evaluation.pairs import Comparison
     from mrc_dist.inference.citing import Cited, Source
@@ -252,16 +252,32 @@ def show_dry_run(plan: DryRun) -> None:
     runs = counted(len(plan.runs), "run")
     _show(f"{plan.output}: {runs}, {left} to train", style="bold")
     columns = {name: [run.facts[name] for run in plan.runs] for name in plan.runs[0].facts}
+    if any(run.memory for run in plan.runs):
+        peaks = [f"about {size(run.memory.peak)}" if run.memory else "" for run in plan.runs]
+        columns["a worker's memory"] = peaks
     for name in [name for name, values in columns.items() if len(set(values)) == 1]:
         _show(f"  {name}: {columns.pop(name)[0]}")
     places = ["done" if run.done else ", ".join(run.addresses) or "in turn" for run in plan.runs]
     columns = {"run": [run.path for run in plan.runs], **columns, "where": places}
     _show(table(list(columns), zip(*columns.values(), strict=True), left=len(columns)))
+    waiting = [(run.memory, run.path) for run in plan.runs if run.memory and not run.done]
+    if waiting:
+        _show_ways(*max(waiting, key=lambda one: one[0].peak))
     if plan.missing:
         _show(*plan.missing, "The disk needed can be estimated once those files are there.")
     else:
         free = "" if plan.free_bytes is None else f"; {size(plan.free_bytes)} is free"
         _show(f"Disk: about {size(plan.peak_bytes)} more at the peak{free}.")
+
+
+def _show_ways(memory: Memory, path: str) -> None:
+    for gigabytes, ways in memory.ways.items():
+        if ways == [{}]:
+            _show(f"On GPUs of {gigabytes} GB or more, {path} fits as it is.")
+            return
+        lines = (" ".join(f"{key}={json.dumps(v)}" for key, v in way.items()) for way in ways)
+        verdict = "fits with any one of these:" if ways else "does not fit."
+        _show(f"On GPUs of {gigabytes} GB, {path} {verdict}", *(f"  {line}" for line in lines))
 
 
 def show_status(experiments: list[ExperimentStatus]) -> None:

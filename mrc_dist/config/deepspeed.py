@@ -60,8 +60,9 @@ _REFUSED = {
     "mrc-dist writes checkpoints and models itself; see train.checkpoint_minutes": (
         f"checkpoint {_ZERO}stage3_gather_16bit_weights_on_model_save"
     ),
-    "offloading is not supported; to save memory, raise resources.zero_stage": (
-        f"aio {_ZERO}cpu_offload {' '.join(_OFFLOADS)}"
+    "set resources.offload instead": f"{_ZERO}cpu_offload {_OFFLOADS[0]}",
+    "weights are not offloaded; set resources.zero_stage=3 or model.lora instead": (
+        f"aio {_OFFLOADS[1]}"
     ),
     "mrc-dist sets it itself": (
         f"timers {_ZERO}sub_group_size {_ZERO}compute_grad_norm {_ZERO}memory_efficient_linear "

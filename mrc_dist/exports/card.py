@@ -6,7 +6,7 @@ from mrc_dist.saved_models.folder import stored_settings
 from mrc_dist.saved_models.origins import Origin
 from mrc_dist.settings import Config
 from mrc_dist.store import schemas
-from mrc_dist.tasks.inputs.published import QA_CLASS, Published
+from mrc_dist.tasks.inputs.published import CLASSIFIER, QA_CLASS, Published
 
 CARD = "README.md"
 
@@ -22,11 +22,11 @@ tags:
 Exported by mrc-dist, which checked that transformers gives the same logits.
 
 ```python
-from transformers import AutoTokenizer, {auto_class}
+{imports}from transformers import AutoTokenizer, {auto_class}
 
 tokenizer = AutoTokenizer.from_pretrained(folder)
-model = {auto_class}.from_pretrained(folder)
-output = model(**tokenizer(first, second, truncation=True, return_tensors="pt"))
+model = {loading}
+output = {calling}
 ```
 
 {usage}
@@ -43,10 +43,24 @@ output = model(**tokenizer(first, second, truncation=True, return_tensors="pt"))
 """
 
 
-def card(origin: Origin, config: Config, published: Published) -> str:
+def card(origin: Origin, config: Config, published: Published, adapter: bool = False) -> str:
     pipeline = "text-ranking" if published.network.config.num_labels == 1 else "text-classification"
     if published.embedding:
         pipeline = "sentence-similarity"
+    loading = f"{published.auto_class}.from_pretrained(folder)"
+    if adapter:
+        base = json.dumps(stored_settings(config)["model.encoder"], ensure_ascii=False)
+        labels = f", num_labels={published.network.config.num_labels}" * (
+            published.auto_class == CLASSIFIER
+        )
+        beneath = f"{published.auto_class}.from_pretrained({base}{labels})"
+        loading = f"PeftModel.from_pretrained({beneath}, folder)"
+    calling = 'model(**tokenizer(first, second, truncation=True, return_tensors="pt"))'
+    if published.generates:
+        pipeline, calling = (
+            "text-generation",
+            'model.generate(**tokenizer(prompt, return_tensors="pt"))',
+        )
     # An empty key may be one whose path was left out.
     settings = {k: v for k, v in stored_settings(config).items() if v not in (None, [])}
     for key in config.unread():
@@ -56,6 +70,9 @@ def card(origin: Origin, config: Config, published: Published) -> str:
     return _TEMPLATE.format(
         pipeline="question-answering" if published.auto_class == QA_CLASS else pipeline,
         library="sentence-transformers" if published.embedding else "transformers",
+        imports="from peft import PeftModel\n" * adapter,
+        loading=loading,
+        calling=calling,
         kind=config.model.type,
         task=config.task,
         auto_class=published.auto_class,

@@ -53,7 +53,10 @@ class _Recording(NamedTuple):
 
 
 def _write_member(name: str, opened: Opened, folder: Path, int8: bool) -> float:
-    config, assets, model = opened
+    if opened.config.model.generates:
+        with _refusing(name):
+            raise ValueError("it is generative")
+    config, assets, model = opened = opened.without_adapters()
     network = network_for(config, assets)
     in_torch = network.forward_on(model, torch.device("cpu"))
     batches = _recording(opened, in_torch, samples.TRACED).batches

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, tee
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from mrc_dist import libraries
 from mrc_dist.errors import UserError
@@ -17,6 +17,9 @@ from mrc_dist.store.folders import ModelFolder
 from mrc_dist.tasks import task_named
 from mrc_dist.tasks.schema import EvalExample, Map, Prediction, Probabilities
 from mrc_dist.text.literacy import foreign_script
+
+if TYPE_CHECKING:
+    from mrc_dist.saved_models.loading import Shared
 
 Converted = dict[str, EvalExample]  # a question, by `Member.example_key`
 
@@ -34,8 +37,9 @@ class Ensemble:
         self, names: Sequence[Name], device: str | None, trust_code: bool, role: Role = READER
     ) -> None:
         origins = origins_of(*names)
+        shared: Shared = {}
         with libraries.explained():
-            self._members = [_member(origin, role, device, trust_code) for origin in origins]
+            self._members = [_member(one, role, device, trust_code, shared) for one in origins]
         if len(tasks := sorted({member.config.task for member in self.members})) > 1:
             raise UserError(f"Models of different tasks cannot be averaged: {', '.join(tasks)}.")
         self.task = task_named(tasks[0])
@@ -103,7 +107,9 @@ def _onnx_member(url: ModelFolder, device: str | None) -> Member:
         return Member(config, folder, Graphs(folder))
 
 
-def _member(origin: Origin, role: Role, device: str | None, trust_code: bool) -> Member:
+def _member(
+    origin: Origin, role: Role, device: str | None, trust_code: bool, shared: "Shared"
+) -> Member:
     """A runtime is imported only for a member that needs it."""
     if origin.is_onnx:
         return _onnx_member(origin.folder, device)
@@ -112,4 +118,4 @@ def _member(origin: Origin, role: Role, device: str | None, trust_code: bool) ->
 
     chosen = choose_device(device)
     with opened(origin, trust_code, role) as model:
-        return Member(model.config, model.assets, model.forward_on(chosen))
+        return Member(model.config, model.assets, model.forward_on(chosen, shared))

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
-from typing import Any, TypedDict
+from pathlib import Path
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 import torch
@@ -27,10 +28,16 @@ class Tokens(TypedDict):
     token_lengths: np.ndarray
 
 
+class Unloaded(NamedTuple):
+    file: Path
+    weights: dict[str, Tensor]  # by their names in the file
+
+
 class Encoder(nn.Module):
     """It reads a batch in one packed pass if the network can, or else in groups of like length.
 
-    ZeRO sets `one_pass` where all ranks must call the same layers in the same order.
+    ZeRO sets `one_pass` where all ranks must call the same layers in the same order, and
+    `any_rank_busy` while ranks that have nothing to read must keep calling them.
     """
 
     def __init__(self, network: Any, gradient_checkpointing: bool = False) -> None:
@@ -38,6 +45,9 @@ class Encoder(nn.Module):
         self.network = network
         self.width: int = network.config.hidden_size
         self.one_pass = False
+        self.any_rank_busy: Callable[[bool], bool] = bool
+        self.frozen: dict[str, Tensor] = {}  # beneath adapters, by their names in their own file
+        self.unloaded: Unloaded | None = None  # the weights that it was built without
         self._default_attention = network.config._attn_implementation
         replace_dropouts(network)
         for module in network.modules():
@@ -70,6 +80,11 @@ class Encoder(nn.Module):
         padding, outputs = self._read_groups(tokens, sequences)
         return padding.flatten([output.last_hidden_state for output in outputs])
 
+    def idle(self) -> None:
+        """A pass that only keeps this rank in step with the others."""
+        tokens = torch.tensor([[0, 0, 1]] * 8, device=next(self.parameters()).device)
+        self.forward({"tokens": tokens, "token_lengths": np.array([len(tokens)])})
+
     @property
     def _packs(self) -> bool:
         return packing.can_pack(self.network.config)
@@ -88,13 +103,15 @@ class Encoder(nn.Module):
         inputs = packing.packed_inputs(self.network.config, sequences, attended)
         return self.read(ids[:, None], segments[:, None], **inputs)
 
-    def _read_groups(self, tokens: Tensor, sequences: Sequences) -> tuple[Padding, list[Any]]:
+    def _groups(self, sequences: Sequences) -> Padding:
         if self.one_pass:
-            padding = sequences.whole
-        elif tokens.device.type == "cpu":
-            padding = sequences.grouped
-        else:
-            padding = sequences.in_groups(GROUP_COST["cuda"], MAX_PADDED)
+            return sequences.whole
+        if sequences.device.type == "cpu":
+            return sequences.grouped
+        return sequences.in_groups(GROUP_COST["cuda"], MAX_PADDED)
+
+    def _read_groups(self, tokens: Tensor, sequences: Sequences) -> tuple[Padding, list[Any]]:
+        padding = self._groups(sequences)
         self.network.config._attn_implementation = self._default_attention
         outputs = []
         for group, padded in zip(padding.groups, padding.pad(tokens), strict=True):

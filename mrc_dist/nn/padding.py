@@ -28,14 +28,14 @@ class Sequences:
     def __init__(self, lengths: np.ndarray, device: torch.device) -> None:
         self.lengths = lengths.astype(np.int64)
         self.firsts = self.lengths.cumsum() - self.lengths  # where each sequence starts
-        self._device = device
+        self.device = device
 
     def tensor(self, array: np.ndarray) -> Tensor:
         values = torch.from_numpy(array)
         # A copy from memory that is not pinned may wait for the work before it.
-        if self._device.type == "cuda" and torch.cuda.is_available():
+        if self.device.type == "cuda" and torch.cuda.is_available():
             values = values.pin_memory()
-        return values.to(self._device, non_blocking=True)
+        return values.to(self.device, non_blocking=True)
 
     @cached_property
     def owners(self) -> Tensor:
@@ -45,7 +45,7 @@ class Sequences:
     @cached_property
     def grouped(self) -> "Padding":
         """Sorted into the groups of like length that cost a word model least to read."""
-        if self._device.type == "cpu":
+        if self.device.type == "cpu":
             return self.in_groups(GROUP_COST["cpu"])
         return self.in_groups(GROUP_COST["cuda"], multiple=_ALIGNED)
 
@@ -140,7 +140,7 @@ class Padding:
         self, sequences: Sequences, groups: Sequence[np.ndarray], widths: np.ndarray
     ) -> None:
         """A group is padded to the greatest of its sequences' `widths`."""
-        self.groups = []
+        self.members, self.groups = groups, []  # the first stay on the host
         lengths, starts, size = sequences.lengths, np.empty_like(sequences.lengths), 0
         for indices in groups:
             width = widths[indices].max()

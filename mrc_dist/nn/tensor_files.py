@@ -75,6 +75,22 @@ def write_tensors(file: IO[bytes], tensors: Mapping[str, ChunkedTensor]) -> None
 
 
 @dataclass(frozen=True)
+class Converted:
+    """A tensor in another type, without a whole copy in that type."""
+
+    tensor: Tensor
+    dtype: torch.dtype
+
+    @property
+    def shape(self) -> torch.Size:
+        return self.tensor.shape
+
+    def chunks(self) -> Iterator[Tensor]:
+        parts = self.tensor.detach().flatten().split(CHUNK_BYTES // self.dtype.itemsize)
+        return (part.to(self.dtype).view(torch.uint8) for part in parts)
+
+
+@dataclass(frozen=True)
 class _InFile:
     file: IO[bytes]
     offset: int

@@ -31,9 +31,12 @@ def finish_model(url: ModelFolder, config: Config, assets: Path, weights: Checks
     """Add the assets and settings to a folder that has the weights, and perhaps its questions."""
     unsaved = (f"{layout.INITIAL}/", layout.MANIFEST, layout.WEIGHTS, layout.MODEL_SETTINGS)
     paths = [path for path in checksums.files_in(assets) if not path.startswith(unsaved)]
+    if not config.model.adapter_rank and layout.FROZEN_WEIGHTS in paths:  # they have been merged
+        paths.remove(layout.FROZEN_WEIGHTS)
     files = checksums.of(str(assets), paths) | weights
     for path in paths:
-        storage.upload(assets / path, f"{url}/{path}")
+        copy = storage.share if path == layout.FROZEN_WEIGHTS else storage.upload
+        copy(assets / path, f"{url}/{path}")
     files |= mark_as_ours(url)
     url.settings.write({"settings": stored_settings(config), "files": files})
     return files

@@ -10,8 +10,10 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
 
+from mrc_dist.nn.adapters import remove_adapters
 from mrc_dist.nn.devices import tune_products
-from mrc_dist.nn.weights import set_weights, weights_of
+from mrc_dist.nn.encoder import Encoder
+from mrc_dist.nn.weights import Weights, frozen_weights, set_weights, weights_of
 from mrc_dist.saved_models.folder import finish_model, trusted_copy, unchanging
 from mrc_dist.saved_models.origins import Origin
 from mrc_dist.saved_models.pretrained import convert
@@ -23,13 +25,24 @@ from mrc_dist.tasks import network_for
 from mrc_dist.tasks.interface import Forward
 from mrc_dist.tasks.schema import Batch
 
+Shared = dict[str, Weights]  # by the checksum of their file
+
 
 class Opened(NamedTuple):
     config: Config
     assets: Path
     model: nn.Module
 
-    def forward_on(self, device: torch.device) -> Forward:
+    def forward_on(self, device: torch.device, shared: Shared | None = None) -> Forward:
+        """Models that are given the same `shared` hold one copy of the weights that they froze."""
+        if (frozen := frozen_weights(self.model)) and shared is not None:
+            files = ModelFolder(self.assets).settings.read_if_intact()
+            assert files, "it was verified when it was opened"
+            held = shared.setdefault(files["files"][layout.FROZEN_WEIGHTS], {})
+            for name, weight in frozen.items():
+                if name not in held:
+                    held[name] = weight.data.to(device)
+                weight.data = held[name]
         model = self.model.to(device)
         forward = network_for(self.config, self.assets).forward_on(model, device)
 
@@ -38,6 +51,17 @@ class Opened(NamedTuple):
             return forward(batch)
 
         return tuned
+
+    def without_adapters(self, merge: bool = True) -> "Opened":
+        """The same model, changed in place. Without `merge`, it is the one beneath them."""
+        if not self.config.model.adapter_rank:
+            return self
+        remove_adapters(self.model, merge)
+        for module in self.model.modules():
+            if isinstance(module, Encoder):
+                module.frozen = {}
+        plain = self.config.flat() | {"model.lora": None, "model.frozen_bf16": "auto"}
+        return self._replace(config=self.config.from_flat(plain))
 
 
 @contextmanager

@@ -1,10 +1,8 @@
 """A pretrained model for transformers as one of ours, with its own head and without training."""
 
-import pickle
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
 from torch import nn
 
 from mrc_dist.errors import UserError
@@ -13,9 +11,14 @@ from mrc_dist.saved_models.origins import as_subject
 from mrc_dist.saved_models.roles import EMBEDDER, READER, RERANKER, Role
 from mrc_dist.settings import Config, Flat
 from mrc_dist.tasks import config_type, network_for
+from mrc_dist.tasks.inputs.copying import load_generator, save_generator_assets
+from mrc_dist.tasks.inputs.prompts import Prompter
 from mrc_dist.text import hub
 from mrc_dist.text.embedding import embedding_of, has_modules
+from mrc_dist.text.framing import generates
 from mrc_dist.text.tokenizer import Tokenizer, save_tokenizer
+
+_LONGEST_QUOTE = 50  # tokens
 
 
 def convert(source: str, role: Role | None, assets: Path) -> tuple[Config, nn.Module]:
@@ -23,6 +26,9 @@ def convert(source: str, role: Role | None, assets: Path) -> tuple[Config, nn.Mo
     fetched = hub.opened(source, as_subject(source))
     with fetched as pretrained, hub.quiet(), torch.random.fork_rng(devices=[]):
         role = role or _role_of(pretrained)
+        name = f"{pretrained.path}@{pretrained.commit}" if pretrained.commit else source
+        if role is READER and _only_generates(pretrained):
+            return _as_quoter(name, pretrained, assets)
         longest = _save_assets(source, pretrained, assets).longest
         settings: Flat = {}
         if role is EMBEDDER:
@@ -31,7 +37,6 @@ def convert(source: str, role: Role | None, assets: Path) -> tuple[Config, nn.Mo
             (embedding := embedding_of(pretrained)).save(assets)
             longest = min(embedding.longest or longest, longest) - 2  # without the special tokens
             settings["model.word_weight"] = embedding.word_weight
-        name = f"{pretrained.path}@{pretrained.commit}" if pretrained.commit else source
         settings |= {"task": role.task, "model.encoder": name} | role.settings(longest)
         config = config_type(role.task).from_flat(settings)
         weights = _trained_weights(pretrained, role)
@@ -41,6 +46,30 @@ def convert(source: str, role: Role | None, assets: Path) -> tuple[Config, nn.Mo
             set_weights(model, {n: weights[n] for n in weights.keys() & weights_of(model)})
         except ValueError:
             raise UserError(f"{source} has no {role.needs}.") from None
+    return config, model
+
+
+def _only_generates(pretrained: hub.Pretrained) -> bool:
+    config = pretrained.load(hub.transformers().AutoConfig)
+    return generates(config.to_dict()) and not _head_of(pretrained)
+
+
+def _as_quoter(name: str, pretrained: hub.Pretrained, assets: Path) -> tuple[Config, nn.Module]:
+    save_generator_assets(pretrained, assets)
+    tokenizer = Tokenizer(assets, generative=True)
+    answer = min(_LONGEST_QUOTE, tokenizer.longest // 8)
+    settings = READER.settings(Prompter(tokenizer, assets, None, answer).room)
+    settings |= {
+        "model.type": "generative",
+        "model.own_head": "auto",
+        "model.answer_pieces": answer,
+    }
+    config = config_type(READER.task).from_flat(
+        settings | {"task": READER.task, "model.encoder": name}
+    )
+    model = network_for(config, assets).build(pretrained=False)
+    weights = load_generator(pretrained).state_dict(prefix="encoder.network.")
+    set_weights(model, {name: weights[name] for name in weights_of(model)})
     return config, model
 
 
@@ -68,10 +97,6 @@ def _save_assets(source: str, pretrained: hub.Pretrained, assets: Path) -> Token
 
 def _trained_weights(pretrained: hub.Pretrained, role: Role) -> Weights:
     """None at all, if transformers had to make any up."""
-    auto_class = getattr(hub.transformers(), role.auto_class)
-    try:
-        network, report = pretrained.load(auto_class, dtype="float32", output_loading_info=True)
-    except (SafetensorError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
-        raise ValueError("Its weights are damaged, or do not fit its config.json.") from error
+    network, report = pretrained.weights(getattr(hub.transformers(), role.auto_class))
     lacks = any(not name.startswith("pooler.") for name in report["missing_keys"])  # it is unread
     return {} if lacks else role.weights(network)

@@ -1,5 +1,6 @@
 """`train.init_from`: assets that extend a trained model's, so that it goes on with new data."""
 
+import filecmp
 import shutil
 from pathlib import Path
 
@@ -27,6 +28,15 @@ def extend_assets(source: ModelFolder, preparer: Preparer, folder: Path) -> dict
                 raise UserError(
                     f"train.init_from: {source} has {key}={old.get(key)}. Set the same."
                 )
+        if trained.model.adapter_rank != config.model.adapter_rank:
+            rank = trained.model.adapter_rank or "null"
+            raise UserError(f"train.init_from: {source} has model.lora={rank}. Set the same.")
+        frozen = model / layout.FROZEN_WEIGHTS
+        if frozen.exists() and not filecmp.cmp(frozen, folder / frozen.name, shallow=False):
+            raise UserError(
+                f"train.init_from: {source} has other frozen weights. Set the same model.encoder "
+                "and model.frozen_bf16."
+            )
         tokenizers = _contents(layout.TOKENIZER, model, folder)
         if len(tokenizers) == 1 or len(set(tokenizers)) > 1:
             raise UserError(f"train.init_from: {source} has another model.encoder. Set the same.")

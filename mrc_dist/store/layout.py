@@ -51,10 +51,13 @@ DEV_HASHES = "dev.npy"  # a model has these too, if dev chose its weights
 DICTIONARY = "dictionary.txt"
 TOKENIZER = "tokenizer.json"
 ENCODER_CONFIG = "config.json"
+FRAME = "frame.json"  # what a generative model expects around a prompt
+FROZEN_WEIGHTS = f"frozen.{WEIGHTS}"  # beneath LoRA's adapters; all copies on a disk are one file
 EMBEDDING = "embedding.json"  # how an embedder reads
 INITIAL = "initial"  # assets that only training needs, and so are not saved with a model
 CORPUS = f"{INITIAL}/corpus.json"  # the text of each entry, for an embedder to search
 VECTORS = f"{INITIAL}/vectors.npy"
+PRETRAINED_WEIGHTS = f"{INITIAL}/pretrained.safetensors"  # a generative model's, without LoRA
 PRETRAINED_HEAD = f"{INITIAL}/head.safetensors"
 START_WEIGHTS = f"{INITIAL}/start.safetensors"
 

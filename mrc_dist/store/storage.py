@@ -338,6 +338,16 @@ def upload(local: Path, url: str, *, exclusive: bool = False) -> None:
             shutil.copyfileobj(source, target)
 
 
+def share(local: Path, url: str) -> None:
+    """Like `upload` for a file that never changes. On the same disk it takes no more room."""
+    if is_local(url):
+        with suppress(OSError):  # another disk, or one without links
+            os.link(local, (draft := Draft(os.path.dirname(url))).path)
+            draft.publish(url)
+            return
+    upload(local, url)
+
+
 @contextmanager
 def local_copy(url: str) -> Iterator[Path]:
     """A file or folder as a local path, for reading."""

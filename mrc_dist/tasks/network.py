@@ -35,10 +35,13 @@ class Network(ABC, Generic[C, TrainBatch, EvalBatch]):
     def outputs(self, model: nn.Module, batch: EvalBatch) -> Tensor:
         """What the collator turns into probabilities."""
 
-    def build(self, pretrained: bool) -> nn.Module:
-        """A model to start training from or, without `pretrained`, to load weights into."""
+    def build(self, pretrained: bool, lazy: bool = False) -> nn.Module:
+        """A model to start training from or, without `pretrained`, to load weights into.
+
+        `lazy` leaves it to the engine to load a large one, a part on each rank.
+        """
         settings = self.config.model
-        layers = InputLayers(self.assets, pretrained)
+        layers = InputLayers(self.assets, pretrained, lazy)
         if settings.custom:
             return self.build_class(import_class(settings, self.assets), layers)
         module = import_module(settings.module())

@@ -60,6 +60,7 @@ class Compute:
     map: Map = map
     on_cores: OnCores = on_one_thread
     say: Say = lambda text: None
+    with_weights: bool = True  # a dry run needs only the sizes of a generative model
 
 
 class TextBatch(TypedDict, Generic[Array]):

@@ -1,6 +1,7 @@
 """Imports transformers, and opens a model by its name on the hub or its folder on any storage."""
 
 import os
+import pickle
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -104,6 +105,15 @@ class Pretrained(NamedTuple):
         return kind.from_pretrained(
             self.path, revision=self.commit or "main", trust_remote_code=False, **options
         )
+
+    def weights(self, kind: Any, dtype: str = "float32") -> tuple[Any, dict[str, Any]]:
+        """A network, and a report of the weights that did not match it."""
+        from safetensors import SafetensorError
+
+        try:
+            return self.load(kind, dtype=dtype, output_loading_info=True)
+        except (SafetensorError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
+            raise ValueError("Its weights are damaged, or do not fit its config.json.") from error
 
 
 @contextmanager

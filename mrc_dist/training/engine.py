@@ -11,14 +11,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from mrc_dist.errors import RunError
 from mrc_dist.nn.devices import to_device
-from mrc_dist.nn.encoder import Encoder
-from mrc_dist.nn.tensor_files import ChunkedTensor
+from mrc_dist.nn.encoder import Encoder, Unloaded
+from mrc_dist.nn.tensor_files import ChunkedTensor, open_tensors
 from mrc_dist.nn.weights import weights_of
 from mrc_dist.settings import Config
 from mrc_dist.tasks.network import Network
@@ -60,7 +59,10 @@ class Step(NamedTuple):
 
 
 class Engine:
-    """All ranks must call the same methods in the same order. `model` arrives on the CPU."""
+    """All ranks must call the same methods in the same order.
+
+    `model` arrives on the CPU, but for weights on the meta device, which are loaded here.
+    """
 
     def __init__(self, model: nn.Module, network: Network, config: Config, ranks: Ranks) -> None:
         self.model = model.train()
@@ -80,8 +82,18 @@ class Engine:
             Objective(model, self._encoder), self.adam.optimizer, config.resources, ranks
         )
         _move_buffers(model, ranks.device)
+        for module in model.modules():
+            if isinstance(module, Encoder) and module.unloaded:
+                self._load(module.unloaded)
         optimized = {self._zero.partition(weight).parameter for weight in self._trained.values()}
         self.adam.start(optimized, split=stage > 0 and ranks.size > 1)
+
+    def _load(self, unloaded: Unloaded) -> None:
+        """The leader reads the file a chunk at a time, and each rank keeps its own part."""
+        parts = {name: self._zero.fragment(weight) for name, weight in unloaded.weights.items()}
+        with unloaded.file.open("rb") as file:
+            fragments.fill(parts, open_tensors(file) if self._ranks.leader else None)
+        self._zero.weights_changed()
 
     @property
     def splits_layers(self) -> bool:
@@ -106,7 +118,7 @@ class Engine:
             totals = totals + (torch.zeros_like(own) if filler else own)
         local_flags = torch.tensor(flags, dtype=torch.float32).to(device, non_blocking=True)
         # Only the leader's norm is summed, so that all ranks get the very same number.
-        local_norm = self.adam.norm[None] if self._ranks.leader else totals.new_zeros(1)
+        local_norm = self.adam.norm[None].to(device) if self._ranks.leader else totals.new_zeros(1)
         local = torch.cat([local_norm, local_flags, totals])
         batches.on_launched()
         norm, *sums = self._ranks.sum(local)
@@ -157,11 +169,12 @@ class Engine:
         def announce(module: nn.Module, inputs: object) -> None:
             any_rank_busy(True)
 
+        encoder.any_rank_busy = any_rank_busy
         with encoder.register_forward_pre_hook(announce):
             yield
-        tokens = torch.tensor([[0, 0, 1]] * 8, device=ranks.device)  # id, segment, attended
         while any_rank_busy(False):
-            encoder({"tokens": tokens, "token_lengths": np.array([len(tokens)])})
+            encoder.idle()
+        encoder.any_rank_busy = bool
 
     def weights(self) -> dict[str, Fragment]:
         return {name: self._zero.fragment(t) for name, t in weights_of(self.model).items()}

@@ -14,6 +14,7 @@ import yaml
 from mrc_dist.errors import RunError
 from mrc_dist.nn.devices import keep_freed_memory, tune_products
 from mrc_dist.nn.recurrent import choose_kernels
+from mrc_dist.nn.tensor_files import open_tensors
 from mrc_dist.saved_models.weights import save_model, start_from
 from mrc_dist.shards.cache import BlockCache
 from mrc_dist.shards.dataset import Dataset
@@ -51,7 +52,7 @@ def train(run: Run, ranks: Ranks, report: Report) -> Ended:
     except torch.OutOfMemoryError:
         message = (
             "The GPU's memory ran out. Raise resources.accumulation, or take more "
-            "resources.workers with resources.zero_stage=3."
+            "resources.workers with resources.zero_stage=3. `--dry-run` tells what would fit."
         )
         return Ended(run.name, "failed", message)
     except Exception as error:
@@ -77,7 +78,7 @@ def _data_fingerprint(train: Dataset[EvalExample], assets: Path) -> str:
 def _set_up(run: Run, ranks: Ranks, reporter: Reporter, assets: Path) -> Trainer:
     gc.collect()  # the engine of this worker's last run is held only by reference cycles
     config = run.config
-    splits = config.model.uses_encoder and config.resources.zero_stage in (2, 3)
+    splits = config.model.uses_encoder and config.resources.stage_on(ranks.size) > 1
     keep_freed_memory(not splits and not getattr(config.model, "gradient_checkpointing", False))
     cache = BlockCache(storage.cache_folder("blocks"), int(config.resources.cache_gb * 1e9))
     datasets = {split: Dataset[EvalExample](url, cache) for split, url in run.data.splits.items()}
@@ -91,12 +92,16 @@ def _set_up(run: Run, ranks: Ranks, reporter: Reporter, assets: Path) -> Trainer
                 f"the prepared data that it began with, or delete {run.folder} to start it again."
             )
         torch.manual_seed(run.seed)
-        model = network.build(pretrained=checkpoint is None)
-        if config.train.init_from and not checkpoint:
+        starts = config.train.init_from and not checkpoint
+        model = network.build(pretrained=checkpoint is None, lazy=True)
+        if starts and not config.model.generates:
             start_from(assets, model)
         tune_products(model)
         choose_kernels(model, config.resources.kernels, ranks.device)
         engine = Engine(model, network, config, ranks)
+        if starts and config.model.generates:  # its weights had no memory until now
+            with (assets / layout.START_WEIGHTS).open("rb") as file:
+                engine.set_weights(open_tensors(file))
         forward = network.forward_on(engine.model, ranks.device)
         evaluator = Evaluator(config, collator, assets, forward, ranks, engine.infer)
         trainer = Trainer(run, ranks, collator, datasets, engine, evaluator, reporter)

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from mrc_dist.errors import RunError
+from mrc_dist.nn.weights import allocate
 from mrc_dist.settings import Resources
 from mrc_dist.training.fragments import Fragment
 from mrc_dist.training.objective import Objective
@@ -54,12 +55,18 @@ class Zero:
                 f"{ranks.device.type}. Train in a new process, or without --inline."
             )
         self._ranks = ranks
-        self._accumulation = resources.accumulation
+        self._accumulation, self._offloads = resources.accumulation, resources.offload
         self._size = sum(weight.numel() for weight in objective.parameters())
         self._layered = objective.network is not None
         passed: _Options = resources.deepspeed
         options = self._options(objective) | passed.get("zero_optimization", {})
+        if self._offloads:
+            options["offload_optimizer"] = {
+                "device": "cpu",
+                "pin_memory": ranks.device.type != "cpu",
+            }
         config = passed | {
+            "zero_force_ds_cpu_optimizer": False,  # its own Adam needs a compiler
             # DeepSpeed uses this only for its counters. The real batches come from `feed`.
             "train_micro_batch_size_per_gpu": 1,
             "gradient_accumulation_steps": self._accumulation,
@@ -76,6 +83,8 @@ class Zero:
         return {"reduce_bucket_size": min(trained // _BUCKETS + 4096, _MAX_BUCKET)}
 
     def _initialize(self, objective: Objective, adam: Optimizer, config: _Options) -> Any:
+        for weight in objective.parameters():
+            allocate(weight, self._ranks.device)
         engine, *_ = deepspeed.initialize(model=objective, optimizer=adam, config=config)
         # A single rank has nothing to reduce, but would copy the whole gradient to do so.
         engine.enable_backward_allreduce = self.stage > 0 or self._ranks.size > 1
@@ -90,6 +99,8 @@ class Zero:
 
     def weights_changed(self) -> None:
         """Call this after filling fragments."""
+        if self._offloads:  # Adam updates a copy on the host
+            self.engine.optimizer.refresh_fp32_params()
 
     def stop_prefetching(self) -> None:
         """Call this within a forward pass that calls other layers than a training step does."""
@@ -105,7 +116,6 @@ class Zero1(Zero):
         # other than an all-reduce.
         overlaps = self.stage == 2 and self._layered and self._accumulation == 1
         return super()._options(objective) | {
-            "compute_grad_norm": False,
             "overlap_comm": overlaps,
             "use_multi_rank_bucket_allreduce": overlaps,
         }
@@ -115,16 +125,18 @@ class Zero1(Zero):
         with mock.patch.object(deepspeed.get_accelerator(), "available_memory", return_value=0):
             engine = super()._initialize(objective, adam, config)
         optimizer = engine.optimizer
-        optimizer.check_grad_overflow = False
+        optimizer.check_grad_overflow = optimizer.compute_grad_norm = False
         # DeepSpeed gives Adam an fp32 copy of this rank's weights. Ours are fp32 already.
         (self._flat,) = optimizer.single_partition_of_fp32_groups
-        self._flat.data = optimizer.parallel_partitioned_bit16_groups[0][self._ranks.rank]
+        self._own = optimizer.parallel_partitioned_bit16_groups[0][self._ranks.rank]
+        if not self._offloads:
+            self._flat.data = self._own
         for weight in optimizer.bit16_groups[0]:
             weight._hp_mapping = None  # a view of that copy
         return engine
 
     def partition(self, weight: Tensor) -> Partition:
-        start = weight.storage_offset() - self._flat.storage_offset()
+        start = weight.storage_offset() - self._own.storage_offset()
         span = slice(max(start, 0), max(start + weight.numel(), 0))
         return Partition(self._flat, span, max(-start, 0))
 
@@ -162,6 +174,10 @@ class Zero3(Zero):
 
     def _initialize(self, objective: Objective, adam: Optimizer, config: _Options) -> Any:
         # One weight at a time goes to the device, and is split there.
+        for weight in objective.parameters():
+            if weight.is_meta:
+                allocate(weight, self._ranks.device)
+                deepspeed.zero.Init(module=nn.ParameterList([weight]), config_dict_or_path=config)
         deepspeed.zero.Init(module=objective, config_dict_or_path=config)
         for module in objective.modules():
             if type(module) is nn.Linear:
@@ -171,6 +187,7 @@ class Zero3(Zero):
         engine = super()._initialize(objective, adam, config)
         engine.optimizer._get_norm_groups = lambda: [0.0]  # stage 3 lacks `compute_grad_norm`
         (self._flat,) = engine.optimizer.fp32_partitioned_groups_flat
+        (self._own,) = engine.optimizer.fp16_partitioned_groups_flat
         return engine
 
     def fragment(self, tensor: Any) -> Fragment:
@@ -182,11 +199,12 @@ class Zero3(Zero):
 
     def partition(self, weight: Tensor) -> Partition:
         part = self.fragment(weight)
-        start = part.values.storage_offset() - self._flat.storage_offset()
+        start = part.values.storage_offset() - self._own.storage_offset()
         return Partition(self._flat, slice(start, start + len(part.values)), part.offset)
 
     def weights_changed(self) -> None:
         self.engine.optimizer.empty_partition_cache()
+        super().weights_changed()
 
     def stop_prefetching(self) -> None:
         coordinator = self.engine.optimizer._get_param_coordinator()

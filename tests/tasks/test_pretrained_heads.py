@@ -8,7 +8,9 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from mrc_dist.store import layout
-from mrc_dist.tasks.inputs.layers import InputLayers, copy_encoder
+from mrc_dist.tasks.extractive.schema import ExtractiveModel
+from mrc_dist.tasks.inputs.copying import copy_checkpoint
+from mrc_dist.tasks.inputs.layers import InputLayers
 from scripts.gpu_check.encoders import TINY, save_encoder
 from tests.support import config_of
 
@@ -34,7 +36,7 @@ def checkpoint(folder, family, auto_class, named):
 
 def assets_of(source, folder):
     folder.mkdir()
-    copy_encoder(str(source), folder)
+    copy_checkpoint(ExtractiveModel(encoder=str(source)), folder)
     return folder
 
 
@@ -85,10 +87,14 @@ def test_a_classifier_that_was_trained_here_keeps_its_head(tmp_path):
 def test_an_encoders_first_layers_are_kept(tmp_path, family):
     whole = checkpoint(tmp_path / "source", family, transformers.AutoModel, None).state_dict()
     (tmp_path / "assets").mkdir()
-    copy_encoder(str(tmp_path / "source"), tmp_path / "assets", layers=1)
+    copy_checkpoint(
+        ExtractiveModel(encoder=str(tmp_path / "source"), encoder_layers=1), tmp_path / "assets"
+    )
     layers = InputLayers(tmp_path / "assets", pretrained=True)
     kept = layers.encoder(config_of("fewshot/span").model).network.state_dict()
     assert kept.keys() == {name for name in whole if ".1." not in name and "pooler" not in name}
     assert all(kept[name].equal(whole[name]) for name in kept)
     with pytest.raises(ValueError, match="has only 2"):
-        copy_encoder(str(tmp_path / "source"), tmp_path / "assets", layers=3)
+        copy_checkpoint(
+            ExtractiveModel(encoder=str(tmp_path / "source"), encoder_layers=3), tmp_path / "assets"
+        )

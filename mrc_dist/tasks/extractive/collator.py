@@ -3,6 +3,7 @@ import zlib
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import chain
+from pathlib import Path
 from typing import final
 
 import numpy as np
@@ -18,17 +19,31 @@ from mrc_dist.tasks.extractive.schema import (
     WindowBatch,
 )
 from mrc_dist.tasks.extractive.windows import Window, question_token, windows
+from mrc_dist.tasks.inputs.prompts import Prompter
 from mrc_dist.tasks.inputs.tokens import TokenInputs, collate_inputs
 from mrc_dist.tasks.interface import Collator, Forward
-from mrc_dist.tasks.schema import Probabilities
+from mrc_dist.tasks.schema import Batch, Probabilities
 
 
 @final
 class ExtractiveCollator(Collator[TaskConfig, ExtractiveTrain, ExtractiveEval]):
     inputs: TokenInputs
 
-    def collate(self, examples: Sequence[ExtractiveTrain], seed: int) -> SpanBatch[np.ndarray]:
+    def __init__(self, config: TaskConfig, assets: Path) -> None:
+        super().__init__(config, assets)
+        self.prompter, model = None, config.model
+        if model.generates:
+            self.prompter = Prompter(
+                self.inputs.tokenizer, assets, model.prompt, model.answer_pieces
+            )
+            remedy = "Lower data.window_pieces or model.answer_pieces."
+            self.prompter.require_room(config.data.window_pieces, remedy)
+
+    def collate(self, examples: Sequence[ExtractiveTrain], seed: int) -> Batch:
         pairs = [self._labelled_window(example, seed) for example in examples]
+        if self.prompter:
+            inputs = [window.input for window, _ in pairs]
+            return self.prompter.answers(inputs, [example["span"] for example in examples])
         spans = [window_spans for _, window_spans in pairs]
         most = max(map(len, spans))
         batch: SpanBatch[np.ndarray] = {
@@ -83,10 +98,15 @@ class ExtractiveCollator(Collator[TaskConfig, ExtractiveTrain, ExtractiveEval]):
         marks = np.stack([np.resize(window.marks, most) for window in inputs])
         return {**batch, "allowed": allowed, "marks": marks + (lengths.cumsum() - lengths)[:, None]}
 
+    def _asking(self, inputs: Sequence[Window]) -> Batch:
+        if self.prompter:
+            return self.prompter.quotes([window.input for window in inputs])
+        return self._batch(inputs)
+
     def predict(self, examples: Sequence[ExtractiveEval], forward: Forward) -> list[Probabilities]:
         by_example = [self._windows(example) for example in examples]
         every, size = list(chain(*by_example)), self.config.train.eval_batch_size
-        batches = (self._batch(every[start : start + size]) for start in range(0, len(every), size))
+        batches = (self._asking(every[n : n + size]) for n in range(0, len(every), size))
         scores = chain.from_iterable(map(forward, batches))
         return [
             _joined(inputs, [next(scores) - _doubt(window, example) for window in inputs])

@@ -10,16 +10,17 @@ from mrc_dist.errors import RunError
 from mrc_dist.store import layout
 from mrc_dist.tasks.extractive.models import Extractor
 from mrc_dist.tasks.extractive.schema import SpanBatch, TaskConfig, WindowBatch
+from mrc_dist.tasks.inputs.generating import Quoter
 from mrc_dist.tasks.inputs.layers import InputLayers
 from mrc_dist.tasks.network import Network
 
 
 @final
 class TaskNetwork(Network[TaskConfig, SpanBatch[Tensor], WindowBatch[Tensor]]):
-    def build(self, pretrained: bool) -> nn.Module:
-        model, settings = super().build(pretrained), self.config.model
+    def build(self, pretrained: bool, lazy: bool = False) -> nn.Module:
+        model, settings = super().build(pretrained, lazy), self.config.model
         untrained = settings.own_head == "auto" and self.config.train.max_steps == 0
-        if pretrained and (settings.own_head is True or untrained):
+        if pretrained and not settings.generates and (settings.own_head is True or untrained):
             weights = load_file(self.assets / layout.PRETRAINED_HEAD)
             if settings.own_head is True and not weights:
                 raise RunError(f"model.own_head: {settings.encoder} has no head for QA.")
@@ -31,6 +32,8 @@ class TaskNetwork(Network[TaskConfig, SpanBatch[Tensor], WindowBatch[Tensor]]):
         return Extractor(self.config.model, layers, model_class)
 
     def losses(self, model: nn.Module, batch: SpanBatch[Tensor], epoch: int) -> dict[str, Tensor]:
+        if isinstance(model, Quoter):
+            return {"loss": model.loss(batch)}
         settings, spans = self.config.model, batch["spans"][:, :, None]
         allowed = batch["allowed"][:, None, :, None]
         kind = settings.kl if "kl" in settings.declared_keys else "none"

@@ -49,7 +49,8 @@ class ExtractivePreparer(Preparer[TaskConfig, ExtractiveTrain, ExtractiveEval]):
         self.learns_to_abstain = config.model.abstain == "auto"
 
     def example_keys(self, training: bool) -> list[str]:
-        keys = ["model.encoder", "data.passages", "data.question_pieces", "data.recurring_spans"]
+        keys = [*self.inputs.tokenizer_keys, "data.passages", "data.question_pieces"]
+        keys.append("data.recurring_spans")
         if training or self.config.data.recurring_spans:
             keys += ["data.window_pieces", "data.window_advance", "model.type"]
         if training:

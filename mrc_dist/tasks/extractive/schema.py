@@ -13,7 +13,7 @@ from mrc_dist.settings import (
     Share,
     needing,
 )
-from mrc_dist.tasks.inputs.settings import EncoderModel
+from mrc_dist.tasks.inputs.settings import QuotingModel
 from mrc_dist.tasks.schema import Array, EvalExample, Example, Prediction, Reference, TextBatch
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class ExtractiveData(DataSettings):
         return super().unread() | needing("data.recurring_spans=false", keys, self.recurring_spans)
 
 
-class ExtractiveModel(EncoderModel):
+class ExtractiveModel(QuotingModel):
     weight_shape_keys = ("gates",)
 
     type: str = "span"
@@ -62,13 +62,14 @@ class ExtractiveModel(EncoderModel):
     @property
     def marks_question(self) -> bool:
         """Whether the input holds a [QUESTION] token, for the head to read."""
-        return self.type != "span"
+        return self.type not in ("span", "generative")
 
     def unread(self) -> dict[str, str]:
         return {
             **needing("model.kl=smoothed", "smoothing", self.kl != "smoothed"),
             **needing("model.kl=smoothed or dropout", "kl_weight", self.kl == "none"),
             **needing("model.type=calibrated", "kl kl_weight smoothing", self.custom),
+            **needing("another model.type", "own_head", self.generates),
             **super().unread(),
         }
 

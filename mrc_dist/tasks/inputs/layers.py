@@ -1,40 +1,44 @@
 """A model's first layer, made from the assets: a word embedding or a pretrained encoder."""
 
 import copy
-import shutil
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from mrc_dist.errors import UserError
+from mrc_dist.nn import adapters
 from mrc_dist.nn.embedding import word_embedding
-from mrc_dist.nn.encoder import Classifier, Encoder
-from mrc_dist.nn.weights import Weights
+from mrc_dist.nn.encoder import Classifier, Encoder, Unloaded
+from mrc_dist.nn.generator import Generator
+from mrc_dist.nn.weights import load_whole, weights_of
 from mrc_dist.store import layout
 from mrc_dist.tasks.inputs.settings import EncoderModel, WordModel
 from mrc_dist.tasks.schema import TextBatch
 from mrc_dist.text import hub
-from mrc_dist.text.tokenizer import save_tokenizer
 from mrc_dist.text.vocabulary import Vocabulary
+
+Wrapper = TypeVar("Wrapper", bound=Encoder)
 
 _DROPOUTS = ("hidden_dropout_prob", "attention_probs_dropout_prob", "dropout", "attention_dropout")
 _HEAD_DROPOUTS = ("classifier_dropout", "seq_classif_dropout")
-_CLASSIFIER = f"{layout.INITIAL}/classifier.safetensors"
+CLASSIFIER_HEAD = f"{layout.INITIAL}/classifier.safetensors"
 _ENCODER_DROPOUT = 0.1  # at most, where model.dropout is meant for the layers above
 
 
 @dataclass(frozen=True)
 class InputLayers:
-    """Without `pretrained` the weights are random, to be replaced by stored ones."""
+    """Without `pretrained` the weights are random, to be replaced by stored ones.
+
+    With `lazy`, a generative model's weights stay on the meta device, and in `Encoder.unloaded`.
+    """
 
     assets: Path
     pretrained: bool
+    lazy: bool = False
 
     def embedding(self, settings: WordModel) -> nn.Embedding:
         path = self.assets / layout.VECTORS
@@ -44,7 +48,7 @@ class InputLayers:
 
     def encoder(self, settings: EncoderModel, dropout: float | None = None) -> Encoder:
         network = self._without_pooler(settings.dropout if dropout is None else dropout)
-        return Encoder(network, settings.gradient_checkpointing)
+        return self._loaded(Encoder, network, settings)
 
     def frozen_encoder(self) -> Encoder:
         return Encoder(self._without_pooler(dropout=0.0)).requires_grad_(False)
@@ -55,12 +59,45 @@ class InputLayers:
         config.num_labels = classes
         auto_class = hub.transformers().AutoModelForSequenceClassification
         network = self._network(auto_class, config, ignore_mismatched_sizes=True)
-        if self.pretrained and (self.assets / _CLASSIFIER).exists():
+        if self.pretrained and (self.assets / CLASSIFIER_HEAD).exists():
             shapes = {name: weight.shape for name, weight in network.state_dict().items()}
-            stored = load_file(self.assets / _CLASSIFIER)
+            stored = load_file(self.assets / CLASSIFIER_HEAD)
             fitting = {name: w for name, w in stored.items() if shapes.get(name) == w.shape}
             network.load_state_dict(fitting, strict=False)
-        return Classifier(network, settings.gradient_checkpointing)
+        return self._loaded(Classifier, network, settings)
+
+    def generator(self, settings: EncoderModel) -> Generator:
+        from accelerate import init_empty_weights
+
+        config = hub.transformers().AutoConfig.from_pretrained(self.assets, trust_remote_code=False)
+        # Only the dropouts that it was trained with are used. Skipping layers would defeat ZeRO.
+        rates = (key for key, rate in vars(config).items() if "drop" in key and type(rate) is float)
+        used = [key for key in rates if getattr(config, key)]
+        config.update({key: 0.0 if "layerdrop" in key else settings.dropout for key in used})
+        with init_empty_weights(include_buffers=False):
+            network = generative_class(config).from_config(config)
+        network.tie_weights()
+        return self._loaded(Generator, network, settings)
+
+    def _loaded(self, kind: type[Wrapper], network: Any, settings: EncoderModel) -> Wrapper:
+        """With adapters if the settings ask for them, and the weights that have their own file."""
+        if settings.adapter_rank:
+            adapters.add_adapters(network, settings.adapter_rank)
+            if network.config.frozen_bf16:
+                adapters.hold_in_bf16(network)
+        encoder = kind(network, settings.gradient_checkpointing)
+        if settings.adapter_rank:
+            stored = (network if kind is Generator else network.base_model).named_parameters()
+            frozen = {adapters.pretrained_name(n): w for n, w in stored if not w.requires_grad}
+            encoder.frozen = frozen
+            encoder.unloaded = Unloaded(self.assets / layout.FROZEN_WEIGHTS, frozen)
+        elif kind is Generator and self.pretrained:
+            encoder.unloaded = Unloaded(
+                self.assets / layout.PRETRAINED_WEIGHTS, weights_of(network)
+            )
+        if not self.lazy:
+            load_whole(encoder)
+        return encoder
 
     def embedding_or_encoder(self, settings: WordModel) -> tuple[nn.Module, int]:
         """For a model that takes both kinds of input: the layer to `embed` with, and its width."""
@@ -94,105 +131,8 @@ def embed(layer: nn.Module, batch: TextBatch[Tensor]) -> Tensor:
     return layer(batch) if isinstance(layer, Encoder) else layer(batch["tokens"])
 
 
-def copy_encoder(source: str, folder: Path, layers: int | None = None) -> int:
-    """Put a checkpoint among the assets, with its heads apart. Returns its number of weights."""
-    with hub.opened(source) as pretrained, torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)  # for any weight that the checkpoint lacks
-        path = Path(pretrained.path)
-        is_ours = not pretrained.commit and (path / layout.MODEL_SETTINGS).exists()
-        network, head, classifier = (
-            _load_our_model(path) if is_ours else _load_pretrained(pretrained)
-        )
-        if layers:
-            network = _first_layers(network, layers)
-        hub.save(network, folder / layout.INITIAL)
-        network.config.save_pretrained(folder)
-        save_file(head, folder / layout.PRETRAINED_HEAD)
-        save_file(classifier, folder / _CLASSIFIER)
-        save_tokenizer(pretrained, folder)
-        if is_ours and (path / layout.QUESTION_HASHES).exists():
-            shutil.copy(path / layout.QUESTION_HASHES, folder / layout.INITIAL)
-    return network.base_model.num_parameters()
-
-
-def _first_layers(network: Any, layers: int) -> Any:
-    config = copy.deepcopy(network.config)
-    if layers > config.num_hidden_layers:
-        raise UserError(f"model.encoder_layers: the encoder has only {config.num_hidden_layers}.")
-    config.num_hidden_layers = layers
-    if getattr(config, "layer_types", None):  # ModernBERT's layers are of two kinds
-        config.layer_types = config.layer_types[:layers]
-    shallow = type(network)(config)
-    shallow.load_state_dict(network.state_dict(), strict=False)
-    return shallow
-
-
-class _WithHeads(NamedTuple):
-    network: Any
-    qa_head: Weights
-    classifier: Weights  # what a classifier takes from the checkpoint, but `network` lacks
-
-
-def _load_pretrained(source: hub.Pretrained) -> _WithHeads:
-    """In its own class, so that it keeps its head.
-
-    Its file may hold more than that class takes: bert-base-chinese's has no place for its pooler.
-    """
+def generative_class(config: Any) -> Any:
     library = hub.transformers()
-    config = source.load(library.AutoConfig)
-    model_class = getattr(library, (config.architectures or ["AutoModel"])[0], library.AutoModel)
-    network, report = _with_report(model_class, source)
-    own = network.state_dict()
-    if 2 * len(report["missing_keys"]) > len(own):
-        raise ValueError(f"Its weights are not those of a {config.model_type} model.")
-
-    def left_over(classes: Mapping[type, Any]) -> Weights:
-        if not report["unexpected_keys"] or type(config) not in classes:
-            return {}
-        other, other_report = _with_report(
-            classes[type(config)], source, ignore_mismatched_sizes=True
-        )
-        made_up = {
-            *other_report["missing_keys"],
-            *(key for key, *_ in other_report["mismatched_keys"]),
-        }
-        return {
-            name: weight.clone()
-            for name, weight in other.state_dict().items()
-            if name not in made_up
-            and name not in own
-            and name.removeprefix(f"{other.base_model_prefix}.") not in own
-        }
-
-    for_qa = own | left_over(library.MODEL_FOR_QUESTION_ANSWERING_MAPPING)
-    classifier = left_over(library.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING)
-    return _WithHeads(network, _under(for_qa, "qa_outputs.", "splinter_qass."), classifier)
-
-
-def _with_report(kind: Any, source: hub.Pretrained, **options: bool) -> tuple[Any, dict[str, Any]]:
-    """The report is of the weights that did not match."""
-    return source.load(kind, dtype="float32", output_loading_info=True, **options)
-
-
-def _load_our_model(folder: Path) -> _WithHeads:
-    if (folder / layout.ENCODER_GRAPH).exists():
-        raise UserError(f"model.encoder {layout.UNTRAINABLE}")
-    weights, library = load_file(folder / layout.WEIGHTS), hub.transformers()
-    network = library.AutoModel.from_config(library.AutoConfig.from_pretrained(folder))
-    base = f"{network.base_model_prefix}."
-    encoder = _under(weights, "encoder.network.", f"network.{base}")
-    if not encoder or network.load_state_dict(encoder, strict=False).unexpected_keys:
-        raise ValueError("Its weights are not those of an encoder.")
-    above = {
-        name: w for name, w in _under(weights, "network.").items() if not name.startswith(base)
-    }
-    return _WithHeads(network, _under(weights, "head."), above)
-
-
-def _under(weights: Weights, *prefixes: str) -> Weights:
-    return {
-        name.removeprefix(prefix): tensor
-        for name, tensor in weights.items()
-        for prefix in prefixes
-        if name.startswith(prefix)
-    }
+    return (
+        library.AutoModelForSeq2SeqLM if config.is_encoder_decoder else library.AutoModelForCausalLM
+    )

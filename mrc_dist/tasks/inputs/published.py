@@ -8,12 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from mrc_dist.nn.encoder import Classifier, Encoder, Tokens
+from mrc_dist.nn.generator import Generator
 from mrc_dist.text import hub
 from mrc_dist.text.embedding import Embedding
 
 QA_CLASS = "AutoModelForQuestionAnswering"
 CLASSIFIER = "AutoModelForSequenceClassification"
 EMBEDDER = "AutoModel"
+CAUSAL, SEQ2SEQ = "AutoModelForCausalLM", "AutoModelForSeq2SeqLM"
 
 
 class Published(NamedTuple):
@@ -22,6 +24,10 @@ class Published(NamedTuple):
     logits: Callable[[Tokens], Tensor]  # ours, which the network must equal
     usage: str  # for the model card: what it reads, and how its logits are used
     embedding: Embedding | None = None  # then the logits are its tokens' states
+
+    @property
+    def generates(self) -> bool:
+        return self.auto_class in (CAUSAL, SEQ2SEQ)
 
 
 def as_reader(encoder: Encoder, head: nn.Linear, usage: str) -> Published:
@@ -48,6 +54,28 @@ def as_embedder(encoder: Encoder, embedding: Embedding) -> Published:
         "with `encode_query` for questions and `encode_document` for passages."
     )
     return Published(EMBEDDER, network, encoder, usage, embedding)
+
+
+def as_generator(generator: Generator) -> Published:
+    network = generator.network
+    usage = (
+        "It was trained to answer its prompt with a quote, or with `unanswerable`. The prompt is "
+        "`model.prompt` below or, without one, mrc-dist's default for this kind of model. "
+        "transformers does not hold it to quoting."
+    )
+
+    def logits(batch: Tokens) -> Tensor:
+        return network(**generator_inputs(network, batch["tokens"][None, :, 0])).logits
+
+    return Published(
+        SEQ2SEQ if network.config.is_encoder_decoder else CAUSAL, network, logits, usage
+    )
+
+
+def generator_inputs(network: Any, ids: Tensor) -> dict[str, Tensor]:
+    return {"input_ids": ids} | (
+        {"decoder_input_ids": ids} if network.config.is_encoder_decoder else {}
+    )
 
 
 def as_classifier(model: Classifier, labels: Sequence[str], usage: str) -> Published:

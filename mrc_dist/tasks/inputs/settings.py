@@ -3,7 +3,7 @@
 import os
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from mrc_dist.errors import UserError
 from mrc_dist.settings import (
@@ -60,6 +60,15 @@ class EncoderModel(ModelSettings):
     encoder: Location | None = None
     encoder_layers: Depth | None = None
     gradient_checkpointing: bool = False
+    lora: Annotated[Count, Field(le=1024)] | None = None
+    frozen_bf16: Literal["auto"] | bool = "auto"
+
+    @property
+    def adapter_rank(self) -> int | None:
+        return self.lora if self.uses_encoder and "lora" in self.declared_keys else None
+
+    def unread(self) -> dict[str, str]:
+        return needing("model.lora", "frozen_bf16", not self.lora) | super().unread()
 
     @property
     def uses_encoder(self) -> bool:
@@ -98,6 +107,23 @@ class EncoderModel(ModelSettings):
             return {"encoder": [f"{self.encoder}/config.json"]}
 
 
+class QuotingModel(EncoderModel):
+    """Those of a task that has `generative` among its models."""
+
+    prompt: str | None = None
+    beams: Annotated[Count, Field(le=64)] = 4
+
+    @field_validator("prompt")
+    @classmethod
+    def _has_fields(cls, prompt: str | None) -> str | None:
+        if prompt is not None:
+            if prompt.count("{question}") != 1 or prompt.count("{passage}") != 1:
+                raise ValueError("should hold {question} and {passage}, once each")
+            if prompt.count("{answer}") > 1:
+                raise ValueError("should hold {answer} at most once")
+        return prompt
+
+
 class WordModel(EncoderModel):
     """The `model` keys of a task whose models may read words instead."""
 
@@ -114,7 +140,9 @@ class WordModel(EncoderModel):
         if self.uses_encoder:
             return dict.fromkeys(("embedding", "freeze_embedding"), "model.encoder=null") | unread
         return (
-            needing("a model.encoder", "encoder_layers gradient_checkpointing", not self.custom)
+            needing(
+                "a model.encoder", "encoder_layers lora gradient_checkpointing", not self.custom
+            )
             | unread
         )
 

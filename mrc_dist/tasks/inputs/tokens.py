@@ -16,35 +16,36 @@ from mrc_dist.text.tokenizer import EncoderInput, Tokenizer, TokenSegmenter
 class TokenInputs:
     """It has the members of `WordInputs`."""
 
-    segmenter_keys = ("model.encoder", "data.clean")
-
     def __init__(self, config: Config, assets: Path | None) -> None:
         assert isinstance(config.model, EncoderModel)
         self._settings = config.model
         self._clean = isinstance(config.data, WordData) and config.data.clean
+        # A generative model's tokens have other offsets, even where its checkpoint is the same.
+        self.tokenizer_keys = ["model.encoder", *["model.type"] * config.model.generates]
+        self.segmenter_keys = (*self.tokenizer_keys, "data.clean")
         if assets:
-            self.tokenizer = Tokenizer(assets)
+            self.tokenizer = Tokenizer(assets, config.model.generates)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        return Tokenizer(self._settings.source)
+        return Tokenizer(self._settings.source, self._settings.generates)
 
     @property
     def segmenter(self) -> TokenSegmenter:
         return TokenSegmenter(self.tokenizer, self._clean)
 
     def asset_keys(self, vocabulary_keys: Sequence[str]) -> list[str]:
-        return ["model.encoder", "model.encoder_layers"]
+        of_adapters = ["model.frozen_bf16"] if self._settings.adapter_rank else []
+        return [*self.tokenizer_keys, "model.encoder_layers", *of_adapters]
 
     def make_assets(
         self, sentences: Callable[[], Iterable[str]], folder: Path, compute: Compute
     ) -> dict[str, str]:
         """The driver fetches the encoder once, so that no worker contacts the hub."""
-        from mrc_dist.tasks.inputs.layers import copy_encoder
+        from mrc_dist.tasks.inputs.copying import copy_checkpoint
 
-        settings = self._settings
-        millions = copy_encoder(settings.source(), folder, settings.encoder_layers) / 1e6
-        return {"encoder": f"{settings.encoder}, {millions:,.1f} million weights"}
+        millions = copy_checkpoint(self._settings, folder, compute.with_weights) / 1e6
+        return {"encoder": f"{self._settings.encoder}, {millions:,.1f} million weights"}
 
     def encode(self, text: str) -> np.ndarray:
         return self.tokenizer.encode(text)[0]

@@ -7,7 +7,8 @@ from typing import final
 import numpy as np
 
 from mrc_dist.tasks import soft_labels
-from mrc_dist.tasks.inputs.tokens import collate_inputs
+from mrc_dist.tasks.inputs.prompts import Prompter
+from mrc_dist.tasks.inputs.tokens import TokenInputs, collate_inputs
 from mrc_dist.tasks.inputs.words import WordInputs
 from mrc_dist.tasks.interface import Collator, Forward
 from mrc_dist.tasks.multidoc.assets import read_prior
@@ -21,10 +22,11 @@ from mrc_dist.tasks.multidoc.schema import (
     passage_lengths,
 )
 from mrc_dist.tasks.schema import Batch, Probabilities
-from mrc_dist.text.tokenizer import Tokenizer
+from mrc_dist.text.tokenizer import EncoderInput, Tokenizer
 from mrc_dist.text.vocabulary import Vocabulary
 
 _FEWEST_AT_ONCE = 5  # passages of one question
+_LEAST_ROOM = 32  # tokens, for a question and a window of a passage
 
 _PassageWords = list[list[str]]  # one question's
 
@@ -34,13 +36,19 @@ class MultidocCollator(Collator[TaskConfig, MultidocTrain, MultidocEval]):
     def __init__(self, config: TaskConfig, assets: Path) -> None:
         super().__init__(config, assets)
         self._prior = read_prior(assets) if config.model.rank_prior else None
+        self.prompter, model = None, config.model
+        if model.generates and isinstance(self.inputs, TokenInputs):
+            self.prompter = Prompter(
+                self.inputs.tokenizer, assets, model.prompt, model.answer_words
+            )
+            self.prompter.require_room(_LEAST_ROOM, "Lower model.answer_words.")
 
     def _batch(self, examples: Sequence[Passages]) -> dict[str, object]:
         passages = [[passage.split() for passage in example["passages"]] for example in examples]
         if isinstance(self.inputs, WordInputs):
             batch = self._words(self.inputs.vocabulary, examples, passages)
         else:
-            batch = self._tokens(self.inputs.tokenizer, examples, passages)
+            batch = self._tokens(self.inputs.tokenizer, examples)
         batch["passage_lengths"] = lengths = np.array(list(map(len, chain(*passages))))
         batch["lengths"] = np.array([example["length"] for example in examples])
         if "features" in examples[0]:
@@ -51,6 +59,10 @@ class MultidocCollator(Collator[TaskConfig, MultidocTrain, MultidocEval]):
         return batch
 
     def collate(self, examples: Sequence[MultidocTrain], seed: int) -> Batch:
+        if self.prompter and isinstance(self.inputs, TokenInputs):
+            tokenizer = self.inputs.tokenizer
+            labelled = [one for example in examples for one in self._labelled(tokenizer, example)]
+            return self.prompter.answers(*zip(*labelled, strict=True))
         batch = self._batch(examples)
         batch["targets"] = soft_labels.padded(list(map(self._targets, examples)))
         if self.config.model.document_loss:
@@ -122,25 +134,44 @@ class MultidocCollator(Collator[TaskConfig, MultidocTrain, MultidocEval]):
             batch["in_passages"] = np.array([*chain(*map(found_in, questions, words))], np.float32)
         return batch
 
-    def _tokens(
-        self, tokenizer: Tokenizer, examples: Sequence[Passages], passages: list[_PassageWords]
-    ) -> dict[str, object]:
-        overlap = self.config.model.window_overlap
+    def _tokens(self, tokenizer: Tokenizer, examples: Sequence[Passages]) -> dict[str, object]:
         pairs, owners, in_passage, offset = [], [], [], 0
         for number, example in enumerate(examples):
-            question = np.array(example["question"].split(), np.int32)[: tokenizer.longest // 2]
-            room = tokenizer.longest - tokenizer.specials - len(question)
-            for passage in passages[number]:
-                for window, scored in _windows(np.array(passage, np.int32), room, overlap):
-                    pairs.append(pair := tokenizer.pair(question, window))
-                    owners.append(number)
-                    in_passage.append(offset + pair.start + scored)
-                    offset += len(pair.ids)
+            for pair, scored in self._pairs(tokenizer, example):
+                pairs.append(pair)
+                owners.append(number)
+                in_passage.append(offset + pair.start + scored)
+                offset += len(pair.ids)
         return {
-            **collate_inputs(pairs),
+            **(self.prompter.quotes(pairs) if self.prompter else collate_inputs(pairs)),
             "in_passage": np.concatenate(in_passage),
             "window_lengths": np.bincount(owners),
         }
+
+    def _pairs(
+        self, tokenizer: Tokenizer, example: Passages
+    ) -> Iterator[tuple[EncoderInput, np.ndarray]]:
+        """The question with each window, and the places in the window that it scores."""
+        longest = self.prompter.room if self.prompter else tokenizer.longest
+        question = np.array(example["question"].split(), np.int32)[: longest // 2]
+        room = longest - tokenizer.specials - len(question)
+        for passage in example["passages"]:
+            ids = np.array(passage.split(), np.int32)
+            for window, scored in _windows(ids, room, self.config.model.window_overlap):
+                yield tokenizer.pair(question, window), scored
+
+    def _labelled(
+        self, tokenizer: Tokenizer, example: MultidocTrain
+    ) -> Iterator[tuple[EncoderInput, list[int] | None]]:
+        """Each pair with the best label that starts in it, if one does."""
+        (start, end), first = example["span"], 0
+        labels = example.get("spans") or [(start, end, 1.0)]
+        for pair, scored in self._pairs(tokenizer, example):
+            here = [label for label in labels if first <= label[0] < first + len(scored)]
+            shift = int(scored[0]) - first
+            best = max(here, key=lambda label: label[2], default=None)
+            yield pair, [best[0] + shift, best[1] + shift] if best else None
+            first += len(scored)
 
 
 def _only(

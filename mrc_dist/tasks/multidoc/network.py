@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from mrc_dist.nn.padding import Sequences
+from mrc_dist.tasks.inputs.generating import Quoter
 from mrc_dist.tasks.inputs.layers import InputLayers
 from mrc_dist.tasks.multidoc.schema import SpanBatch, TaskConfig
 from mrc_dist.tasks.network import Network
@@ -18,6 +19,8 @@ class TaskNetwork(Network[TaskConfig, SpanBatch[Tensor]]):
         return model_class(self.config.model, layers.embedding(self.config.model))
 
     def losses(self, model: nn.Module, batch: SpanBatch[Tensor], epoch: int) -> dict[str, Tensor]:
+        if isinstance(model, Quoter):
+            return {"loss": model.loss(batch)}
         scores, yesno = model(batch)
         questions = Sequences(batch["lengths"], scores.device)
         log_p, parts = _log_probabilities(scores, questions, batch), {}

@@ -1,9 +1,11 @@
 """The task's config keys, and the types of its data."""
 
-from typing import TYPE_CHECKING, Annotated, Generic, Literal, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Annotated, Generic, Literal, NotRequired, Self, TypedDict
+
+from pydantic import model_validator
 
 from mrc_dist.settings import Config, Count, Listed, Natural, Width
-from mrc_dist.tasks.inputs.settings import ReaderModel, WordData
+from mrc_dist.tasks.inputs.settings import QuotingModel, ReaderModel, WordData
 from mrc_dist.tasks.schema import Array, EvalExample, Example, Prediction, Reference, TextBatch
 
 if TYPE_CHECKING:
@@ -26,7 +28,7 @@ class MultidocData(WordData):
         return self.max_documents
 
 
-class MultidocModel(ReaderModel):
+class MultidocModel(ReaderModel, QuotingModel):
     weight_shape_keys = ("embedding", "hidden", "features", "blocks", "heads", "yesno_head")
 
     type: str = "mixed"
@@ -41,6 +43,12 @@ class MultidocModel(ReaderModel):
     document_loss: bool = False
     yesno_head: bool = False
     window_overlap: Natural = 0
+
+    @model_validator(mode="after")
+    def _only_quotes(self) -> Self:
+        if self.generates and (self.yesno_head or self.document_loss):
+            raise ValueError("type generative takes neither yesno_head nor document_loss")
+        return self
 
 
 class TaskConfig(Config):

@@ -7,7 +7,8 @@ from mrc_dist.tasks.extractive.models import Asked
 from mrc_dist.tasks.extractive.models.qass import Qass
 from mrc_dist.tasks.extractive.schema import ExtractiveModel
 
-KEYS = "encoder encoder_layers gradient_checkpointing dropout gates kl kl_weight smoothing"
+KEYS = """encoder encoder_layers lora frozen_bf16 gradient_checkpointing dropout gates kl kl_weight
+smoothing"""
 _OPEN = 3.0  # a gate with this bias passes 95%, so that pre-training is kept
 
 

@@ -7,7 +7,7 @@ from mrc_dist.nn.encoder import in_fp32
 from mrc_dist.tasks.extractive.models import Asked
 from mrc_dist.tasks.extractive.schema import ExtractiveModel
 
-KEYS = "encoder encoder_layers gradient_checkpointing dropout"
+KEYS = "encoder encoder_layers lora frozen_bf16 gradient_checkpointing dropout"
 
 
 class _Transform(nn.Module):

@@ -6,7 +6,7 @@ from mrc_dist.tasks.extractive.models import Asked, Extractor
 from mrc_dist.tasks.extractive.schema import ExtractiveModel
 from mrc_dist.tasks.inputs.published import Published, as_reader
 
-KEYS = "encoder encoder_layers gradient_checkpointing dropout"
+KEYS = "encoder encoder_layers lora frozen_bf16 gradient_checkpointing dropout"
 
 
 class Span(nn.Linear):

@@ -8,7 +8,7 @@ from mrc_dist.tasks.inputs.published import Published, as_reader
 from mrc_dist.tasks.multidoc.models import EncoderHead
 from mrc_dist.tasks.multidoc.schema import MultidocModel, TokenBatch
 
-KEYS = "encoder encoder_layers gradient_checkpointing dropout window_overlap"
+KEYS = "encoder encoder_layers lora frozen_bf16 gradient_checkpointing dropout window_overlap"
 
 
 class Transformer(nn.Module):

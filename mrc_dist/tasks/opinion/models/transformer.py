@@ -8,7 +8,7 @@ from mrc_dist.tasks.inputs.published import Published, as_classifier
 from mrc_dist.tasks.opinion.schema import OpinionModel
 from mrc_dist.tasks.opinion.statements import CLASSES
 
-KEYS = "encoder encoder_layers gradient_checkpointing dropout"
+KEYS = "encoder encoder_layers lora frozen_bf16 gradient_checkpointing dropout"
 
 
 def build(settings: OpinionModel, layers: InputLayers) -> nn.Module:

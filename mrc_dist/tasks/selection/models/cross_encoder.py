@@ -7,7 +7,7 @@ from mrc_dist.tasks.inputs.layers import InputLayers
 from mrc_dist.tasks.inputs.published import Published, as_classifier
 from mrc_dist.tasks.selection.schema import SelectionModel
 
-KEYS = "encoder encoder_layers gradient_checkpointing dropout"
+KEYS = "encoder encoder_layers lora frozen_bf16 gradient_checkpointing dropout"
 
 
 def build(settings: SelectionModel, layers: InputLayers) -> nn.Module:

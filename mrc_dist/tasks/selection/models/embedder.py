@@ -11,7 +11,7 @@ from mrc_dist.tasks.selection.models.siamese import ReadsApart
 from mrc_dist.tasks.selection.schema import SelectionModel
 from mrc_dist.text.embedding import Embedding
 
-KEYS = "encoder encoder_layers gradient_checkpointing dropout word_weight"
+KEYS = "encoder encoder_layers lora frozen_bf16 gradient_checkpointing dropout word_weight"
 
 
 class Embedder(ReadsApart):

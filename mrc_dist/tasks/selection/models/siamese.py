@@ -13,8 +13,8 @@ from mrc_dist.tasks.inputs.layers import embed
 from mrc_dist.tasks.schema import TextBatch
 from mrc_dist.tasks.selection.schema import PoolBatch, SelectionModel
 
-KEYS = """encoder encoder_layers gradient_checkpointing embedding freeze_embedding dropout lstm
-hidden attention margin hardest word_weight"""
+KEYS = """encoder encoder_layers lora frozen_bf16 gradient_checkpointing embedding
+freeze_embedding dropout lstm hidden attention margin hardest word_weight"""
 
 
 class ReadsApart(nn.Module, ABC):
