@@ -28,7 +28,15 @@ class Reader:
         self.config = config
         self.collator = task_named(config.task).collator(config, assets)
         self.network = network_for(config, assets)
-        self.build, self.losses = self.network.build, self.network.losses
+        self.losses = self.network.losses
+
+    def build(self, pretrained: bool) -> nn.Module:
+        """Adapters start as after some steps, since at first only half of them has a gradient."""
+        model = self.network.build(pretrained)
+        for name, weight in model.named_parameters():
+            if ".lora_B." in name:
+                nn.init.normal_(weight, std=0.05)
+        return model
 
     def collate(self, examples: Sequence[Example], seed: int) -> Batch:
         return as_tensors(self.collator.collate(examples, seed))

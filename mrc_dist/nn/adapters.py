@@ -80,7 +80,9 @@ def pretrained_name(name: str) -> str:
 
 def narrowable(network: nn.Module) -> set[Tensor]:
     """The weights that `hold_in_bf16` would change, if they were frozen."""
-    plain = [one for one in network.modules() if type(one) in _NARROW]
+    # T5 would round the inputs of `wo` to its weight's type.
+    modules = (one for name, one in network.named_modules() if ".wo." not in f"{name}.")
+    plain = [one for one in modules if type(one) in _NARROW]
     others = set(network.modules()) - set(plain)
     shared = {weight for module in others for weight in module.parameters(recurse=False)}
     return {one for module in plain if (one := module.get_parameter("weight")) not in shared}

@@ -161,7 +161,14 @@ def _layers(module: nn.Module) -> Iterator[nn.Module]:
 def _recomputed(forward: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
     if not torch.is_grad_enabled():
         return forward(*arguments, **keywords)
-    # Stopping early would skip the hook with which ZeRO-3 releases a layer's last weight.
-    return checkpoint(
-        partial(forward, **keywords), *arguments, use_reentrant=False, early_stop=False
-    )
+
+    def layer(*arguments: Any) -> Any:
+        """The product starts the recomputation, before ZeRO-3 has gathered the last weight for its
+        gradient. Recomputing later would release that weight again."""
+        output = forward(*arguments, **keywords)
+        states, *rest = [output] if isinstance(output, Tensor) else output
+        states = states * states.new_ones(())
+        return states if isinstance(output, Tensor) else (states, *rest)
+
+    # A frozen weight that ZeRO-3 has released would look changed, though it is gathered for use.
+    return checkpoint(layer, *arguments, use_reentrant=False, determinism_check="none")

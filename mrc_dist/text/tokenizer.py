@@ -162,6 +162,8 @@ class Tokenizer:
         return ids[asking_part(text, offsets, limit)]
 
     def knows(self) -> Knows:
+        if self._generative:  # it can quote any text that it can write, if only byte by byte
+            return lambda unit: bool(self.text_of(self.ids_of(unit)).strip())
         return knows_of_tokens(self._loaded.backend)
 
     def single(self, ids: np.ndarray) -> EncoderInput:

@@ -15,9 +15,9 @@ from mrc_dist.nn.devices import to_device, tune_gpu
 from mrc_dist.nn.recurrent import Recurrent, choose_kernels
 from mrc_dist.training.optimizer import Counters
 from scripts.gpu_check import sizes, texts
-from scripts.gpu_check.encoders import save_encoder
+from scripts.gpu_check.encoders import save_encoder, save_generator
 from scripts.gpu_check.machine import suits_triton
-from scripts.gpu_check.models import MODELS
+from scripts.gpu_check.models import GENERATORS, MODELS
 from scripts.gpu_check.report import Failed
 from scripts.reader import PreparedReader
 from scripts.runs import Overrides, experiment_of
@@ -43,7 +43,9 @@ def _run_of(name: str, folder: Path, small: bool) -> tuple[str, Overrides]:
     uses_encoder, encoder = "model.encoder" in own, None
     size = sizes.MATCH_LSTM if name == "match_lstm" else _SIZES[task][uses_encoder]
     settings = sizes.settings(size, folder, None, small, batches=1) | own
-    if uses_encoder:
+    if name in GENERATORS:
+        encoder = save_generator(folder / "encoder", name)
+    elif uses_encoder:
         encoder = save_encoder(folder / "encoder", characters=texts.CHARACTERS)
     settings |= {"model.type": kind, "model.encoder": encoder, "model.dropout": 0}
     return size.recipe, settings

@@ -21,9 +21,12 @@ _SORTED: Overrides = {"data.train_passages": "sorted", "data.dev_passages": "sor
 # No pair reaches the hinge's corner, where rounding would decide.
 _SMOOTH: Overrides = {"model.margin": 2.0}
 _TRITON: tuple[str, Overrides] = "Triton", {"resources.kernels": "triton"}
+_OFFLOAD: tuple[str, Overrides] = "offloaded", {"resources.offload": True}
+_LORA: Overrides = {"model.lora": 4}
 _CHECKPOINTING = {"model.gradient_checkpointing": True}
 
 # A task, a model.type, and further settings. A model that is not listed gets none.
+# A generative one is named by its family.
 MODELS: dict[str, tuple[str, str, Overrides]] = {
     "mixed": ("multidoc", "mixed", {}),
     "best": ("multidoc", "mixed", ALL_LOSSES),
@@ -37,12 +40,16 @@ MODELS: dict[str, tuple[str, str, Overrides]] = {
     "span": ("extractive", "span", _ENCODER),
     "qass": ("extractive", "qass", _ENCODER),
     "calibrated": ("extractive", "calibrated", _ENCODER | {"model.gates": 3}),
+    "adapted": ("extractive", "span", _ENCODER | _LORA),
+    "bart": ("extractive", "generative", _ENCODER | {"model.answer_pieces": 8}),
+    "llama": ("multidoc", "generative", _ENCODER | _LORA | {"model.answer_words": 8}),
     "siamese": ("selection", "siamese", _SMOOTH),
     "bert_lstm": ("selection", "siamese", _ENCODER | _SMOOTH | {"train.lr": 2e-3}),
     "cross_encoder": ("selection", "cross_encoder", _ENCODER),
 }
 for task, kind, needs_encoder in other_models({entry[:2] for entry in MODELS.values()}):
     MODELS[f"{task}_{kind}"] = (task, kind, _ENCODER if needs_encoder else {})
+GENERATORS = [name for name, (_, kind, _) in MODELS.items() if kind == "generative"]
 CHECKPOINTED = [
     n for n, (_, kind, own) in MODELS.items() if kind == "stacked" or ... in own.values()
 ]
@@ -50,13 +57,15 @@ CHECKPOINTED = [
 
 def write_inputs(folder: Path) -> str:
     """The first questions of each task's sample, and an encoder for them."""
-    from scripts.gpu_check.encoders import TINY, save_encoder
+    from scripts.gpu_check.encoders import TINY, save_encoder, save_generator
 
     for task in {task for task, _, _ in MODELS.values()}:
         lines = (SAMPLES / f"{task}.train.jsonl").read_bytes().splitlines(keepends=True)
         (folder / f"{task}.jsonl").write_bytes(b"".join(lines[:QUESTIONS]))
     save_encoder(folder / "encoder", sizes=TINY | {"num_hidden_layers": 2})
-    return f"{QUESTIONS} questions a task, and a two-layer BERT"
+    for family in GENERATORS:
+        save_generator(folder / family, family)
+    return f"{QUESTIONS} questions a task, and a BERT, a BART and a Llama of two layers"
 
 
 @dataclass(frozen=True)
@@ -125,7 +134,8 @@ class Case:
         if task == "extractive":
             settings["data.shots"] = None
         settings |= tiny_settings(task)
-        settings |= {k: str(self.folder / "encoder") if v is ... else v for k, v in own.items()}
+        encoder = self.folder / (self.model if self.model in GENERATORS else "encoder")
+        settings |= {k: str(encoder) if v is ... else v for k, v in own.items()}
         return settings | (_CHECKPOINTING if self.checkpointing else {}) | self.overrides
 
 
@@ -142,6 +152,8 @@ def cases(
     for number, model in enumerate(CHECKPOINTED):
         chosen = [lower[-number % len(lower)]] if small else lower
         found += [Case(folder, model, device, *layout, checkpointing=True) for layout in chosen]
+    for model, layout in product(GENERATORS, lower[2:3] if small else lower[1:]):
+        found.append(Case(folder, model, device, *layout, False, *_OFFLOAD))
     if suits_triton(device):
         for model, layout in product(RECURRENT, lower[:1] if small else layouts):
             found.append(Case(folder, model, device, *layout, model == "stacked", *_TRITON))

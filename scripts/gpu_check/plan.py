@@ -130,7 +130,11 @@ class Plan:
         found = pool.check(self.report, checks, self._limits("checks"))
         seen = {n: one.waits for n, one in found.items() if isinstance(one, agreement.Agreement)}
         for name in references if self.on_gpu else ():
-            if own := [(c, seen[str(c)]) for c in cases if c.model == name and str(c) in seen]:
+            # Offloading waits for each copy to the host.
+            counted = [
+                c for c in cases if c.model == name and not c.overrides.get("resources.offload")
+            ]
+            if own := [(case, seen[str(case)]) for case in counted if str(case) in seen]:
                 self.report.check(f"{name}'s waits in a step", partial(waits.check, own))
 
     def _two_ranks(self, pair: ranks.Pair, references: References) -> None:

@@ -29,9 +29,15 @@ _PARTING_SECONDS = 3  # for a rank to give its own cause, once the other has fai
 def cases(
     folder: Path, models: Collection[str], device: str, precisions: Sequence[str], small: bool
 ) -> list[Case]:
-    """An LSTM reader, an encoder, and an encoder with gradient checkpointing."""
+    """An LSTM reader, an encoder, one with gradient checkpointing, and the generative models."""
     label = "two ranks over " + ("NCCL" if device == "cuda" else "gloo")
-    kinds = [("mixed", False), ("reader", False), ("bert_lstm", True)]
+    kinds = [
+        ("mixed", False),
+        ("reader", False),
+        ("bert_lstm", True),
+        ("bart", False),
+        ("llama", True),
+    ]
     return [
         Case(folder, model, device, precision, stage, checkpointing, label)
         for stage in STAGES

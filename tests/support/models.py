@@ -1,6 +1,11 @@
 """Every model of every task, with the variants that run other code."""
 
+import functools
+from pathlib import Path
+
+from mrc_dist.nn.weights import frozen_weights
 from mrc_dist.tasks.multidoc.models.frozen import Frozen
+from scripts.gpu_check.encoders import save_generator
 from scripts.reader import ALL_LOSSES, other_models
 from tests.support import ROOT
 
@@ -31,6 +36,9 @@ MODELS = {
     "one_gate": ("extractive", {"model.gates": 1, "model.kl": "none"}),
     "two_gates": ("extractive", {"model.type": "calibrated"}),
     "three_gates": ("extractive", {"model.gates": 3, "model.kl": "dropout"}),
+    "adapted": ("extractive", {"model.type": "span", "model.lora": 8}),
+    "bart": ("extractive", {"model.type": "generative"}),
+    "llama": ("multidoc", {"model.type": "generative"}),
     "bert_lstm": ("selection", {"model.type": "siamese"} | ENCODER),
     "words": ("selection", {"model.hardest": True}),
     "pooling": ("selection", {"model.lstm": False, "model.attention": False} | ENCODER),
@@ -42,16 +50,25 @@ for task, kind, needs_encoder in other_models(_LISTED):
     MODELS[f"{task}_{kind}"] = (task, {"model.type": kind} | (ENCODER if needs_encoder else {}))
 
 
+@functools.cache
+def generator_beside(encoder, family):
+    return save_generator(Path(f"{encoder}-{family}"), family)
+
+
 def settings_of(name, small, encoder):
     """The recipe and its overrides, from the fixtures of those names."""
     task, own = MODELS[name]
     recipe, settings = small(task)
+    if own.get("model.type") == "generative":  # it is named by its family
+        own = own | {"model.encoder": generator_beside(encoder, name)}
     return recipe, settings | {k: encoder if value is ... else value for k, value in own.items()}
 
 
 def trained_weights(model):
-    """All of them, but for the encoder of the one model that freezes it."""
-    frozen = set(model.encoder.parameters() if isinstance(model, Frozen) else ())
+    """All of them, but for those beneath adapters, and the one model's that freezes its encoder."""
+    frozen = set(
+        model.encoder.parameters() if isinstance(model, Frozen) else frozen_weights(model).values()
+    )
     assert not any(weight.requires_grad for weight in frozen)
     return {name: weight for name, weight in model.named_parameters() if weight not in frozen}
 
