@@ -13,6 +13,7 @@ from mrc_dist.store.schemas import CellResult
 DISTILBERT = "distilbert/distilbert-base-cased-distilled-squad"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 ROBERTA_SQUAD = "deepset/roberta-base-squad2"
+SMOLLM = "HuggingFaceTB/SmolLM2-360M-Instruct"
 TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
 SPLINTER = "squad/fewshot/squad-train-seed-%seed%-num-examples-%shots%.jsonl*"  # within DATA
 

@@ -20,7 +20,7 @@ Follow = Callable[[np.ndarray], tuple[Ids, Ids]]
 
 # These cannot be packed, but are known to call the same layers for any input.
 PADDED_FAMILIES = ("bart", "gemma2", "gemma3_text", "mbart", "mt5", "t5")
-CACHE_BYTES = {"cpu": 2**30, "cuda": 2**32}  # at most, for the prompts that are decoded together
+CACHE_BYTES = {"cpu": 2**31, "cuda": 2**32}  # at most, for the prompts that are decoded together
 
 
 class Generator(Encoder):
@@ -56,11 +56,17 @@ class Generator(Encoder):
             return self._loss({"input_ids": ids, **inputs}, lengths.cumsum(), answers, sequences)
         losses = []
         for group in self._groups(sequences).members:
-            ids, mask = map(sequences.tensor, _padded([written[n] for n in group]))
-            inputs = {"input_ids": ids, "attention_mask": mask}
+            ids = sequences.tensor(_padded([written[n] for n in group])[0])
+            inputs = {"input_ids": ids}  # no token sees the padding after it
             if self.network.config.is_encoder_decoder:
                 texts, attended = map(sequences.tensor, _padded([read[n] for n in group]))
-                inputs = {"input_ids": texts, "attention_mask": attended, "decoder_input_ids": ids}
+                earlier = torch.ones(ids.shape[1], ids.shape[1], device=ids.device).tril()
+                inputs = {
+                    "input_ids": texts,
+                    "attention_mask": _as_bias(attended[:, None, None]),
+                    "decoder_input_ids": ids,
+                    "decoder_attention_mask": _as_bias(earlier[None, None]),
+                }
             stops = np.arange(len(group)) * ids.shape[1] + [len(written[n]) for n in group]
             losses.append(self._loss(inputs, stops, [answers[n] for n in group], sequences))
         return torch.stack(losses).sum()
@@ -200,6 +206,11 @@ def _common(one: Ids, other: Ids) -> int:
     """How many first tokens they share, leaving each at least one."""
     size = min(len(one), len(other)) - 1
     return next((place for place in range(size) if one[place] != other[place]), size)
+
+
+def _as_bias(seen: Tensor) -> Tensor:
+    """transformers takes this as it is. To make it of a plain mask, it would wait for the GPU."""
+    return torch.where(seen > 0, 0.0, -torch.inf)
 
 
 def _padded(texts: Sequence[Ids], on_left: bool = False) -> np.ndarray:

@@ -32,7 +32,7 @@ def frozen_weights(model: nn.Module) -> Weights:
 def allocate(weight: Tensor, device: torch.device) -> None:
     """Give memory to a weight on the meta device. It stays the same object, and so stays tied."""
     if weight.is_meta:
-        empty = torch.empty_like(weight, device=device)
+        empty = torch.empty(weight.shape, dtype=weight.dtype, device=device)
         torch.utils.swap_tensors(weight, nn.Parameter(empty, weight.requires_grad))
 
 

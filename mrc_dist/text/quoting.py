@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +19,11 @@ _IN_WORD = regex.compile(
 )
 _BROKEN = "\ufffd"  # what a part of a character decodes to
 _NEAR = 10  # tokens on each side, in which the question's tell which repeat of an answer is meant
-_NEGLIGIBLE = math.log(1e-3)  # of the best span's probability
+_NEGLIGIBLE = math.log(0.01)  # of the best span's probability
 _UNSEEN = -30.0  # the score of what the search did not reach, below that of the best span
+_NEVER = -1e4
+_ROUNDING = 1e-4  # of a sum of probabilities
+_LENGTH_POWER = 2  # of a span's tokens, by which its probability is weighted
 
 
 class Word(NamedTuple):
@@ -34,7 +38,7 @@ class Quotes(NamedTuple):
     Places count the passage's tokens from 1. Place 0 stands for no answer.
     """
 
-    tokens: np.ndarray  # (rows, longest answer)
+    tokens: np.ndarray  # (rows, longest answer + 1), so each row ends with NOT_HERE
     firsts: np.ndarray  # (rows,): the place where it begins
     lasts: np.ndarray  # like `tokens`: the place where an answer that stops after each would end
     places: int
@@ -115,41 +119,45 @@ class _Partial(NamedTuple):
     score: float
     rows: np.ndarray  # of `Quotes`, that begin so
     length: int
+    after: "_Found | None" = None  # the span before its last token, if that may also be a stop
+
+
+@dataclass
+class _Found:
+    first: int
+    last: int
+    length: int
+    score: float  # the logarithm of the model's probability of writing it, and then stopping
 
 
 class Beam:
-    """A beam search that writes only a passage's spans, and "no answer".
+    """A beam search that writes only a passage's spans, and "no answer"."""
 
-    A span's score is the logarithm of the model's own probability of writing it and stopping.
-    """
-
-    def __init__(
-        self, quotes: Quotes, stops: Sequence[int], width: int, forced: Sequence[int] = ()
-    ) -> None:
+    def __init__(self, quotes: Quotes, stop: int, width: int, forced: Sequence[int] = ()) -> None:
         """`forced` are tokens that the model has yet to read before it answers."""
-        self._quotes, self._stops, self._width = quotes, stops, width
+        self._quotes, self._stop, self._width = quotes, stop, width
         self._forced = list(forced)
         self.partials = [_Partial(0.0, np.arange(len(quotes.tokens)), 0)]
-        self._scores = np.full((quotes.places, 2), -np.inf)
-        self._best = -np.inf
+        self._spans: list[_Found] = []
+        self._none = _NEVER
 
     def step(self, log_p: np.ndarray, tokens: np.ndarray) -> list[tuple[int, int]]:
         """`log_p` is (partials, sorted `tokens`). Returns each new partial's parent and token."""
         if self._forced:
             return [(0, self._forced.pop(0))]
-        found = [
-            (child, number, token)
+        children = [
+            (child, (number, token))
             for number, (partial, row) in enumerate(zip(self.partials, log_p, strict=True))
             for child, token in self._children(partial, row, tokens)
         ]
-        found.sort(key=lambda one: -one[0].score)
-        none, kept = len(self._quotes.tokens) - 1, []
-        room = self._width
-        for child, number, token in found:
-            is_quote = child.rows[0] != none and room and child.score > self._best + _NEGLIGIBLE
+        children.sort(key=lambda one: -one[0].score)
+        least = max((span.score for span in self._spans), default=-np.inf) + _NEGLIGIBLE
+        none, room, kept = len(self._quotes.tokens) - 1, self._width, []
+        for child, move in children:
+            is_quote = bool(child.rows[0] != none and room and child.score > least)
             if is_quote or child.rows[-1] == none:  # which is always written to its end
-                kept.append((child, (number, token)))
-                room -= bool(is_quote)
+                kept.append((child, move))
+                room -= is_quote
         self.partials = [child for child, _ in kept]
         return [move for _, move in kept]
 
@@ -158,27 +166,41 @@ class Beam:
     ) -> Iterator[tuple[_Partial, int]]:
         following = self._quotes.tokens[partial.rows, partial.length]
         options = np.unique(following[following != NOT_HERE])
-        if partial.length:  # a full stop that the passage has next is part of the quote
-            stops = [self._stops[0], *np.setdiff1d(self._stops[1:], options)]
-            self._finish(partial, np.logaddexp.reduce(log_p[tokens.searchsorted(stops)]))
-        scores = partial.score + log_p[tokens.searchsorted(options)]
+        of_options = log_p[tokens.searchsorted(options)]
+        if partial.after:  # what goes on to "3.5" has not stopped at "3"
+            partial.after.score += math.log(max(1 - np.exp(of_options).sum(), _ROUNDING))
+        ended = self._finish(partial, float(log_p[tokens.searchsorted(self._stop)]))
         is_kept = options == following[-1]  # the last row may be that of no answer
-        is_kept[np.argsort(-scores, kind="stable")[: self._width + 1]] = True
-        for token, score in zip(options[is_kept].tolist(), scores[is_kept].tolist(), strict=True):
-            yield _Partial(score, partial.rows[following == token], partial.length + 1), token
+        is_kept[np.argsort(-of_options, kind="stable")[: self._width + 1]] = True
+        for token, own in zip(options[is_kept].tolist(), of_options[is_kept].tolist(), strict=True):
+            rows, after = partial.rows[following == token], ended if token == self._stop else None
+            yield _Partial(partial.score + own, rows, partial.length + 1, after), token
 
-    def _finish(self, partial: _Partial, of_stopping: float) -> None:
-        lasts, score = self._quotes.lasts[partial.rows, partial.length - 1], partial.score
-        for ending in (np.flatnonzero(lasts > 0), np.flatnonzero(lasts == 0)):
-            if len(ending):
-                places = [self._quotes.firsts[partial.rows[ending[0]]], lasts[ending[0]]], [0, 1]
-                self._scores[places] = np.logaddexp(self._scores[places], score + of_stopping)
-        if (lasts > 0).any():
-            self._best = max(self._best, score + of_stopping)
+    def _finish(self, partial: _Partial, of_stopping: float) -> _Found | None:
+        """Records the answer that stops here, if it may."""
+        lasts = self._quotes.lasts[partial.rows, partial.length - 1]
+        if lasts[-1] == 0:
+            self._none = partial.score + of_stopping
+        if not len(ending := np.flatnonzero(lasts > 0)):
+            return None
+        first, last = self._quotes.firsts[partial.rows[ending[0]]], lasts[ending[0]]
+        self._spans.append(_Found(first, last, partial.length, partial.score + of_stopping))
+        return self._spans[-1]
 
     @property
     def scores(self) -> np.ndarray:
-        """(places, 2): the logarithm of the probability of all that start there, and that end."""
-        scores = self._scores.copy()
-        scores[1:] = np.maximum(scores[1:], min(self._best, scores.max()) + _UNSEEN)
-        return np.nan_to_num(scores, neginf=-1e4).astype(np.float32)
+        """(places, 2): the logarithm of the probability of all that start there, and that end.
+
+        The spans keep their total, but the longer ones get more of it. Each token costs some
+        probability, since the model would also write what the passage does not hold.
+        """
+        scores = np.full((self._quotes.places, 2), _NEVER)
+        if self._spans:
+            own = np.array([span.score for span in self._spans])
+            weighted = own + _LENGTH_POWER * np.log([span.length for span in self._spans])
+            weighted += np.logaddexp.reduce(own) - np.logaddexp.reduce(weighted)
+            scores[:] = weighted.max() + _UNSEEN
+            np.logaddexp.at(scores[:, 0], [span.first for span in self._spans], weighted)
+            np.logaddexp.at(scores[:, 1], [span.last for span in self._spans], weighted)
+        scores[0] = self._none
+        return scores.astype(np.float32)

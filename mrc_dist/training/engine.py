@@ -72,7 +72,8 @@ class Engine:
         stage = config.resources.stage_on(ranks.size)
         self._encoder = _layered_encoder(model, stage)
         for tensor in weights_of(model).values():
-            tensor.data = tensor.data.contiguous()
+            if not tensor.is_contiguous():
+                tensor.data = tensor.data.contiguous()
         # Stages 2 and 3 split a table's state over the ranks instead.
         self._tables = take_tables(model, ranks) if ranks.device.type == "cpu" and stage < 2 else {}
         self._trained = {name: p for name, p in model.named_parameters() if p.requires_grad}

@@ -9,7 +9,17 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from scripts.benchmarks import encoders, exports, preparation, search, training, whole, zero
+from scripts.benchmarks import (
+    encoders,
+    exports,
+    generative,
+    large,
+    preparation,
+    search,
+    training,
+    whole,
+    zero,
+)
 from scripts.benchmarks.bare import ON_GPU
 from scripts.benchmarks.server import server
 from scripts.benchmarks.tools import Lines
@@ -20,6 +30,7 @@ ROWS = [*TRAINING, whole.ask, whole.start, preparation.preparation, preparation.
 ROWS += [whole.scaling, whole.sweep, whole.demo, whole.memory, whole.checkpointing, zero.zero]
 ROWS += [training.losses, training.overhead]
 ROWS += [encoders.fine_tune, encoders.multilingual, encoders.predict]
+ROWS += [generative.lora, generative.quoting, large.large, large.estimates]
 ROWS += [exports.onnx, exports.student, exports.cold, server]
 ROWS += [search.words, search.fused, search.embedding, search.embedder_training]
 

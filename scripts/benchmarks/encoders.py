@@ -4,29 +4,23 @@ In training each side has a process, and they take turns step by step. `Trainer`
 its own grouping of the whole data by length. We get the same windows, in random batches.
 """
 
-import os
-import time
-from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from itertools import chain, repeat
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import cast
-from unittest import mock
 
 import numpy as np
 import torch
 
 from mrc_dist.inference.model import Model
 from mrc_dist.nn.devices import tune_cpu
-from mrc_dist.shards import plan
 from mrc_dist.tasks.extractive.schema import SpanBatch
 from mrc_dist.tasks.schema import Batch
 from mrc_dist.text import hub
 from scripts.benchmarks import exports
-from scripts.benchmarks.bare import run_stack
-from scripts.benchmarks.tools import SPAWN, Lines, apart, in_turns, mrc, peak_bytes, squad, timed
+from scripts.benchmarks.tools import Lines, apart, in_turns, mrc, squad, timed
+from scripts.benchmarks.turns import EndStep, Side, our_steps, train_in_order
 from scripts.files import Row, read_lines, write_lines
 from scripts.reader import PreparedReader
 from scripts.runs import Overrides, config_of
@@ -37,85 +31,16 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _GROUPED_BATCHES = 50  # that `Trainer` sorts together
 
 
-EndStep = Callable[[], None]
-
-
-def _serve(pipe: Connection, train: Callable[[EndStep], None]) -> None:
-    """In a side's process: reports each step's seconds, then waits to be asked for the next."""
-    since = time.perf_counter()
-
-    def end_step() -> None:
-        nonlocal since
-        pipe.send(time.perf_counter() - since)
-        pipe.recv()
-        since = time.perf_counter()
-
-    train(end_step)
-    pipe.send(peak_bytes(os.getpid()))
-
-
-class _Side:
-    """A process that has taken its first step. `advance` gives the seconds of each further one,
-    and after the last the peak of its resident bytes."""
-
-    def __init__(self, train: Callable[[EndStep], None]) -> None:
-        self._pipe, theirs = SPAWN.Pipe()
-        self._process = SPAWN.Process(target=_serve, args=(theirs, train))
-        self._process.start()
-        theirs.close()
-        self._pipe.recv()
-
-    def advance(self) -> float:
-        self._pipe.send(None)
-        return self._pipe.recv()
-
-    def close(self) -> None:
-        self._process.terminate()
-        self._process.join()
-
-
-def _ours(settings: Overrides, batches: list[np.ndarray], end_step: EndStep) -> None:
-    """A whole inline run, which then scores two questions and saves its model."""
-    with mock.patch.object(plan, "global_batches", lambda *_: iter(batches)):
-        run_stack(RECIPE, settings, end_step)
-
-
 def _theirs(settings: Overrides, windows: list[Row], end_step: EndStep) -> None:
     tune_cpu()
     library, config = hub.transformers(), config_of(RECIPE, settings)
     library.logging.set_verbosity_error()
-    from transformers import Trainer, TrainerCallback
-
-    torch.set_num_threads(int(config.resources.cpus_per_worker))
-
-    class InOrder(Trainer):
-        def _get_train_sampler(self, *_: object) -> torch.utils.data.Sampler[int]:
-            return torch.utils.data.SequentialSampler(windows)
-
-    class Turns(TrainerCallback):
-        def on_step_end(self, *_: object, **__: object) -> None:
-            end_step()
-
-    arguments = library.TrainingArguments(
-        f"{config.output}-trainer",
-        per_device_train_batch_size=config.train.batch_size,
-        num_train_epochs=1,
-        learning_rate=config.train.lr,
-        optim="adamw_torch_fused",
-        save_strategy="no",
-        disable_tqdm=True,
-        use_cpu=True,
-    )
     # With dropout on a CPU, this attention is faster than the default.
     network = library.AutoModelForQuestionAnswering.from_pretrained(
         settings["model.encoder"], attn_implementation="eager"
     )
     tokenizer = library.AutoTokenizer.from_pretrained(settings["model.encoder"])
-    trainer = InOrder(
-        network, arguments, train_dataset=windows, processing_class=tokenizer, callbacks=[Turns]
-    )
-    trainer.remove_callback(library.PrinterCallback)
-    trainer.train()
+    train_in_order(network, config, windows, end_step, processing_class=tokenizer)
 
 
 def _batches(
@@ -158,8 +83,8 @@ def _compare(name: str, train: Path, encoder: str, steps: int, folder: Path) -> 
     lengths = np.array([len(window["input_ids"]) for window in windows])
     batches, grouped = _batches(lengths, reader.config.train.batch_size, steps)
     with (
-        closing(_Side(partial(_ours, settings, batches))) as ours,
-        closing(_Side(partial(_theirs, settings, [windows[n] for n in chain(*grouped)]))) as theirs,
+        closing(Side(partial(our_steps, RECIPE, settings, batches))) as ours,
+        closing(Side(partial(_theirs, settings, [windows[n] for n in chain(*grouped)]))) as theirs,
     ):
         seconds, their_seconds = map(sum, in_turns(steps, ours.advance, theirs.advance))
         peak, their_peak = ours.advance(), theirs.advance()

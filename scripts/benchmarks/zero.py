@@ -50,9 +50,15 @@ def _real_workers(data: Path, folder: Path) -> Lines:
 
 
 def _peaks(settings: Overrides) -> str:
+    return (
+        " and ".join(f"{peak / 1e9:.2f}" for peak in worker_peaks("fewshot/span", settings)) + " GB"
+    )
+
+
+def worker_peaks(recipe: str, settings: Overrides) -> list[int]:
     """The workers' highest resident memory, libraries and activations included."""
     peaks = {}
-    with Job.mrc("run", "fewshot/span", *arguments(settings)) as job:
+    with Job.mrc("run", recipe, *arguments(settings)) as job:
         while job.process.poll() is None:
             with suppress(psutil.Error, OSError, IndexError):
                 for worker in job.workers():
@@ -60,4 +66,4 @@ def _peaks(settings: Overrides) -> str:
             with suppress(subprocess.TimeoutExpired):
                 job.process.wait(0.3)
         assert job.finish() == 0
-    return " and ".join(f"{peak / 1e9:.2f}" for peak in sorted(peaks.values())[::-1]) + " GB"
+    return sorted(peaks.values(), reverse=True)

@@ -1,6 +1,6 @@
 """Repeats tables of docs/results.md, which also lists the files that DATA must hold."""
 
-from scripts.reproduce import cmrc, dureader, opinion, published, small
+from scripts.reproduce import cmrc, dureader, generative, opinion, published, small
 from scripts.work import run_parts
 
 TABLES = (
@@ -12,6 +12,10 @@ TABLES = (
     published.roberta,
     published.roberta_unspaced,
     published.checkpoints,
+    generative.generative,
+    generative.generative_free,
+    generative.generative_lora,
+    generative.generative_student,
     cmrc.ensemble,
     cmrc.claims,
     small.readers,

@@ -1,5 +1,6 @@
 import json
 import tarfile
+from pathlib import Path
 
 import pytest
 import torch
@@ -9,6 +10,8 @@ import mrc_dist
 from mrc_dist.saved_models.folder import verify_model
 from mrc_dist.text import hub
 from tests.support import ROOT, read_lines, train
+from tests.support.models import settings_of
+from tests.support.ranks import slow_except
 from tests.test_stored import assert_same
 
 QUESTION, TEXTS = "the market", ["the town is 7 a b market", "c 9 the d"]
@@ -101,3 +104,53 @@ def test_a_marked_model_is_mended_and_is_an_encoder(tmp_path, small):
     assert train(tmp_path / "b", settings, {"model.encoder": path.parent}, recipe=recipe)[
         "complete"
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "auto_class"),
+    slow_except(
+        [("llama", "AutoModelForCausalLM")],
+        [
+            ("llama", "AutoModelForCausalLM"),
+            ("bart", "AutoModelForSeq2SeqLM"),
+            ("span", "AutoModelForQuestionAnswering"),
+            ("classifier", "AutoModelForSequenceClassification"),
+        ],
+    ),
+)
+@torch.no_grad()
+def test_adapters_are_merged_or_loaded_by_peft(mrc, tmp_path, small, encoder, name, auto_class):
+    from peft import PeftModel
+
+    recipe, settings = settings_of(name, small, encoder)
+    with torch.enable_grad():
+        train(tmp_path / "run", settings, {"model.lora": 2, "train.lr": 0.05}, recipe=recipe)
+    for folder, *more in (["merged"], ["adapter", "--adapter"]):
+        ended = mrc("export", tmp_path / "run", tmp_path / folder, "--format=transformers", *more)
+        assert ended.status == 0, ended.err
+    kind, ids = getattr(hub.transformers(), auto_class), torch.tensor([[2, 60, 70, 80, 3]])
+    options = {"dtype": "float32"} | ({"num_labels": 3} if name == "classifier" else {})
+    base = kind.from_pretrained(settings["model.encoder"], **options)
+    untrained = base(ids)[0]
+    merged = kind.from_pretrained(tmp_path / "merged")(ids)[0]
+    adapted = PeftModel.from_pretrained(base, tmp_path / "adapter")(input_ids=ids)[0]
+    torch.testing.assert_close(adapted, merged, atol=1e-4, rtol=1e-4)
+    assert not merged.allclose(untrained, atol=0.01)
+    texts = (path.read_text() for path in tmp_path.glob("[am]*/*.[jm][sd]*"))
+    assert str(Path(encoder).parent) not in "".join(texts)
+    if name == "span":
+        assert mrc("export", tmp_path / "run", tmp_path / "onnx", "--format=onnx").status == 0
+        assert not list(tmp_path.glob("onnx/*/frozen*"))
+        answers = [
+            mrc_dist.load(tmp_path / one).predict(settings["data.dev"]) for one in ("run", "onnx")
+        ]
+        assert len({tuple(line["answer"] for line in lines) for lines in answers}) == 1
+
+
+def test_a_generative_model_has_no_onnx_and_no_adapter_without_lora(mrc, tmp_path, run_of):
+    for options, cause in [
+        (["--format=onnx"], "it is generative"),
+        (["--format=transformers", "--adapter"], "trained with model.lora"),
+    ]:
+        ended = mrc("export", run_of("bart")[0], tmp_path / "out", *options)
+        assert (ended.status, cause in ended.err, (tmp_path / "out").exists()) == (2, True, False)

@@ -55,6 +55,8 @@ class _Device(TorchDispatchMode):
             self._wait("a copy to the host")
             with unset_fake_temporarily():
                 return torch.rand(tensors[0].shape).to(options.get("dtype") or tensors[0].dtype)
+        if kind is aten._local_scalar_dense and self.may_wait:
+            return False
         if kind in (aten._to_copy, aten.copy_):
             blocking = not (options.get("non_blocking") or arguments[2:] == (True,))
             if blocking and not all(map(_on_device, tensors)):
@@ -151,11 +153,13 @@ def fake_cuda():
 
 def move(model, device):
     """Like `model.to(device)`, which cannot turn a real tensor into a fake one."""
+    moved = {}  # so that tied weights stay tied
     for module in model.modules():
         for tensors in (module._parameters, module._buffers):
             for name, old in tensors.items():
                 if old is not None:
                     new = torch.empty(old.shape, dtype=old.dtype, device=device)
                     is_weight = tensors is module._parameters
-                    tensors[name] = torch.nn.Parameter(new, old.requires_grad) if is_weight else new
+                    new = torch.nn.Parameter(new, old.requires_grad) if is_weight else new
+                    tensors[name] = moved.setdefault(old, new)
     return model

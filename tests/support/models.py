@@ -66,9 +66,10 @@ def settings_of(name, small, encoder):
 
 def trained_weights(model):
     """All of them, but for those beneath adapters, and the one model's that freezes its encoder."""
-    frozen = set(
-        model.encoder.parameters() if isinstance(model, Frozen) else frozen_weights(model).values()
-    )
+    frozen = set(model.encoder.parameters() if isinstance(model, Frozen) else ())
+    beneath = [name for name, _ in model.named_parameters() if ".lora_" not in name]
+    if frozen_weights(model):
+        frozen = {model.get_parameter(name) for name in beneath if name.startswith("encoder.")}
     assert not any(weight.requires_grad for weight in frozen)
     return {name: weight for name, weight in model.named_parameters() if weight not in frozen}
 

@@ -53,8 +53,8 @@ def prompted(tmp_path, settings_for, family, prompt, question="Who?", passage="A
             [
                 "<s>Question: Who? Answer:<mask>. Context: Ann did.</s>",
                 "</s><s>Question: Who? Answer:",
-                " Ann</s>",
-                " unanswerable</s>",
+                " Ann.",
+                " unanswerable.",
             ],
         ),
         (
@@ -68,14 +68,14 @@ def prompted(tmp_path, settings_for, family, prompt, question="Who?", passage="A
             [
                 "",
                 "<s>user\nAnn did.\nWho? {x}</s><s>assistant\nIt is",
-                " Ann</s>",
-                " unanswerable</s>",
+                " Ann.",
+                " unanswerable.",
             ],
         ),
         (
             "gpt2",
             None,
-            ["", "Text: Ann did.\nQuestion: Who?\nAnswer:", " Ann</s>", " unanswerable</s>"],
+            ["", "Text: Ann did.\nQuestion: Who?\nAnswer:", " Ann\n", " unanswerable\n"],
         ),
     ],
 )

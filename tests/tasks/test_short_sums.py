@@ -32,7 +32,8 @@ def longest_sum(tmp_path, small, encoder, monkeypatch):
     def of(name):
         reader, _, examples, _ = parts(tmp_path, *settings_of(name, small, encoder))
         model, batch = reader.build(pretrained=True).train(), reader.collate(examples, seed=0)
-        assert max(np.max(batch[key]) for key in batch if key.endswith("lengths")) >= WORDS
+        lengths = [np.max(batch[key]) for key in batch if key.endswith("lengths")]
+        assert max(lengths or [len(part) for part in batch["prompts"][0]]) >= WORDS
         recurrent = [layer for layer in model.modules() if isinstance(layer, Recurrent)]
         with ShortSums() as sums:
             for dtype, triton in [(torch.bfloat16, False), (torch.float16, True)]:

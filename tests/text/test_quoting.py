@@ -40,8 +40,8 @@ def made_up(written):
     return log_softmax(np.random.default_rng(seed).normal(size=600) * 2)
 
 
-def searched(quotes, width, model=made_up):
-    beam, texts = Beam(quotes, [STOP], width), [[]]
+def searched(quotes, width, model=made_up, stop=STOP):
+    beam, texts = Beam(quotes, stop, width), [[]]
     while texts:
         moves = beam.step(np.array([model(text) for text in texts]), np.arange(600))
         texts = [[*texts[parent], token] for parent, token in moves]
@@ -75,6 +75,7 @@ def test_a_window_that_begins_and_ends_within_characters_quotes_neither(tokenize
 def test_a_wide_beam_gives_each_text_the_models_probability_once(tokenizer, passage, monkeypatch):
     monkeypatch.setattr("mrc_dist.text.quoting._NEGLIGIBLE", -np.inf)
     monkeypatch.setattr("mrc_dist.text.quoting._UNSEEN", -1e3)
+    monkeypatch.setattr("mrc_dist.text.quoting._LENGTH_POWER", 0)
     speller, (ids, _) = speller_of(tokenizer), tokenizer.encode(passage)
 
     def score(answer):
@@ -105,6 +106,23 @@ def test_a_repeated_answer_is_placed_beside_the_questions_words(tokenizer):
     scores = searched(speller.quotes(ids, tokenizer.encode("Who won the quiz?")[0], 9), 1, sure)
     first, last = scores[1:].argmax(0)
     assert (offsets[first, 0], offsets[last, 1]) == (passage.rindex("Zork"), len(passage) - 1)
+
+
+def test_a_full_stop_ends_an_answer_unless_the_model_goes_on_with_the_passage(tokenizer):
+    passage, (stop,) = "It sold 3.5 tons. Then none.", tokenizer.ids_of(".")
+    ids, offsets = tokenizer.encode(passage)
+    quotes = speller_of(tokenizer).quotes(ids, ids[:0], 20)
+    for answer in ("3.5", "3", "tons"):
+        wanted = tokenizer.ids_of(f" {answer}.")
+
+        def sure(written, wanted=wanted):
+            is_next = written == wanted[: len(written)] and len(written) < len(wanted)
+            return np.where(np.arange(600) == (wanted[len(written)] if is_next else 3), 0.0, -20)
+
+        probabilities = np.exp(searched(quotes, 4, sure, stop)[1:])
+        first, last = probabilities.argmax(0)
+        assert passage[offsets[first, 0] : offsets[last, 1]] == answer
+        assert probabilities.max(0) == pytest.approx(1, abs=0.01)
 
 
 def test_an_empty_passage_has_no_answer(tokenizer):

@@ -4,7 +4,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
-from scripts.benchmarks import stand_in
+from scripts.benchmarks import large, stand_in
 from tests.support.ranks import forkserver
 
 BERT = {
@@ -43,3 +43,15 @@ def test_stage_3_never_holds_the_whole_model(sizes):
     peaks = sizes(8, 0, zero_stage=3, precision="bf16")
     assert 0.5 <= peaks["scoring"] <= peaks["training"] <= 0.85
     assert max(peaks["saving"], peaks["resuming"]) <= 1.0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "gigabytes"), zip(large.SIMULATED, (80, 24), strict=True))
+def test_a_model_of_7b_fits_its_gpus_and_its_estimate(tmp_path, name, gigabytes):
+    with ProcessPoolExecutor(1, forkserver()) as process:
+        found = process.submit(
+            large.simulate, large.LLAMA_7B, large.SIMULATED[name], tmp_path
+        ).result()
+    assert found["built"] < 4 * found["weights"] * 0.6  # no rank has held it whole
+    assert found["built"] < found["training"] < found["estimate"] < 0.9 * gigabytes * 1e9
+    assert found["estimate"] < 1.3 * found["training"]

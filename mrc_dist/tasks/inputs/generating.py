@@ -34,22 +34,22 @@ class Quoter(nn.Module):
         return torch.as_tensor(scores, device=self.encoder.device)
 
     def _searched(self, batch: QuoteBatch, part: slice) -> list[Beam]:
-        prompts, quotes, stops = batch["prompts"][part], batch["quotes"][part], batch["stops"]
+        prompts, quotes, stop = batch["prompts"][part], batch["quotes"][part], batch["stop"]
         # BART numbers its decoder's positions itself, so the rows there cannot be padded.
         read = min(len(one.begun) for one in prompts) if prompts[0].read else None
         beams = [
-            Beam(own, stops, self.beams, prompt.begun[read:] if read else ())
+            Beam(own, stop, self.beams, prompt.begun[read:] if read else ())
             for own, prompt in zip(quotes, prompts, strict=True)
         ]
-        written = np.concatenate([stops, *(np.unique(own.tokens) for own in quotes)])
+        written = np.concatenate([[stop], *(np.unique(own.tokens) for own in quotes)])
         tokens = np.setdiff1d(written, [NOT_HERE])
 
         def follow(log_p: np.ndarray) -> tuple[list[int], list[int]]:
             bounds = [0, *accumulate(len(beam.partials) for beam in beams)]
             moves = [
                 (first + parent, token)
-                for beam, first, stop in zip(beams, bounds, bounds[1:], strict=False)
-                for parent, token in beam.step(log_p[first:stop], tokens)
+                for beam, first, end in zip(beams, bounds, bounds[1:], strict=False)
+                for parent, token in beam.step(log_p[first:end], tokens)
             ]
             return [parent for parent, _ in moves], [token for _, token in moves]
 

@@ -72,8 +72,8 @@ class InputLayers:
         config = hub.transformers().AutoConfig.from_pretrained(self.assets, trust_remote_code=False)
         # Only the dropouts that it was trained with are used. Skipping layers would defeat ZeRO.
         rates = (key for key, rate in vars(config).items() if "drop" in key and type(rate) is float)
-        used = [key for key in rates if getattr(config, key)]
-        config.update({key: 0.0 if "layerdrop" in key else settings.dropout for key in used})
+        used = dict.fromkeys((key for key in rates if getattr(config, key)), settings.dropout)
+        config.update(used | {key: 0.0 for key in used if "layerdrop" in key})
         with init_empty_weights(include_buffers=False):
             network = generative_class(config).from_config(config)
         network.tie_weights()

@@ -30,7 +30,7 @@ class AnswerBatch(TypedDict):
 class QuoteBatch(TypedDict):
     prompts: list[Prompt]
     quotes: list[Quotes]
-    stops: list[int]  # the token that ends an answer, and any that may stand for it
+    stop: int  # the token that ends an answer
     token_lengths: np.ndarray  # of the pairs, whose last tokens are the passages
 
 
@@ -52,11 +52,11 @@ class Prompter:
         )
         self._speller = Speller(tokenizer.ids_of, tokenizer.text_of, " " * is_spaced)
         writes_gap = frame.closing_mask is not None and self._has_gap
-        stop = frame.closing_mask if writes_gap and frame.closing_mask else frame.stop
+        # What the prompt has after the answer ends it most naturally.
         following = tokenizer.ids_of("a" + _FIELD.split(self._tail)[0])[
             len(tokenizer.ids_of("a")) :
         ]
-        self._stops = [*dict.fromkeys([stop, *following[:1]])]
+        self._stop = (frame.closing_mask if writes_gap else None) or [*following, frame.stop][0]
         is_in_line = frame.start is None or (self._has_gap and not writes_gap)
         self._limit = tokenizer.longest - (longest_answer + _SPARE // 2 if is_in_line else 0)
         self.room = self._limit - max(map(len, self._prompt("", ""))) - _SPARE  # for a pair
@@ -72,15 +72,10 @@ class Prompter:
         self, pairs: Sequence[EncoderInput], spans: Sequence[Sequence[int] | None]
     ) -> AnswerBatch:
         """Each span is the first and last of its passage's tokens, or None for no answer."""
-        answers = [
-            [
-                *self._speller.answer(pair.ids[pair.start :], span)[
-                    : self._longest_answer + _SPARE // 2 - 1
-                ],
-                self._stops[0],
-            ]
-            for pair, span in zip(pairs, spans, strict=True)
-        ]
+        answers = []
+        for (ids, _, start), span in zip(pairs, spans, strict=True):
+            whole = [*self._speller.answer(ids[start:], span), self._stop]
+            answers.append(whole[: self._longest_answer + _SPARE // 2])  # if cut, it does not stop
         return {"prompts": list(map(self._fitted, pairs)), "answers": answers}
 
     def quotes(self, pairs: Sequence[EncoderInput]) -> QuoteBatch:
@@ -90,7 +85,7 @@ class Prompter:
                 self._speller.quotes(ids[start:], ids[1:start], self._longest_answer)
                 for ids, _, start in pairs
             ],
-            "stops": self._stops,
+            "stop": self._stop,
             "token_lengths": np.array([len(pair.ids) for pair in pairs]),
         }
 
