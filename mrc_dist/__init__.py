@@ -67,10 +67,10 @@ def load(
     device: str | None = None,
     trust_code: bool = False,
 ) -> Answerer:
-    """For `predict`, `ask` and `search`: "auto", a model of ours, or a checkpoint with a QA head.
+    """For `predict`, `ask` and `search`: "auto", a model of ours, or a checkpoint.
 
-    A string such as "deepset/roberta-base-squad2" may name one on the hub. `reader` takes the
-    place of auto's own. By default the model uses a GPU if it can.
+    That must generate or have a QA head, and may be on the hub, as "deepset/roberta-base-squad2"
+    is. `reader` takes the place of auto's own. By default the model uses a GPU if it can.
     """
     from mrc_dist.auto.model import named
 

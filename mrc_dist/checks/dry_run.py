@@ -1,4 +1,4 @@
-"""What `mrc run --dry-run` prints: the runs, where they will go, and the disk that they need."""
+"""What `mrc run --dry-run` prints: the runs, where they will go, and what they need."""
 
 import shutil
 from collections.abc import Sequence

@@ -14,7 +14,7 @@ Trained = Annotated[
     str,
     typer.Argument(
         help="auto, which needs no training. Or the folder of a run, cell, experiment or export. "
-        "Or a checkpoint with a QA head, as in deepset/roberta-base-squad2."
+        "Or a checkpoint that generates or has a QA head, as in deepset/roberta-base-squad2."
     ),
 ]
 Others = Annotated[

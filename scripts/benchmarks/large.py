@@ -49,7 +49,7 @@ REAL: dict[str, Overrides] = {
 
 
 class _Storages(TorchDispatchMode):
-    """Counts the bytes of all tensors that are alive. Any value that is asked for is 1."""
+    """Counts the bytes of all tensors that are alive. A float that is read is 1, and a flag is off."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -60,7 +60,7 @@ class _Storages(TorchDispatchMode):
         self, operator: Any, types: Any, given: Any = (), named: Any = None
     ) -> Any:
         if operator is torch.ops.aten._local_scalar_dense.default:
-            return 1.0 if given[0].is_floating_point() else 1
+            return 1.0 if given[0].is_floating_point() else 0
         result = operator(*given, **named or {})
         for tensor in tree_leaves(result):
             is_held = isinstance(tensor, torch.Tensor) and not tensor.is_meta
@@ -78,12 +78,20 @@ class _Storages(TorchDispatchMode):
 @contextmanager
 def _without_memory() -> Iterator[_Storages]:
     """Tensors lie on the meta device, but tell DeepSpeed and autocast that they are on the CPU."""
+    swap = torch.utils.swap_tensors
     with ExitStack() as stack:
         ones = mock.patch.object(FakeTensor, "tolist", lambda x: np.ones(x.shape).tolist())
         stack.enter_context(ones)
+        stack.enter_context(mock.patch.object(torch.nn.Module, "to", lambda module, _: module))
         stack.enter_context(mock.patch(_ASKS_OTHER_RANKS))
         stack.enter_context(mock.patch.object(packing, "MAX_UNPADDED", 0))  # attend as a GPU does
-        stack.enter_context(FakeTensorMode(allow_non_fake_inputs=True))
+        mode = stack.enter_context(FakeTensorMode(allow_non_fake_inputs=True))
+
+        def swapped(*pair: torch.Tensor) -> None:
+            mode.fake_tensor_converter.tensor_memo.clear()  # torch swaps no tensor that it holds
+            swap(*pair)
+
+        stack.enter_context(mock.patch("torch.utils.swap_tensors", swapped))
         yield stack.enter_context(_Storages())
 
 
