@@ -205,7 +205,7 @@ def _measured(preparation: Preparation, train: _Sampled) -> "tuple[float, Sizes 
         with torch.device("meta"):
             model = network_for(config, Path(folder)).build(pretrained=False, lazy=True)
         sizes = None
-        if config.model.uses_encoder:
+        if config.model.uses_encoder and "lora" in config.model.declared_keys:  # so it is trained
             alone = config.model_copy(
                 update={"train": config.train.model_copy(update={"teacher": None})}
             )

@@ -36,7 +36,7 @@ class Sizes(NamedTuple):
     layers: int
     width: int
     features: int  # inputs and outputs of all linear maps in the layers
-    kept_share: float  # of those, for the average token: an encoder-decoder's pass only one half
+    kept_share: float  # of those, that the average token passes: about half in an encoder-decoder
     tokens: np.ndarray  # of each example
     cache_per_token: int
 
@@ -53,6 +53,8 @@ def sizes_of(model: nn.Module, batches: Sequence[Batch]) -> Sizes:
         share = np.average(
             [first / features, 1 - first / features], weights=[read.sum(), written.sum()]
         )
+    if groups := getattr(config, "num_hidden_groups", None):  # ALBERT passes its layers many times
+        share = config.num_hidden_layers / groups
     in_bf16 = narrowable(network) if getattr(config, "frozen_bf16", False) else set()
     return Sizes(
         weights=sum(weight.numel() for weight in model.parameters()),

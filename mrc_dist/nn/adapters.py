@@ -63,6 +63,7 @@ def remove_adapters(model: nn.Module, merge: bool) -> None:
             layer.merge()
         model.set_submodule(name, layer.get_base_layer())
     for module in model.modules():
+        vars(module).pop("peft_config", None)
         if isinstance(module, _Narrow):
             module.__class__ = module.__class__.__bases__[-1]
 
@@ -78,11 +79,15 @@ def pretrained_name(name: str) -> str:
     return name.replace(_WRAPPED, "")
 
 
-def narrowable(network: nn.Module) -> set[Tensor]:
+def narrowable(network: Any) -> set[Tensor]:
     """The weights that `hold_in_bf16` would change, if they were frozen."""
     # T5 would round the inputs of `wo` to its weight's type.
     modules = (one for name, one in network.named_modules() if ".wo." not in f"{name}.")
-    plain = [one for one in modules if type(one) in _NARROW]
+    # Of the embeddings only the tokens', since DeBERTa reads its positions' without calling them.
+    tokens = network.get_input_embeddings()
+    plain = [
+        one for one in modules if type(one) is nn.Linear or (one is tokens and type(one) in _NARROW)
+    ]
     others = set(network.modules()) - set(plain)
     shared = {weight for module in others for weight in module.parameters(recurse=False)}
     return {one for module in plain if (one := module.get_parameter("weight")) not in shared}

@@ -15,7 +15,7 @@ _SOME = 0.01  # of the passages; with so many in Chinese, the second pair is use
 
 
 class Parts(NamedTuple):
-    """docs/results.md says how the defaults were chosen."""
+    """docs/results.md says how the English embedder was chosen."""
 
     reader: Name | None = "deepset/tinyroberta-squad2"
     embedder: Name = "intfloat/e5-small-v2"

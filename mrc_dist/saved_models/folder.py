@@ -164,8 +164,11 @@ def unchanging(folder: Path) -> Iterator[None]:
     """Raises if the block may have loaded parts of two models."""
 
     def stamps() -> list[tuple[int, int]]:
-        files = (path.stat() for path in sorted(folder.glob("*")) if path.is_file())
-        return [(status.st_ino, status.st_ctime_ns) for status in files]
+        files = {path.name: path.stat() for path in sorted(folder.glob("*")) if path.is_file()}
+        return [  # a further link to the frozen weights changes their ctime
+            (one.st_ino, one.st_mtime_ns if name == layout.FROZEN_WEIGHTS else one.st_ctime_ns)
+            for name, one in files.items()
+        ]
 
     before = stamps()
     yield

@@ -11,7 +11,7 @@ from mrc_dist.saved_models.origins import as_subject
 from mrc_dist.saved_models.roles import EMBEDDER, READER, RERANKER, Role
 from mrc_dist.settings import Config, Flat
 from mrc_dist.tasks import config_type, network_for
-from mrc_dist.tasks.inputs.copying import load_generator, save_generator_assets
+from mrc_dist.tasks.inputs.copying import load_generator
 from mrc_dist.tasks.inputs.prompts import Prompter
 from mrc_dist.text import hub
 from mrc_dist.text.embedding import embedding_of, has_modules
@@ -55,7 +55,7 @@ def _only_generates(pretrained: hub.Pretrained) -> bool:
 
 
 def _as_quoter(name: str, pretrained: hub.Pretrained, assets: Path) -> tuple[Config, nn.Module]:
-    save_generator_assets(pretrained, assets)
+    weights = load_generator(pretrained, assets).state_dict(prefix="encoder.network.")
     tokenizer = Tokenizer(assets, generative=True)
     answer = min(_LONGEST_QUOTE, tokenizer.longest // 8)
     settings = READER.settings(Prompter(tokenizer, assets, None, answer).room)
@@ -68,7 +68,6 @@ def _as_quoter(name: str, pretrained: hub.Pretrained, assets: Path) -> tuple[Con
         settings | {"task": READER.task, "model.encoder": name}
     )
     model = network_for(config, assets).build(pretrained=False)
-    weights = load_generator(pretrained).state_dict(prefix="encoder.network.")
     set_weights(model, {name: weights[name] for name in weights_of(model)})
     return config, model
 

@@ -1,6 +1,7 @@
 """What training does with a model's weights: it may start from some, and it saves its own."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -40,7 +41,14 @@ def start_from(assets: Path, model: nn.Module) -> None:
         if isinstance(module, nn.Embedding | nn.EmbeddingBag):
             scale = start[name].square().mean().sqrt() / initial[name].square().mean().sqrt()
             start[name] = torch.cat([start[name], scale * initial[name][len(start[name]) :]])
-    try:
+    with fitting_start():
         set_weights(model, start)
+
+
+@contextmanager
+def fitting_start() -> Iterator[None]:
+    """For a block that sets a model's weights to those of `train.init_from`."""
+    try:
+        yield
     except ValueError as error:
         raise RunError(f"train.init_from: {error}. Use that model's `model` settings.") from None

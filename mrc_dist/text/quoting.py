@@ -71,6 +71,7 @@ class Speller:
         for stop in range(1, len(ids) + 1):
             if (text := self._text(ids[first:stop])).endswith(_BROKEN):
                 continue
+            text = text or last_letter  # an unknown token may stand within a word
             if _IN_WORD.match(last_letter + text[:1]) and last_letter:
                 bounds[-1][1] = stop
             elif text.isspace() or (text.startswith(_BROKEN) and not first):
@@ -93,6 +94,7 @@ class Speller:
         words.sort(key=lambda word: -nearness[word.first])
         may_end = np.full(len(passage), NOT_HERE)
         may_end[[word.stop - 1 for word in words]] = [word.stop for word in words]
+        words = [word for word in words if word.stop - word.first <= longest]
         rows = [(word.tokens, word.stop, word.first + longest) for word in words]
         rows.append((tuple(self.no_answer), 0, 0))
         width = max(len(head) + max(limit - stop, 0) for head, stop, limit in rows)

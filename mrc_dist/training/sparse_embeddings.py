@@ -32,6 +32,7 @@ def take_tables(model: nn.Module, ranks: Ranks) -> dict[str, "Table"]:
         for name, module in model.named_modules()
         if type(module) is nn.Embedding
         and module.weight.requires_grad
+        and not module.weight.is_meta  # the engine has yet to load it
         and module.weight.numel() >= MIN_SIZE
         and uses[module.weight] == 1
         and not module.scale_grad_by_freq  # it has no sparse gradient

@@ -15,7 +15,7 @@ from mrc_dist.errors import RunError
 from mrc_dist.nn.devices import keep_freed_memory, tune_products
 from mrc_dist.nn.recurrent import choose_kernels
 from mrc_dist.nn.tensor_files import open_tensors
-from mrc_dist.saved_models.weights import save_model, start_from
+from mrc_dist.saved_models.weights import fitting_start, save_model, start_from
 from mrc_dist.shards.cache import BlockCache
 from mrc_dist.shards.dataset import Dataset
 from mrc_dist.shards.verification import naming_lost_assets, verify
@@ -100,7 +100,7 @@ def _set_up(run: Run, ranks: Ranks, reporter: Reporter, assets: Path) -> Trainer
         choose_kernels(model, config.resources.kernels, ranks.device)
         engine = Engine(model, network, config, ranks)
         if starts and config.model.generates:  # its weights had no memory until now
-            with (assets / layout.START_WEIGHTS).open("rb") as file:
+            with (assets / layout.START_WEIGHTS).open("rb") as file, fitting_start():
                 engine.set_weights(open_tensors(file))
         forward = network.forward_on(engine.model, ranks.device)
         evaluator = Evaluator(config, collator, assets, forward, ranks, engine.infer)

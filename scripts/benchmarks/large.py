@@ -49,7 +49,7 @@ REAL: dict[str, Overrides] = {
 
 
 class _Storages(TorchDispatchMode):
-    """Counts the bytes of all tensors that are alive. A float that is read is 1, and a flag is off."""
+    """Counts the bytes of all living tensors. A float that is read is 1, and a flag is off."""
 
     def __init__(self) -> None:
         super().__init__()

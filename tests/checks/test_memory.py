@@ -5,8 +5,13 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
+import transformers
 
+from mrc_dist.checks.memory import sizes_of
+from mrc_dist.nn.encoder import Encoder
 from scripts.benchmarks.large import LLAMA_7B
 from scripts.runs import arguments
 from tests.support.models import settings_of
@@ -39,3 +44,12 @@ def test_each_way_that_it_names_does_fit(dry_run):
     assert "resources.zero_stage=3" in on_24
     (with_lora,) = re.findall(r".*model.lora=16.*", on_24)
     assert "On GPUs of 24 GB or more, main/seed-1 fits as it is." in dry_run(*with_lora.split())
+
+
+def test_layers_that_share_their_weights_need_as_much_as_others():
+    sizes = {"hidden_size": 64, "num_attention_heads": 2, "intermediate_size": 256}
+    configs = (transformers.AutoConfig.for_model(kind, **sizes) for kind in ("albert", "bert"))
+    with torch.device("meta"):
+        models = [Encoder(transformers.AutoModel.from_config(config)) for config in configs]
+    albert, bert = (sizes_of(model, [{"token_lengths": np.array([9])}]) for model in models)
+    assert albert.features * albert.kept_share == bert.features * bert.kept_share

@@ -1,14 +1,21 @@
 """`model.type=generative` as its users meet it."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
+import torch
+from safetensors.torch import load_file, save_file
 
 import mrc_dist
 from mrc_dist.errors import UserError
+from mrc_dist.saved_models.loading import opened
+from mrc_dist.saved_models.origins import origins_of
+from mrc_dist.saved_models.roles import READER
 from mrc_dist.tasks.inputs.prompts import Prompter
 from mrc_dist.text.tokenizer import Tokenizer
+from mrc_dist.training import sparse_embeddings
 from tests.support import config_of, logged, parts, read_lines, train, write_lines
 from tests.support.models import generator_beside, settings_of
 
@@ -171,3 +178,29 @@ def test_multidoc_refuses_the_heads_that_it_lacks(small, encoder):
     recipe, settings = settings_of("llama", small, encoder)
     with pytest.raises(UserError, match="neither yesno_head nor document_loss"):
         config_of(recipe, settings | {"model.yesno_head": True})
+
+
+@pytest.mark.parametrize("family", ["t5", "llama"])
+def test_a_head_that_is_not_the_embedding_is_kept(tmp_path, settings_for, monkeypatch, family):
+    """Flan-T5 has one, though its config denies it. Most large decoders have one too."""
+    monkeypatch.setattr(sparse_embeddings, "MIN_SIZE", 1)
+    recipe, settings = settings_for(family)
+    folder = shutil.copytree(settings["model.encoder"], tmp_path / "untied")
+    stored = load_file(folder / "model.safetensors")
+    (embedding,) = (
+        stored[name] for name in stored if name.endswith(("shared.weight", "embed_tokens.weight"))
+    )
+    head = torch.randn_like(embedding)
+    save_file(stored | {"lm_head.weight": head}, folder / "model.safetensors", {"format": "pt"})
+    settings |= {
+        "model.encoder": folder,
+        "train.max_steps": 0,
+        "model.answer_pieces": 3,
+        "data.test": [],
+    }
+    assert train(tmp_path / "run", settings, recipe=recipe)["complete"]
+    for name in (folder, tmp_path / "run"):
+        with opened(origins_of(name)[0], role=READER) as (_, _, model):
+            network = model.encoder.network
+            assert network.get_output_embeddings().weight.equal(head.float())
+            assert network.get_input_embeddings().weight.equal(embedding.float())

@@ -31,7 +31,7 @@ def speller_of(tokenizer, lead=" "):
 def spans_of(speller, ids, longest):
     words = speller.words(ids)
     pairs = ((a, b) for a in words for b in words if a.first <= b.first)
-    return [(a.first, b.stop - 1) for a, b in pairs if a == b or b.stop - a.first <= longest]
+    return [(a.first, b.stop - 1) for a, b in pairs if b.stop - a.first <= longest]
 
 
 def made_up(written):
@@ -123,6 +123,11 @@ def test_a_full_stop_ends_an_answer_unless_the_model_goes_on_with_the_passage(to
         first, last = probabilities.argmax(0)
         assert passage[offsets[first, 0] : offsets[last, 1]] == answer
         assert probabilities.max(0) == pytest.approx(1, abs=0.01)
+
+
+def test_no_word_is_written_that_is_longer_than_an_answer(tokenizer):
+    ids, _ = tokenizer.encode("The key is " + "qz7" * 500)
+    assert speller_of(tokenizer).quotes(ids, ids[:0], 12).tokens.shape[1] < 20
 
 
 def test_an_empty_passage_has_no_answer(tokenizer):

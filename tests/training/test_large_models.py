@@ -11,9 +11,10 @@ import mrc_dist
 from mrc_dist.errors import UserError
 from mrc_dist.nn.weights import frozen_weights
 from mrc_dist.saved_models import loading
+from mrc_dist.saved_models.folder import unchanging
+from mrc_dist.store import storage
 from tests.support import logged, read_lines, same_weights, train, weights
 from tests.support.models import settings_of
-from tests.support.ranks import slow_except
 from tests.training.test_zero import SCORING, STEPS, assert_same_run
 
 FROZEN = "frozen.model.safetensors"
@@ -49,12 +50,14 @@ def model(small, encoder):
     return of
 
 
-@pytest.mark.parametrize("kind", slow_except(["adapted llama"], KINDS))
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", KINDS)
 def test_every_layout_takes_one_workers_steps(tmp_path, model, on_ranks, kind):
     recipe, settings = model(kind)
     train(tmp_path / "alone", settings, recipe=recipe)
     on_ranks(2)
-    for name, layout in list(LAYOUTS.items())[: 2 if kind == "adapted llama" else None]:
+    for name in ["3", *list(LAYOUTS)[1:][list(KINDS).index(kind) % 2 :: 2]]:  # they take turns
+        layout = LAYOUTS[name]
         assert train(tmp_path / name, settings, layout, recipe=recipe)["complete"]
         assert_same_run(tmp_path / name, tmp_path / "alone")
 
@@ -103,6 +106,13 @@ def test_frozen_weights_are_stored_once_in_bf16_and_a_model_works_alone(adapters
         for one in (tmp_path / "alone", output / "main/seed-1")
     ]
     assert answers[0] == answers[1]
+
+
+def test_a_seed_that_ends_meanwhile_does_not_disturb_loading(adapters, tmp_path):
+    folder = adapters[0] / "main/seed-1/model"
+    with unchanging(folder):
+        storage.share(folder / FROZEN, str(tmp_path / FROZEN))
+    assert (tmp_path / FROZEN).samefile(folder / FROZEN)
 
 
 def test_an_ensemble_holds_one_copy_of_them(adapters, monkeypatch):

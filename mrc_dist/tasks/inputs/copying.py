@@ -36,12 +36,12 @@ def copy_checkpoint(settings: EncoderModel, folder: Path, with_weights: bool = T
             )
         if not settings.generates:
             return _copy_encoder(pretrained, folder, settings, is_ours)
-        config = save_generator_assets(pretrained, folder, settings.frozen_bf16)
         if not with_weights:
+            save_generator_assets(pretrained, folder, settings.frozen_bf16)
             return 0
-        network = load_generator(pretrained)
+        network = load_generator(pretrained, folder, settings.frozen_bf16)
         if settings.lora:
-            _save_weights(network, folder / layout.FROZEN_WEIGHTS, config.frozen_bf16)
+            _save_weights(network, folder / layout.FROZEN_WEIGHTS, network.config.frozen_bf16)
         else:
             _save_weights(network, folder / layout.PRETRAINED_WEIGHTS, in_bf16=False)
         return network.num_parameters()
@@ -59,12 +59,19 @@ def save_generator_assets(source: hub.Pretrained, folder: Path, bf16: object = "
     return config
 
 
-def load_generator(source: hub.Pretrained) -> Any:
-    """In the checkpoint's own type, in which transformers maps the file and copies nothing."""
-    kind = generative_class(source.load(hub.transformers().AutoConfig))
-    network, report = source.weights(kind, dtype="auto")
+def load_generator(source: hub.Pretrained, folder: Path, bf16: object = "auto") -> Any:
+    """Saves all but its weights, which transformers maps from their file, in their own type."""
+    config = save_generator_assets(source, folder, bf16)
+    network, report = source.weights(generative_class(config), dtype="auto")
     if missing := set(report["missing_keys"]) & dict(network.named_parameters()).keys():
         raise ValueError(f"It lacks the weight {min(missing)}, and so cannot generate.")
+    # Only the weights tell: Flan-T5's config says that the two are tied, as T5's does.
+    head, tokens = network.get_output_embeddings(), network.get_input_embeddings()
+    config.unties_head, network.config.frozen_bf16 = (
+        head.weight is not tokens.weight,
+        config.frozen_bf16,
+    )
+    config.save_pretrained(folder)
     return network
 
 

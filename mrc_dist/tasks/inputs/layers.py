@@ -77,6 +77,9 @@ class InputLayers:
         with init_empty_weights(include_buffers=False):
             network = generative_class(config).from_config(config)
         network.tie_weights()
+        if getattr(config, "unties_head", False):
+            head = network.get_output_embeddings()
+            head.weight = nn.Parameter(head.weight.detach().clone())
         return self._loaded(Generator, network, settings)
 
     def _loaded(self, kind: type[Wrapper], network: Any, settings: EncoderModel) -> Wrapper:
