@@ -59,6 +59,13 @@ def test_a_calibrated_folder_of_auto(unpack, model):
     assert_same([{key: line[key] for key in then[0]} for line in now], then)
 
 
+@pytest.mark.parametrize("model", ["bart", "llama"])
+def test_generative_models_with_and_without_adapters(unpack, model):
+    unpack("generative-2")
+    now = mrc_dist.load(model, device="cpu").predict(f"{model}.jsonl")
+    assert_same(now, read_lines(f"{model}.answers.jsonl"))
+
+
 @pytest.mark.parametrize("task", PAPER_TASKS)
 def test_format_1(stored, task):
     folder = stored / task

@@ -135,6 +135,7 @@ class _Sizes:
         self.prepared_bytes = 0.0
         self._splits: dict[str, _Sampled] = {}
         self._models: dict[str, tuple[float, Sizes | None]] = {}
+        self._assets: set[str] = set()  # that hold a pretrained network, and are counted
 
     def of_run(self, preparation: Preparation, on_gpu: bool) -> tuple[float, float, Memory | None]:
         """The bytes that a run keeps, those that its checkpoints take meanwhile, and its memory."""
@@ -145,14 +146,16 @@ class _Sizes:
         splits = {split: self._split(preparation, split) for split in sorted(named)}
         train = splits.pop("train")
         key = repr([config.model, preparation.target.assets])
-        if is_new := key not in self._models:
+        if key not in self._models:
             self._models[key] = _measured(preparation, train)
         (weights, sizes), needed = self._models[key], None
         if sizes:
             plan, as_on_gpus = (memory.Plan.of(config, gpus) for gpus in (on_gpu, True))
             ways = {size: memory.ways_to_fit(sizes, as_on_gpus, size) for size in memory.GPUS}
             needed = Memory(memory.peak_bytes(sizes, plan), ways)
-            self.prepared_bytes += is_new * (memory.frozen_bytes(sizes, plan) or weights)
+            if preparation.target.assets not in self._assets:
+                self._assets.add(preparation.target.assets)
+                self.prepared_bytes += memory.frozen_bytes(sizes, plan) or weights
             weights = memory.trained_bytes(sizes, plan)
         copies = 4 if config.train.keep == "best" else 3  # weights, Adam's two moments, the best
         # A question's probabilities take no more room than the question.
@@ -196,20 +199,16 @@ def _measured(preparation: Preparation, train: _Sampled) -> "tuple[float, Sizes 
     with storage.scratch() as folder, hub.quiet() if config.model.uses_encoder else nullcontext():
         preparer = preparation.task.preparer(config, None)
         preparer.make_assets(train.examples, Path(folder), Compute(with_weights=False))
-        if config.model.adapter_rank:  # its sizes are of the network beneath
-            config = config.model_copy(
-                update={"model": config.model.model_copy(update={"lora": None})}
-            )
+        # The sizes are of the network beneath any adapters, and the sample has no teacher's labels.
+        plain = {key: None for key in ("model.lora", "train.teacher") if key in config.flat()}
+        config = config.from_flat(config.flat() | plain)
         if config.model.custom:
             copy_code(config.model, Path(folder))
         with torch.device("meta"):
             model = network_for(config, Path(folder)).build(pretrained=False, lazy=True)
         sizes = None
         if config.model.uses_encoder and "lora" in config.model.declared_keys:  # so it is trained
-            alone = config.model_copy(
-                update={"train": config.train.model_copy(update={"teacher": None})}
-            )
-            collator = preparation.task.collator(alone, Path(folder))
+            collator = preparation.task.collator(config, Path(folder))
             sizes = sizes_of(model, [collator.collate([one], seed=0) for one in train.examples])
     tables = [layer for layer in model.children() if isinstance(layer, torch.nn.Embedding)]
     words = max((table.weight.numel() for table in tables), default=0)

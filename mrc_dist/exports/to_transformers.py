@@ -82,11 +82,10 @@ def _heads(network: Any) -> list[str]:
     """The modules that were trained whole."""
     if network.base_model is network:
         return []
-    children = (name for name, child in network.named_children() if [*child.parameters()])
-    has_pooler = getattr(network.base_model, "pooler", None) and not hasattr(network, "qa_outputs")
-    return [name for name in children if name != network.base_model_prefix] + ["pooler"] * bool(
-        has_pooler
-    )
+    heads = [name for name, child in network.named_children() if [*child.parameters()]]
+    if getattr(network.base_model, "pooler", None) and not hasattr(network, "qa_outputs"):
+        heads.append("pooler")
+    return [name for name in heads if name != network.base_model_prefix]
 
 
 def _published(name: Name, model: Opened) -> Published:

@@ -22,7 +22,8 @@ _SORTED: Overrides = {"data.train_passages": "sorted", "data.dev_passages": "sor
 _SMOOTH: Overrides = {"model.margin": 2.0}
 _TRITON: tuple[str, Overrides] = "Triton", {"resources.kernels": "triton"}
 _OFFLOAD: tuple[str, Overrides] = "offloaded", {"resources.offload": True}
-_LORA: Overrides = {"model.lora": 4}
+_FAST: Overrides = {"train.lr": 0.015}  # for a loss that falls within the few steps
+_LORA: Overrides = {"model.lora": 4} | _FAST
 _CHECKPOINTING = {"model.gradient_checkpointing": True}
 
 # A task, a model.type, and further settings. A model that is not listed gets none.
@@ -41,7 +42,7 @@ MODELS: dict[str, tuple[str, str, Overrides]] = {
     "qass": ("extractive", "qass", _ENCODER),
     "calibrated": ("extractive", "calibrated", _ENCODER | {"model.gates": 3}),
     "adapted": ("extractive", "span", _ENCODER | _LORA),
-    "bart": ("extractive", "generative", _ENCODER | {"model.answer_pieces": 8}),
+    "bart": ("extractive", "generative", _ENCODER | _FAST | {"model.answer_pieces": 8}),
     "llama": ("multidoc", "generative", _ENCODER | _LORA | {"model.answer_words": 8}),
     "siamese": ("selection", "siamese", _SMOOTH),
     "bert_lstm": ("selection", "siamese", _ENCODER | _SMOOTH | {"train.lr": 2e-3}),

@@ -23,13 +23,17 @@ def test_no_recipe_warns_nor_does_a_copy_of_it(tmp_path, recipe):
 @pytest.mark.parametrize(
     ("recipe", "override", "remedy"),
     [
-        ("demo", "model.encoder=a/b", "model.type=frozen or transformer"),
+        ("demo", "model.encoder=a/b", "model.type=frozen or generative or transformer"),
         ("demo", "model.heads=2", "model.type=qanet"),
         ("demo", "model.options={a: 1}", "model.type=package.module:Class"),
         ("demo", "data.vector_epochs=9", "data.vectors=word2vec"),
         ("demo", "data.holdout=0.3", "data.dev=null"),
         ("demo train.eval_every=end", "train.patience=2", "train.eval_every=epoch"),
-        ("dureader/pretrained", "model.gradient_checkpointing=true", "model.type=transformer"),
+        (
+            "dureader/pretrained",
+            "model.gradient_checkpointing=true",
+            "model.type=generative or transformer",
+        ),
         ("dureader/transformer", "model.hidden=8", "model.type=bidaf"),
         ("dureader/transformer", "data.segmenter=rjieba", "model.type=bidaf"),
         ("opinion/transformer", "data.vectors=random", "model.type=bidaf"),

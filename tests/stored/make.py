@@ -136,7 +136,25 @@ def auto():
         path.write_text("".join(json.dumps(line) + "\n" for line in kept))  # without any path
 
 
+def generative():
+    """`generative-2.tar.xz` has the two exports, their questions and their answers."""
+    from scripts.gpu_check.encoders import save_generator
+
+    for family, task, own in [
+        ("bart", "extractive", {"answer_pieces": 8}),
+        ("llama", "multidoc", {"answer_words": 8, "lora": 2}),
+    ]:
+        questions = shutil.move(sample(f"{task}.train", 3), f"{family}.jsonl")
+        encoder = save_generator(Path(f"{family}-checkpoint").absolute(), family)
+        model = {"type": "generative", "encoder": encoder} | own
+        config = configure(f"{family}-run", task, {"train": questions, "dev": questions}, model)
+        mrc("run", config, "--inline")
+        mrc("export", f"{family}-run", family)
+        answer(family, questions)
+
+
 if __name__ == "__main__":
     finished_output()
     with_encoders()
     auto()
+    generative()

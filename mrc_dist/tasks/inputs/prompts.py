@@ -47,15 +47,13 @@ class Prompter:
             raise UserError(f"model.prompt: a decoder-only model writes its {_ANSWER} last.")
         if frame.start is not None and self._has_gap and frame.mask is None:
             raise UserError(f"model.prompt: model.encoder has no mask token for the {_ANSWER}.")
-        is_spaced = (
-            self._head.endswith(" ") if self._has_gap else not (frame.is_chat or frame.start)
-        )
+        opens_a_text = frame.is_chat or frame.start is not None
+        is_spaced = self._head.endswith(" ") if self._has_gap else not opens_a_text
         self._speller = Speller(tokenizer.ids_of, tokenizer.text_of, " " * is_spaced)
         writes_gap = frame.closing_mask is not None and self._has_gap
         # What the prompt has after the answer ends it most naturally.
-        following = tokenizer.ids_of("a" + _FIELD.split(self._tail)[0])[
-            len(tokenizer.ids_of("a")) :
-        ]
+        word, rest = tokenizer.ids_of("a"), _FIELD.split(self._tail)[0]
+        following = tokenizer.ids_of(f"a{rest}")[len(word) :]
         self._stop = (frame.closing_mask if writes_gap else None) or [*following, frame.stop][0]
         is_in_line = frame.start is None or (self._has_gap and not writes_gap)
         self._limit = tokenizer.longest - (longest_answer + _SPARE // 2 if is_in_line else 0)
