@@ -38,7 +38,7 @@ MODELS = {
     "three_gates": ("extractive", {"model.gates": 3, "model.kl": "dropout"}),
     "adapted": ("extractive", {"model.type": "span", "model.lora": 8}),
     "bart": ("extractive", {"model.type": "generative"}),
-    "llama": ("multidoc", {"model.type": "generative"}),
+    "llama": ("multidoc", {"model.type": "generative", "model.answer_words": 40}),
     "bert_lstm": ("selection", {"model.type": "siamese"} | ENCODER),
     "words": ("selection", {"model.hardest": True}),
     "pooling": ("selection", {"model.lstm": False, "model.attention": False} | ENCODER),

@@ -16,7 +16,8 @@ from mrc_dist.saved_models.roles import READER
 from mrc_dist.tasks.inputs.prompts import Prompter
 from mrc_dist.text.tokenizer import Tokenizer
 from mrc_dist.training import sparse_embeddings
-from tests.support import config_of, logged, parts, read_lines, train, write_lines
+from scripts.reader import ALL_LOSSES
+from tests.support import logged, parts, read_lines, train, write_lines
 from tests.support.models import generator_beside, settings_of
 
 CHINESE = [
@@ -174,10 +175,11 @@ def test_a_wrong_setting_is_explained(tmp_path, settings_for, encoder, changes, 
         parts(tmp_path, recipe, settings)
 
 
-def test_multidoc_refuses_the_heads_that_it_lacks(small, encoder):
+def test_multidoc_says_that_it_lacks_the_heads(tmp_path, small, encoder):
     recipe, settings = settings_of("llama", small, encoder)
-    with pytest.raises(UserError, match="neither yesno_head nor document_loss"):
-        config_of(recipe, settings | {"model.yesno_head": True})
+    with pytest.warns(UserWarning, match="model.yesno_head has no effect"):
+        cell = train(tmp_path, settings, ALL_LOSSES, {"model.answer_words": 3}, recipe=recipe)
+    assert cell["complete"]
 
 
 @pytest.mark.parametrize("family", ["t5", "llama"])

@@ -1,10 +1,10 @@
 """The task's config keys, and the types of its data."""
 
-from typing import TYPE_CHECKING, Annotated, Generic, Literal, NotRequired, Self, TypedDict
+from typing import TYPE_CHECKING, Annotated, Generic, Literal, NotRequired, TypedDict
 
-from pydantic import model_validator
+from pydantic import ValidationInfo, field_validator
 
-from mrc_dist.settings import Config, Count, Listed, Natural, Width
+from mrc_dist.settings import Config, Count, Listed, Natural, Width, needing
 from mrc_dist.tasks.inputs.settings import QuotingModel, ReaderModel, WordData
 from mrc_dist.tasks.schema import Array, EvalExample, Example, Prediction, Reference, TextBatch
 
@@ -44,11 +44,14 @@ class MultidocModel(ReaderModel, QuotingModel):
     yesno_head: bool = False
     window_overlap: Natural = 0
 
-    @model_validator(mode="after")
-    def _only_quotes(self) -> Self:
-        if self.generates and (self.yesno_head or self.document_loss):
-            raise ValueError("type generative takes neither yesno_head nor document_loss")
-        return self
+    @field_validator("document_loss", "yesno_head")
+    @classmethod
+    def _unless_it_only_quotes(cls, wanted: bool, info: ValidationInfo) -> bool:
+        return wanted and info.data.get("type") != "generative"
+
+    def unread(self) -> dict[str, str]:
+        heads = needing("another model.type", "document_loss yesno_head", self.generates)
+        return heads | super().unread()
 
 
 class TaskConfig(Config):
