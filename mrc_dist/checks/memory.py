@@ -22,6 +22,7 @@ _USABLE = 0.9  # of a GPU's memory, since its allocator leaves holes
 _PROCESS = {"cpu": 0.7e9, "cuda": 1e9}  # the libraries, or CUDA's context
 # The bytes that the backward pass needs, for each input and output of a layer's linear maps.
 _KEPT_IN_FP32, _KEPT_IN_16_BITS = 4.4, 3.2
+_HOLES_IN_TRAINING, _HOLES_IN_SCORING = 1.2, 1.8  # what a CPU's heap takes, for each byte in use
 _SUGGESTED_RANK = 16
 _MOST_WORKERS = 64
 _BUCKETS = 2 / 32  # of the gradient, in flight between workers
@@ -143,13 +144,15 @@ def peak_bytes(sizes: Sizes, plan: Plan) -> float:
         passing = 4 * sizes.largest * (stage - 1) + _BUCKETS * trained
     elif plan.workers > 1:
         passing = trained * (share + _BUCKETS if stage else 1)
-    activations = _activations(sizes, plan)
+    activations, scoring = _activations(sizes, plan), _scoring(sizes, plan)
+    if not (plan.on_gpu or stage > 1 or plan.gradient_checkpointing):  # see `keep_freed_memory`
+        activations, scoring = _HOLES_IN_TRAINING * activations, _HOLES_IN_SCORING * scoring
     if plan.in_16_bits and stage < 3 and not (plan.lora and sizes.narrowable):
         activations += 2 * sizes.weights  # autocast's copies
     # Otherwise the gradient grows as the activations are freed.
     are_together = stage > 1 or plan.accumulation > 1 or not plan.on_gpu
     training = passing + (activations + gradient if are_together else max(activations, gradient))
-    scoring = _scoring(sizes, plan) + (gradient + passing if stage == 3 else 0)
+    scoring += gradient + passing if stage == 3 else 0
     return _PROCESS["cuda" if plan.on_gpu else "cpu"] + held + state + max(training, scoring)
 
 

@@ -22,8 +22,9 @@ from mrc_dist.tasks import network_for
 from mrc_dist.text import hub
 from scripts.benchmarks.generative import RECIPE, settings_on
 from scripts.benchmarks.stand_in import one_of
-from scripts.benchmarks.tools import Lines, apart
+from scripts.benchmarks.tools import Lines, apart, squad
 from scripts.benchmarks.zero import worker_peaks
+from scripts.files import write_lines
 from scripts.runs import Overrides, config_of, experiment_of
 
 LLAMA_7B = {"hidden_size": 4096, "intermediate_size": 11008, "num_hidden_layers": 32}
@@ -140,7 +141,9 @@ def large(data: Path, folder: Path) -> Lines:
 def estimates(
     data: Path, folder: Path, model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ) -> Lines:
+    dev = write_lines(folder / "scored.jsonl", squad(data)[::17])  # one batch
     for number, (name, own) in enumerate(REAL.items()):
+        own = own | {"data.dev": dev}
         settings = (
             settings_on(data, folder, model, steps=6) | own | {"output": folder / str(number)}
         )

@@ -14,7 +14,7 @@ from mrc_dist.saved_models import loading
 from mrc_dist.saved_models.folder import unchanging
 from mrc_dist.store import storage
 from tests.support import logged, read_lines, same_weights, train, weights
-from tests.support.models import settings_of
+from tests.support.models import generator_beside, settings_of
 from tests.training.test_zero import SCORING, STEPS, assert_same_run
 
 FROZEN = "frozen.model.safetensors"
@@ -23,6 +23,7 @@ OFFLOAD = {"resources.offload": True}
 KINDS = {
     "bart": ("bart", {"model.answer_pieces": 4}),
     "llama": ("llama", {"model.answer_words": 4}),
+    "gpt2": ("bart", {"model.answer_pieces": 4}),  # its embedding is also its head
     "adapted llama": ("llama", {"model.answer_words": 4, "model.lora": 4}),
     "adapted bart": (
         "bart",
@@ -45,6 +46,8 @@ def model(small, encoder):
     def of(kind):
         name, own = KINDS[kind]
         recipe, settings = settings_of(name, small, encoder)
+        if kind == "gpt2":
+            settings["model.encoder"] = generator_beside(encoder, kind)
         return recipe, settings | STEPS | SCORING | {"model.dropout": 0, "data.test": []} | own
 
     return of
