@@ -1,5 +1,7 @@
 """LoRA through PEFT, and the frozen weights beneath the adapters."""
 
+import threading
+from functools import partial
 from typing import Any
 
 import torch
@@ -7,6 +9,8 @@ from torch import Tensor, nn
 
 _WRAPPED = ".base_layer"  # PEFT puts this into the name of each weight that it adapts
 _ADAPTER = "default"
+_MOST_REUSED = 2**24  # weights
+_THIS_THREAD = threading.local()
 
 
 def linear_maps(network: nn.Module) -> dict[str, nn.Module]:
@@ -45,10 +49,17 @@ def add_adapters(network: Any, rank: int) -> None:
     for weight in network.parameters():
         weight.requires_grad_(weight not in base)
     for layer in _adapted(network).values():
+        layer.forward = partial(_adapted_forward, layer)
         if layer.weight.is_meta:  # PEFT has followed the base, which is yet to be loaded
             for part in (layer.lora_A, layer.lora_B):
                 part.to_empty(device="cpu")
             layer.reset_lora_parameters(_ADAPTER, True)
+
+
+def _adapted_forward(layer: Any, inputs: Tensor) -> Tensor:
+    """PEFT's, but it scales the narrow product, which saves two passes over the wide one."""
+    narrow = layer.lora_A[_ADAPTER](inputs) * layer.scaling[_ADAPTER]
+    return layer.base_layer(inputs) + layer.lora_B[_ADAPTER](narrow)
 
 
 def adapter_weights(network: Any) -> dict[str, Tensor]:
@@ -126,12 +137,21 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, inputs: Tensor, weight: Tensor) -> Tensor:
         context.save_for_backward(weight)
-        return nn.functional.linear(inputs, weight.to(inputs.dtype))
+        return nn.functional.linear(inputs, _widened(weight, inputs.dtype))
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         (weight,) = context.saved_tensors
-        return gradient @ weight.to(gradient.dtype), None
+        return gradient @ _widened(weight, gradient.dtype), None
+
+
+def _widened(weight: Tensor, dtype: torch.dtype) -> Tensor:
+    """Valid until the next call. On a CPU, a new copy for each use would leave holes in the heap."""
+    if not weight.is_cpu or dtype != torch.float32 or weight.numel() > _MOST_REUSED:
+        return weight.to(dtype)
+    if not hasattr(_THIS_THREAD, "room"):
+        _THIS_THREAD.room = torch.empty(_MOST_REUSED)  # it takes memory only where it is written
+    return _THIS_THREAD.room[: weight.numel()].view(weight.shape).copy_(weight)
 
 
 _NARROW: dict[type, type] = {nn.Linear: _NarrowLinear, nn.Embedding: _NarrowEmbedding}

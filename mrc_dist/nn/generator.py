@@ -1,6 +1,7 @@
 """Wraps a generative model of transformers: its loss on answers, and decoding with a cache."""
 
 import inspect
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -20,6 +21,7 @@ Follow = Callable[[np.ndarray], tuple[Ids, Ids]]
 
 # These cannot be packed, but are known to call the same layers for any input.
 PADDED_FAMILIES = ("bart", "gemma2", "gemma3_text", "mbart", "mt5", "t5")
+_SEARCH_COST = {"cpu": 400, "cuda": 50_000}  # of the steps of one more group, in padded tokens
 CACHE_BYTES = {"cpu": 2**31, "cuda": 2**32}  # at most, for the prompts that are decoded together
 
 
@@ -88,12 +90,14 @@ class Generator(Encoder):
         head = self.network.get_output_embeddings()
         return head.register_forward_pre_hook(lambda _, inputs: (select(inputs[0]),))
 
-    def together(self, prompts: Sequence[Prompt], rows: int) -> Iterator[slice]:
-        """Runs of prompts whose cache fits, when each has that many rows."""
-        most = CACHE_BYTES.get(self.device.type, CACHE_BYTES["cuda"]) // self.cache_per_token
-        longest = max(len(read) + len(begun) for read, begun in prompts)
-        size = max(most // (rows * longest), 1)
-        return (slice(first, first + size) for first in range(0, len(prompts), size))
+    def together(self, prompts: Sequence[Prompt], rows: int) -> Iterator[list[int]]:
+        """Groups of prompts of like length, whose cache fits when each has that many rows."""
+        kind = "cpu" if self.device.type == "cpu" else "cuda"
+        lengths = np.array([len(read) + len(begun) for read, begun in prompts])
+        for group in Sequences(lengths, torch.device("cpu")).in_groups(_SEARCH_COST[kind]).members:
+            size = CACHE_BYTES[kind] // (self.cache_per_token * rows * lengths[group].max())
+            parts = np.array_split(np.sort(group), math.ceil(len(group) / max(size, 1)))
+            yield from (part.tolist() for part in parts)
 
     def decode(self, prompts: Sequence[Prompt], tokens: np.ndarray, follow: Follow) -> None:
         """Each prompt starts as one row. `follow` gets the log-probabilities of `tokens`.

@@ -27,14 +27,20 @@ class Quoter(nn.Module):
         A pair's first token stands for no answer.
         """
         lengths, parts = batch["token_lengths"], self.encoder.together(batch["prompts"], self.beams)
-        found = [beam.scores for part in parts for beam in self._searched(batch, part)]
+        beams = {
+            n: beam
+            for part in parts
+            for n, beam in zip(part, self._searched(batch, part), strict=True)
+        }
+        found = (beams[number].scores for number in range(len(lengths)))
         scores = np.zeros((lengths.sum(), 2), np.float32)
         for stop, length, rows in zip(lengths.cumsum(), lengths, found, strict=True):
             scores[stop - length], scores[stop - len(rows) + 1 : stop] = rows[0], rows[1:]
         return torch.as_tensor(scores, device=self.encoder.device)
 
-    def _searched(self, batch: QuoteBatch, part: slice) -> list[Beam]:
-        prompts, quotes, stop = batch["prompts"][part], batch["quotes"][part], batch["stop"]
+    def _searched(self, batch: QuoteBatch, part: list[int]) -> list[Beam]:
+        prompts, quotes = [batch["prompts"][n] for n in part], [batch["quotes"][n] for n in part]
+        stop = batch["stop"]
         # BART numbers its decoder's positions itself, so the rows there cannot be padded.
         read = min(len(one.begun) for one in prompts) if prompts[0].read else None
         beams = [
