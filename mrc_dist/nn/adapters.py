@@ -146,7 +146,7 @@ class _Product(torch.autograd.Function):
 
 
 def _widened(weight: Tensor, dtype: torch.dtype) -> Tensor:
-    """Valid until the next call. On a CPU, a new copy for each use would leave holes in the heap."""
+    """Valid until the next call. On a CPU, a new copy each time would leave holes in the heap."""
     if not weight.is_cpu or dtype != torch.float32 or weight.numel() > _MOST_REUSED:
         return weight.to(dtype)
     if not hasattr(_THIS_THREAD, "room"):
